@@ -1,0 +1,119 @@
+"""Statistics of (chain, draw, ...) traces, and the verdict drawn from them."""
+
+from typing import Any
+
+import numpy as np
+from arviz_stats.base import array_stats
+
+_MIN_DRAWS = 4  # Below this, neither ESS nor R-hat is defined.
+_MIN_STEPS = 200
+# Independent runs of a neural network never agree as those of a simple model do, so R-hat alone
+# would condemn every fit. Disagreement is a problem only where it is large and also matters.
+_MAX_RHAT = 1.5
+_MAX_DISAGREEMENT = 0.5
+_MAX_DRIFT = 3.0
+_MIN_ACCEPTANCE, _MIN_SWAP_RATE = 0.05, 0.01
+
+
+def _statistic(name: str, traces: np.ndarray, worst: float, **options: Any) -> np.ndarray:
+    if traces.shape[1] < _MIN_DRAWS:
+        return np.full(traces.shape[2:], worst)
+    with np.errstate(all="ignore"):
+        values = getattr(array_stats, name)(traces, chain_axis=0, draw_axis=1, **options)
+    return np.where(np.isnan(values), worst, values)
+
+
+def effective_size(traces: np.ndarray) -> np.ndarray:
+    """Return the bulk effective sample size; 1 where there are too few draws to tell."""
+    return _statistic("ess", traces, 1.0)
+
+
+def _halves(traces: np.ndarray) -> np.ndarray:
+    half = max(1, traces.shape[1] // 2)
+    return np.concatenate([traces[:, :half], traces[:, -half:]])
+
+
+def r_hat(traces: np.ndarray) -> np.ndarray:
+    """Return the rank-normalised split R-hat; infinity where there are too few draws to tell."""
+    chains = traces if len(traces) > 1 else _halves(traces)
+    return _statistic("rhat", chains, np.inf, method="z_scale")
+
+
+def center_by_group(traces: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Subtract from each chain the mean of the chains in its group."""
+    return np.stack(
+        [row - traces[groups == g].mean() for row, g in zip(traces, groups, strict=True)]
+    )
+
+
+def disagreement(predictions: np.ndarray, noise_variance: np.ndarray) -> float:
+    """Return the share of the predictive variance that lies between chains, averaged over rows."""
+    chains = predictions if len(predictions) > 1 else _halves(predictions)
+    # The quietest chain sets the noise: one that is stuck explains its errors as noise.
+    total = predictions.var((0, 1)) + noise_variance.mean(1).min(0)
+    return float(np.mean(chains.mean(1).var(0) / np.maximum(total, 1e-300)))
+
+
+def drift(log_likelihood: np.ndarray) -> float:
+    """Return the rise from the first third of the draws to the last, in final fluctuations."""
+    third = max(1, log_likelihood.shape[1] // 3)
+    first, last = log_likelihood[:, :third], log_likelihood[:, -third:]
+    spread = last.std(1)
+    return float(np.median((last.mean(1) - first.mean(1)) / np.maximum(spread, 1e-300)))
+
+
+def find_problems(report: dict[str, Any], n_steps: int, target_ess: float | None) -> list[str]:
+    """Say in plain words what is wrong with a run, and what to change."""
+    traces, problems = report["traces"], []
+    ess, rhat = np.median(report["prediction_ess"]), np.median(report["prediction_rhat"])
+    n_draws = traces["log_likelihood"].shape[1]
+    if n_steps < _MIN_STEPS or n_draws < 2 * _MIN_DRAWS:
+        problems.append(
+            f"The run is too short to judge ({n_steps} steps, {n_draws} draws a chain). "
+            "Raise n_steps or max_time, or lower thin."
+        )
+    elif drift(traces["log_likelihood"]) > _MAX_DRIFT:
+        problems.append(
+            "The fit was still improving after burn-in, so the intervals reflect that rather than "
+            "the posterior. Raise n_steps or burn_in."
+        )
+    elif rhat > _MAX_RHAT and report["disagreement"] > _MAX_DISAGREEMENT:
+        problems.append(
+            f"The chains are stuck apart (R-hat {rhat:.2f}): their disagreement makes up "
+            f"{report['disagreement']:.0%} of the predictive variance. Raise n_steps, and leave "
+            "step_size and sampler at 'auto'."
+        )
+    elif target_ess is not None and ess < target_ess:
+        problems.append(
+            f"The effective sample size is {ess:.0f}, short of target_ess={target_ess}. "
+            "Raise n_steps or max_time, or continue with warm_start=True."
+        )
+    if report["n_dropped_chains"]:
+        problems.append(
+            f"{report['n_dropped_chains']} chain(s) diverged after burn-in and were dropped. "
+            "Give a smaller step_size."
+        )
+    if (rates := report["acceptance_rate"]) is not None and rates.min() < _MIN_ACCEPTANCE:
+        problems.append(
+            f"A chain accepted only {rates.min():.1%} of its proposals. Lower step_size, or use "
+            "step_size='auto' with a longer burn_in."
+        )
+    if (rates := report["swap_rate"]) is not None and rates.mean(0).min() < _MIN_SWAP_RATE:
+        problems.append(
+            "Some neighbouring temperatures almost never swap. Raise n_temperatures, or lower "
+            "max_temperature."
+        )
+    return problems
+
+
+def assess(traces: dict[str, np.ndarray], groups: np.ndarray) -> dict[str, Any]:
+    """Compute the statistics. Chains in different `groups` have different noise models."""
+    log_likelihood = center_by_group(traces["log_likelihood"], groups)
+    return {
+        "prediction_ess": effective_size(traces["predictions"]),
+        "prediction_rhat": r_hat(traces["predictions"]),
+        "log_likelihood_ess": float(effective_size(log_likelihood)),
+        "log_likelihood_rhat": float(r_hat(log_likelihood)),
+        "disagreement": disagreement(traces["predictions"], traces["noise_variance"]),
+        "traces": {name: traces[name] for name in ("log_likelihood", "predictions")},
+    }

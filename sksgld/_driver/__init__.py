@@ -1,0 +1,1 @@
+"""The one sampling loop: burn-in, thinning, recording, recovery, stopping and progress."""

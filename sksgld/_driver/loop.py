@@ -1,0 +1,202 @@
+"""The loop itself."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+from torch import Tensor
+
+from sksgld._checks import check_positive
+from sksgld._driver.plan import Plan
+from sksgld._driver.recovery import Recovery, step_size_error
+from sksgld.samplers._base import Kernel, Phase, Sampler
+from sksgld.samplers._schedules import Schedule
+
+Arrays = dict[str, np.ndarray]
+
+_FIRST_STOP_CHECK = 16  # Draws for each chain; later checks come a quarter further each.
+_REPLAN_EVERY = 10
+
+
+@dataclass(frozen=True)
+class Course:
+    """How a run is to go. `first_step` counts the steps that the chains have behind them."""
+
+    plan: Plan
+    schedule: Schedule
+    first_step: int = 0
+    max_time: float | None = None
+    enough: Callable[[Arrays], bool] | None = None
+    verbose: bool = False
+
+
+@dataclass(frozen=True)
+class Run:
+    """What a run leaves, all on the CPU and with the chain first. Dropped chains are left out.
+
+    `draws` are (chain, draw, ...), `state` lets the chains go on, and `rates` are the means of
+    what the steps after burn-in reported. `divergences` also counts those of dropped chains.
+    """
+
+    plan: Plan
+    draws: Arrays
+    state: Arrays
+    rates: Arrays
+    divergences: int
+    n_dropped_chains: int
+    interrupted: bool
+
+
+class _Recorder:
+    """Copies draws to the CPU as they come; nothing that thinning skips is ever stored."""
+
+    def __init__(self, kernel: Kernel, replicas: int) -> None:
+        sources = {"position": kernel.position} | kernel.target.hyper
+        self._sources = {name: tensor[::replicas] for name, tensor in sources.items()}
+        self._draws: list[Arrays] = []
+
+    def __len__(self) -> int:
+        return len(self._draws)
+
+    def record(self) -> None:
+        self._draws.append({name: _to_numpy(tensor) for name, tensor in self._sources.items()})
+
+    def arrays(self, chains: np.ndarray) -> Arrays:
+        return {
+            name: np.stack([draw[name][chains] for draw in self._draws], axis=1)
+            for name in self._sources
+        }
+
+
+def _to_numpy(tensor: Tensor) -> np.ndarray:
+    return tensor.to("cpu", copy=True).numpy()
+
+
+@contextmanager
+def _progress(course: Course) -> Iterator[Callable[[int, Plan], None]]:
+    if not course.verbose:
+        yield lambda done, plan: None
+        return
+    from tqdm.auto import tqdm  # Imported late: in a notebook the import itself may print.
+
+    with tqdm(total=course.plan.n_steps, unit="step") as bar:
+
+        def show(done: int, plan: Plan) -> None:
+            bar.total = plan.n_steps
+            bar.set_description("burn-in" if done < plan.burn_in else "sampling", refresh=False)
+            bar.update(done - bar.n)
+
+        yield show
+
+
+class _Loop:
+    def __init__(self, sampler: Sampler, kernel: Kernel, course: Course) -> None:
+        self._sampler, self._kernel, self._course = sampler, kernel, course
+        self._plan, self._done = course.plan, 0
+        self._n_chains = len(kernel.position) // sampler._replicas
+        self._recorder = _Recorder(kernel, sampler._replicas)
+        self._recovery = Recovery(kernel, self._n_chains)
+        self._sums: dict[str, Tensor] = {}
+        self._counts: dict[str, int] = defaultdict(int)
+        self._next_stop_check = _FIRST_STOP_CHECK
+        self._started = time.perf_counter()
+
+    def run(self) -> Run:
+        interrupted = False
+        try:
+            with _progress(self._course) as show:
+                while self._done < self._plan.n_steps:
+                    self._advance()
+                    if self._done % 20 == 0 or self._done == self._plan.n_steps:
+                        show(self._done, self._plan)
+        except KeyboardInterrupt:
+            if not len(self._recorder):
+                raise
+            interrupted = True
+        self._refresh(self._phase())
+        return self._result(interrupted)
+
+    def _phase(self) -> Phase:
+        done, plan = self._done, self._plan
+        multiplier = self._course.schedule(min(done, plan.n_steps - 1), plan.n_steps)
+        if multiplier != 1:
+            check_positive("The factor that schedule returns", multiplier)
+        share = done / plan.burn_in if plan.burn_in else 1 + done
+        return Phase(self._course.first_step + done, share, float(multiplier))
+
+    def _advance(self) -> None:
+        phase = self._phase()
+        self._kernel.prepare(phase)
+        info = self._kernel.step()
+        self._done += 1
+        if not phase.burning_in:
+            for name, value in info.items():
+                self._sums[name] = self._sums.get(name, 0) + value
+                self._counts[name] += 1
+        if self._done % self._kernel.refresh_interval == 0:
+            self._refresh(phase)
+        if self._plan.records(self._done):
+            self._recorder.record()
+            self._stop_if_enough()
+        if self._course.max_time is not None:
+            self._keep_time(self._course.max_time, phase)
+
+    def _refresh(self, phase: Phase) -> None:
+        astray = self._kernel.target.refresh(self._kernel.position)
+        if not self._sampler._exact:  # An accept step never lets a chain diverge.
+            self._recovery.check(astray, phase)
+        self._kernel.reload()
+
+    def _stop_if_enough(self) -> None:
+        if self._course.enough and len(self._recorder) >= self._next_stop_check:
+            self._next_stop_check += self._next_stop_check // 4
+            self._refresh(self._phase())
+            if self._course.enough(self._recorder.arrays(self._recovery.kept)):
+                self._plan = replace(self._plan, n_steps=self._done)
+
+    def _keep_time(self, max_time: float, phase: Phase) -> None:
+        """In burn-in, shrink the plan to the steps that time allows; later, stop when it is up."""
+        spent = (time.perf_counter() - self._started) / max(max_time, 1e-9)
+        if spent >= 1:
+            if not len(self._recorder):
+                self._recorder.record()
+            burn_in = min(self._plan.burn_in, self._done - 1)
+            self._plan = replace(self._plan, n_steps=self._done, burn_in=burn_in)
+        elif self._done < self._plan.burn_in and self._done % _REPLAN_EVERY == 0:
+            plan = self._course.plan.shortened(int(self._done / spent))
+            burn_in = max(plan.burn_in, self._done)
+            self._plan = replace(plan, n_steps=max(plan.n_steps, burn_in + 1), burn_in=burn_in)
+
+    def _result(self, interrupted: bool) -> Run:
+        kernel, kept = self._kernel, self._recovery.kept
+
+        def by_chain(tensor: Tensor) -> np.ndarray:
+            array = _to_numpy(tensor)
+            return array.reshape(self._n_chains, -1, *array.shape[1:])[kept]
+
+        rates = {
+            name: by_chain(total)[:, 0] / self._counts[name] for name, total in self._sums.items()
+        }
+        if not kernel.tunes_step_size and not rates.get("acceptance_rate", np.ones(1)).any():
+            raise step_size_error(kernel, "No proposal was accepted after burn-in")
+        draws = self._recorder.arrays(kept)
+        if not all(np.isfinite(array).all() for array in draws.values()):
+            raise step_size_error(kernel, "The chains overflowed")
+        state = kernel.state | kernel.target.hyper
+        return Run(
+            plan=replace(self._plan, n_steps=self._done),
+            draws=draws,
+            state={name: by_chain(tensor) for name, tensor in state.items()},
+            rates=rates,
+            divergences=int(self._recovery.divergences.sum()),
+            n_dropped_chains=int((~kept).sum()),
+            interrupted=interrupted,
+        )
+
+
+def drive(sampler: Sampler, kernel: Kernel, course: Course) -> Run:
+    """Run the kernel's chains. Ctrl-C ends the run early once there is a draw to keep."""
+    return _Loop(sampler, kernel, course).run()

@@ -1,0 +1,61 @@
+"""Which steps of a run are burn-in and which are recorded."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sksgld._checks import check_count, is_integer, is_number
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Counts for each chain. `wanted_draws` is set when `thin` was chosen to give that many."""
+
+    n_steps: int
+    burn_in: int
+    thin: int
+    wanted_draws: int | None = None
+
+    @classmethod
+    def of(cls, n_steps: int, burn_in: Any, thin: Any, wanted_draws: int) -> "Plan":
+        """Read `burn_in` as a fraction or a count, and refuse a plan that records nothing."""
+        check_count("n_steps", n_steps)
+        check_count("thin", thin, "auto")
+        if is_integer(burn_in) and burn_in >= 0:
+            count = int(burn_in)
+        elif is_number(burn_in) and 0 <= burn_in < 1:
+            count = int(burn_in * n_steps)
+        else:
+            raise ValueError(
+                f"burn_in must be a fraction in [0, 1) or a whole number of steps; got {burn_in!r}."
+            )
+        if count >= n_steps:
+            raise ValueError(
+                f"burn_in={burn_in!r} leaves none of n_steps={n_steps} to sample with. "
+                "n_steps includes the burn-in: raise it, or lower burn_in."
+            )
+        if thin == "auto":
+            return cls(int(n_steps), count, 1, wanted_draws).shortened(n_steps)
+        if thin > n_steps - count:
+            raise ValueError(
+                f"thin={thin!r} keeps no draw of the {n_steps - count} steps after burn-in. "
+                "Lower thin, or raise n_steps."
+            )
+        return cls(int(n_steps), count, int(thin))
+
+    @property
+    def n_draws(self) -> int:
+        """Draws recorded for each chain."""
+        return (self.n_steps - self.burn_in) // self.thin
+
+    def records(self, done: int) -> bool:
+        """Tell whether the position after `done` steps is a draw."""
+        return done > self.burn_in and (done - self.burn_in) % self.thin == 0
+
+    def shortened(self, n_steps: int) -> "Plan":
+        """Return the plan for at most `n_steps` steps, with the same share of burn-in."""
+        n_steps = int(min(n_steps, self.n_steps))
+        burn_in = self.burn_in * n_steps // self.n_steps
+        thin = min(self.thin, n_steps - burn_in)
+        if self.wanted_draws:
+            thin = max(1, round((n_steps - burn_in) / self.wanted_draws))
+        return replace(self, n_steps=n_steps, burn_in=burn_in, thin=thin)

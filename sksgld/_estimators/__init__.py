@@ -1,0 +1,1 @@
+"""The estimators: validation, units, defaults, and the fitted state."""

@@ -1,0 +1,106 @@
+"""Groups of chains started, run through joblib and joined."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from joblib import Parallel, cpu_count, delayed
+
+from sksgld._driver.loop import Arrays, Course, Run, drive
+from sksgld._estimators.settings import Settings, count_weights
+from sksgld._model.batches import TrainingData
+from sksgld._model.posterior import Posterior
+from sksgld._model.spec import Spec, build_model
+from sksgld._prediction.ensemble import plain_torch
+from sksgld._random import RandomSource
+from sksgld.samplers._base import Kernel
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a worker needs. `resume` is the `Run.state` of the chains to continue."""
+
+    settings: Settings
+    model: Spec
+    data: TrainingData
+    batch_size: int
+    course: Course
+    seed: int
+    resume: Arrays | None = None
+
+
+@contextmanager
+def _at_most_threads(limit: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    if before <= limit:
+        yield
+        return
+    torch.set_num_threads(limit)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def start_chains(job: Job, chains: np.ndarray) -> Kernel:
+    """Set up the chains numbered `chains`, seeded by those numbers and not by the worker."""
+    settings, model = job.settings, build_model(job.model)
+    entropy = [job.seed, job.course.first_step, *chains.tolist()]
+    rng = RandomSource(int(np.random.SeedSequence(entropy).generate_state(1)[0]), settings.device)
+    numbers = torch.as_tensor(chains.repeat(settings.sampler._replicas), device=settings.device)
+    position = numbers.new_empty(len(numbers), count_weights(model.network), dtype=settings.dtype)
+    model.network.initialize(position, rng)
+    target = Posterior(model, job.data, job.batch_size, position, numbers, rng)
+    kernel = settings.sampler._kernel(settings.sampler, target, position, rng, settings.step_size)
+    if job.resume is not None:
+        for name, tensor in (kernel.state | target.hyper).items():
+            # A step size given as a number is used as given, whatever the last fit's was.
+            if name in job.resume and (name != "step_size" or kernel.tunes_step_size):
+                tensor.copy_(torch.from_numpy(job.resume[name][chains]).flatten(0, 1))
+        target.reload()
+        kernel.reload()
+    return kernel
+
+
+def _run_group(job: Job, chains: np.ndarray) -> Run:
+    started, course = time.perf_counter(), job.course
+    # Products are split by chain, so further threads would only wait for one another.
+    with plain_torch(), _at_most_threads(max(4, len(chains) * job.settings.sampler._replicas)):
+        kernel = start_chains(job, chains)
+        max_time = course.max_time and course.max_time - (time.perf_counter() - started)
+        course = replace(course, max_time=max_time, verbose=course.verbose and chains[0] == 0)
+        return drive(job.settings.sampler, kernel, course)
+
+
+def count_groups(n_jobs: int | None, n_chains: int) -> int:
+    """Return the number of groups. It must not depend on the backend, as the results do on it."""
+    wanted = 1 if n_jobs is None else n_jobs if n_jobs > 0 else cpu_count() + 1 + n_jobs
+    return int(np.clip(wanted, 1, n_chains))
+
+
+def run_chains(job: Job, n_chains: int, n_groups: int) -> Run:
+    """Run the chains in groups. Groups that stop at different times are cut to the shortest."""
+    if n_groups == 1:
+        return _run_group(job, np.arange(n_chains))
+    groups = np.array_split(np.arange(n_chains), n_groups)
+    runs = Parallel(n_jobs=n_groups)(delayed(_run_group)(job, chains) for chains in groups)
+    shortest = min(runs, key=lambda run: run.draws["position"].shape[1])
+    n_draws = shortest.draws["position"].shape[1]
+
+    def joined(parts: list[Arrays]) -> Arrays:
+        names = [name for name in parts[0] if all(name in part for part in parts)]
+        return {name: np.concatenate([part[name] for part in parts]) for name in names}
+
+    draws = [{name: array[:, :n_draws] for name, array in run.draws.items()} for run in runs]
+    return Run(
+        plan=shortest.plan,
+        draws=joined(draws),
+        state=joined([run.state for run in runs]),
+        rates=joined([run.rates for run in runs]),
+        divergences=sum(run.divergences for run in runs),
+        n_dropped_chains=sum(run.n_dropped_chains for run in runs),
+        interrupted=any(run.interrupted for run in runs),
+    )

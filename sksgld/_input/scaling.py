@@ -1,0 +1,42 @@
+"""Centres and scales of columns, safe from overflow, missing cells and outliers."""
+
+import numpy as np
+
+# The robust fences lie this many 5-to-95% ranges beyond that range.
+_FENCE = 3
+# A robust scale is at least this share of the range: a column that is nearly always 0 would
+# otherwise turn its few other values into outliers.
+_MIN_SHARE_OF_RANGE = 0.25
+
+
+def has_spread(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Tell which columns vary by more than rounding."""
+    return high / 2 - low / 2 > 2 * np.spacing(np.maximum(np.abs(low), np.abs(high)))
+
+
+def center_and_scale(
+    values: np.ndarray, weights: np.ndarray, *, robust: bool = False, floor: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the weighted mean and standard deviation of each column, ignoring NaN.
+
+    With `robust`, values are first clipped to wide fences; with `floor`, the scale is kept from
+    being a tiny share of the range.
+    """
+    size = np.nan_to_num(np.fmax.reduce(np.abs(values)))
+    unit = np.ldexp(1.0, np.frexp(size)[1] - 1)  # A power of two, so dividing by it is exact.
+    values, present = values / unit, ~np.isnan(values)
+    if robust:
+        ordered, last = np.sort(values, axis=0), np.maximum(present.sum(0) - 1, 0)
+        skipped = np.ceil(0.05 * last).astype(np.intp)
+        low, high = np.take_along_axis(ordered, np.stack([skipped, last - skipped]), axis=0)
+        reach = np.where(high > low, _FENCE * (high - low), np.inf)
+        values = np.clip(values, low - reach, high + reach)
+    shares = present * weights[:, None]
+    shares /= np.maximum(shares.sum(0), np.finfo(float).tiny)
+    origin = np.nan_to_num(np.fmin.reduce(values))
+    offsets = np.where(present, values - origin, 0)
+    mean = (shares * offsets).sum(0)
+    scale = np.sqrt((shares * (offsets - mean) ** 2).sum(0))
+    if floor:
+        scale = np.maximum(scale, _MIN_SHARE_OF_RANGE * offsets.max(0))
+    return (origin + mean) * unit, scale * unit

@@ -1,0 +1,5 @@
+"""The model: networks, likelihoods, priors, and the posterior that joins them.
+
+Tensors put the chain first and the row last: positions are (chain, parameter), inputs are
+(feature, row) and outputs are (chain, output, row).
+"""

@@ -1,0 +1,96 @@
+"""The training rows, served whole or as shuffled minibatches."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sksgld._random import RandomSource
+
+
+class Batch(NamedTuple):
+    """Rows along the last axis. `weights` make a sum over them estimate the sum over all rows."""
+
+    inputs: Tensor
+    targets: Tensor
+    weights: Tensor
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """Distinct rows, each its inputs (the last one 1), then its targets, then its frequency.
+
+    `table` is that array or, where it would be too large to hold, a function from row numbers
+    to those rows of it.
+    """
+
+    table: np.ndarray | Callable[[np.ndarray], np.ndarray]
+    n_rows: int
+    n_inputs: int
+
+
+class Batches:
+    """Minibatches by random reshuffling, loaded into one buffer that never moves.
+
+    Within an epoch the errors of the minibatch gradients cancel, so they heat a chain far less
+    than independent batches would. Rows left over by the last full batch sit that epoch out;
+    every row is equally likely to.
+    """
+
+    def __init__(self, data: TrainingData, batch_size: int, like: Tensor, rng: RandomSource):
+        self.n_rows = data.n_rows
+        self.batch_size = min(batch_size, self.n_rows)
+        self._like, self._rng, self._n_inputs = like, rng, data.n_inputs
+        self._table = data.table if callable(data.table) else self._tensor(data.table)
+        if self.batch_size == self.n_rows:
+            self.current = self.whole
+        else:
+            self._order = self._shuffled()
+            self._buffer = self._gather(next(self._shuffled()))
+            self.current = self._as_batch(self._buffer)
+            self._upweight = like.new_full((), self.n_rows / self.batch_size)
+
+    @cached_property
+    def whole(self) -> Batch:
+        """Every row."""
+        batch = self._as_batch(self._gather(torch.arange(self.n_rows, device=self._rng.device)))
+        return Batch(*(part.contiguous() for part in batch))
+
+    def advance(self) -> None:
+        """Load the next minibatch into `current`."""
+        if self.batch_size < self.n_rows:
+            self._gather(next(self._order), out=self._buffer)
+            self.current.weights.mul_(self._upweight)
+
+    def sample(self, size: int) -> Batch:
+        """Return `size` rows drawn with replacement, or every row if that costs little more."""
+        if self.n_rows <= max(2 * size, self.batch_size):
+            return self.whole
+        rng = self._rng
+        rows = torch.randint(self.n_rows, (size,), generator=rng.generator, device=rng.device)
+        return self._as_batch(self._gather(rows))
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        # joblib hands large arrays to workers read-only, which torch warns about.
+        writable = np.require(array, requirements="W")
+        return torch.from_numpy(writable).to(self._like)
+
+    def _shuffled(self) -> Iterator[Tensor]:
+        while True:
+            order = self._rng.permutation(self.n_rows)
+            for stop in range(self.batch_size, self.n_rows + 1, self.batch_size):
+                yield order[stop - self.batch_size : stop]
+
+    def _gather(self, rows: Tensor, out: Tensor | None = None) -> Tensor:
+        if not callable(self._table):
+            return torch.index_select(self._table, 0, rows, out=out)
+        made = self._tensor(self._table(rows.cpu().numpy()))
+        return made if out is None else out.copy_(made)
+
+    def _as_batch(self, rows: Tensor) -> Batch:
+        weights = rows[:, -1].mul_(self.n_rows / len(rows))
+        return Batch(rows[:, : self._n_inputs].T, rows[:, self._n_inputs : -1].T, weights)

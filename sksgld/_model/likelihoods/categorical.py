@@ -1,0 +1,26 @@
+"""The categorical likelihood over softmax(f)."""
+
+from torch import Tensor
+
+from sksgld._model.batches import Batch
+from sksgld._model.likelihoods.base import Hyper, Likelihood
+
+
+class Categorical(Likelihood):
+    """Targets are one-hot, (class, row)."""
+
+    def __init__(self, n_classes: int) -> None:
+        self.n_outputs = n_classes
+
+    def log_density(self, outputs: Tensor, targets: Tensor, hyper: Hyper) -> Tensor:
+        return (outputs.log_softmax(1) * targets).sum(1)
+
+    def gradient(self, outputs: Tensor, batch: Batch, hyper: Hyper) -> Tensor:
+        return outputs.softmax(1).sub_(batch.targets).mul_(batch.weights)
+
+    def misfit(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return -self.log_density(outputs, targets, {})
+
+    def summary(self, outputs: Tensor, targets: Tensor, hyper: Hyper) -> tuple[Tensor, Tensor]:
+        observed = (outputs.softmax(1) * targets).sum(1, keepdim=True)
+        return observed, observed * (1 - observed)

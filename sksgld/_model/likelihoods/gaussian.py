@@ -1,0 +1,46 @@
+"""Normal noise."""
+
+import math
+
+import numpy as np
+import torch
+from scipy.special import ndtri
+from torch import Tensor
+
+from sksgld._model.likelihoods.location_scale import NoiseFamily
+from sksgld._random import RandomSource
+
+
+class Gaussian(NoiseFamily):
+    """The standard normal distribution."""
+
+    robust = False
+
+    def log_density(self, z: Tensor) -> Tensor:
+        return -0.5 * (z.square() + math.log(2 * math.pi))
+
+    def score(self, z: Tensor) -> Tensor:
+        return z
+
+    def weighted_squares(self, z: Tensor, weights: Tensor, rng: RandomSource) -> Tensor:
+        return z.square() * weights
+
+    def cdf(self, z: Tensor) -> Tensor:
+        return 0.5 * torch.erfc(z * -math.sqrt(0.5))
+
+    def ppf(self, q: np.ndarray) -> np.ndarray:
+        return ndtri(q)
+
+    def mixture_crps(self, loc: Tensor, scale: Tensor, y: Tensor) -> Tensor:
+        """E|Y - y| - E|Y - Y'| / 2, each a sum of folded normal means (Grimit et al. 2006)."""
+        variance = scale.square()
+        spread = scale.sum(1) / math.sqrt(math.pi)
+        for shift in range(1, loc.shape[1]):
+            pairs = (variance[:, shift:] + variance[:, :-shift]).sqrt()
+            spread += _mean_absolute(loc[:, shift:] - loc[:, :-shift], pairs).sum(1)
+        return _mean_absolute(loc - y[:, None], scale).mean(1) - spread / loc.shape[1] ** 2
+
+
+def _mean_absolute(loc: Tensor, scale: Tensor) -> Tensor:
+    z = loc / (scale * math.sqrt(2))
+    return loc * z.erf() + scale * math.sqrt(2 / math.pi) * (-z.square()).exp()

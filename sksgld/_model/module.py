@@ -1,0 +1,136 @@
+"""Any torch module as a network, with chains batched by `torch.func`."""
+
+import threading
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call, vmap
+
+from sksgld._model.network import Pass
+from sksgld._random import RandomSource
+
+ModuleFactory = Callable[[int, int], nn.Module]
+
+# Modules initialise themselves from torch's global generator, which threads share.
+_GLOBAL_SEED_LOCK = threading.Lock()
+
+
+def refuse_batch_norm(module: nn.Module) -> None:
+    """Raise if the module normalises over the batch, which leaves a row with no likelihood."""
+    for name, layer in module.named_modules():
+        if any("BatchNorm" in kind.__name__ for kind in type(layer).__mro__):
+            raise ValueError(
+                f"The module's layer {name!r} is a {type(layer).__name__}. Batch norm makes a "
+                "row's output depend on the other rows, so there is no posterior to sample. "
+                "Use LayerNorm or GroupNorm in its place."
+            )
+
+
+def _build(factory: ModuleFactory, n_inputs: int, n_outputs: int, seed: int) -> nn.Module:
+    with _GLOBAL_SEED_LOCK, torch.random.fork_rng(devices=[]), torch.inference_mode(False):
+        torch.default_generator.manual_seed(seed)
+        module = factory(n_inputs, n_outputs)
+    if not isinstance(module, nn.Module):
+        raise TypeError(f"module(n_inputs, n_outputs) must return a torch module; got {module!r}.")
+    refuse_batch_norm(module)
+    return module.eval()  # Dropout is off: the posterior takes its place.
+
+
+def _trainable(module: nn.Module) -> dict[str, Tensor]:
+    return {name: value for name, value in module.named_parameters() if value.requires_grad}
+
+
+def module_constants(
+    factory: ModuleFactory, n_inputs: int, n_outputs: int, seed: int
+) -> dict[str, np.ndarray]:
+    """Check the module, and return the buffers and frozen parameters that all chains share."""
+    if isinstance(factory, nn.Module) or not callable(factory):
+        raise TypeError(
+            "module must be a class or function (n_inputs, n_outputs) -> torch.nn.Module, so that "
+            f"each chain can start from its own weights; got {factory!r}."
+        )
+    module = _build(factory, n_inputs, n_outputs, seed)
+    sampled = _trainable(module)
+    if not sampled:
+        raise ValueError("module has no parameter with requires_grad=True: nothing to sample.")
+    shape = tuple(module(next(iter(sampled.values())).new_zeros(3, n_inputs)).shape)
+    if shape != (3, n_outputs):
+        raise ValueError(
+            f"module must map (n_rows, {n_inputs}) to (n_rows, {n_outputs}); 3 rows gave {shape}."
+        )
+    tensors = [*module.named_parameters(), *module.named_buffers()]
+    return {name: value.numpy(force=True) for name, value in tensors if name not in sampled}
+
+
+class ModuleNetwork:
+    """Each trainable tensor is one block, with its first axis as the rows."""
+
+    def __init__(
+        self,
+        factory: ModuleFactory,
+        n_inputs: int,
+        n_outputs: int,
+        constants: Mapping[str, np.ndarray],
+    ) -> None:
+        self._recipe = factory, n_inputs, n_outputs
+        self._module = _build(*self._recipe, seed=0)
+        self._constants = {name: torch.tensor(value) for name, value in constants.items()}
+        self._sizes = {name: value.shape for name, value in _trainable(self._module).items()}
+        self.shapes = [(size[:1].numel(), size[1:].numel()) for size in self._sizes.values()]
+        self.width = self._measure_width(n_inputs)
+
+    def _measure_width(self, n_inputs: int) -> int:
+        sizes = [n_inputs]
+        hooks = [
+            layer.register_forward_hook(
+                lambda _layer, _args, out: sizes.append(out.numel() if torch.is_tensor(out) else 0)
+            )
+            for layer in self._module.modules()
+        ]
+        self._module(next(self._module.parameters()).new_zeros(1, n_inputs))
+        for hook in hooks:
+            hook.remove()
+        return sum(sizes)
+
+    def initialize(self, out: Tensor, rng: RandomSource) -> None:
+        """Start each chain from the module's own initialisation."""
+        seeds = torch.randint(2**31, (len(out),), generator=rng.generator, device=rng.device)
+        for row, seed in zip(out, seeds.tolist(), strict=True):
+            weights = _trainable(_build(*self._recipe, seed)).values()
+            row.copy_(torch.cat([weight.detach().flatten() for weight in weights]))
+
+    def outputs(self, position: Tensor, inputs: Tensor) -> Tensor:
+        """Evaluate the module at each position."""
+        rows = inputs[:-1].T.contiguous()
+        constants = {
+            name: value.to(position if value.is_floating_point() else position.device)
+            for name, value in self._constants.items()
+        }
+
+        def call(flat: Tensor) -> Tensor:
+            parts = flat.split([size.numel() for size in self._sizes.values()])
+            named = zip(self._sizes.items(), parts, strict=True)
+            weights = {name: part.view(size) for (name, size), part in named}
+            return functional_call(self._module, (weights, constants), (rows,))
+
+        return vmap(call)(position).mT
+
+    def bind(self, position: Tensor, n_rows: int) -> Pass:
+        """Prepare passes that autograd differentiates."""
+        return _AutogradPass(self, position)
+
+
+class _AutogradPass:
+    def __init__(self, network: ModuleNetwork, position: Tensor) -> None:
+        self._network, self._position = network, position
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        self._leaf = self._position.detach().requires_grad_()
+        with torch.enable_grad():
+            self._outputs = self._network.outputs(self._leaf, inputs)
+        return self._outputs.detach()
+
+    def backward(self, output_gradient: Tensor, out: Tensor) -> Tensor:
+        return out.copy_(torch.autograd.grad(self._outputs, self._leaf, output_gradient)[0])

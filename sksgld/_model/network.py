@@ -1,0 +1,121 @@
+"""The multilayer perceptron, batched over chains, with a hand-written backward pass."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from sksgld._blocks import BlockBuffer, Shapes, split_blocks
+from sksgld._model.activations import ACTIVATIONS
+from sksgld._random import RandomSource
+
+
+class Pass(Protocol):
+    """A network bound to one position tensor, whose values may change, and one batch size."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """Map (feature, row) inputs to (chain, output, row) outputs."""
+
+    def backward(self, output_gradient: Tensor, out: Tensor) -> Tensor:
+        """Pull a gradient in the last outputs back to the position, into `out`."""
+
+
+class Network(Protocol):
+    """A function of flat weights. The last input feature is the constant 1."""
+
+    @property
+    def shapes(self) -> Shapes:
+        """The matrices that a position is made of."""
+
+    @property
+    def width(self) -> int:
+        """Numbers held for each row and chain in a forward pass, to size chunks by."""
+
+    def initialize(self, out: Tensor, rng: RandomSource) -> None:
+        """Write a starting position for each chain into `out`."""
+
+    def outputs(self, position: Tensor, inputs: Tensor) -> Tensor:
+        """Evaluate the network once, keeping nothing for a backward pass."""
+
+    def bind(self, position: Tensor, n_rows: int) -> Pass:
+        """Prepare for many passes over batches of `n_rows` rows."""
+
+
+class MLP:
+    """Layer l is a (units, inputs + 1) matrix, its bias in the last column."""
+
+    def __init__(self, sizes: Sequence[int], activation: str, input_std: Sequence[float]) -> None:
+        self.shapes = [(n_out, n_in + 1) for n_in, n_out in pairwise(sizes)]
+        self.width = 2 * max(sizes[1:])
+        self.activation = activation
+        self._input_std = input_std
+
+    def initialize(self, out: Tensor, rng: RandomSource) -> None:
+        """Start with units of order one and an output near zero."""
+        layers = split_blocks(rng.normal_(out), self.shapes)
+        layers[0].mul_(out.new_tensor([*self._input_std, 0.3]))
+        for layer in layers[1:]:
+            layer.mul_(layer.shape[2] ** -0.5)
+        layers[-1].mul_(0.1)
+
+    def outputs(self, position: Tensor, inputs: Tensor) -> Tensor:
+        """Evaluate the network once."""
+        first, *rest = split_blocks(position, self.shapes)
+        values = (first.flatten(0, 1) @ inputs).unflatten(0, first.shape[:2])
+        for layer in rest:
+            hidden = ACTIVATIONS[self.activation].forward(values, values)
+            values = torch.baddbmm(layer[:, :, -1:], layer[:, :, :-1], hidden)
+        return values
+
+    def bind(self, position: Tensor, n_rows: int) -> Pass:
+        """Allocate the buffers and views of a pass."""
+        return _MLPPass(self, position, n_rows)
+
+
+class _MLPPass:
+    """Three matrix products and two element-wise kernels a layer, and no allocation.
+
+    Activations carry a row of ones, so a bias and its gradient cost no operation of their own.
+    """
+
+    def __init__(self, network: MLP, position: Tensor, n_rows: int) -> None:
+        self._activate, self._differentiate = ACTIVATIONS[network.activation]
+        self._n_chains = len(position)
+        self._layers = split_blocks(position, network.shapes)
+        self._gradient = BlockBuffer(position, network.shapes)
+        self._sums = [position.new_empty(len(position), n, n_rows) for n, _ in network.shapes]
+        padded = [position.new_ones(len(position), n, n_rows) for _, n in network.shapes[1:]]
+        self._forward_plan = [
+            (self._sums[i], units[:, :-1], self._layers[i + 1], units, self._sums[i + 1])
+            for i, units in enumerate(padded)
+        ]
+        self._backward_plan = [
+            (
+                units.mT,
+                self._gradient.blocks[i + 1],
+                self._layers[i + 1][:, :, :-1].mT,
+                torch.empty_like(self._sums[i]),
+                self._sums[i],
+                units[:, :-1],
+            )
+            for i, units in reversed(list(enumerate(padded)))
+        ]
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        self._inputs = inputs.expand(self._n_chains, -1, -1)
+        torch.bmm(self._layers[0], self._inputs, out=self._sums[0])
+        for sums, hidden, layer, padded, next_sums in self._forward_plan:
+            self._activate(sums, hidden)
+            torch.bmm(layer, padded, out=next_sums)
+        return self._sums[-1]
+
+    def backward(self, output_gradient: Tensor, out: Tensor) -> Tensor:
+        delta = output_gradient
+        for padded_t, gradient, weights_t, below, sums, hidden in self._backward_plan:
+            torch.bmm(delta, padded_t, out=gradient)
+            delta = torch.bmm(weights_t, delta, out=below)
+            self._differentiate(delta, sums, hidden)
+        torch.bmm(delta, self._inputs.mT, out=self._gradient.blocks[0])
+        return self._gradient.flatten(out)

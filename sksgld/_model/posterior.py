@@ -1,0 +1,95 @@
+"""The posterior: network, likelihood, prior and data joined into a target for the samplers."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from sksgld._model.batches import Batch, Batches, TrainingData
+from sksgld._model.likelihoods import Likelihood
+from sksgld._model.network import Network
+from sksgld._model.priors import Prior
+from sksgld._random import RandomSource
+
+# Rows that a minibatch run looks at to redraw the noise variance: a cost free of the row count.
+_PROBE_ROWS = 1024
+# A chain is astray when it fits this many times worse than a network that outputs nothing.
+_ASTRAY_FACTOR = 5
+
+
+@dataclass(frozen=True)
+class Model:
+    """Everything about a posterior but its data."""
+
+    network: Network
+    likelihood: Likelihood
+    prior: Prior
+
+
+class Posterior:
+    """The posterior of the weights given each chain's `hyper`, which `refresh` redraws.
+
+    It allocates for the chains, dtype and device of `like`. `chains` holds their numbers.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        data: TrainingData,
+        batch_size: int,
+        like: Tensor,
+        chains: Tensor,
+        rng: RandomSource,
+    ) -> None:
+        self._model, self._rng = model, rng
+        self.shapes = model.network.shapes
+        self._batches = Batches(data, batch_size, like, rng)
+        self._position, self._gradient = torch.empty_like(like), torch.empty_like(like)
+        self._pass = model.network.bind(self._position, self._batches.batch_size)
+        self.power = like.new_ones(len(like), 1)
+        self.hyper = model.likelihood.initial_hyper(like, chains) | model.prior.initial_hyper(like)
+        self.prior_precision = torch.empty_like(like)
+        self.reload()
+
+    def next_batch(self) -> None:
+        """Move on to the next minibatch."""
+        self._batches.advance()
+
+    def gradient(self, position: Tensor) -> Tensor:
+        """Return the gradient of the energy on the current batch, in a reused buffer."""
+        return self._backward(self._forward(position)).addcmul_(self.prior_precision, position)
+
+    def evaluate(self, position: Tensor, gradient: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Return the log likelihood and log prior; write the tempered energy's `gradient`."""
+        batch, outputs = self._batches.current, self._forward(position)
+        densities = self._model.likelihood.log_density(outputs, batch.targets, self.hyper)
+        pull = self.prior_precision * position
+        if gradient is not None:
+            torch.addcmul(pull, self._backward(outputs), self.power, out=gradient)
+        return densities @ batch.weights, -0.5 * (pull * position).sum(1)
+
+    def refresh(self, position: Tensor) -> Tensor:
+        """Redraw `hyper` given the weights, and return which chains have gone astray."""
+        batch = self._batches.sample(_PROBE_ROWS)
+        outputs = self._model.network.outputs(position, batch.inputs)
+        self._model.likelihood.resample(outputs, batch, self.hyper, self.power, self._rng)
+        self._model.prior.resample(position, self.hyper, self._rng)
+        self.reload()
+        allowed = _ASTRAY_FACTOR * (self._misfit(torch.zeros_like(outputs[:1]), batch) + 1)
+        return ~(self._misfit(outputs, batch) <= allowed)
+
+    def reload(self) -> None:
+        """Take account of new values in `hyper`."""
+        self._model.prior.write_precision(self.hyper, self.prior_precision)
+
+    def _forward(self, position: Tensor) -> Tensor:
+        self._position.copy_(position)
+        return self._pass.forward(self._batches.current.inputs)
+
+    def _backward(self, outputs: Tensor) -> Tensor:
+        slope = self._model.likelihood.gradient(outputs, self._batches.current, self.hyper)
+        return self._pass.backward(slope, self._gradient)
+
+    def _misfit(self, outputs: Tensor, batch: Batch) -> Tensor:
+        errors = self._model.likelihood.misfit(outputs, batch.targets)
+        return errors @ batch.weights / batch.weights.sum()

@@ -1,0 +1,192 @@
+"""The predictive distribution that users hold."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_random_state
+
+from sksgld._checks import check_count, check_fraction
+from sksgld._model.likelihoods import NOISE_FAMILIES
+from sksgld._prediction.ensemble import as_double, row_chunks
+from sksgld._prediction.mixture import Chunk, Mixture
+from sksgld._prediction.transformed import Transformed
+
+
+class Source(Protocol):
+    """Makes the distributions of chosen rows when asked, so that none has to be stored."""
+
+    @property
+    def chunk_rows(self) -> int:
+        """How many rows to ask for at a time."""
+
+    def chunk(self, rows: np.ndarray) -> Chunk:
+        """Return the distributions of the rows numbered `rows`."""
+
+
+@dataclass(frozen=True)
+class _Components:
+    """Normal components given outright, (row, target, draw)."""
+
+    loc: np.ndarray
+    scale: np.ndarray
+    chunk_rows: int = 1024
+
+    def chunk(self, rows: np.ndarray) -> Chunk:
+        loc, scale = as_double(self.loc[rows]), as_double(self.scale[rows])
+        return Mixture(NOISE_FAMILIES["gaussian"], loc, scale)
+
+
+@dataclass(frozen=True)
+class _TransformedSource:
+    inner: Source
+    transformer: Any
+
+    @property
+    def chunk_rows(self) -> int:
+        return self.inner.chunk_rows
+
+    def chunk(self, rows: np.ndarray) -> Chunk:
+        return Transformed(self.inner.chunk(rows), self.transformer)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class PredictiveDistribution:
+    """The distribution of y for each row: the exact mixture over posterior draws.
+
+    `predict_dist` returns it; it is not constructed directly. Index it like an array to select
+    rows. It holds the rows and the draws, and computes in chunks whenever it is asked. For
+    multi-output regression every result has a trailing target axis and describes each target
+    on its own.
+    """
+
+    _sources: tuple[Source, ...]
+    #: For each row, the number of its source and its number there.
+    _index: np.ndarray
+    _target_shape: tuple[int, ...]
+
+    def __len__(self) -> int:
+        return len(self._index)
+
+    def __getitem__(self, rows: Any) -> "PredictiveDistribution":
+        chosen = np.atleast_1d(np.arange(len(self))[rows])
+        return replace(self, _index=self._index[chosen])
+
+    def __repr__(self) -> str:
+        targets = f", {self._target_shape[0]} targets" if self._target_shape else ""
+        return f"PredictiveDistribution({len(self)} rows{targets})"
+
+    def mean(self) -> np.ndarray:
+        """Return the mean, of shape (n_samples,)."""
+        return self._moments()[0]
+
+    def std(self) -> np.ndarray:
+        """Return the standard deviation, noise included, of shape (n_samples,)."""
+        _, epistemic, aleatoric = self._moments()
+        return np.sqrt(epistemic + aleatoric)
+
+    def cdf(self, y: ArrayLike) -> np.ndarray:
+        """Return P(Y ≤ y), for one y or one for each row."""
+        return self._at(y, lambda chunk, values: chunk.cdf(values))
+
+    def logpdf(self, y: ArrayLike) -> np.ndarray:
+        """Return the log density, at one y or one for each row."""
+        return self._at(y, lambda chunk, values: chunk.logpdf(values))
+
+    def crps(self, y: ArrayLike) -> np.ndarray:
+        """Return the continuous ranked probability score of each row; lower is better."""
+        return self._at(y, lambda chunk, values: chunk.crps(values))
+
+    def ppf(self, q: ArrayLike) -> np.ndarray:
+        """Return quantiles: of shape (n_samples,) for one level, (n_samples, n_levels) for more."""
+        levels = np.asarray(q, dtype=np.float64)
+        if levels.ndim > 1 or not levels.size or not ((levels >= 0) & (levels <= 1)).all():
+            raise ValueError(f"q must be a level between 0 and 1, or a list of them; got {q!r}.")
+        quantiles = self._map(levels.size, lambda chunk, _: chunk.ppf(levels.ravel()))
+        return quantiles if levels.ndim else quantiles[:, 0]
+
+    def interval(self, coverage: float = 0.9) -> np.ndarray:
+        """Return the central interval of probability `coverage`, of shape (n_samples, 2)."""
+        check_fraction("coverage", coverage)
+        return self.ppf([(1 - coverage) / 2, (1 + coverage) / 2])
+
+    def sample(self, n: int = 1, random_state: Any = None) -> np.ndarray:
+        """Return `n` samples of y, of shape (n_samples, n). A column uses one posterior draw."""
+        return self._sample(n, random_state, include_noise=True)
+
+    def _sample(self, n: int, random_state: Any, *, include_noise: bool) -> np.ndarray:
+        check_count("The number of samples", n)
+        rng = check_random_state(random_state)
+        picks = rng.random_sample(n)
+
+        def draw(chunk: Chunk, rows: np.ndarray) -> np.ndarray:
+            if not include_noise:
+                return chunk.sample(picks, np.array(0.5))
+            levels = rng.random_sample((len(rows), self._n_targets, n))
+            return chunk.sample(picks, np.maximum(levels, 1e-17))
+
+        return self._map(n, draw)
+
+    @property
+    def _n_targets(self) -> int:
+        return int(np.prod(self._target_shape))
+
+    def _moments(self) -> list[np.ndarray]:
+        """Return the mean, the epistemic variance and the noise variance."""
+        moments = self._map(3, lambda chunk, _: np.stack(chunk.moments(), axis=-1))
+        return [moments[:, column].copy() for column in range(3)]
+
+    def _at(self, y: ArrayLike, compute: Callable[[Chunk, np.ndarray], np.ndarray]) -> np.ndarray:
+        values, shape = np.asarray(y, dtype=np.float64), (len(self), *self._target_shape)
+        if values.shape not in [(), shape, self._target_shape, (*shape, 1)]:
+            raise ValueError(f"y must be a number or have the shape {shape}; got {values.shape}.")
+        if not np.isfinite(values).all():
+            raise ValueError("y contains NaN or infinity.")
+        values = np.broadcast_to(values[..., 0] if values.ndim > len(shape) else values, shape)
+        values = values.reshape(len(self), self._n_targets, 1)
+        return self._map(1, lambda chunk, rows: compute(chunk, values[rows]))[:, 0]
+
+    def _map(self, size: int, compute: Callable[[Chunk, np.ndarray], np.ndarray]) -> np.ndarray:
+        """Collect (row, target, size) results over all chunks, as (row, size[, target])."""
+        result = np.empty((len(self), size, self._n_targets))
+        for number, source in enumerate(self._sources):
+            members = np.flatnonzero(self._index[:, 0] == number)
+            for part in row_chunks(len(members), source.chunk_rows):
+                rows = members[part]
+                result[rows] = compute(source.chunk(self._index[rows, 1]), rows).swapaxes(1, 2)
+        return result.reshape(len(self), size, *self._target_shape)
+
+
+def from_source(
+    source: Source, n_rows: int, target_shape: tuple[int, ...]
+) -> PredictiveDistribution:
+    """Return the distribution of all rows of a source."""
+    index = np.column_stack([np.zeros(n_rows, dtype=np.intp), np.arange(n_rows)])
+    return PredictiveDistribution((source,), index, target_shape)
+
+
+def from_normals(loc: ArrayLike, scale: ArrayLike) -> PredictiveDistribution:
+    """Return the mixture of (draw, row[, target]) normal components."""
+    means, stds = np.broadcast_arrays(np.asarray(loc, float), np.asarray(scale, float))
+    if not (np.isfinite(means).all() and np.isfinite(stds).all() and (stds >= 0).all()):
+        raise ValueError("Predicted means must be finite, and standard deviations at least 0.")
+    # A Gaussian process reports a standard deviation of exactly 0 at its training rows.
+    stds = np.maximum(stds, np.maximum(np.spacing(np.abs(means)), 1e-100))
+    arrays = [np.moveaxis(a.reshape(*a.shape[:2], -1), 0, -1) for a in (means, stds)]
+    return from_source(_Components(arrays[0], arrays[1]), means.shape[1], means.shape[2:])
+
+
+def transform_back(dist: PredictiveDistribution, transformer: Any) -> PredictiveDistribution:
+    """Return the distribution of y, given `dist` of `transformer.transform(y)`."""
+    sources = tuple(_TransformedSource(source, transformer) for source in dist._sources)
+    return replace(dist, _sources=sources)
+
+
+def concatenate(dists: Sequence[PredictiveDistribution]) -> PredictiveDistribution:
+    """Join distributions along their rows."""
+    offsets = np.cumsum([0] + [len(dist._sources) for dist in dists[:-1]])
+    index = [dist._index + np.array([n, 0]) for dist, n in zip(dists, offsets, strict=True)]
+    sources = tuple(source for dist in dists for source in dist._sources)
+    return PredictiveDistribution(sources, np.concatenate(index), dists[0]._target_shape)

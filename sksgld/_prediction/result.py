@@ -1,0 +1,120 @@
+"""The result of `predict_uq`."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+from scipy.special import entr
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class UQResult:
+    """Predictions with their uncertainty. A field that does not apply is None.
+
+    Arrays are float64 of shape (n_samples,), (n_samples, n_targets) or (n_samples, n_classes).
+    The functions of `sksgld.torch` fill the same fields with tensors.
+
+    Attributes
+    ----------
+    mean : ndarray
+        The predictive mean; for classification, the mean probabilities.
+    epistemic_var : ndarray
+        The variance over posterior draws: what more data would reduce.
+    aleatoric_var : ndarray or None
+        The mean noise variance, for regression with `include_noise=True`.
+    total_var : ndarray
+        The sum of the two, or `epistemic_var` where there is no `aleatoric_var`.
+    probs, probs_var : ndarray or None
+        The mean class probabilities and their variance over draws.
+    entropy : ndarray of shape (n_samples,) or None
+        The entropy of `probs`, in nats.
+    mutual_information : ndarray of shape (n_samples,) or None
+        The part of `entropy` that comes from draws disagreeing.
+    metadata : dict
+        `"method"` (the sampler), `"num_samples"` (the draws) and `"task"`; for classification
+        also `"classes"`, the labels of the columns.
+    """
+
+    mean: Any
+    epistemic_var: Any
+    aleatoric_var: Any
+    total_var: Any
+    probs: Any = None
+    probs_var: Any = None
+    entropy: Any = None
+    mutual_information: Any = None
+    metadata: dict[str, Any] = field(default_factory=dict)
+
+    def _arrays(self) -> dict[str, Any]:
+        values = {item.name: getattr(self, item.name) for item in fields(self)[:-1]}
+        return {name: value for name, value in values.items() if value is not None}
+
+    def to_frame(self) -> Any:
+        """Return a pandas DataFrame with a row for each prediction.
+
+        Fields with a class or target axis get a column each, such as `probs_setosa` or `mean_0`.
+        For classification, the fields that only repeat `probs` and `probs_var` are left out.
+        """
+        import pandas as pd
+
+        repeats = ("mean", "epistemic_var", "total_var") if self.probs is not None else ()
+        columns = {}
+        for name, value in self._arrays().items():
+            if name in repeats:
+                continue
+            array = np.asarray(value)
+            if array.ndim == 1:
+                columns[name] = array
+            else:
+                parts = array.reshape(len(array), -1).T
+                labels = self.metadata.get("classes", range(len(parts)))
+                columns |= {f"{name}_{k}": part for k, part in zip(labels, parts, strict=True)}
+        return pd.DataFrame(columns)
+
+    def __repr__(self) -> str:
+        about = self.metadata
+        lines = [
+            f"UQResult({about.get('task')}, {len(self.mean)} rows, "
+            f"{about.get('num_samples')} draws by {about.get('method')})"
+        ]
+        for name, value in self._arrays().items():
+            head = np.array2string(np.asarray(value[:3].tolist()), precision=3, threshold=12)
+            more = " ..." if len(value) > 3 else ""
+            lines.append(f"  {name:<19}{' '.join(head.split())}{more}")
+        return "\n".join(lines)
+
+
+def regression_result(
+    mean: Any, epistemic_var: Any, aleatoric_var: Any, method: str, n_draws: int
+) -> UQResult:
+    """Fill the fields that regression has."""
+    total_var = epistemic_var if aleatoric_var is None else epistemic_var + aleatoric_var
+    metadata = {"method": method, "num_samples": n_draws, "task": "regression"}
+    return UQResult(mean, epistemic_var, aleatoric_var, total_var, metadata=metadata)
+
+
+def class_moments(probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Reduce (draw, row, class) probabilities to their mean, variance and mean entropy."""
+    return probabilities.mean(0), probabilities.var(0), entr(probabilities).sum(-1).mean(0)
+
+
+def classification_result(
+    probs: np.ndarray,
+    probs_var: np.ndarray,
+    mean_entropy: np.ndarray,
+    classes: list[Any],
+    method: str,
+    n_draws: int,
+) -> UQResult:
+    """Fill the fields that classification has, from `class_moments`."""
+    entropy = entr(probs).sum(-1)
+    metadata = {
+        "method": method,
+        "num_samples": n_draws,
+        "task": "classification",
+        "classes": classes,
+    }
+    information = np.maximum(entropy - mean_entropy, 0)
+    return UQResult(
+        probs, probs_var, None, probs_var, probs, probs_var, entropy, information, metadata
+    )

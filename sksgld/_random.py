@@ -1,0 +1,54 @@
+"""Random numbers from a private generator that lives on the sampling device."""
+
+import math
+
+import torch
+from torch import Tensor
+
+
+class RandomSource:
+    """The only source of randomness of a group of chains; global seeds are never touched."""
+
+    def __init__(self, seed: int, device: torch.device) -> None:
+        self.device = device
+        self.generator = torch.Generator(device).manual_seed(seed)
+
+    def normal_(self, out: Tensor) -> Tensor:
+        """Fill `out` with standard normal numbers."""
+        return out.normal_(generator=self.generator)
+
+    def uniform_(self, out: Tensor) -> Tensor:
+        """Fill `out` with numbers from U(0, 1)."""
+        return out.uniform_(generator=self.generator)
+
+    def gamma(self, shape: float | Tensor, rate: Tensor) -> Tensor:
+        """Draw one Gamma(shape, rate) number for each entry of `rate`."""
+        # torch.distributions.Gamma calls this same kernel, but takes no generator.
+        draw = torch._standard_gamma(torch.zeros_like(rate) + shape, generator=self.generator)
+        return draw / rate
+
+    def permutation(self, n: int) -> Tensor:
+        """Return the numbers below `n` in random order."""
+        return torch.randperm(n, generator=self.generator, device=self.device)
+
+
+class CheapNoise:
+    """Symmetric noise of unit variance, at a tenth of the cost of normal noise.
+
+    Each random byte is one of 256 equally spaced values. This suits a momentum that sums many
+    such terms before it forgets them, and so is normal by the central limit theorem.
+    """
+
+    _STD = math.sqrt((256**2 - 1) / 12)
+
+    def __init__(self, like: Tensor, rng: RandomSource) -> None:
+        self._generator = rng.generator
+        self._words = torch.empty(-(-like.numel() // 8), dtype=torch.int64, device=like.device)
+        self._bytes = self._words.view(torch.int8)[: like.numel()].view(like.shape)
+        self._values = torch.empty_like(like)
+        self._half = like.new_full((), 0.5)
+
+    def add_to(self, out: Tensor, std: float) -> None:
+        """Add fresh noise of standard deviation `std` to `out`."""
+        self._words.random_(-(2**63), None, generator=self._generator)
+        out.add_(self._values.copy_(self._bytes).add_(self._half), alpha=std / self._STD)

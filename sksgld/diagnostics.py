@@ -1,0 +1,84 @@
+"""The report on convergence that a fitted estimator offers as `diagnostics_`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+__all__ = ["Diagnostics"]
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class Diagnostics:
+    """How well the chains sampled. Print it for a summary.
+
+    Weights can permute without changing the network, so convergence is judged on predictions
+    (at up to 32 training rows) and on the log likelihood (estimated from up to 256).
+
+    Attributes
+    ----------
+    problems : tuple of str
+        What is wrong and what to change: the text of the fit's `ConvergenceWarning`.
+    prediction_ess, prediction_rhat : ndarray of shape (n_predictions,)
+        The bulk effective sample size and rank-normalised split R-hat of each prediction.
+        With under four draws a chain they are 1 and infinity.
+    log_likelihood_ess, log_likelihood_rhat : float
+        The same for the log likelihood. Chains with different noise models are centred first.
+    disagreement : float
+        The share of the predictive variance that is due to chains having different means.
+    acceptance_rate : ndarray of shape (n_chains,) or None
+        The share of proposals accepted after burn-in, for Metropolis samplers.
+    swap_rate : ndarray of shape (n_chains, n_temperatures - 1) or None
+        The probability of a swap between neighbours, for parallel tempering.
+    temperatures : ndarray of shape (n_chains, n_temperatures) or None
+        The tuned ladder, for parallel tempering.
+    step_size : ndarray of shape (n_chains,)
+        Each chain's step size after burn-in, before the schedule's factor.
+    divergences : int
+        How often a chain diverged. In burn-in it is restarted, and later it is dropped.
+    n_dropped_chains : int
+        The chains whose draws were discarded for that reason.
+    approximations : tuple of str
+        The ways in which this run departed from exact MCMC.
+    traces : dict of ndarray
+        `"log_likelihood"`, (n_chains, n_draws), and `"predictions"`, (n_chains, n_draws,
+        n_predictions): the mean of the scaled target, or the probability of the row's label.
+    """
+
+    problems: tuple[str, ...]
+    prediction_ess: np.ndarray
+    prediction_rhat: np.ndarray
+    log_likelihood_ess: float
+    log_likelihood_rhat: float
+    disagreement: float
+    acceptance_rate: np.ndarray | None
+    swap_rate: np.ndarray | None
+    temperatures: np.ndarray | None
+    step_size: np.ndarray
+    divergences: int
+    n_dropped_chains: int
+    approximations: tuple[str, ...]
+    traces: dict[str, np.ndarray]
+
+    def summary(self) -> str:
+        """Return the verdict and the figures behind it, as text."""
+        n_chains, n_draws = self.traces["log_likelihood"].shape
+        rows = {
+            "draws": f"{n_chains} chains of {n_draws}",
+            "predictions": f"ESS {np.median(self.prediction_ess):.0f}, "
+            f"R-hat {np.median(self.prediction_rhat):.2f} (medians over rows)",
+            "log likelihood": f"ESS {self.log_likelihood_ess:.0f}, "
+            f"R-hat {self.log_likelihood_rhat:.2f}",
+            "disagreement": f"{self.disagreement:.0%} of the predictive variance",
+            "step size": f"{self.step_size.min():.3g} to {self.step_size.max():.3g}",
+            "divergences": f"{self.divergences} ({self.n_dropped_chains} chains dropped)",
+        }
+        if self.acceptance_rate is not None:
+            rows["acceptance"] = f"{self.acceptance_rate.mean():.0%}"
+        if self.swap_rate is not None:
+            rows["swap rates"] = ", ".join(f"{rate:.0%}" for rate in self.swap_rate.mean(0))
+        rows["approximations"] = "; ".join(self.approximations) or "none"
+        verdict = self.problems or ("No sampling problem was found.",)
+        return "\n".join([*verdict, *(f"  {name:<16}{value}" for name, value in rows.items())])
+
+    def __repr__(self) -> str:
+        return self.summary()

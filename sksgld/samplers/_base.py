@@ -1,0 +1,157 @@
+"""What samplers ask of a target, and what the driver asks of samplers."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+import torch
+from sklearn.base import BaseEstimator
+from torch import Tensor
+
+from sksgld._blocks import Shapes
+from sksgld._checks import check_option
+from sksgld._random import RandomSource
+
+Info = dict[str, Tensor]
+
+
+class Target(Protocol):
+    """A density over (chain, parameter) positions: likelihood ** power * prior."""
+
+    #: (chain, 1); only `evaluate` and `refresh` heed it.
+    power: Tensor
+    #: What the target samples by itself, each with the chain first.
+    hyper: dict[str, Tensor]
+    #: (chain, parameter): the least curvature that the energy has along each parameter.
+    prior_precision: Tensor
+
+    @property
+    def shapes(self) -> Shapes:
+        """The matrices that a position is made of."""
+
+    def next_batch(self) -> None:
+        """Move on to the next minibatch."""
+
+    def gradient(self, position: Tensor) -> Tensor:
+        """Estimate the gradient of the energy from the current batch, in a reused buffer."""
+
+    def evaluate(self, position: Tensor, gradient: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Return the log likelihood and log prior; write the tempered energy's `gradient`."""
+
+    def refresh(self, position: Tensor) -> Tensor:
+        """Redraw `hyper` given the position, and return which chains have gone astray."""
+
+    def reload(self) -> None:
+        """Take account of new values in `hyper`."""
+
+
+class Phase(NamedTuple):
+    """Where a run stands: steps taken, share of burn-in done, and the schedule's factor."""
+
+    step: int
+    burn_in_done: float
+    multiplier: float = 1.0
+
+    @property
+    def burning_in(self) -> bool:
+        """Whether the sampler may still tune itself freely."""
+        return self.burn_in_done < 1
+
+
+class Kernel(ABC):
+    """A sampler at work on a batch of chains. Constructing it is the sampler's `init`.
+
+    `state` is all that is carried from step to step: tensors with the chain first, changed only
+    in place. `prepare` does whatever needs the host. `step` then runs the same device operations
+    on the same addresses, and returns what is to be reported.
+    """
+
+    #: Steps between two calls of `Target.refresh`.
+    refresh_interval = 25
+    initial_step_size: float
+
+    def __init__(
+        self,
+        sampler: Any,
+        target: Target,
+        position: Tensor,
+        rng: RandomSource,
+        step_size: float | None,
+    ) -> None:
+        self.sampler, self.target, self.position, self.rng = sampler, target, position, rng
+        self.tunes_step_size = step_size is None
+        self.base_step_size = position.new_full(
+            (len(position), 1), step_size or self.initial_step_size
+        )
+        self.step_size = self.base_step_size.clone()
+        self.state = {"position": position, "step_size": self.base_step_size}
+
+    def prepare(self, phase: Phase) -> None:
+        """Load a batch, adapt, and set this step's size."""
+        self.target.next_batch()
+        self.adapt(phase)
+        torch.mul(self.base_step_size, phase.multiplier, out=self.step_size)
+
+    @abstractmethod
+    def adapt(self, phase: Phase) -> None:
+        """Tune the step size and the preconditioner."""
+
+    @abstractmethod
+    def step(self) -> Info:
+        """Advance every chain once."""
+
+    def reload(self) -> None:
+        """Recompute whatever was derived from `state` or the target, after either changed."""
+        return
+
+
+class Sampler(BaseEstimator):
+    """The settings of a sampler. Each subclass can be asked for by its `_name`."""
+
+    _name: ClassVar[str]
+    _kernel: ClassVar[type[Kernel]]
+    #: Whether each step is a Metropolis step on the full data.
+    _exact: ClassVar[bool] = False
+    #: How it departs from exact MCMC after burn-in, for the diagnostics.
+    _approximations: ClassVar[tuple[str, ...]] = ()
+    #: How many times SGHMC's number of steps `n_steps="auto"` takes.
+    _effort: ClassVar[float] = 1
+
+    @property
+    def _replicas(self) -> int:
+        """Positions stepped for each chain that is recorded; that one comes first."""
+        return 1
+
+    def _check(self, step_size: float | None) -> None:
+        """Refuse bad settings."""
+
+
+def sampler_classes() -> dict[str, type[Sampler]]:
+    """Return the samplers by name."""
+    return {kind._name: kind for kind in Sampler.__subclasses__()}
+
+
+def as_sampler(sampler: Any) -> Sampler:
+    """Return the sampler that a name stands for, or the sampler itself."""
+    if isinstance(sampler, Sampler):
+        return sampler
+    kinds = {"auto": sampler_classes()["sghmc"]} | sampler_classes()
+    check_option("sampler", sampler, kinds, "an object from sksgld.samplers")
+    return kinds[sampler]()
+
+
+def describe_sampler(sampler: Sampler) -> dict[str, Any]:
+    """Write a sampler's settings in built-in types, for a saved model."""
+    params = {
+        name: describe_sampler(value) if isinstance(value, Sampler) else value
+        for name, value in sampler.get_params(deep=False).items()
+    }
+    return {"name": sampler._name, "params": params}
+
+
+def restore_sampler(description: dict[str, Any]) -> Sampler:
+    """Undo `describe_sampler`."""
+    params = {
+        name: restore_sampler(value) if isinstance(value, dict) else value
+        for name, value in description["params"].items()
+    }
+    return sampler_classes()[description["name"]](**params)

@@ -1,0 +1,143 @@
+"""A preconditioner learned from the gradients that a chain meets.
+
+At stationarity E[∇U ∇Uᵀ] = E[∇²U], so gradients alone reveal the curvature. Each weight matrix
+is rotated into the eigenbases of E[G Gᵀ] and E[Gᵀ G], where that curvature is nearly diagonal,
+and there every coordinate has the scale (E[g²] + prior precision)^(-1/2). This is the geometry
+of EKFAC (George et al. 2018) and SOAP (Vyas et al. 2024). With no rotation it is RMSprop's.
+"""
+
+import torch
+from torch import Tensor
+
+from sksgld._blocks import BlockBuffer, split_blocks
+from sksgld.samplers._base import Phase, Target
+
+# A longer side is not rotated: its eigendecomposition would cost more than it saves.
+_MAX_SIDE = 128
+_OBSERVE_EVERY = 5
+_COVARIANCE_MEMORY = 0.97
+_EARLY_REBASES = (10, 30)
+
+
+class _Side:
+    """The gradient covariance along the rows or the columns of a block, and its eigenbasis."""
+
+    def __init__(self, block: int, size: int, *, left: bool, like: Tensor) -> None:
+        self.block, self.left = block, left
+        self.covariance = like.new_zeros(len(like), size, size)
+        self.basis = torch.diag_embed(like.new_ones(len(like), size))
+
+    def operands(self, matrix: Tensor, basis: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the two factors whose product expresses `matrix` in `basis`."""
+        return (basis.mT, matrix) if self.left else (matrix, basis)
+
+    def observe(self, gradient: Tensor) -> None:
+        factor = gradient if self.left else gradient.mT
+        self.covariance.baddbmm_(factor, factor.mT, beta=_COVARIANCE_MEMORY)
+
+    def rebase(self) -> Tensor:
+        """Move to the current eigenbasis, and return it in the coordinates of the old one."""
+        size = self.covariance.diagonal(dim1=1, dim2=2).amax(1)[:, None, None]
+        # A diverged chain must not make eigh fail for the others.
+        covariance = (self.covariance / size).nan_to_num_(0.0, 0.0, 0.0)
+        covariance.diagonal(dim1=1, dim2=2).mul_(1 + 1e-5).add_(1e-12)
+        basis = torch.linalg.eigh(covariance).eigenvectors
+        change = self.basis.mT @ basis
+        self.basis.copy_(basis)
+        return change
+
+
+class _Rotation:
+    """The products that take `source` into or out of the eigenbases, laid out once."""
+
+    def __init__(self, metric: "Metric", source: Tensor, *, inverse: bool) -> None:
+        self._source, self._out = source, torch.empty_like(source)
+        self._result = BlockBuffer(source, metric.shapes)
+        self._products, self._copies = [], []
+        for block, matrix in enumerate(split_blocks(source, metric.shapes)):
+            final = self._result.blocks[block]
+            sides = [side for side in metric.sides if side.block == block]
+            for side in sides:
+                out = final if side is sides[-1] else torch.empty_like(final)
+                basis = side.basis.mT if inverse else side.basis
+                self._products.append((*side.operands(matrix, basis), out))
+                matrix = out
+            if not sides:
+                self._copies.append((final, matrix))
+
+    def __call__(self) -> Tensor:
+        if not self._products:
+            return self._source
+        for first, second, out in self._products:
+            torch.bmm(first, second, out=out)
+        for out, matrix in self._copies:
+            out.copy_(matrix)
+        return self._result.flatten(self._out)
+
+
+class Metric:
+    """Rotations and scales for each chain. Until it has seen a gradient it is the identity."""
+
+    def __init__(self, target: Target, like: Tensor, *, rotate: bool) -> None:
+        self.shapes, self._target = target.shapes, target
+        self.sides = [
+            _Side(block, size, left=left, like=like)
+            for block, shape in enumerate(self.shapes)
+            for size, left in zip(shape, (True, False), strict=True)
+            if rotate and 1 < size <= _MAX_SIDE
+        ]
+        self.scale = torch.ones_like(like)
+        self._mean_square, self._floor = torch.zeros_like(like), torch.ones_like(like)
+        self._rate = like.new_zeros(())
+        self._gradient, self._move = torch.zeros_like(like), torch.zeros_like(like)
+        self._gradient_blocks = split_blocks(self._gradient, self.shapes)
+        self._rotate = _Rotation(self, self._gradient, inverse=False)
+        self._unrotate = _Rotation(self, self._move, inverse=True)
+        self.state = {"scale": self.scale, "mean_square": self._mean_square}
+        for number, side in enumerate(self.sides):
+            self.state |= {f"covariance_{number}": side.covariance, f"basis_{number}": side.basis}
+
+    def rotate(self, gradient: Tensor) -> Tensor:
+        """Express a gradient in the eigenbases, in a reused buffer."""
+        self._gradient.copy_(gradient)
+        return self._rotate()
+
+    def displacement(self, direction: Tensor, scale: Tensor) -> Tensor:
+        """Return the change of position for `scale * direction` in the eigenbases."""
+        torch.mul(direction, scale, out=self._move)
+        return self._unrotate()
+
+    def update_scale(self, rotated_gradient: Tensor) -> None:
+        """Fold a gradient into the running mean square, and recompute `scale`."""
+        squares = torch.mul(rotated_gradient, rotated_gradient, out=self.scale)
+        self._mean_square.lerp_(squares, self._rate)
+        torch.add(self._mean_square, self._floor, out=self.scale).rsqrt_()
+
+    def set_memory(self, phase: Phase, steps: int) -> None:
+        """Make the running mean span `steps` steps, or as many as there have been."""
+        self._rate.fill_(1 / min(steps, phase.step + 1))
+
+    def learn_bases(self, phase: Phase, interval: int, momentum: Tensor | None = None) -> None:
+        """Learn from the gradient last rotated; a `momentum` follows any change of basis."""
+        if phase.step % _OBSERVE_EVERY == 1:
+            for side in self.sides:
+                side.observe(self._gradient_blocks[side.block])
+        if phase.step in _EARLY_REBASES or (phase.step and phase.step % interval == 0):
+            mean_squares = split_blocks(self._mean_square, self.shapes)
+            momenta = None if momentum is None else split_blocks(momentum, self.shapes)
+            for side in self.sides:
+                change = side.rebase()
+                self._transform(side, mean_squares, change.square())
+                if momenta is not None:
+                    self._transform(side, momenta, change)
+            self.reload()
+
+    def reload(self) -> None:
+        """Express the prior precision in the eigenbases."""
+        blocks = split_blocks(self._floor.copy_(self._target.prior_precision), self.shapes)
+        for side in self.sides:
+            self._transform(side, blocks, side.basis.square())
+
+    @staticmethod
+    def _transform(side: _Side, blocks: list[Tensor], basis: Tensor) -> None:
+        blocks[side.block].copy_(torch.bmm(*side.operands(blocks[side.block], basis)))

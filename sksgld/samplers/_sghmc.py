@@ -1,0 +1,104 @@
+"""Stochastic gradient Langevin dynamics with momentum."""
+
+import math
+from typing import Any
+
+import torch
+
+from sksgld._checks import check_fraction
+from sksgld._random import CheapNoise
+from sksgld.samplers._base import Info, Kernel, Phase, Sampler
+from sksgld.samplers._metric import Metric
+
+# The scale 1/|g| is right near the mode but makes a distant chain crawl. So during burn-in a
+# term of this size times 1/|g| joins the squared scale, which moves the chain as Adam would.
+_SEARCH_RATE = 0.02
+_SEARCH_ENDS = 0.9
+# The kinetic temperature, mean(m²), is 1 for an exact sampler; above this the step shrinks.
+_MAX_TEMPERATURE = 1.3
+_BURN_IN_MEMORY, _SAMPLING_MEMORY = 100, 1000
+_BURN_IN_REBASE, _SAMPLING_REBASE = 50, 200
+
+
+class SGHMCKernel(Kernel):
+    """The BAOAB splitting (Leimkuhler & Matthews 2013), with momentum in the metric's bases."""
+
+    initial_step_size = 0.005
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self._metric = Metric(self.target, self.position, rotate=True)
+        self._momentum = torch.zeros_like(self.position)
+        self._sum, self._stride = torch.empty_like(self.position), torch.empty_like(self.position)
+        self._noise = CheapNoise(self.position, self.rng)
+        self._kept = self.position.new_full((), 1 - self.sampler.friction)
+        self._noise_std = math.sqrt(1 - (1 - self.sampler.friction) ** 2)
+        self._half_time = torch.empty_like(self.step_size)
+        self._search_rate = torch.zeros_like(self.step_size)
+        self._searching = False
+        self.state |= self._metric.state | {"momentum": self._momentum}
+        self.reload()
+
+    def reload(self) -> None:
+        self._metric.reload()
+
+    def prepare(self, phase: Phase) -> None:
+        super().prepare(phase)
+        torch.div(self.step_size, 2, out=self._half_time).sqrt_()
+
+    def adapt(self, phase: Phase) -> None:
+        early = phase.burning_in
+        self._metric.set_memory(phase, _BURN_IN_MEMORY if early else _SAMPLING_MEMORY)
+        self._metric.learn_bases(
+            phase, _BURN_IN_REBASE if early else _SAMPLING_REBASE, self._momentum
+        )
+        self._searching = self.tunes_step_size and phase.burn_in_done < _SEARCH_ENDS
+        if not (self.tunes_step_size and early and phase.step % self.refresh_interval == 0):
+            return
+        search = min(1, max(0, 2 * (1 - phase.burn_in_done / _SEARCH_ENDS)))
+        size = self.position.square().mean(1, keepdim=True).sqrt().clamp_min(1)
+        torch.mul(size, _SEARCH_RATE * search, out=self._search_rate)
+        # With few parameters the temperature is noisy, and only a clear excess counts.
+        allowed = _MAX_TEMPERATURE + 2 * search + 4 * math.sqrt(2 / self.position.shape[1])
+        excess = self._momentum.square().mean(1, keepdim=True) - allowed
+        self.base_step_size.mul_((-0.6 * excess).clamp_(-0.6, 0.1).exp_())
+        self.base_step_size.clamp_(self.initial_step_size / 1000, self.initial_step_size)
+
+    def step(self) -> Info:
+        metric, momentum = self._metric, self._momentum
+        gradient = metric.rotate(self.target.gradient(self.position))
+        metric.update_scale(gradient)
+        scale = metric.scale
+        if self._searching:
+            scale = torch.add(scale, self._search_rate, out=self._stride).mul_(scale)
+            scale = scale.rsqrt_().reciprocal_()  # Faster than sqrt_ on the CPU.
+        stride = torch.mul(scale, self._half_time, out=self._stride)
+        kicked = torch.addcmul(momentum, stride, gradient, value=-2, out=self._sum)
+        self._noise.add_to(torch.mul(kicked, self._kept, out=momentum), self._noise_std)
+        self.position.add_(metric.displacement(kicked.add_(momentum), stride))
+        return {}
+
+
+class SGHMC(Sampler):
+    """Stochastic gradient Langevin dynamics with momentum (Chen et al. 2014), `"sghmc"`.
+
+    With h = √(2η), a = 1 - friction and a learned preconditioner S:
+    m' = m - h Sᵀ∇Û(θ), then m ← a m' + √(1 - a²) ξ and θ ← θ + h S (m' + m) / 2.
+    This is the default sampler. It has no accept step.
+
+    Parameters
+    ----------
+    friction : float, default=0.03
+        The share of the momentum lost in each step, between 0 and 1. Less explores faster;
+        more absorbs more minibatch noise.
+    """
+
+    _name = "sghmc"
+    _kernel = SGHMCKernel
+    _approximations = ("no accept step", "the preconditioner keeps adapting slowly")
+
+    def __init__(self, *, friction: float = 0.03) -> None:
+        self.friction = friction
+
+    def _check(self, step_size: float | None) -> None:
+        check_fraction("friction", self.friction)

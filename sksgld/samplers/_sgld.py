@@ -1,0 +1,115 @@
+"""Stochastic gradient Langevin dynamics."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sksgld._checks import check_flag
+from sksgld.samplers._base import Info, Kernel, Phase, Sampler
+from sksgld.samplers._metric import Metric
+
+# A step η inflates the variance along a direction of curvature λ and gradient-noise variance V
+# by about η (λ + V) / 2. The tuned step holds that to _BIAS along the stiffest direction.
+_BIAS = 0.1
+_SEARCH_BIAS = 0.5
+
+
+def langevin_move(
+    position: Tensor, gradient: Tensor, noise: Tensor, step_size: Tensor, noise_std: Tensor
+) -> Tensor:
+    """Apply θ ← θ - η ∇U + noise_std ξ in place; Langevin dynamics has noise_std = √(2η)."""
+    return position.addcmul_(step_size, gradient, value=-1).addcmul_(noise_std, noise)
+
+
+class SGLDKernel(Kernel):
+    """SGLD with a diagonal preconditioner that is frozen after burn-in."""
+
+    initial_step_size = 1e-6
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self._metric = Metric(self.target, self.position, rotate=False)
+        self._noise = torch.empty_like(self.position)
+        self._drift, self._noise_std = torch.empty_like(self._noise), torch.empty_like(self._noise)
+        self._stiffest = self.rng.normal_(torch.empty_like(self.position))
+        self._gradient_variance = torch.zeros_like(self.step_size)
+        self.state |= self._metric.state
+        self.state |= {"stiffest": self._stiffest, "gradient_variance": self._gradient_variance}
+        self._multiplier: float | None = None
+        self.reload()
+
+    def reload(self) -> None:
+        self._metric.reload()
+        self._multiplier = None
+
+    def prepare(self, phase: Phase) -> None:
+        super().prepare(phase)
+        if phase.multiplier != self._multiplier:
+            self._multiplier = phase.multiplier
+            torch.mul(self._metric.scale, (2 * self.step_size).sqrt(), out=self._noise_std)
+            torch.mul(self._metric.scale.square(), self.step_size, out=self._drift)
+
+    def adapt(self, phase: Phase) -> None:
+        due = phase.step % (self.refresh_interval if phase.step > 100 else 5) == 0
+        if not (phase.step == 0 or (phase.burning_in and due)):
+            return
+        gradient = self.target.gradient(self.position).clone()
+        if self.sampler.preconditioned:
+            self._metric.set_memory(phase._replace(step=phase.step // 5), 20)
+            self._metric.update_scale(gradient)
+        if self.tunes_step_size:
+            self._tune(phase, gradient)
+        self._multiplier = None
+
+    def _tune(self, phase: Phase, gradient: Tensor) -> None:
+        """Find the stiffest direction by power iteration on differences of gradients."""
+        scale, direction = self._metric.scale, self._stiffest
+        reach = 0.01 * self.position.abs().amax(1, keepdim=True).clamp_min(1)
+        for _ in range(1 if phase.step else 10):
+            direction /= direction.norm(dim=1, keepdim=True)
+            length = reach / (scale * direction).norm(dim=1, keepdim=True)
+            moved = self.target.gradient(self.position + length * scale * direction)
+            direction.copy_((moved - gradient) * scale / length)
+        curvature = direction.norm(dim=1, keepdim=True)
+        self.target.next_batch()
+        change = (self.target.gradient(self.position) - gradient) * scale * direction / curvature
+        self._gradient_variance.lerp_(change.sum(1, keepdim=True).square() / 2, 0.1)
+        # Early in burn-in only stability counts: the chain has a long way to go.
+        care = min(1, max(0, 2.5 * phase.burn_in_done - 1))
+        searching = 2 * _SEARCH_BIAS / curvature
+        sampling = 2 * _BIAS / (curvature + self._gradient_variance)
+        step_size = searching ** (1 - care) * sampling**care
+        # Curvature can vanish for a moment, so the step may fall at once but only rise slowly.
+        ceiling = 2 * self.base_step_size if phase.step else step_size
+        self.base_step_size.copy_(torch.minimum(step_size, ceiling))
+
+    def step(self) -> Info:
+        gradient = self.target.gradient(self.position)
+        noise = self.rng.normal_(self._noise)
+        langevin_move(self.position, gradient, noise, self._drift, self._noise_std)
+        return {}
+
+
+class SGLD(Sampler):
+    """Stochastic gradient Langevin dynamics (Welling & Teh 2011), `sampler="sgld"`.
+
+    θ ← θ - η P ∇Û(θ) + √(2ηP) ξ, with ξ standard normal and no accept step.
+
+    Parameters
+    ----------
+    preconditioned : bool, default=True
+        If True, P is diagonal, the reciprocal of the mean squared gradient plus the prior
+        precision, learned during burn-in and then fixed. If False, P = 1.
+    """
+
+    _name = "sgld"
+    _kernel = SGLDKernel
+    _approximations = ("no accept step",)
+    _effort = 2
+
+    def __init__(self, *, preconditioned: bool = True) -> None:
+        self.preconditioned = preconditioned
+
+    def _check(self, step_size: float | None) -> None:
+        check_flag("preconditioned", self.preconditioned)

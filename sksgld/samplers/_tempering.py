@@ -1,0 +1,140 @@
+"""Parallel tempering around a Metropolis sampler."""
+
+import math
+from typing import Any, cast
+
+import torch
+from torch import Tensor
+
+from sksgld._checks import check_count, is_number
+from sksgld._random import RandomSource
+from sksgld.samplers._base import Info, Kernel, Phase, Sampler, Target, as_sampler
+from sksgld.samplers._metropolis import MetropolisKernel, accept
+
+# A round of swaps costs one more evaluation of the target.
+_SWAP_EVERY = 4
+
+
+def log_swap_ratio(power: Tensor, log_likelihood: Tensor) -> Tensor:
+    """Return the log acceptance ratio of swapping each pair of neighbours on a ladder."""
+    return -power.diff(dim=1) * log_likelihood.diff(dim=1)
+
+
+class TemperingKernel(Kernel):
+    """Each chain is a ladder of neighbouring rows of the batch, coldest first.
+
+    Positions and their `hyper` travel; step sizes and metrics stay with their temperature.
+    """
+
+    def __init__(
+        self,
+        sampler: Any,
+        target: Target,
+        position: Tensor,
+        rng: RandomSource,
+        step_size: float | None,
+    ) -> None:
+        # The wrapped kernel owns the position and the step size, so Kernel's own are not made.
+        self.target, self.position, self.rng = target, position, rng
+        self._rungs = sampler.n_temperatures
+        self._span = math.log(sampler.max_temperature)
+        self._power = target.power.view(-1, self._rungs)
+        self._gaps = torch.ones_like(self._power[:, 1:])
+        self._set_ladder()
+        wrapped = as_sampler(sampler.sampler)
+        inner = wrapped._kernel(wrapped, target, position, rng, step_size)
+        self._inner = cast(MetropolisKernel, inner)
+        self.tunes_step_size, self.base_step_size = inner.tunes_step_size, inner.base_step_size
+        self.refresh_interval = inner.refresh_interval
+        self.state = inner.state | {"power": target.power}
+        self._swapping, self._gain = False, 0.0
+
+    def _set_ladder(self) -> None:
+        self._gaps.mul_(self._span / self._gaps.sum(1, keepdim=True))
+        self._power[:, 1:] = (-self._gaps.cumsum(1)).exp()
+
+    def reload(self) -> None:
+        self._gaps.copy_(-self._power.log().diff(dim=1))
+        self._inner.reload()
+
+    def prepare(self, phase: Phase) -> None:
+        self._inner.prepare(phase)
+        self.adapt(phase)
+
+    def adapt(self, phase: Phase) -> None:
+        self._swapping = phase.step % _SWAP_EVERY == 0 or phase.burn_in_done == 1
+        self._gain = 0.1 * max(0, 1 - phase.burn_in_done)
+
+    def step(self) -> Info:
+        info = self._inner.step()
+        return info | self._swap() if self._swapping else info
+
+    def _swap(self) -> Info:
+        """Offer a swap to the even pairs, then to the odd ones (Syed et al. 2022)."""
+        order = torch.arange(len(self.position), device=self.position.device).view(-1, self._rungs)
+        even = torch.arange(self._rungs - 1, device=order.device) % 2 == 0
+        rates = torch.zeros_like(self._gaps)
+        for offered in (even, ~even):
+            log_ratio = log_swap_ratio(self._power, self._inner.log_likelihood[order])
+            rates += offered * log_ratio.clamp_max(0).exp().nan_to_num(0.0)
+            shift = (offered & accept(log_ratio, self.rng)) * order.diff(dim=1)
+            order[:, :-1] += shift
+            order[:, 1:] -= shift
+        for tensor in (self.position, *self.target.hyper.values()):
+            tensor.copy_(tensor[order.flatten()])
+        if self._gain:
+            # Gaps that swap easily widen, until all swap equally often (Vousden et al. 2016).
+            self._gaps.mul_((self._gain * rates).exp())
+            self._set_ladder()
+        self.target.reload()
+        self._inner.reload()
+        return {"swap_rate": rates}
+
+
+class ParallelTempering(Sampler):
+    """Parallel tempering (Geyer 1991) around a Metropolis sampler, `"parallel_tempering"`.
+
+    Each chain has replicas that sample likelihood ** (1 / T) * prior, all in one batch.
+    Neighbours swap positions, which lets the replica at T = 1 cross between modes. Only that
+    one is recorded. During burn-in the inner temperatures move until all pairs swap equally often.
+
+    Parameters
+    ----------
+    sampler : {"langevin", "random_walk"}, Langevin or RandomWalk, default="langevin"
+        The sampler of each replica.
+    n_temperatures : int, default=8
+        Replicas for each chain. Raise it if `diagnostics_.swap_rate` is under about 0.1.
+    max_temperature : float, default=100.0
+        The hottest temperature.
+    """
+
+    _name = "parallel_tempering"
+    _kernel = TemperingKernel
+    _exact = True
+
+    def __init__(
+        self,
+        sampler: str | Sampler = "langevin",
+        *,
+        n_temperatures: int = 8,
+        max_temperature: float = 100.0,
+    ) -> None:
+        self.sampler = sampler
+        self.n_temperatures = n_temperatures
+        self.max_temperature = max_temperature
+
+    @property
+    def _replicas(self) -> int:
+        return self.n_temperatures
+
+    def _check(self, step_size: float | None) -> None:
+        check_count("n_temperatures", self.n_temperatures, minimum=2)
+        if not (is_number(self.max_temperature) and self.max_temperature > 1):
+            raise ValueError(f"max_temperature must be above 1; got {self.max_temperature!r}.")
+        wrapped = as_sampler(self.sampler)
+        if not issubclass(wrapped._kernel, MetropolisKernel):
+            raise ValueError(
+                "ParallelTempering swaps by the exact likelihood, so its sampler must be "
+                f"'langevin' or 'random_walk' (or such an object); got {self.sampler!r}."
+            )
+        wrapped._check(step_size)
