@@ -11,7 +11,9 @@ _MIN_STEPS = 200
 # would condemn every fit. Disagreement is a problem only where it is large and also matters.
 _MAX_RHAT = 1.5
 _MAX_DISAGREEMENT = 0.5
-_MAX_DRIFT = 3.0
+_MAX_VARIANCE_RATIO = 20  # Between chains to within them.
+# A rise of the log likelihood counts once it exceeds both so many fluctuations and so many nats.
+_MAX_DRIFT, _MAX_DRIFT_A_ROW = 3.0, 0.5
 _MIN_ACCEPTANCE, _MIN_SWAP_RATE = 0.05, 0.01
 
 
@@ -54,15 +56,22 @@ def disagreement(predictions: np.ndarray, noise_variance: np.ndarray) -> float:
     return float(np.mean(chains.mean(1).var(0) / np.maximum(total, 1e-300)))
 
 
-def drift(log_likelihood: np.ndarray) -> float:
-    """Return the rise from the first third of the draws to the last, in final fluctuations."""
-    third = max(1, log_likelihood.shape[1] // 3)
+def _still_improving(log_likelihood: np.ndarray, n_rows: float) -> bool:
+    """Compare the first third of the draws with the last."""
+    third = log_likelihood.shape[1] // 3
     first, last = log_likelihood[:, :third], log_likelihood[:, -third:]
-    spread = last.std(1)
-    return float(np.median((last.mean(1) - first.mean(1)) / np.maximum(spread, 1e-300)))
+    allowed = np.maximum(_MAX_DRIFT * last.std(1), _MAX_DRIFT_A_ROW * n_rows)
+    return bool(np.median(last.mean(1) - first.mean(1) - allowed) > 0)
 
 
-def find_problems(report: dict[str, Any], n_steps: int, target_ess: float | None) -> list[str]:
+def _hardly_moving(predictions: np.ndarray) -> bool:
+    between, within = predictions.mean(1).var(0), predictions.var(1).mean(0)
+    return bool(np.median(between - _MAX_VARIANCE_RATIO * within) > 0)
+
+
+def find_problems(
+    report: dict[str, Any], n_steps: int, n_rows: float, target_ess: float | None
+) -> list[str]:
     """Say in plain words what is wrong with a run, and what to change."""
     traces, problems = report["traces"], []
     ess, rhat = np.median(report["prediction_ess"]), np.median(report["prediction_rhat"])
@@ -72,7 +81,7 @@ def find_problems(report: dict[str, Any], n_steps: int, target_ess: float | None
             f"The run is too short to judge ({n_steps} steps, {n_draws} draws a chain). "
             "Raise n_steps or max_time, or lower thin."
         )
-    elif drift(traces["log_likelihood"]) > _MAX_DRIFT:
+    elif _still_improving(traces["log_likelihood"], n_rows):
         problems.append(
             "The fit was still improving after burn-in, so the intervals reflect that rather than "
             "the posterior. Raise n_steps or burn_in."
@@ -82,6 +91,11 @@ def find_problems(report: dict[str, Any], n_steps: int, target_ess: float | None
             f"The chains are stuck apart (R-hat {rhat:.2f}): their disagreement makes up "
             f"{report['disagreement']:.0%} of the predictive variance. Raise n_steps, and leave "
             "step_size and sampler at 'auto'."
+        )
+    elif _hardly_moving(traces["predictions"]):
+        problems.append(
+            f"The chains are stuck apart (R-hat {rhat:.2f}), each hardly moving from where it is. "
+            "Raise n_steps, and leave step_size and sampler at 'auto'."
         )
     elif target_ess is not None and ess < target_ess:
         problems.append(

@@ -35,20 +35,18 @@ class RandomSource:
 class CheapNoise:
     """Symmetric noise of unit variance, at a tenth of the cost of normal noise.
 
-    Each random byte is one of 256 equally spaced values. This suits a momentum that sums many
-    such terms before it forgets them, and so is normal by the central limit theorem.
+    Each random byte is one of 256 equally spaced values. Its first three moments are the normal's,
+    which is all that a first-order scheme asks: a chain sums many terms before it forgets one.
     """
-
-    _STD = math.sqrt((256**2 - 1) / 12)
 
     def __init__(self, like: Tensor, rng: RandomSource) -> None:
         self._generator = rng.generator
         self._words = torch.empty(-(-like.numel() // 8), dtype=torch.int64, device=like.device)
         self._bytes = self._words.view(torch.int8)[: like.numel()].view(like.shape)
-        self._values = torch.empty_like(like)
-        self._half = like.new_full((), 0.5)
+        self._spacing = math.sqrt(12 / (256**2 - 1))
+        self._offset = like.new_full((), self._spacing / 2)
 
-    def add_to(self, out: Tensor, std: float) -> None:
-        """Add fresh noise of standard deviation `std` to `out`."""
+    def __call__(self, out: Tensor) -> Tensor:
+        """Fill `out` with fresh noise."""
         self._words.random_(-(2**63), None, generator=self._generator)
-        out.add_(self._values.copy_(self._bytes).add_(self._half), alpha=std / self._STD)
+        return torch.add(self._offset, out.copy_(self._bytes), alpha=self._spacing, out=out)

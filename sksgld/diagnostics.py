@@ -12,7 +12,7 @@ class Diagnostics:
     """How well the chains sampled. Print it for a summary.
 
     Weights can permute without changing the network, so convergence is judged on predictions
-    (at up to 32 training rows) and on the log likelihood (estimated from up to 256).
+    (at up to 32 training rows) and on the log likelihood (estimated from up to 128).
 
     Attributes
     ----------

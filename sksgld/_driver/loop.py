@@ -125,7 +125,7 @@ class _Loop:
         if multiplier != 1:
             check_positive("The factor that schedule returns", multiplier)
         share = done / plan.burn_in if plan.burn_in else 1 + done
-        return Phase(self._course.first_step + done, share, float(multiplier))
+        return Phase(self._course.first_step + done, share, float(multiplier), plan.burn_in)
 
     def _advance(self) -> None:
         phase = self._phase()

@@ -37,7 +37,7 @@ class Recovery:
         """Deal with the chains that are `astray` or no longer finite."""
         lost = ~self._kernel.position.sum(1).isfinite()
         if phase.burn_in_done >= _GRACE:
-            lost |= astray
+            lost |= astray | self._kernel.unstable()
         diverged = lost.cpu().numpy() & self.kept
         if not diverged.any():
             return

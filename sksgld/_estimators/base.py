@@ -68,7 +68,7 @@ class BaseSGLD(FittedAttributes, ABC):
         """
         fitted = copy.copy(self)
         fitted._state = fitted._fit(X, y, sample_weight)
-        self.__dict__ = vars(fitted)
+        self.__dict__ = fitted.__dict__
         warn_of_problems(self._state)
         return self
 
@@ -89,7 +89,8 @@ class BaseSGLD(FittedAttributes, ABC):
         rows, weights, fingerprint = distinct_rows(X, values, weights)
         values = values[rows]
         if previous:
-            features, target, likelihood = previous["features"], previous["target"], {}
+            features, target = previous["features"], previous["target"]
+            likelihood = previous["model"]["likelihood"]
         else:
             features = learn_features(X, rows, weights, settings.scaling)
             target, likelihood = self._describe_target(values, weights, settings)

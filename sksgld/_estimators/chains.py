@@ -18,6 +18,8 @@ from sksgld._prediction.ensemble import plain_torch
 from sksgld._random import RandomSource
 from sksgld.samplers._base import Kernel
 
+_THREAD_GRAIN = 32768  # torch gives a thread at least this many elements.
+
 
 @dataclass(frozen=True)
 class Job:
@@ -65,11 +67,18 @@ def start_chains(job: Job, chains: np.ndarray) -> Kernel:
     return kernel
 
 
+def _useful_threads(kernel: Kernel, batch_size: int) -> int:
+    """Threads that would only wait for one another slow a fit, and badly so on a busy machine."""
+    n_positions, widest = len(kernel.position), max(rows for rows, _ in kernel.target.shapes)
+    layer_size = max(n_positions * widest * batch_size, kernel.position.numel())
+    return -(-layer_size // _THREAD_GRAIN)
+
+
 def _run_group(job: Job, chains: np.ndarray) -> Run:
     started, course = time.perf_counter(), job.course
-    # Products are split by chain, so further threads would only wait for one another.
-    with plain_torch(), _at_most_threads(max(4, len(chains) * job.settings.sampler._replicas)):
+    with plain_torch():
         kernel = start_chains(job, chains)
+    with plain_torch(), _at_most_threads(_useful_threads(kernel, job.batch_size)):
         max_time = course.max_time and course.max_time - (time.perf_counter() - started)
         course = replace(course, max_time=max_time, verbose=course.verbose and chains[0] == 0)
         return drive(job.settings.sampler, kernel, course)

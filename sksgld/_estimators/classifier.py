@@ -146,7 +146,7 @@ class SGLDClassifier(ClassifierMixin, BaseSGLD):
         )
         if not (np.isfinite(factors).all() and (factors >= 0).all() and factors.any()):
             raise ValueError(
-                f"class_weight must be finite, at least 0, and not all 0; got {self.class_weight!r}."
+                f"class_weight must be finite, at least 0, not all 0; got {self.class_weight!r}."
             )
         labels = np.where(seen, labels, present[0])
         codes = np.searchsorted(self.classes_, labels)[:, None].astype(np.float64)

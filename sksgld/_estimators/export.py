@@ -25,7 +25,7 @@ def to_arviz(state: State) -> Any:
     if "input_precision" in draws:
         posterior["input_scale"] = draws["input_precision"][:, :, 0] ** -0.5
     step_size = np.repeat(state["diagnostics"]["step_size"][:, None], draws["position"].shape[1], 1)
-    groups = {
+    groups: Any = {
         "posterior": {name: np.array(values) for name, values in posterior.items()},
         "sample_stats": {"step_size": step_size},
     }

@@ -150,7 +150,7 @@ def sample_posterior(
     if previous and same_data:
         run = _appended(previous, run)
     report = _report(job, run, probe.traces(run.draws))
-    problems = find_problems(report, run.plan.n_steps, e.target_ess)
+    problems = find_problems(report, run.plan.n_steps, table.weights.sum(), e.target_ess)
     if run.interrupted:
         problems.insert(
             0, f"The fit was interrupted; the draws of {run.plan.n_steps} steps are kept."

@@ -26,10 +26,10 @@ _MAX_TARGET = 1e140  # Variances must not overflow.
 
 def check_noise_settings(estimator: Any) -> None:
     """Refuse bad values of the arguments that only the regressor has."""
-    check_positive("noise", estimator.noise, "auto", "constant", "heteroscedastic")
+    check_positive("noise", estimator.noise, "auto", *_BOUNDS)
     check_option("likelihood", estimator.likelihood, NOISE_FAMILIES)
     prior = estimator.noise_prior
-    pair = np.iterable(prior) and len(prior) == 2 and all(is_number(v) and v > 0 for v in prior)
+    pair = np.shape(prior) == (2,) and all(is_number(v) and v > 0 for v in prior)
     if not pair:
         check_option("noise_prior", prior, ["auto"], "a pair of positive numbers (shape, scale)")
 
@@ -55,9 +55,9 @@ def describe_regression(
     e, noise = estimator, estimator.noise
     center, spread = center_and_scale(values, weights, robust=NOISE_FAMILIES[e.likelihood].robust)
     fallback = _CONSTANT_TARGET_WIDTH * np.where(center == 0, 1, np.abs(center))
-    if is_number(noise):
-        fallback = noise
     spread = np.where(has_spread(values.min(0), values.max(0)) & (spread > 0), spread, fallback)
+    if is_number(noise):
+        spread = np.maximum(spread, noise)
     center, scale = (center, spread) if e.standardize else (0 * center, np.ones_like(spread))
     if noise == "auto":
         noise = "mixed" if settings.deep and not settings.sampler._exact else "constant"

@@ -55,10 +55,10 @@ class SGLDRegressor(RegressorMixin, BaseSGLD):
         A number is the prior standard deviation of every weight and bias. "auto" learns one for
         each input and layer; "per_unit" also one for each hidden unit, so that the posterior
         switches off those that it does not need.
-    noise : {"auto", "constant", "heteroscedastic"} or float, default="auto"
+    noise : {"auto", "constant", "heteroscedastic", "mixed"} or float, default="auto"
         The noise is inferred, as one level or as a function of X, or is the given standard
-        deviation in y's units. "auto" pools chains that let it vary to different degrees; it is
-        "constant" for a linear model, a `module` or a Metropolis sampler.
+        deviation in y's units. "mixed" pools chains that let it vary to different degrees. "auto"
+        is that, but "constant" for a linear model, a `module` or a Metropolis sampler.
     noise_prior : "auto" or (float, float), default="auto"
         The shape and the scale (in y's units, squared) of the inverse-gamma prior on the noise
         variance. "auto" is nearly flat in its logarithm.

@@ -1,6 +1,5 @@
 """An estimator's arguments checked, and each "auto" resolved from the size of the data."""
 
-import math
 import os
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,7 +18,7 @@ from sksgld.samplers._schedules import as_schedule
 _N_CHAINS = 4
 _N_DRAWS = 256  # Over all chains; fewer where they would exceed _STORED_WEIGHTS.
 _STORED_WEIGHTS = 3_000_000
-_LINEAR_STEPS = 2000
+_MIN_STEPS, _MAX_STEPS = 2000, 20_000
 _TARGET_ESS_STRETCH = 8  # With target_ess, sampling may go on this many times longer.
 _STATE_COPIES = 20  # Tensors the size of a position that a sampler works with.
 
@@ -123,8 +122,8 @@ def choose_batch_size(estimator: Any, sampler: Sampler, n_rows: int) -> int:
         return n_rows if sampler._exact else n_rows // max(1, round(n_rows / wanted))
     if sampler._exact and size < n_rows:
         raise ValueError(
-            f"batch_size={size} is under the {n_rows} rows, but the {sampler._name!r} sampler needs "
-            "them all for its accept step. Use batch_size='auto', or sampler='sghmc' or 'sgld'."
+            f"batch_size={size} is under the {n_rows} rows, but the {sampler._name!r} sampler "
+            "needs them all for its accept step. Use batch_size='auto', or sampler='sghmc'."
         )
     return min(int(size), n_rows)
 
@@ -140,9 +139,7 @@ def choose_plan(
     """Return the steps to take; without `burn`, all of them come after burn-in."""
     e, n_steps = estimator, estimator.n_steps
     if n_steps == "auto":
-        base = np.clip(3000 * math.sqrt(n_rows / 1500), 3000, 30_000)
-        if e.module is None and not settings.deep:
-            base = _LINEAR_STEPS
+        base = np.clip(3000 * (n_rows / 1500) ** 0.4, _MIN_STEPS, _MAX_STEPS)
         n_steps = int(round(base * settings.sampler._effort, -2))
         if is_integer(e.burn_in):
             n_steps = max(n_steps, e.burn_in + n_steps // 2)
@@ -174,8 +171,9 @@ def check_memory(
     work = (work + 2 * batch_size * network.shapes[0][1]) * item
     if draws + work > (limit := _physical_memory() / 2):
         raise ValueError(
-            f"These settings need {draws / 1e9:.3g} GB of memory for {n_chains} chains of {n_draws} "
-            f"draws of {n_weights} weights, and {work / 1e9:.3g} GB to step them on {batch_size} "
-            f"rows; the limit is {limit / 1e9:.3g} GB, half of this machine's. Raise thin, or lower "
-            "n_steps, n_chains, hidden_layer_sizes or batch_size (which Metropolis samplers cannot)."
+            f"These settings need {draws / 1e9:.3g} GB of memory for {n_chains} chains of "
+            f"{n_draws} draws of {n_weights} weights, and {work / 1e9:.3g} GB to step them on "
+            f"{batch_size} rows; the limit is {limit / 1e9:.3g} GB, half of this machine's. Raise "
+            "thin, or lower n_steps, n_chains, hidden_layer_sizes or (with sampler='sghmc' or "
+            "'sgld') batch_size."
         )

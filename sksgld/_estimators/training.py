@@ -16,7 +16,7 @@ from sksgld._model.spec import Spec, build_model
 from sksgld._prediction.ensemble import Ensemble, as_double
 
 _MAX_DENSIFIED_CELLS = 2**22
-_LIKELIHOOD_ROWS, _PREDICTION_ROWS = 256, 32
+_LIKELIHOOD_ROWS, _PREDICTION_ROWS = 128, 32
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import datetime
 import re
 import sys
 from decimal import Decimal
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -19,7 +19,7 @@ Levels = list[list[str] | None]
 MAX_LEVELS = 255
 _DENSE_CELLS = 2**25
 _DATE_TYPES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
-_NUMBER_TEXT = re.compile(r"[-+−(]?[$€£]?\s?[-+]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s?[%$€£)-]?")
+_NUMBER_TEXT = re.compile(r"[-+\u2212(]?[$€£]?\s?[-+]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s?[%$€£)-]?")
 _DATE_TEXT = re.compile(
     r"(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[- ][A-Za-z]{3,9}[- ,]+\d{2,4}"
     r"|[A-Za-z]{3,9}\.? \d{1,2},? \d{4}|\d{1,2}:\d\d(:\d\d)?)([T ].*)?"
@@ -97,7 +97,9 @@ def _labels(values: np.ndarray) -> np.ndarray:
 
     def label(value: Any) -> str:
         if isinstance(value, Real | Decimal | np.bool_):
-            return "" if value != value else str(int(value) if value % 1 == 0 else value)
+            if isinstance(value, Integral):  # Long codes would lose digits as floats.
+                return str(int(value))
+            return "" if value != value else repr(float(value)).removesuffix(".0")
         return "" if value is None else str(value).strip()
 
     items = values.tolist()
@@ -159,7 +161,7 @@ def _encode_column(column: Column, levels: list[str] | None) -> Any:
         return np.full((len(column.values), 1), np.nan)
     if column.values.dtype == object and any(isinstance(value, str) for value in column.values):
         raise ValueError(
-            f"Column {column.name!r} held numbers in fit, but now holds text. Convert it to numbers."
+            f"Column {column.name!r} held numbers in fit, but now holds text. Convert it."
         )
     values = np.asarray(column.values, dtype=np.float64)
     if np.isinf(values).any():

@@ -16,10 +16,12 @@ Features = dict[str, Any]
 Scaling = Literal["none", "plain", "rich"]
 
 # Centres, scales and ranks come from an evenly spread sample of at most this many rows.
-_SAMPLE_ROWS, _SAMPLE_CELLS = 50_000, 2**24
+_SAMPLE_ROWS, _SAMPLE_CELLS = 50_000, 2**22
 # Beyond this many scales a value grows only logarithmically, so that one cell cannot rule a fit.
 _LINEAR_RANGE = 8.0
 _MAX_KNOTS = 33
+# A rank is mixed with the position in the range, or a gap in the data would have no width.
+_POSITION_SHARE = 0.3
 
 
 def _harmonics_each(n_rows: int, n_inputs: int, n_ranked: int) -> int:
@@ -30,9 +32,12 @@ def _harmonics_each(n_rows: int, n_inputs: int, n_ranked: int) -> int:
 
 
 def _rank_knots(values: np.ndarray) -> np.ndarray:
-    """Return a (2, knot) table from a column's values to their mid-ranks in (0, 1)."""
+    """Return a (2, knot) table from a column's values to their softened ranks in (0, 1)."""
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     ranks = (np.cumsum(counts) - counts / 2) / max(counts.sum(), 1)
+    if len(distinct) > 1:
+        position = (distinct - distinct[0]) / np.ptp(distinct)
+        ranks += _POSITION_SHARE * (position - ranks)
     if len(distinct) <= 2 * _MAX_KNOTS:
         return np.stack([distinct, ranks])
     kept = np.unique(np.searchsorted(ranks, np.linspace(0, ranks[-1], _MAX_KNOTS)))

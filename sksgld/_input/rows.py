@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-_CHUNK_CELLS = 2**20
+_CHUNK_CELLS = 2**19
 
 
 def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
@@ -35,7 +35,7 @@ def dense(X: Any) -> np.ndarray:
 
 
 def split_rows(rows: np.ndarray, width: float) -> Iterator[np.ndarray]:
-    """Cut row numbers into pieces of about a million cells."""
+    """Cut row numbers into pieces of half a million cells."""
     size = max(1, int(_CHUNK_CELLS / max(width, 1)))
     return (rows[start : start + size] for start in range(0, len(rows), size))
 

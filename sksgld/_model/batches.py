@@ -46,33 +46,29 @@ class Batches:
         self.batch_size = min(batch_size, self.n_rows)
         self._like, self._rng, self._n_inputs = like, rng, data.n_inputs
         self._table = data.table if callable(data.table) else self._tensor(data.table)
-        if self.batch_size == self.n_rows:
-            self.current = self.whole
-        else:
-            self._order = self._shuffled()
-            self._buffer = self._gather(next(self._shuffled()))
-            self.current = self._as_batch(self._buffer)
-            self._upweight = like.new_full((), self.n_rows / self.batch_size)
-
-    @cached_property
-    def whole(self) -> Batch:
-        """Every row."""
-        batch = self._as_batch(self._gather(torch.arange(self.n_rows, device=self._rng.device)))
-        return Batch(*(part.contiguous() for part in batch))
+        self._order = self._shuffled()
+        self._buffer = self._gather(torch.arange(self.batch_size, device=rng.device)).contiguous()
+        self._upweight = like.new_full((), self.n_rows / self.batch_size)
+        self.current = self._as_batch(self._buffer)
 
     def advance(self) -> None:
         """Load the next minibatch into `current`."""
         if self.batch_size < self.n_rows:
-            self._gather(next(self._order), out=self._buffer)
+            self._buffer.copy_(self._gather(next(self._order)))
             self.current.weights.mul_(self._upweight)
 
     def sample(self, size: int) -> Batch:
-        """Return `size` rows drawn with replacement, or every row if that costs little more."""
-        if self.n_rows <= max(2 * size, self.batch_size):
-            return self.whole
+        """Return `size` rows drawn with replacement, or every row if there are no more."""
+        if size >= self.n_rows:
+            return self._whole
         rng = self._rng
         rows = torch.randint(self.n_rows, (size,), generator=rng.generator, device=rng.device)
-        return self._as_batch(self._gather(rows))
+        return self._as_batch(self._gather(rows).contiguous())
+
+    @cached_property
+    def _whole(self) -> Batch:
+        rows = torch.arange(self.n_rows, device=self._rng.device)
+        return self._as_batch(self._gather(rows).contiguous())
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         # joblib hands large arrays to workers read-only, which torch warns about.
@@ -85,12 +81,12 @@ class Batches:
             for stop in range(self.batch_size, self.n_rows + 1, self.batch_size):
                 yield order[stop - self.batch_size : stop]
 
-    def _gather(self, rows: Tensor, out: Tensor | None = None) -> Tensor:
-        if not callable(self._table):
-            return torch.index_select(self._table, 0, rows, out=out)
-        made = self._tensor(self._table(rows.cpu().numpy()))
-        return made if out is None else out.copy_(made)
+    def _gather(self, rows: Tensor) -> Tensor:
+        """Return a fresh (column, row) copy of some rows."""
+        if callable(self._table):
+            return self._tensor(self._table(rows.cpu().numpy())).T
+        return self._table.index_select(0, rows).T
 
-    def _as_batch(self, rows: Tensor) -> Batch:
-        weights = rows[:, -1].mul_(self.n_rows / len(rows))
-        return Batch(rows[:, : self._n_inputs].T, rows[:, self._n_inputs : -1].T, weights)
+    def _as_batch(self, columns: Tensor) -> Batch:
+        weights = columns[-1].mul_(self.n_rows / columns.shape[1])
+        return Batch(columns[: self._n_inputs], columns[self._n_inputs : -1], weights)

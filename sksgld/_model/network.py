@@ -57,8 +57,8 @@ class MLP:
         layers = split_blocks(rng.normal_(out), self.shapes)
         layers[0].mul_(out.new_tensor([*self._input_std, 0.3]))
         for layer in layers[1:]:
-            layer.mul_(layer.shape[2] ** -0.5)
-        layers[-1].mul_(0.1)
+            layer.mul_(2 * layer.shape[2] ** -0.5)
+        layers[-1].mul_(0.05)
 
     def outputs(self, position: Tensor, inputs: Tensor) -> Tensor:
         """Evaluate the network once."""
@@ -115,7 +115,9 @@ class _MLPPass:
         delta = output_gradient
         for padded_t, gradient, weights_t, below, sums, hidden in self._backward_plan:
             torch.bmm(delta, padded_t, out=gradient)
-            delta = torch.bmm(weights_t, delta, out=below)
+            # Below a single unit the product is an outer one, which mul does faster.
+            multiply = torch.mul if delta.shape[1] == 1 else torch.bmm
+            delta = multiply(weights_t, delta, out=below)
             self._differentiate(delta, sums, hidden)
         torch.bmm(delta, self._inputs.mT, out=self._gradient.blocks[0])
         return self._gradient.flatten(out)

@@ -46,6 +46,11 @@ class Posterior:
         self._batches = Batches(data, batch_size, like, rng)
         self._position, self._gradient = torch.empty_like(like), torch.empty_like(like)
         self._pass = model.network.bind(self._position, self._batches.batch_size)
+        self._probe_size, self._probe_pass = self._batches.batch_size, self._pass
+        if model.likelihood.samples_hyper and self._probe_size < data.n_rows:
+            whole = data.n_rows <= max(2 * _PROBE_ROWS, batch_size)
+            self._probe_size = data.n_rows if whole else _PROBE_ROWS
+            self._probe_pass = model.network.bind(self._position, self._probe_size)
         self.power = like.new_ones(len(like), 1)
         self.hyper = model.likelihood.initial_hyper(like, chains) | model.prior.initial_hyper(like)
         self.prior_precision = torch.empty_like(like)
@@ -70,8 +75,10 @@ class Posterior:
 
     def refresh(self, position: Tensor) -> Tensor:
         """Redraw `hyper` given the weights, and return which chains have gone astray."""
-        batch = self._batches.sample(_PROBE_ROWS)
-        outputs = self._model.network.outputs(position, batch.inputs)
+        stepping = self._probe_pass is self._pass
+        batch = self._batches.current if stepping else self._batches.sample(self._probe_size)
+        self._position.copy_(position)
+        outputs = self._probe_pass.forward(batch.inputs)
         self._model.likelihood.resample(outputs, batch, self.hyper, self.power, self._rng)
         self._model.prior.resample(position, self.hyper, self._rng)
         self.reload()

@@ -19,6 +19,13 @@ _PER_COLUMN, _PER_ROW, _SHARED = (1,), (2,), (1, 2)
 UNIT_OFF_SCALE = 0.002
 UNIT_IN_USE_SCALE = 0.05
 
+# The variance of a hidden layer's weights, times their fan-in. It is well above the 2 of He et al.
+# because a smooth activation is nearly linear on small inputs.
+_HIDDEN_GAIN = 10
+# The shapes of the gamma priors. Between hidden layers the prior is firm: the data say little about
+# those scales, and with a thousand weights behind each, a slightly hot chain drives it up for ever.
+_HIDDEN_SHAPE, _OUTPUT_SHAPE = 200, 3
+
 
 @dataclass(frozen=True)
 class Precisions:
@@ -108,7 +115,9 @@ class Prior:
             part.copy_(hyper[group.name])
 
 
-def learned_mlp_prior(shapes: Shapes, kinds: Sequence[int], *, per_unit: bool) -> Prior:
+def learned_mlp_prior(
+    shapes: Shapes, kinds: Sequence[int], output_gain: float, *, per_unit: bool
+) -> Prior:
     """Learn a scale for each input, and for each later layer or each hidden unit."""
     last = len(shapes) - 1
     plain_variance = float(initial_input_variances(kinds).max())
@@ -119,10 +128,9 @@ def learned_mlp_prior(shapes: Shapes, kinds: Sequence[int], *, per_unit: bool) -
         Precisions("bias_precision", last, _BIAS, _PER_ROW, 1, 1.0),
     ]
     for block, (_, columns) in enumerate(shapes[1:], start=1):
-        # Between hidden layers the prior is firm. The data say little about those scales, and
-        # with a thousand weights behind each, a slightly hot chain would drive it up for ever.
-        pooled, shape = (_PER_ROW, 1) if block == last else (_SHARED, 200)
-        group = Precisions(f"layer_precision_{block}", block, _WEIGHTS, pooled, shape, 1 / columns)
+        name, hidden = f"layer_precision_{block}", (_SHARED, _HIDDEN_SHAPE, _HIDDEN_GAIN / columns)
+        output = (_PER_ROW, _OUTPUT_SHAPE, output_gain / columns)
+        group = Precisions(name, block, _WEIGHTS, *(output if block == last else hidden))
         if per_unit:
             group = replace(
                 group,

@@ -56,7 +56,9 @@ def build_model(spec: Spec) -> Model:
     if spec["module"] is None:
         sizes = [len(kinds), *spec["hidden_layer_sizes"], likelihood.n_outputs]
         network = MLP(sizes, spec["activation"], np.sqrt(initial_input_variances(kinds)).tolist())
-        learned = learned_mlp_prior(network.shapes, kinds, per_unit=scale == "per_unit")
+        learned = learned_mlp_prior(
+            network.shapes, kinds, likelihood.output_gain, per_unit=scale == "per_unit"
+        )
     else:
         constants = spec["module_constants"]
         network = ModuleNetwork(spec["module"], len(kinds), likelihood.n_outputs, constants)

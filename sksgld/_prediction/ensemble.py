@@ -9,7 +9,7 @@ from torch import Tensor
 
 from sksgld._model.posterior import Model
 
-_CACHE_SIZE = 2**18  # Numbers alive in one forward pass.
+_CACHE_SIZE = 2**19  # Numbers alive in one forward pass.
 _CHUNK_SIZE = 2**19  # Numbers in one chunk of inputs, or of outputs over all draws.
 _MAX_CHUNK_ROWS = 512
 

@@ -46,7 +46,7 @@ class Chunk(ABC):
         return means.mean(-1), means.var(-1), variances.mean(-1)
 
     def crps(self, y: np.ndarray) -> np.ndarray:
-        """Integrate (F(x) - [x ≥ y])² over panels that end at quantiles and at (row, target, 1) y."""
+        """Integrate (F(x) - [x ≥ y])² over panels that end at quantiles and at y."""
         edges = np.sort(np.concatenate([self.ppf(_PANEL_LEVELS), y], axis=-1))
         half = np.diff(edges) / 2
         centers, above = edges[..., :-1] + half, edges[..., :-1] >= y

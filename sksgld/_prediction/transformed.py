@@ -14,6 +14,16 @@ _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(20)
 _NEGLIGIBLE = 1e-3
 
 
+def _where_defined(function: Callable[[np.ndarray], Any], rows: np.ndarray) -> np.ndarray:
+    """Some transformers refuse a whole array for one value, which halving then isolates."""
+    try:
+        return np.asarray(function(rows)).reshape(rows.shape)
+    except ValueError:
+        if len(rows) == 1:
+            return np.full(rows.shape, np.nan)
+        return np.vstack([_where_defined(function, half) for half in np.array_split(rows, 2)])
+
+
 def _apply(function: Callable[[np.ndarray], Any], values: np.ndarray) -> np.ndarray:
     """Apply a transformer's method to (row, target, point) values; NaN marks "out of range"."""
     table = np.moveaxis(values, 1, -1)
@@ -23,7 +33,7 @@ def _apply(function: Callable[[np.ndarray], Any], values: np.ndarray) -> np.ndar
     if valid.any():
         with np.errstate(all="ignore"), warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Transformers warn of the points just described.
-            result[valid] = np.asarray(function(flat[valid])).reshape(-1, flat.shape[1])
+            result[valid] = _where_defined(function, flat[valid])
     return np.moveaxis(result.reshape(table.shape), -1, 1)
 
 

@@ -50,6 +50,7 @@ class Phase(NamedTuple):
     step: int
     burn_in_done: float
     multiplier: float = 1.0
+    burn_in_steps: int = 0
 
     @property
     def burning_in(self) -> bool:
@@ -98,6 +99,10 @@ class Kernel(ABC):
     @abstractmethod
     def step(self) -> Info:
         """Advance every chain once."""
+
+    def unstable(self) -> Tensor | bool:
+        """Tell which chains the step size has thrown out of control, though they stay finite."""
+        return False
 
     def reload(self) -> None:
         """Recompute whatever was derived from `state` or the target, after either changed."""

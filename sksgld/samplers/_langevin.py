@@ -43,9 +43,8 @@ class LangevinKernel(MetropolisKernel):
     def adapt(self, phase: Phase) -> None:
         super().adapt(phase)
         if self._preconditioned and phase.burn_in_done < _METRIC_ENDS:
-            self._metric.set_memory(phase, 20 + phase.step // 8)
             self._metric.learn_bases(phase, 50)
-            self._metric.update_scale(self._metric.rotate(self.gradient))
+            self._metric.learn_scale(phase, self.gradient)
 
     def _whiten(self, gradient: Tensor) -> Tensor:
         return self._metric.rotate(gradient) * self._metric.scale
@@ -89,6 +88,7 @@ class Langevin(Sampler):
     _name = "langevin"
     _kernel = LangevinKernel
     _exact = True
+    _effort = 2
 
     def __init__(
         self,

@@ -117,6 +117,20 @@ class Metric:
         """Make the running mean span `steps` steps, or as many as there have been."""
         self._rate.fill_(1 / min(steps, phase.step + 1))
 
+    def learn_scale(self, phase: Phase, gradient: Tensor, every: int = 1) -> None:
+        """Update `scale` from every `every`-th step of a burn-in, to be fixed afterwards.
+
+        Far from the mode a gradient is large because of the distance, not the curvature, and its
+        scale would brake the very direction to go in. So the scales start out all equal, and the
+        early gradients are soon forgotten.
+        """
+        span = phase.burn_in_steps // (40 if phase.burn_in_done < 0.6 else 10)
+        self.set_memory(phase._replace(step=phase.step // every), max(10, span // every))
+        self.update_scale(self.rotate(gradient))
+        trust = max(0, (phase.burn_in_done - 0.1) / 0.4)
+        if trust < 1:
+            self.scale.log2_().lerp_(self.scale.mean(1, keepdim=True), 1 - trust).exp2_()
+
     def learn_bases(self, phase: Phase, interval: int, momentum: Tensor | None = None) -> None:
         """Learn from the gradient last rotated; a `momentum` follows any change of basis."""
         if phase.step % _OBSERVE_EVERY == 1:

@@ -8,9 +8,14 @@ from torch import Tensor
 
 from sksgld._random import RandomSource
 from sksgld.samplers._base import Info, Kernel, Phase
+from sksgld.samplers._sgld import langevin_move
 
 # Optimal acceptance rates (Roberts & Rosenthal 2001).
 RANDOM_WALK_ACCEPTANCE, LANGEVIN_ACCEPTANCE = 0.234, 0.574
+
+# With a tuned step, burn-in opens with this many gradient moves that need no accepting: from a
+# random start, accepted steps alone can take thousands to reach the mode.
+_DESCENT_STEPS, _DESCENT_SHARE, _DESCENT_RATE = 100, 0.4, 0.15
 
 
 def accept(log_ratio: Tensor, rng: RandomSource) -> Tensor:
@@ -34,16 +39,32 @@ class MetropolisKernel(Kernel):
         self._log_prior = torch.zeros_like(self.log_likelihood)
         self._log_ratio = torch.zeros_like(self.log_likelihood)
         self.noise = torch.empty_like(self.position)
+        self._squares: Tensor | None = None
 
     def reload(self) -> None:
         log_likelihood, log_prior = self.target.evaluate(self.position, self.gradient)
         self.log_likelihood.copy_(log_likelihood)
         self._log_prior.copy_(log_prior)
 
+    def _descend(self, remaining: float) -> None:
+        """Make an SGLD move with RMSprop's stride. Without its noise, learned scales collapse."""
+        self.target.evaluate(self.position, gradient := torch.empty_like(self.position))
+        squares = gradient.nan_to_num_(0, 0, 0).square()
+        self._squares = squares if self._squares is None else self._squares.lerp_(squares, 0.2)
+        step = _DESCENT_RATE * remaining * (self._squares + self.target.prior_precision).rsqrt()
+        step = torch.minimum(step, 0.5 / self.target.prior_precision)
+        langevin_move(
+            self.position, gradient, self.rng.normal_(self.noise), step, (2 * step).sqrt()
+        )
+        self.reload()
+
     def adapt(self, phase: Phase) -> None:
+        descent = min(_DESCENT_STEPS, _DESCENT_SHARE * phase.burn_in_steps)
+        if self.tunes_step_size and phase.step < descent:
+            self._descend(1 - phase.step / descent)
         if self.tunes_step_size and phase.burning_in and phase.step:
             probability = self._log_ratio.clamp_max(0).exp_().nan_to_num_(0.0)
-            gain = 0.02 + 0.6 * (1 - phase.burn_in_done) ** 2
+            gain = 0.02 + min(3, 0.6 + 150 / phase.burn_in_steps) * (1 - phase.burn_in_done) ** 2
             self.base_step_size.mul_(
                 (gain * (probability - self.target_acceptance)).exp_()[:, None]
             )

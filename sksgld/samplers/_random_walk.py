@@ -10,7 +10,7 @@ from sksgld.samplers._metropolis import RANDOM_WALK_ACCEPTANCE, MetropolisKernel
 
 
 class RandomWalkKernel(MetropolisKernel):
-    """An isotropic normal proposal; no gradient is ever computed."""
+    """An isotropic normal proposal."""
 
     target_acceptance = RANDOM_WALK_ACCEPTANCE
 

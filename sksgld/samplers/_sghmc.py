@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from sksgld._checks import check_fraction
 from sksgld._random import CheapNoise
@@ -13,9 +14,10 @@ from sksgld.samplers._metric import Metric
 # The scale 1/|g| is right near the mode but makes a distant chain crawl. So during burn-in a
 # term of this size times 1/|g| joins the squared scale, which moves the chain as Adam would.
 _SEARCH_RATE = 0.02
-_SEARCH_ENDS = 0.9
+_SEARCH_ENDS = 0.85
 # The kinetic temperature, mean(m²), is 1 for an exact sampler; above this the step shrinks.
 _MAX_TEMPERATURE = 1.3
+_UNSTABLE_TEMPERATURE = 10
 _BURN_IN_MEMORY, _SAMPLING_MEMORY = 100, 1000
 _BURN_IN_REBASE, _SAMPLING_REBASE = 50, 200
 
@@ -30,7 +32,10 @@ class SGHMCKernel(Kernel):
         self._metric = Metric(self.target, self.position, rotate=True)
         self._momentum = torch.zeros_like(self.position)
         self._sum, self._stride = torch.empty_like(self.position), torch.empty_like(self.position)
-        self._noise = CheapNoise(self.position, self.rng)
+        self._noise, self._fill = (
+            torch.empty_like(self.position),
+            CheapNoise(self.position, self.rng),
+        )
         self._kept = self.position.new_full((), 1 - self.sampler.friction)
         self._noise_std = math.sqrt(1 - (1 - self.sampler.friction) ** 2)
         self._half_time = torch.empty_like(self.step_size)
@@ -58,11 +63,19 @@ class SGHMCKernel(Kernel):
         search = min(1, max(0, 2 * (1 - phase.burn_in_done / _SEARCH_ENDS)))
         size = self.position.square().mean(1, keepdim=True).sqrt().clamp_min(1)
         torch.mul(size, _SEARCH_RATE * search, out=self._search_rate)
+        if self._searching:  # The search heats the momentum on purpose.
+            return
         # With few parameters the temperature is noisy, and only a clear excess counts.
-        allowed = _MAX_TEMPERATURE + 2 * search + 4 * math.sqrt(2 / self.position.shape[1])
-        excess = self._momentum.square().mean(1, keepdim=True) - allowed
-        self.base_step_size.mul_((-0.6 * excess).clamp_(-0.6, 0.1).exp_())
-        self.base_step_size.clamp_(self.initial_step_size / 1000, self.initial_step_size)
+        allowed = _MAX_TEMPERATURE + 4 * math.sqrt(2 / self.position.shape[1])
+        excess = self._temperature()[:, None] - allowed
+        self.base_step_size.mul_((-0.6 * excess).clamp_(-0.3, 0.3).exp_())
+        self.base_step_size.clamp_(self.initial_step_size / 16, self.initial_step_size)
+
+    def _temperature(self) -> Tensor:
+        return self._momentum.square().mean(1)
+
+    def unstable(self) -> Tensor | bool:
+        return not self.tunes_step_size and self._temperature() > _UNSTABLE_TEMPERATURE
 
     def step(self) -> Info:
         metric, momentum = self._metric, self._momentum
@@ -74,7 +87,8 @@ class SGHMCKernel(Kernel):
             scale = scale.rsqrt_().reciprocal_()  # Faster than sqrt_ on the CPU.
         stride = torch.mul(scale, self._half_time, out=self._stride)
         kicked = torch.addcmul(momentum, stride, gradient, value=-2, out=self._sum)
-        self._noise.add_to(torch.mul(kicked, self._kept, out=momentum), self._noise_std)
+        torch.mul(kicked, self._kept, out=momentum)
+        momentum.add_(self._fill(self._noise), alpha=self._noise_std)
         self.position.add_(metric.displacement(kicked.add_(momentum), stride))
         return {}
 

@@ -6,13 +6,15 @@ import torch
 from torch import Tensor
 
 from sksgld._checks import check_flag
+from sksgld._random import CheapNoise
 from sksgld.samplers._base import Info, Kernel, Phase, Sampler
 from sksgld.samplers._metric import Metric
 
 # A step η inflates the variance along a direction of curvature λ and gradient-noise variance V
 # by about η (λ + V) / 2. The tuned step holds that to _BIAS along the stiffest direction.
 _BIAS = 0.1
-_SEARCH_BIAS = 0.5
+_SEARCH_BIAS = 0.25
+_LEARN_EVERY = 5
 
 
 def langevin_move(
@@ -31,11 +33,14 @@ class SGLDKernel(Kernel):
         super().__init__(*args)
         self._metric = Metric(self.target, self.position, rotate=False)
         self._noise = torch.empty_like(self.position)
+        cheap = CheapNoise(self.position, self.rng)
+        self._fill = cheap if self.sampler.preconditioned else self.rng.normal_
         self._drift, self._noise_std = torch.empty_like(self._noise), torch.empty_like(self._noise)
         self._stiffest = self.rng.normal_(torch.empty_like(self.position))
         self._gradient_variance = torch.zeros_like(self.step_size)
         self.state |= self._metric.state
         self.state |= {"stiffest": self._stiffest, "gradient_variance": self._gradient_variance}
+        self._gradient: Tensor | None = None
         self._multiplier: float | None = None
         self.reload()
 
@@ -51,19 +56,18 @@ class SGLDKernel(Kernel):
             torch.mul(self._metric.scale.square(), self.step_size, out=self._drift)
 
     def adapt(self, phase: Phase) -> None:
-        due = phase.step % (self.refresh_interval if phase.step > 100 else 5) == 0
-        if not (phase.step == 0 or (phase.burning_in and due)):
+        if not (phase.step == 0 or (phase.burning_in and phase.step % _LEARN_EVERY == 0)):
             return
-        gradient = self.target.gradient(self.position).clone()
         if self.sampler.preconditioned:
-            self._metric.set_memory(phase._replace(step=phase.step // 5), 20)
-            self._metric.update_scale(gradient)
-        if self.tunes_step_size:
-            self._tune(phase, gradient)
+            last = self.target.gradient(self.position) if self._gradient is None else self._gradient
+            self._metric.learn_scale(phase, last, _LEARN_EVERY)
+        if self.tunes_step_size and (phase.step <= 50 or phase.step % self.refresh_interval == 0):
+            self._tune(phase)
         self._multiplier = None
 
-    def _tune(self, phase: Phase, gradient: Tensor) -> None:
+    def _tune(self, phase: Phase) -> None:
         """Find the stiffest direction by power iteration on differences of gradients."""
+        gradient = self.target.gradient(self.position).clone()
         scale, direction = self._metric.scale, self._stiffest
         reach = 0.01 * self.position.abs().amax(1, keepdim=True).clamp_min(1)
         for _ in range(1 if phase.step else 10):
@@ -80,13 +84,13 @@ class SGLDKernel(Kernel):
         searching = 2 * _SEARCH_BIAS / curvature
         sampling = 2 * _BIAS / (curvature + self._gradient_variance)
         step_size = searching ** (1 - care) * sampling**care
-        # Curvature can vanish for a moment, so the step may fall at once but only rise slowly.
-        ceiling = 2 * self.base_step_size if phase.step else step_size
+        # One batch can miss the stiff rows, so the step may fall at once but only rise slowly.
+        ceiling = 1.2 * self.base_step_size if phase.step else step_size
         self.base_step_size.copy_(torch.minimum(step_size, ceiling))
 
     def step(self) -> Info:
-        gradient = self.target.gradient(self.position)
-        noise = self.rng.normal_(self._noise)
+        gradient = self._gradient = self.target.gradient(self.position)
+        noise = self._fill(self._noise)
         langevin_move(self.position, gradient, noise, self._drift, self._noise_std)
         return {}
 
@@ -94,13 +98,14 @@ class SGLDKernel(Kernel):
 class SGLD(Sampler):
     """Stochastic gradient Langevin dynamics (Welling & Teh 2011), `sampler="sgld"`.
 
-    θ ← θ - η P ∇Û(θ) + √(2ηP) ξ, with ξ standard normal and no accept step.
+    θ ← θ - η P ∇Û(θ) + √(2ηP) ξ, with unit-variance noise ξ and no accept step.
 
     Parameters
     ----------
     preconditioned : bool, default=True
         If True, P is diagonal, the reciprocal of the mean squared gradient plus the prior
-        precision, learned during burn-in and then fixed. If False, P = 1.
+        precision, learned during burn-in and then fixed, and ξ is uniform, which is cheaper.
+        If False, P = 1 and ξ is normal.
     """
 
     _name = "sgld"

@@ -18,6 +18,10 @@ class Likelihood(ABC):
     """
 
     n_outputs: int
+    #: The variance to expect of the last layer's weights, times their fan-in.
+    output_gain = 8
+    #: Whether `resample` does anything.
+    samples_hyper = False
 
     def initial_hyper(self, position: Tensor, chains: Tensor) -> Hyper:
         """Return starting values for the chains numbered `chains`."""
@@ -43,4 +47,4 @@ class Likelihood(ABC):
 
     @abstractmethod
     def summary(self, outputs: Tensor, targets: Tensor, hyper: Hyper) -> tuple[Tensor, Tensor]:
-        """Return (chain, value, row) predictions to judge convergence by, and their noise variance."""
+        """Return (chain, value, row) predictions for the diagnostics, and the noise variance."""

@@ -11,6 +11,8 @@ class Categorical(Likelihood):
 
     def __init__(self, n_classes: int) -> None:
         self.n_outputs = n_classes
+        # With more classes a logit has more rivals to stand out from.
+        self.output_gain = min(2 * n_classes**2, 200)
 
     def log_density(self, outputs: Tensor, targets: Tensor, hyper: Hyper) -> Tensor:
         return (outputs.log_softmax(1) * targets).sum(1)

@@ -66,6 +66,7 @@ class LocationScale(Likelihood):
         self.family = family
         self.n_targets = len(variance)
         self.n_outputs = self.n_targets * (2 if len(bounds) else 1)
+        self.samples_hyper = prior is not None
         self._variance, self._prior, self._bounds = variance, prior, bounds
 
     def initial_hyper(self, position: Tensor, chains: Tensor) -> Hyper:
@@ -87,7 +88,7 @@ class LocationScale(Likelihood):
     def _inverse_noise(squashed: Tensor, hyper: Hyper) -> Tensor:
         # exp(b (1/2 - squashed)); torch's exp2 is faster than its exp.
         bound = hyper["noise_bound"] * (_LOG2_E / 2)
-        return torch.addcmul(bound, squashed, bound, value=-2).exp2_().mul_(hyper["inverse_noise"])
+        return torch.addcmul(bound, squashed, bound, value=-2).exp2_() * hyper["inverse_noise"]
 
     def log_density(self, outputs: Tensor, targets: Tensor, hyper: Hyper) -> Tensor:
         mean, inverse = self.parameters(outputs, hyper)

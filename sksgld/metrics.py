@@ -1,0 +1,186 @@
+"""Scores for probabilistic predictions, and scorers for `scoring=`.
+
+A `prediction` is the result of `predict_dist`, or the `(mean, std)` tuple of
+`predict(X, return_std=True)`, which is read as normal. Several targets are averaged equally.
+For log loss and the Brier score, see `sklearn.metrics`.
+
+The scorers accept whatever `sksgld.predict_dist` does, so one study can compare this package's
+models with a Gaussian process or `BayesianRidge`. For all of them, greater is better.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import is_classifier
+from sklearn.metrics import log_loss
+from sklearn.utils import check_array
+
+from sksgld._calibration import as_distribution, reliability_bins, row_mean
+from sksgld._checks import check_fraction
+from sksgld._prediction.distribution import PredictiveDistribution
+from sksgld._wrappers import predict_dist
+
+__all__ = [
+    "crps",
+    "expected_calibration_error",
+    "interval_coverage",
+    "interval_score",
+    "interval_width",
+    "neg_crps_scorer",
+    "neg_ece_scorer",
+    "neg_interval_score_scorer",
+    "neg_nll_scorer",
+    "negative_log_likelihood",
+    "pit_values",
+    "regression_calibration_error",
+]
+
+
+def negative_log_likelihood(
+    y_true: ArrayLike, prediction: Any, *, sample_weight: ArrayLike | None = None
+) -> float:
+    """Return the mean of minus the log predictive density, in nats; lower is better."""
+    return -row_mean(as_distribution(prediction).logpdf(y_true), sample_weight)
+
+
+def crps(y_true: ArrayLike, prediction: Any, *, sample_weight: ArrayLike | None = None) -> float:
+    """Return the mean continuous ranked probability score, in y's units; lower is better."""
+    return row_mean(as_distribution(prediction).crps(y_true), sample_weight)
+
+
+def pit_values(y_true: ArrayLike, prediction: Any) -> np.ndarray:
+    """Return each row's predictive distribution function at its y: uniform, if calibrated."""
+    return as_distribution(prediction).cdf(y_true)
+
+
+def regression_calibration_error(
+    y_true: ArrayLike, prediction: Any, *, sample_weight: ArrayLike | None = None
+) -> float:
+    """Return the mean gap between q and the share of y under its q-quantile.
+
+    The levels q are 0.01, 0.02, ..., 0.99 (after Kuleshov et al. 2018). 0 is perfect, 0.5 worst.
+    """
+    pit = pit_values(y_true, prediction)
+    weights = None if sample_weight is None else np.asarray(sample_weight)
+    gaps = [np.average(pit <= q, axis=0, weights=weights) - q for q in np.arange(1, 100) / 100]
+    return float(np.abs(gaps).mean())
+
+
+def _bounds(prediction: Any, coverage: float) -> tuple[np.ndarray, np.ndarray]:
+    check_fraction("coverage", coverage)
+    if isinstance(prediction, PredictiveDistribution | tuple):
+        prediction = as_distribution(prediction).interval(coverage)
+    ends = check_array(prediction, allow_nd=True, dtype=np.float64, input_name="prediction")
+    if ends.shape[1] != 2 or (ends[:, 0] > ends[:, 1]).any():
+        raise ValueError(f"Intervals must be rows of (lower, upper); got the shape {ends.shape}.")
+    return ends[:, 0], ends[:, 1]
+
+
+def _miss(y_true: ArrayLike, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+    """Return how far each y lies outside its interval."""
+    y = check_array(y_true, ensure_2d=False, dtype=np.float64, input_name="y_true")
+    if y.shape not in (lower.shape, (*lower.shape, 1)):
+        raise ValueError(f"y_true must have the shape {lower.shape}; got {y.shape}.")
+    y = y.reshape(lower.shape)
+    return np.maximum(lower - y, 0) + np.maximum(y - upper, 0)
+
+
+def interval_coverage(
+    y_true: ArrayLike,
+    prediction: Any,
+    *,
+    coverage: float = 0.9,
+    sample_weight: ArrayLike | None = None,
+) -> float:
+    """Return the share of y inside the central intervals of nominal `coverage`.
+
+    Here and in the next two functions, `prediction` may also be an (n_samples, 2) array of ends.
+    """
+    return row_mean(_miss(y_true, *_bounds(prediction, coverage)) == 0, sample_weight)
+
+
+def interval_width(
+    prediction: Any, *, coverage: float = 0.9, sample_weight: ArrayLike | None = None
+) -> float:
+    """Return the mean width of the central intervals of nominal `coverage`."""
+    lower, upper = _bounds(prediction, coverage)
+    return row_mean(upper - lower, sample_weight)
+
+
+def interval_score(
+    y_true: ArrayLike,
+    prediction: Any,
+    *,
+    coverage: float = 0.9,
+    sample_weight: ArrayLike | None = None,
+) -> float:
+    """Return the mean Winkler score: the width plus 2 / (1 - coverage) times any miss."""
+    lower, upper = _bounds(prediction, coverage)
+    return row_mean(upper - lower + 2 / (1 - coverage) * _miss(y_true, lower, upper), sample_weight)
+
+
+def expected_calibration_error(
+    y_true: ArrayLike,
+    y_proba: ArrayLike,
+    *,
+    labels: ArrayLike | None = None,
+    n_bins: int = 10,
+    sample_weight: ArrayLike | None = None,
+) -> float:
+    """Return the mean gap between stated probability and observed frequency, over bins.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,)
+        The true labels.
+    y_proba : array-like of shape (n_samples, n_classes) or (n_samples,)
+        Probabilities. With two classes the second one's is binned, and may be given alone; with
+        more, the top class's.
+    labels : array-like of shape (n_classes,), default=None
+        The labels of the columns; by default, those of `y_true`, sorted.
+    n_bins : int, default=10
+        Bins of equal width.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Weights of the rows.
+    """
+    stated, observed, weights = reliability_bins(y_true, y_proba, labels, n_bins, sample_weight)
+    return row_mean(np.abs(stated - observed), weights)
+
+
+def neg_nll_scorer(
+    estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+) -> float:
+    """Score by minus `negative_log_likelihood`; for a classifier, by minus the log loss."""
+    if is_classifier(estimator):
+        proba = estimator.predict_proba(X)
+        return -log_loss(y, proba, labels=estimator.classes_, sample_weight=sample_weight)
+    return -negative_log_likelihood(y, predict_dist(estimator, X), sample_weight=sample_weight)
+
+
+def neg_crps_scorer(
+    estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+) -> float:
+    """Score a regressor by minus `crps`."""
+    return -crps(y, predict_dist(estimator, X), sample_weight=sample_weight)
+
+
+def neg_interval_score_scorer(
+    estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+) -> float:
+    """Score a regressor by minus the `interval_score` of its 90% intervals."""
+    return -interval_score(y, predict_dist(estimator, X), sample_weight=sample_weight)
+
+
+def neg_ece_scorer(
+    estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+) -> float:
+    """Score a classifier by minus `expected_calibration_error`.
+
+    A regressor is scored by minus `regression_calibration_error`.
+    """
+    if not is_classifier(estimator):
+        dist = predict_dist(estimator, X)
+        return -regression_calibration_error(y, dist, sample_weight=sample_weight)
+    proba, labels = estimator.predict_proba(X), estimator.classes_
+    return -expected_calibration_error(y, proba, labels=labels, sample_weight=sample_weight)

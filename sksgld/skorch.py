@@ -1,0 +1,295 @@
+"""skorch nets that sample their weights by SGLD and predict with the average over draws.
+
+They take skorch's arguments, with `lr` as the step size in the convention of `sksgld.torch`, and
+these besides:
+
+- `burn_in`: the fraction of the first fit's epochs, or the number of epochs, before the first
+  draw (default 0.5).
+- `thin`: steps between draws (default 10).
+- `max_draws`: when there are more, every other one is dropped and `thin` doubles (default 200).
+- `prior_scale`: the prior standard deviation of each parameter (default 1).
+- `n_data`: the number of training rows, if they are not the data set given to `fit`: set it for
+  `partial_fit` on chunks, and for data sets with no length (default None).
+
+Unlike skorch's own nets they hold no rows out, and they shuffle. Dropout is off, and batch norm
+is refused. The draws are in `samples_`. Seed them with `torch.manual_seed`.
+"""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+import torch
+from skorch import NeuralNet, NeuralNetClassifier, NeuralNetRegressor
+from skorch.dataset import unpack_data
+from skorch.utils import to_tensor
+from torch import Tensor
+from torch.utils.data import IterableDataset
+
+from sksgld._checks import check_count, check_positive, is_integer
+from sksgld._driver.plan import Plan
+from sksgld._model.module import refuse_batch_norm
+from sksgld._prediction.distribution import PredictiveDistribution, from_normals
+from sksgld._prediction.result import (
+    UQResult,
+    class_moments,
+    classification_result,
+    regression_result,
+)
+from sksgld._random import RandomSource
+from sksgld.torch._optimizer import SGLDOptimizer
+from sksgld.torch._predict import outputs_by_draw
+from sksgld.torch._sample import count_rows, mean_batch_size, snapshot
+
+__all__ = ["SGLDNetClassifier", "SGLDNetRegressor"]
+
+_NOISE_PRIOR = 0.1, 1e-6  # The shape and scale of the noise variance's inverse-gamma prior.
+
+
+class _SamplingNet(NeuralNet):
+    """Records draws while skorch's loop runs, and evaluates them batch by batch."""
+
+    def __init__(
+        self,
+        module: Any,
+        *args: Any,
+        optimizer: Any = SGLDOptimizer,
+        lr: float = 1e-4,
+        train_split: Any = None,
+        burn_in: float = 0.5,
+        thin: int = 10,
+        max_draws: int = 200,
+        prior_scale: float = 1.0,
+        n_data: float | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(
+            module, *args, optimizer=optimizer, lr=lr, train_split=train_split, **kwargs
+        )
+        self.burn_in = burn_in
+        self.thin = thin
+        self.max_draws = max_draws
+        self.prior_scale = prior_scale
+        self.n_data = n_data
+
+    def initialize_module(self, *args: Any, **kwargs: Any) -> Self:
+        """Make the module, and discard the draws of the last one."""
+        super().initialize_module(*args, **kwargs)
+        refuse_batch_norm(self.module_)
+        self.samples_: list[dict[str, Tensor]] = []
+        self._sampling_: dict[str, Any] = {"epochs": 0, "burn_in": None, "steps": 0, "stretch": 1}
+        return self
+
+    def get_iterator(self, dataset: Any, training: bool = False) -> Any:
+        """Return skorch's loader, which shuffles for training unless told otherwise."""
+        if not training:
+            return super().get_iterator(dataset, training=False)
+        given = self.get_params_for("iterator_train")
+        ordered = isinstance(dataset, IterableDataset) or {"sampler", "batch_sampler"} & set(given)
+        if self.iterator_train is not torch.utils.data.DataLoader or ordered:
+            return super().get_iterator(dataset, training=True)
+        options = {"batch_size": self.batch_size, "shuffle": True} | given
+        if options["batch_size"] == -1:
+            options["batch_size"] = len(dataset)
+        return self.iterator_train(dataset, **options)
+
+    def fit_loop(self, X: Any, y: Any = None, epochs: int | None = None, **fit_params: Any) -> Self:
+        """Fix the length of the burn-in on the first call, and run skorch's loop."""
+        check_count("thin", self.thin)
+        check_count("max_draws", self.max_draws, minimum=2)
+        check_positive("prior_scale", self.prior_scale)
+        check_positive("n_data", self.n_data, None)
+        if self._sampling_["burn_in"] is None:
+            # A count may reach beyond this call, for partial_fit.
+            total = 2**62 if is_integer(self.burn_in) else epochs or self.max_epochs
+            self._sampling_["burn_in"] = Plan.of(total, self.burn_in, 1, 1).burn_in
+        return super().fit_loop(X, y, epochs, **fit_params)
+
+    def run_single_epoch(self, iterator: Any, training: bool, *args: Any, **kwargs: Any) -> None:
+        """Tell the optimizer the number of rows and the prior, and run the epoch."""
+        if training:
+            self._sampling_["epochs"] += 1
+            self._sampling_["n_data"] = self.n_data or count_rows(iterator)
+            self._sampling_["batch_size"] = mean_batch_size(iterator)
+            for group in self.optimizer_.param_groups:
+                group["n_data"] = self._sampling_["n_data"]
+            self._set_prior()
+        super().run_single_epoch(iterator, training, *args, **kwargs)
+
+    def _set_prior(self) -> None:
+        if not {"weight_decay", "param_groups"} & set(self.get_params_for("optimizer")):
+            for group in self.optimizer_.param_groups:
+                group["weight_decay"] = self.prior_scale**-2
+
+    def train_step_single(self, batch: Any, **fit_params: Any) -> dict[str, Any]:
+        """Compute the gradient with dropout off; a short last batch counts for less."""
+        self._set_training(False)
+        Xi, yi = unpack_data(batch)
+        y_pred = self.infer(Xi, **fit_params)
+        loss = self.get_loss(y_pred, yi, X=Xi, training=True)
+        (loss * (len(yi) / (self._sampling_["batch_size"] or len(yi)))).backward()
+        return {"loss": loss, "y_pred": y_pred}
+
+    def train_step(self, batch: Any, **fit_params: Any) -> dict[str, Any]:
+        """Take a step, and record a draw if one is due."""
+        step, progress = super().train_step(batch, **fit_params), self._sampling_
+        if progress["epochs"] > progress["burn_in"]:
+            if progress["steps"] % (self.thin * progress["stretch"]) == 0:
+                self.samples_.append(self._draw())
+            progress["steps"] += 1
+            if len(self.samples_) > self.max_draws:
+                del self.samples_[1::2]
+                progress["stretch"] *= 2
+        return step
+
+    def _draw(self) -> dict[str, Tensor]:
+        return snapshot(self.module_, self.optimizer_.param_groups[0]["lr"])
+
+    def _draws(self) -> list[dict[str, Tensor]]:
+        """Return the draws or, for callbacks that score during burn-in, the current weights."""
+        self.check_is_fitted()
+        if self.samples_:
+            return self.samples_
+        if self._sampling_.get("running"):
+            return [self._draw()]
+        raise ValueError(
+            "There is no draw to predict with: the net is unfitted, its module has changed, or it "
+            "stopped during burn-in. Fit it for more epochs than burn_in."
+        )
+
+    def notify(self, method_name: str, **cb_kwargs: Any) -> None:
+        """Note whether training is under way, and pass the event on."""
+        if method_name == "on_train_begin":
+            self._sampling_["running"] = True
+        super().notify(method_name, **cb_kwargs)
+        if method_name == "on_train_end":
+            self._sampling_["running"] = False
+
+    def _weights(self, draw: dict[str, Tensor]) -> dict[str, Tensor]:
+        return draw
+
+    def _batches(self, X: Any) -> Iterator[Tensor]:
+        """Yield the float64 (draw, row, ...) outputs of each batch."""
+        draws = [self._weights(draw) for draw in self._draws()]
+        for batch in self.get_iterator(self.get_dataset(X), training=False):
+            x = to_tensor(unpack_data(batch)[0], device=self.device)
+            outputs = outputs_by_draw(self.module_, draws, x, self.device or "cpu")
+            yield torch.stack(list(outputs)).cpu().double()
+
+
+class SGLDNetRegressor(_SamplingNet, NeuralNetRegressor):
+    """A skorch regressor with normal noise, sampled by SGLD.
+
+    Parameters
+    ----------
+    module : torch.nn.Module, class or instance
+        Maps a batch to the mean of y.
+    noise : "auto" or float, default="auto"
+        The noise's standard deviation, or "auto" to redraw it after each epoch from that epoch's
+        residuals. The criterion, a mean squared error, is divided by twice its square.
+    **kwargs
+        The arguments of `sksgld.skorch` and of `skorch.NeuralNetRegressor`.
+    """
+
+    def __init__(self, module: Any, *args: Any, noise: float | str = "auto", **kwargs: Any) -> None:
+        super().__init__(module, *args, **kwargs)
+        self.noise = noise
+
+    def run_single_epoch(self, iterator: Any, training: bool, *args: Any, **kwargs: Any) -> None:
+        """Run the epoch, then redraw the noise variance from its conditional."""
+        check_positive("noise", self.noise, "auto")
+        state = self._sampling_
+        state["squares"] = state["rows"] = 0
+        super().run_single_epoch(iterator, training, *args, **kwargs)
+        if training and state["rows"]:
+            count, mean_square = (
+                state["n_data"] * state["n_targets"],
+                state["squares"] / state["rows"],
+            )
+            rng = RandomSource(int(torch.randint(2**62, ())), torch.device("cpu"))
+            rate = _NOISE_PRIOR[1] + count * mean_square.cpu().double() / 2
+            state["variance"] = 1 / rng.gamma(_NOISE_PRIOR[0] + count / 2, rate).item()
+
+    def _variance(self) -> float:
+        return self._sampling_["variance"] if self.noise == "auto" else float(self.noise) ** 2
+
+    def get_loss(self, y_pred: Any, y_true: Any, X: Any = None, training: bool = False) -> Tensor:
+        """Return the mean negative log likelihood of a row, less its constant."""
+        y_true, state = to_tensor(y_true, device=self.device).to(y_pred), self._sampling_
+        error = super().get_loss(y_pred, y_true.reshape(y_pred.shape), X=X, training=training)
+        state["n_targets"] = y_pred[0].numel()
+        if "variance" not in state:
+            state["variance"] = max(error.item(), 1e-6)
+        if training:
+            state["squares"] = state.get("squares", 0) + error.detach() * len(y_true)
+            state["rows"] = state.get("rows", 0) + len(y_true)
+        return error * state["n_targets"] / (2 * self._variance())
+
+    def _draw(self) -> dict[str, Tensor]:
+        return super()._draw() | {".noise_variance": torch.tensor(self._variance())}
+
+    def _weights(self, draw: dict[str, Tensor]) -> dict[str, Tensor]:
+        return {name: value for name, value in draw.items() if name != ".noise_variance"}
+
+    def _noise_variances(self) -> np.ndarray:
+        return np.array([draw[".noise_variance"].item() for draw in self._draws()])
+
+    def _means(self, X: Any) -> Iterator[np.ndarray]:
+        return (o.reshape(*o.shape[:2], -1).squeeze(2).numpy() for o in self._batches(X))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the mean over draws, in the module's own shape; `predict` calls this."""
+        return torch.cat([outputs.mean(0) for outputs in self._batches(X)]).numpy()
+
+    def predict_uq(self, X: Any, *, include_noise: bool = True) -> UQResult:
+        """Return the mean with its variances. A single target has no axis of its own."""
+        mean, epistemic = np.hstack([[means.mean(0), means.var(0)] for means in self._means(X)])
+        noise = np.full_like(mean, self._noise_variances().mean()) if include_noise else None
+        return regression_result(mean, epistemic, noise, "sgld", len(self._draws()))
+
+    def predict_dist(self, X: Any) -> PredictiveDistribution:
+        """Return the predictive distribution. It holds a number for each row and draw."""
+        means = np.hstack(list(self._means(X)))
+        return from_normals(
+            means, np.sqrt(self._noise_variances()).reshape(-1, *[1] * (means.ndim - 1))
+        )
+
+
+class SGLDNetClassifier(_SamplingNet, NeuralNetClassifier):
+    """A skorch classifier, sampled by SGLD.
+
+    Parameters
+    ----------
+    module : torch.nn.Module, class or instance
+        Maps a batch to logits; or to probabilities, with `criterion=torch.nn.NLLLoss`.
+    criterion : torch criterion, default=torch.nn.CrossEntropyLoss
+        A mean negative log likelihood.
+    **kwargs
+        The arguments of `sksgld.skorch` and of `skorch.NeuralNetClassifier`.
+    """
+
+    def __init__(
+        self, module: Any, *args: Any, criterion: Any = torch.nn.CrossEntropyLoss, **kwargs: Any
+    ) -> None:
+        super().__init__(module, *args, criterion=criterion, **kwargs)
+
+    def _probabilities(self, X: Any) -> Iterator[np.ndarray]:
+        for outputs in self._batches(X):
+            probs = self._get_predict_nonlinearity()(outputs.flatten(0, 1))
+            if probs.min() < 0 or (probs.sum(1) - 1).abs().max() > 1e-3:
+                raise ValueError(
+                    "The module's outputs are not probabilities. Use criterion=CrossEntropyLoss "
+                    "for logits."
+                )
+            yield (probs / probs.sum(1, keepdim=True)).unflatten(0, outputs.shape[:2]).numpy()
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the mean class probabilities over draws; `predict` calls this."""
+        return np.concatenate([probs.mean(0) for probs in self._probabilities(X)])
+
+    def predict_uq(self, X: Any) -> UQResult:
+        """Return the probabilities with their variance, entropy and mutual information."""
+        parts = zip(*map(class_moments, self._probabilities(X)), strict=True)
+        probs, variance, entropy = map(np.concatenate, parts)
+        classes = list(range(probs.shape[1]))
+        return classification_result(probs, variance, entropy, classes, "sgld", len(self._draws()))
