@@ -1,0 +1,152 @@
+"""Accuracy and calibration of the defaults and of their peers, on the standard splits.
+
+Each fit has one thread. Slow pairs of method and table run on split 0 alone.
+"""
+
+import time
+import warnings
+from pathlib import Path
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import peers
+from joblib import Parallel, delayed, parallel_config
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import log_loss, root_mean_squared_error
+from tables import CLASSIFICATION, LARGE, LINEAR, SMALL, Results, load, parser
+
+from sksgld import metrics
+
+
+def regression_scores(y: np.ndarray, prediction: Any) -> dict[str, float]:
+    mean = prediction[0] if isinstance(prediction, tuple) else prediction.mean()
+    return {
+        "rmse": root_mean_squared_error(y, mean),
+        "nll": metrics.negative_log_likelihood(y, prediction),
+        "coverage": metrics.interval_coverage(y, prediction),
+    }
+
+
+def evaluate(data: Path, bde_python: Path | None, key: dict[str, Any]) -> tuple[dict, dict]:
+    X, y, X_test, y_test = load(data, key["table"], key["split"])
+    if key["method"] == "bde":
+        prediction, seconds = peers.bde(bde_python, X, y, X_test)
+        return key, regression_scores(y_test, prediction) | {"seconds": seconds}
+    classifying = key["table"] in CLASSIFICATION
+    method = (peers.CLASSIFIERS if classifying else peers.REGRESSORS)[key["method"]]
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        started = time.perf_counter()
+        try:
+            predict = method(X, y)
+        except (ValueError, np.linalg.LinAlgError) as error:
+            return key, {"error": repr(error)}
+        run = {"seconds": time.perf_counter() - started}
+    run["warned"] = any(issubclass(item.category, ConvergenceWarning) for item in caught)
+    if not classifying:
+        return key, regression_scores(y_test, predict(X_test)) | run
+    proba, labels = predict(X_test), np.unique(y)
+    return key, {"nll": log_loss(y_test, proba, labels=labels)} | run
+
+
+def jobs(with_bde: bool) -> list[dict[str, Any]]:
+    others = [name for name in peers.REGRESSORS if name not in ("sksgld", "BayesianRidge")]
+    groups = [
+        (["sksgld"], SMALL + LARGE + LINEAR + CLASSIFICATION, range(5)),
+        (["sksgld"], SMALL, range(5, 20)),
+        (["BayesianRidge"], LINEAR, range(5)),
+        (others, SMALL, range(5)),
+        ([name for name in others if name != "Gaussian process"], LARGE, [0]),
+        (["CatBoost", "MLP ensemble"], CLASSIFICATION, range(5)),
+        (["NGBoost"], [table for table in CLASSIFICATION if table != "digits"], range(5)),
+        (["bde"] if with_bde else [], SMALL, [0]),
+    ]
+    return [
+        {"method": method, "table": table, "split": split}
+        for methods, tables, splits in groups
+        for table in tables
+        for split in splits
+        for method in methods
+    ]
+
+
+def print_table(title: str, rows: pd.DataFrame, cell: str) -> None:
+    """Print the means over splits as Markdown, each cell by the format string `cell`."""
+    if rows.empty:
+        return
+    means = rows.groupby(["method", "table"], sort=False).mean(numeric_only=True)
+    cells = means.apply(lambda row: cell.format(**row), axis=1).unstack(sort=False).fillna("")
+    print(f"\n{title}\n\n| | " + " | ".join(cells.columns) + " |")
+    print("| --- " * (len(cells.columns) + 1) + "|")
+    for name, row in cells.iterrows():
+        print(f"| {name} | " + " | ".join(row) + " |")
+
+
+def report(frame: pd.DataFrame, picture: Path) -> None:
+    if "error" in frame:
+        print("Failed fits:", frame.dropna(subset="error")[["method", "table", "split", "error"]])
+        frame = frame[frame["error"].isna()]
+    ours, first = frame["method"] == "sksgld", frame["split"] == 0
+    chosen, table = frame["split"] < 5, frame["table"]
+    pair = "{rmse:.3g} / {nll:.2f}"
+    full = pair + " / {coverage:.1%}"
+    print_table("Defaults, splits 0 to 4", frame[ours & chosen & table.isin(SMALL + LARGE)], full)
+    print_table("Defaults, splits 5 to 19", frame[ours & ~chosen], full)
+    print_table(
+        "Small tables", frame[chosen & table.isin(SMALL) & (frame["method"] != "bde")], pair
+    )
+    print_table("Large tables, split 0", frame[first & table.isin(LARGE)], pair)
+    print_table(
+        "Split 0", frame[first & table.isin(SMALL) & (ours | (frame["method"] == "bde"))], pair
+    )
+    print_table("Nearly linear", frame[table.isin(LINEAR)], "{nll:.3f}")
+    print_table("Log loss", frame[table.isin(CLASSIFICATION)], "{nll:.3f}")
+    mine = frame[ours].groupby("table", sort=False)
+    print(
+        "\nWorst split, and fits that warned\n",
+        mine[["rmse", "nll"]].max().join(mine["warned"].sum()),
+    )
+
+    figure, axes = plt.subplots(2, 4, figsize=(13, 6.5), layout="constrained")
+    styles = dict(zip(frame["method"].unique(), "*osD^vP<X", strict=False))
+    handles = {}
+    for ax, name in zip(axes.flat, SMALL + LARGE, strict=True):
+        for row in frame[first & (table == name)].itertuples():
+            color, size = (
+                f"C{list(styles).index(row.method)}",
+                220 if row.method == "sksgld" else 50,
+            )
+            handles[row.method] = ax.scatter(
+                row.seconds, row.nll, size, color, marker=styles[row.method]
+            )
+        ax.set(title=name, xscale="log", xlabel="Fit time (s)", ylabel="Test NLL, split 0")
+        ax.xaxis.set_minor_formatter(plt.NullFormatter())
+    figure.legend(handles.values(), handles, loc="outside upper center", ncols=len(handles))
+    figure.savefig(picture, dpi=90)
+
+
+def main() -> None:
+    arguments = parser(__doc__)
+    arguments.add_argument("--bde-python", type=Path, help="an interpreter that has bde")
+    arguments.add_argument("--methods", nargs="*", help="run only these")
+    arguments.add_argument("--jobs", type=int, default=2, help="fits at a time")
+    options = arguments.parse_args()
+    results = Results(options.out, "quality")
+    wanted = jobs(options.bde_python is not None)
+    wanted = [key for key in wanted if options.methods is None or key["method"] in options.methods]
+    with parallel_config("loky", inner_max_num_threads=1):
+        finished = Parallel(options.jobs, batch_size=1, return_as="generator_unordered")(
+            delayed(evaluate)(options.data, options.bde_python, key)
+            for key in wanted
+            if results.find(key) is None
+        )
+        for key, scores in finished:
+            results.add(key | scores)
+    rows = [row for key in jobs(with_bde=True) if (row := results.find(key))]
+    report(pd.DataFrame(rows), options.out / "nll-against-time.png")
+
+
+if __name__ == "__main__":
+    main()

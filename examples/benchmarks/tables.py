@@ -1,0 +1,87 @@
+"""The benchmark tables and their splits, and results that survive an interruption."""
+
+import argparse
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn import datasets
+from sklearn.model_selection import KFold, StratifiedKFold
+
+SMALL = ["concrete", "energy", "yacht", "wine"]
+LARGE = ["kin8nm", "power", "naval", "protein"]
+LINEAR = ["diabetes", "noise"]
+CLASSIFICATION = ["breast_cancer", "digits", "ionosphere", "sonar", "glass", "phoneme"]
+
+
+class Split(NamedTuple):
+    X: np.ndarray
+    y: np.ndarray
+    X_test: np.ndarray
+    y_test: np.ndarray
+
+
+def read(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    frame = pd.read_csv(path)
+    return frame.drop(columns="target").to_numpy(float), frame["target"].to_numpy()
+
+
+def load(data: Path, table: str, split: int) -> Split:
+    """Return one split of a table, in raw units (but for airfoil, whose protocol scales y)."""
+    if table in CLASSIFICATION:
+        bundled = getattr(datasets, f"load_{table}", None)
+        X, y = bundled(return_X_y=True) if bundled else read(data / f"classification/{table}.csv")
+        y = np.unique(y, return_inverse=True)[1]
+        test = list(StratifiedKFold(5, shuffle=True, random_state=0).split(X, y))[split][1]
+    elif table in LINEAR:
+        X, y = datasets.load_diabetes(return_X_y=True)
+        y = np.random.default_rng(0).normal(size=len(y)) if table == "noise" else y
+        test = list(KFold(5, shuffle=True, random_state=0).split(X))[split][1]
+    else:
+        X, y = read(data / f"regression/{table}.csv")
+        lines = (data / f"regression/{table}.test_rows.txt").read_text().splitlines()
+        y, test = y.astype(float), np.array(lines[split].replace(",", " ").split(), dtype=int)
+    train = np.setdiff1d(np.arange(len(y)), test)
+    if table == "airfoil":
+        y = (y - y[train].mean()) / y[train].std()
+    return Split(X[train], y[train], X[test], y[test])
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    result = argparse.ArgumentParser(description=description)
+    result.add_argument("--data", type=Path, required=True, help="the folder of tables")
+    result.add_argument("--out", type=Path, default=Path("benchmark-results"))
+    return result
+
+
+class Results:
+    """One line of JSON for each measurement. What is already there is not measured again."""
+
+    def __init__(self, folder: Path, name: str) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.path = folder / f"{name}.jsonl"
+        lines = self.path.read_text().splitlines() if self.path.exists() else []
+        self.rows = [json.loads(line) for line in lines]
+
+    def find(self, key: dict[str, Any]) -> dict[str, Any] | None:
+        return next((row for row in self.rows if key.items() <= row.items()), None)
+
+    def add(self, row: dict[str, Any]) -> dict[str, Any]:
+        self.rows.append(row)
+        with self.path.open("a") as file:
+            print(json.dumps(row), file=file)
+        print(row, flush=True)
+        return row
+
+    def measure(self, key: dict[str, Any], compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        return self.find(key) or self.add(key | compute())
+
+
+def timed(function: Callable[..., Any], *args: Any) -> tuple[Any, float]:
+    """Return the function's result, and the seconds that it took."""
+    started = time.perf_counter()
+    return function(*args), time.perf_counter() - started

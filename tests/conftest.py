@@ -1,0 +1,24 @@
+import os
+
+import numpy as np
+import pytest
+import torch
+
+os.environ["MPLBACKEND"] = "Agg"
+# Test workers share the cores, where spinning torch threads would slow one another.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+
+
+@pytest.fixture
+def data():
+    """A small, smooth regression problem."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(80, 3))
+    return X, np.sin(X[:, 0]) + X[:, 1] + 0.2 * rng.normal(size=80)

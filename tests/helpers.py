@@ -1,0 +1,83 @@
+"""Cheap estimators, and posteriors whose answer is known."""
+
+import numpy as np
+import torch
+from numpy.testing import assert_allclose
+from sklearn.base import is_classifier
+
+from sksgld import SGLDClassifier, SGLDRegressor
+from sksgld._model.batches import TrainingData
+from sksgld._model.posterior import Posterior
+from sksgld._random import RandomSource
+from sksgld.samplers._base import sampler_classes
+
+SAMPLERS = sorted(sampler_classes())
+ESTIMATORS = [SGLDRegressor, SGLDClassifier]
+NOISE, PRIOR_SCALE = 0.5, 2.0
+
+
+def quick(kind=SGLDRegressor, **settings):
+    defaults = {"hidden_layer_sizes": (8,), "n_steps": 200, "n_chains": 2, "thin": 5}
+    return kind(**defaults | {"random_state": 0} | settings)
+
+
+def target_for(kind, y):
+    return (y > np.median(y)).astype(int) if kind is SGLDClassifier else y
+
+
+def all_predictions(model, X):
+    """Every prediction method's result, side by side, one row for each of X's."""
+    uq, draws = model.predict_uq(X), np.moveaxis(model.predict_draws(X), 2, 0)
+    parts = [uq.mean, uq.epistemic_var, uq.total_var, draws]
+    if is_classifier(model):
+        parts += [model.predict_proba(X), model.predict_log_proba(X), uq.entropy]
+        parts += [np.searchsorted(model.classes_, model.predict(X))]
+    else:
+        parts += [*model.predict(X, return_std=True), model.predict_interval(X)]
+        parts += [model.predict_dist(X).mean(), model.sample_y(X, 2, include_noise=False)]
+    result = np.hstack([part.reshape(len(part), -1) for part in parts])
+    assert np.isfinite(result).all()
+    return result
+
+
+def linear_problem(n_rows, seed=0):
+    """Return correlated X, y, test rows, and the exact posterior mean and std of f there."""
+    rng = np.random.default_rng(seed)
+    mixing = np.array([[1.0, 0.6, 0.0], [0.0, 0.8, 0.3], [0.0, 0.0, 0.5]])
+    X, X_test = rng.normal(size=(n_rows, 3)) @ mixing, rng.normal(size=(8, 3)) @ mixing
+    y = X @ [1.0, -2.0, 0.5] + 0.7 + NOISE * rng.normal(size=n_rows)
+    design, test = (np.column_stack([a, np.ones(len(a))]) for a in (X, X_test))
+    covariance = np.linalg.inv(design.T @ design / NOISE**2 + np.eye(4) / PRIOR_SCALE**2)
+    mean = test @ covariance @ design.T @ y / NOISE**2
+    return X, y, X_test, mean, np.sqrt(np.diag(test @ covariance @ test.T))
+
+
+def assert_recovers(mean, variance, exact_mean, exact_std):
+    assert_allclose((mean - exact_mean) / exact_std, 0, atol=0.25)
+    assert_allclose(np.sqrt(variance) / exact_std, 1, atol=0.15)
+
+
+def assert_fit_recovers_linear_regression(n_rows, **settings):
+    X, y, X_test, *exact = linear_problem(n_rows)
+    model = SGLDRegressor((), prior_scale=PRIOR_SCALE, noise=NOISE, standardize=False)
+    model.set_params(**{"n_steps": 3000, "n_chains": 16, "thin": 5, "random_state": 0} | settings)
+    uq = model.fit(X, y).predict_uq(X_test)
+    assert_recovers(uq.mean, uq.epistemic_var, *exact)
+
+
+def rng_for(seed=0):
+    return RandomSource(seed, torch.device("cpu"))
+
+
+def make_posterior(model, X, targets, position, weights=None, batch_size=None, rng=None):
+    weights = np.ones(len(X)) if weights is None else weights
+    table = np.column_stack([X, np.ones(len(X)), targets, weights])
+    data = TrainingData(table, len(X), X.shape[1] + 1)
+    chains = torch.arange(len(position))
+    return Posterior(model, data, batch_size or len(X), position, chains, rng or rng_for())
+
+
+def largest_z(values, expected):
+    """Return the largest z-score of the column means of independent rows."""
+    values = np.asarray(values)
+    return np.abs((values.mean(0) - expected) / values.std(0) * np.sqrt(len(values))).max()

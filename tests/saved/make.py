@@ -1,0 +1,43 @@
+"""Saves a regressor and a classifier in the current format, with their predictions.
+
+Run it once for each new format. Files of a released format are never written again.
+"""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+
+from sksgld import SGLDClassifier, SGLDRegressor
+from sksgld._estimators.fitting import FORMAT
+from sksgld.samplers import Langevin
+
+rng = np.random.default_rng(0)
+X = np.array([[a, b, "uvw"[i % 3]] for i, (a, b) in enumerate(rng.normal(size=(60, 2)))], object)
+signal = X[:, 0].astype(float) + rng.normal(0, 0.3, 60)
+X[::10, 1] = None
+X_test = np.vstack([X[:4], np.array([[1e3, 0.0, "unseen"]], object)])
+options = {
+    "hidden_layer_sizes": (3, 2),
+    "n_steps": 300,
+    "thin": 15,
+    "n_chains": 2,
+    "random_state": 0,
+}
+
+for name, model, y in [
+    ("regressor", SGLDRegressor(**options), 100 + 10 * signal),
+    (
+        "classifier",
+        SGLDClassifier(sampler=Langevin(), **options),
+        np.where(signal > 0, "up", "down"),
+    ),
+]:
+    uq = model.fit(X, y).predict_uq(X_test)
+    expected = {
+        "mean": uq.mean,
+        "total_var": uq.total_var,
+        "importances": model.feature_importances_,
+    }
+    with Path(__file__).with_name(f"{name}_format_{FORMAT}.pickle").open("xb") as file:
+        pickle.dump({"model": model, "X": X, "y": y, "X_test": X_test} | expected, file, protocol=4)

@@ -1,0 +1,84 @@
+"""The report, the warning and the export."""
+
+import warnings
+
+import numpy as np
+import pytest
+import torch
+from helpers import ESTIMATORS, quick, target_for
+from numpy.testing import assert_allclose
+from sklearn.datasets import make_friedman1
+from sklearn.exceptions import ConvergenceWarning
+
+from sksgld import SGLDRegressor
+from sksgld.samplers import ParallelTempering
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_a_30_step_fit_warns(kind, data):
+    with pytest.warns(ConvergenceWarning, match="Raise n_steps") as caught:
+        model = kind(n_steps=30).fit(data[0], target_for(kind, data[1]))
+    assert caught[0].filename == __file__
+    assert model.diagnostics_.summary().startswith(model.diagnostics_.problems[0])
+
+
+class TwoModes(torch.nn.Module):
+    """Fits y = x at both signs of its weight, but the two differ by a bias."""
+
+    def __init__(self, n_inputs, n_outputs):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.randn(1).sign())
+
+    def forward(self, x):
+        return x[:, :1] * self.weight**2 + self.weight.tanh()
+
+
+def test_chains_stuck_apart_warn(data):
+    model = SGLDRegressor(module=TwoModes, n_steps=600, n_chains=8, noise=0.1, random_state=0)
+    with pytest.warns(ConvergenceWarning, match="stuck apart"):
+        model.fit(data[0], data[0][:, 0])
+
+
+def test_chains_that_hardly_move_warn(data):
+    with pytest.warns(ConvergenceWarning):
+        quick(step_size=1e-9, n_steps=1000, n_chains=4).fit(*data)
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_a_good_default_fit_is_quiet(kind):
+    X, y = make_friedman1(400, noise=0.5, random_state=0)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        report = kind(random_state=0).fit(X, target_for(kind, y)).diagnostics_
+    assert repr(report).startswith("No sampling problem")
+    assert np.median(report.prediction_rhat) < 1.3
+    assert "no accept step" in report.approximations
+
+
+def test_an_exact_sampler_on_a_linear_model_converges(data):
+    report = SGLDRegressor((), sampler="langevin", random_state=0).fit(*data).diagnostics_
+    assert max(report.prediction_rhat.max(), report.log_likelihood_rhat) < 1.05
+    assert min(report.prediction_ess.min(), report.log_likelihood_ess) > 100
+    assert report.approximations == ()
+    assert_allclose(report.acceptance_rate, 0.574, atol=0.15)
+
+
+def test_tempering_reports_its_ladder(data):
+    sampler = ParallelTempering(n_temperatures=4, max_temperature=9)
+    report = quick(sampler=sampler).fit(*data).diagnostics_
+    assert report.swap_rate.shape == (2, 3)
+    assert_allclose(report.temperatures[:, [0, -1]], [[1, 9]] * 2)
+    assert "swap rates" in report.summary()
+
+
+def test_to_arviz(data):
+    import arviz
+
+    model = quick(noise="constant").fit(*data)
+    exported = model.to_arviz()
+    assert exported.posterior["weights"].dims[:2] == ("chain", "draw")
+    assert exported.sample_stats["step_size"].shape == (2, 20)
+    ess = arviz.ess(exported, var_names=["prediction"])["prediction"]
+    assert_allclose(ess, model.diagnostics_.prediction_ess, rtol=0.1)
+    noise = float((exported.posterior["noise_std"] ** 2).mean())
+    assert noise == pytest.approx(model.predict_uq(data[0]).aleatoric_var[0], rel=1e-5)

@@ -1,0 +1,48 @@
+"""The examples, and every Python snippet of the README and the docs, run."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import nbclient
+import nbformat
+import pytest
+from matplotlib import pyplot
+
+ROOT = Path(__file__).parents[1]
+SNIPPET = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if SNIPPET.search(page.read_text(encoding="utf-8"))
+]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_snippets(page, tmp_path, monkeypatch):
+    """A page's snippets share their names, in order."""
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for snippet in SNIPPET.findall(page.read_text(encoding="utf-8")):
+        exec(compile(snippet, str(page), "exec"), names)
+    pyplot.close("all")
+    assert len(names) > 1
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_examples(script, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", [str(script), "--quick"])
+    runpy.run_path(str(script), run_name="__main__")
+    printed = capsys.readouterr().out
+    assert re.search(r"\d\.\d", printed)
+    assert not re.search(r"\bnan\b", printed, re.IGNORECASE)
+
+
+def test_the_notebook(monkeypatch):
+    monkeypatch.setenv("QUICK", "1")
+    monkeypatch.delenv("MPLBACKEND")
+    notebook = nbformat.read(ROOT / "examples/calibration_study.ipynb", as_version=4)
+    cells = nbclient.NotebookClient(notebook).execute().cells
+    outputs = [output for cell in cells for output in cell.get("outputs", [])]
+    assert sum("image/png" in output.get("data", {}) for output in outputs) == 4

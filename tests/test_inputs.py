@@ -1,0 +1,298 @@
+"""Tables as people bring them, for both estimators and every prediction method."""
+
+import datetime
+import io
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from helpers import ESTIMATORS, all_predictions, quick, target_for
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.exceptions import DataConversionWarning
+
+from sksgld import SGLDClassifier, SGLDRegressor
+
+
+@pytest.fixture(params=ESTIMATORS)
+def kind(request):
+    return request.param
+
+
+@pytest.fixture
+def fit(kind, data):
+    y = target_for(kind, data[1])
+    return lambda X, **settings: quick(kind, **settings).fit(X, y)
+
+
+def assert_same_within_monte_carlo_error(first, second):
+    """For (mean, variance) pairs from chains that rounding has sent different ways."""
+    assert np.mean(np.abs(first[0] - second[0]) / np.sqrt(first[1])) < 0.25
+    assert np.mean(np.sqrt(second[1])) == pytest.approx(np.mean(np.sqrt(first[1])), rel=0.15)
+
+
+@pytest.mark.parametrize("factor", [1e6, 1e-12, 1e250])
+def test_feature_units(fit, data, factor):
+    X = data[0]
+    assert_allclose(all_predictions(fit(X * factor), X * factor), all_predictions(fit(X), X))
+
+
+def test_a_feature_offset(fit, data):
+    near, far = (fit(X, n_steps=1500, n_chains=8).predict_uq(X) for X in (data[0], data[0] + 1e9))
+    assert_same_within_monte_carlo_error((near.mean, near.total_var), (far.mean, far.total_var))
+
+
+@pytest.mark.parametrize(
+    ("factor", "shift", "dtype"), [(1e3, 0, "f8"), (1, 1e9, "f8"), (10, 8e4, "f4")]
+)
+def test_target_units(data, factor, shift, dtype):
+    (X, y), model = data, quick(n_steps=1500, n_chains=8)
+    plain, moved = (model.fit(X, v).predict_uq(X) for v in (y, (y * factor + shift).astype(dtype)))
+    restored = (moved.mean - shift) / factor, moved.total_var / factor**2
+    assert_same_within_monte_carlo_error((plain.mean, plain.total_var), restored)
+
+
+def test_a_constant_column_that_changes_at_predict(fit, data):
+    X = np.column_stack([data[0], np.full(80, 0.1)])
+    model = fit(X)
+    assert_array_equal(all_predictions(model, X * [1, 1, 1, 2]), all_predictions(model, X))
+
+
+def test_no_column_varies(fit):
+    assert np.ptp(fit(np.ones((80, 2))).predict_uq([[1, 1], [5, 0]]).mean, axis=0).max() < 1e-12
+
+
+@pytest.mark.parametrize("value", [0.0, 0.1, 3e7])
+def test_a_constant_target(data, value):
+    mean, std = quick().fit(data[0], np.full(80, value)).predict(data[0], True)
+    assert_allclose(mean, value, rtol=1e-6, atol=1e-6)
+    assert ((std > 0) & (std < 1e-5 * max(value, 1))).all()
+
+
+def test_one_row_is_refused(kind):
+    with pytest.raises(ValueError, match=r"1 sample|one class"):
+        quick(kind).fit([[1.0]], [1])
+
+
+def test_a_batch_larger_than_the_data(fit, data):
+    assert fit(data[0], batch_size=256).batch_size_ == 80
+
+
+@pytest.mark.parametrize("where", ["target", "feature"])
+def test_outliers(data, where):
+    X, y = (a.copy() for a in data)
+    (y if where == "target" else X[:, 1])[0] = 1e4 if where == "target" else 1e6
+    all_predictions(quick().fit(X, y), X)
+    clean, dirty = (
+        quick(likelihood="student_t", n_steps=1500).fit(*pair).predict(X[1:], True)
+        for pair in (data, (X, y))
+    )
+    assert np.abs(dirty[0] - clean[0]).mean() < 0.1
+    assert np.median(dirty[1]) < 1.6 * np.median(clean[1])
+
+
+def test_far_rows(fit, kind, data):
+    model, far = fit(data[0]), np.array([[1e3, 1e3, -1e3], [0, 1e3, 0], [1e300, 0, 0]])
+    all_predictions(model, far)
+    if kind is SGLDRegressor:
+        assert (
+            model.predict_uq(far).total_var.min() > 20 * model.predict_uq(data[0]).total_var.mean()
+        )
+
+
+def mixed_columns(X):
+    def holes(values):
+        return [None if i % 9 == 0 else value for i, value in enumerate(values.tolist())]
+
+    return {
+        "text": holes(np.where(X[:, 1] > 0, "high", "low")),
+        "category": holes(np.array(["a", "b", "c"])[np.arange(80) % 3]),
+        "flag": holes(X[:, 0] > 0),
+        "count": holes((3 * X[:, 1]).astype(int)),
+        "number": holes(X[:, 0]),
+        "empty": [None] * 80,
+    }
+
+
+def test_frames_fit_as_they_are(fit, kind, data):
+    columns = mixed_columns(data[0])
+    plain = pd.DataFrame(columns)
+    model = fit(plain)
+    assert model.score(plain, target_for(kind, data[1])) > 0.65
+    assert model.feature_importances_.shape == (6,)
+    for other in (
+        plain.convert_dtypes().astype({"category": "category"}),
+        pl.DataFrame(columns).cast({"category": pl.Categorical}),
+        plain.to_numpy(),
+        plain.to_numpy().tolist(),
+        pd.read_csv(io.StringIO(plain.to_csv(index=False))),
+    ):
+        assert_allclose(
+            all_predictions(fit(other), other), all_predictions(model, plain), atol=5e-3
+        )
+    unseen = all_predictions(model, plain.assign(text="new", empty="text"))
+    assert_array_equal(unseen, all_predictions(model, plain.assign(text=np.nan)))
+    assert_allclose(all_predictions(model, plain[:1]), all_predictions(model, plain)[:1])
+
+
+@pytest.mark.parametrize("missing", [np.nan, None, pd.NA])
+def test_missing_cells_first_met_at_predict(fit, data, missing):
+    model, row = fit(data[0]), np.array([[missing, 1.0, 0.0]], dtype=object)
+    assert_allclose(
+        all_predictions(model, row), all_predictions(model, [[data[0][:, 0].mean(), 1, 0]])
+    )
+
+
+def test_missingness_can_carry_the_signal(kind, data):
+    X, y = data[0].copy(), np.arange(80) % 2
+    X[y == 1, 0] = np.nan
+    assert quick(kind).fit(X, y).score(X, y) > 0.95
+
+
+@pytest.mark.parametrize("wrap", [np.array, pd.DataFrame, sparse.csr_array])
+def test_infinity_is_refused(fit, data, wrap):
+    X = data[0].copy()
+    X[3, 1] = np.inf
+    with pytest.raises(ValueError, match="infinity"):
+        fit(wrap(X))
+    with pytest.raises(ValueError, match="infinity"):
+        fit(data[0]).predict(wrap(X))
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        [0, 1, np.nan],
+        [0, 1, np.inf],
+        ["a", "b", None],
+        pd.array([0, 1, None]),
+        pd.Series([0, 1, None], dtype="Int64"),
+        pl.Series([0, 1, None]),
+    ],
+)
+def test_a_missing_target_is_refused(kind, y):
+    with pytest.raises(ValueError, match=r"y contains (NaN|inf)"):
+        quick(kind).fit([[0], [1], [2]], y)
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        (pd.date_range("2020", periods=80), "dates"),
+        ([datetime.date(2020, 1, 1 + i % 5) for i in range(80)], "dates"),
+        (["01/02/2024", "03/02/2024"] * 40, "dates"),
+        (["1,5", "2,25"] * 40, "numbers typed as text"),
+        ([" 3", "4"] * 40, "numbers typed as text"),
+        ([str(i % 10) for i in range(79)] + ["?"], r"numbers typed as text.*'\?'"),
+        ([f"user{i}" for i in range(80)], "ID or free text"),
+    ],
+)
+def test_an_ambiguous_column_is_named(fit, values, message):
+    with pytest.raises(ValueError, match=f"'odd'.*{message}"):
+        fit(pd.DataFrame({"x": np.arange(80.0), "odd": values}))
+
+
+def test_codes_are_accepted_as_a_category(fit, data):
+    codes = pd.DataFrame({"code": pd.Categorical(np.where(data[1] > 0, 10, 20))})
+    model = fit(codes)
+    assert_array_equal(all_predictions(model, codes.astype(float)), all_predictions(model, codes))
+
+
+def test_columns_must_be_those_of_fit(fit, data):
+    X = pd.DataFrame(data[0], columns=["a", "b", "c"])
+    model = fit(X)
+    for wrong in (X[["b", "a", "c"]], X.rename(columns={"a": "z"}), X[["a", "b"]]):
+        with pytest.raises(ValueError, match="feature names"):
+            model.predict_uq(wrong)
+    with pytest.raises(ValueError, match="'b' held numbers"):
+        model.predict(X.assign(b="text"))
+
+
+def test_layouts(fit, data, tmp_path):
+    X = np.round(data[0] * 2)
+    np.save(tmp_path / "X.npy", X)
+    expected = all_predictions(fit(X), X)
+    for other in (
+        X.tolist(),
+        X.astype(np.int8),
+        X.astype(np.float32),
+        np.asfortranarray(X),
+        X[::-1, ::-1].copy()[::-1, ::-1],
+        np.load(tmp_path / "X.npy", mmap_mode="r"),
+        sparse.csr_matrix(X),
+        sparse.coo_array(X),
+    ):
+        assert_allclose(all_predictions(fit(other), other), expected, atol=1e-9)
+    assert_array_equal(X, np.round(data[0] * 2))
+
+
+def test_wide_sparse_input_is_not_densified(kind):
+    X = sparse.random_array((20_000, 3000), density=1e-3, format="csr", rng=0)
+    model = quick(kind, hidden_layer_sizes=(2,), n_steps=20, batch_size=64)
+    tracemalloc.start()
+    model.fit(X, np.arange(20_000) % 2).predict(X[:5000])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20_000 * 3000 * 4 / 2
+
+
+def test_rows_made_on_demand_give_the_same_fit(fit, data, monkeypatch):
+    X = np.where(np.abs(data[0]) > 2, np.nan, np.round(data[0]))
+    expected = all_predictions(fit(X, batch_size=16), X)
+    monkeypatch.setattr("sksgld._estimators.training._MAX_DENSIFIED_CELLS", 0)
+    assert_allclose(all_predictions(fit(sparse.csr_array(X), batch_size=16), X), expected)
+
+
+def test_shapes(kind, data):
+    X, y = data[0], target_for(kind, data[1])
+    model = quick(kind).fit(X, y)
+    assert model.predict(X[:1]).shape == (1,)
+    alone = np.vstack([all_predictions(model, X[[i]]) for i in range(3)])
+    assert_allclose(alone, all_predictions(model, X)[:3], atol=1e-10)
+    if kind is SGLDClassifier:
+        with pytest.warns(DataConversionWarning):
+            column = quick(kind).fit(X, y[:, None])
+    else:
+        column = quick(kind).fit(X, y[:, None])
+    assert_array_equal(column.predict(X), model.predict(X))
+
+
+@pytest.mark.parametrize(
+    ("labels", "dtype"),
+    [
+        (["no", "yes"], "str"),
+        (["no", "yes"], "category"),
+        ([False, True], "boolean"),
+        ([-1, 7], "Int64"),
+    ],
+)
+def test_labels_come_back_as_given(data, labels, dtype):
+    y = pd.Series([labels[int(value > 0)] for value in data[1]], dtype=dtype)
+    model = quick(SGLDClassifier).fit(data[0], y)
+    assert [(type(c), c) for c in model.classes_.tolist()] == [(type(c), c) for c in labels]
+    assert np.mean(model.predict(data[0]) == y.to_numpy()) > 0.85
+
+
+def test_rare_classes():
+    X = np.random.default_rng(0).normal(size=(600, 2))
+    y = np.r_[np.zeros(593), np.ones(6), 2]
+    shares = quick(SGLDClassifier, n_steps=1000).fit(X, y).predict_proba(X).mean(0)
+    assert_allclose(shares, [0.985, 0.01, 0.002], atol=0.008)
+
+
+def test_a_refit_equals_a_fresh_fit(fit, kind, data):
+    refitted = quick(kind).fit(pd.DataFrame({"a": [1, 2, 3, 4]}), [5, 6, 6, 7])
+    refitted.fit(data[0], target_for(kind, data[1]))
+    assert not hasattr(refitted, "feature_names_in_")
+    assert_array_equal(all_predictions(refitted, data[0]), all_predictions(fit(data[0]), data[0]))
+
+
+def test_prediction_memory_does_not_grow_with_rows_times_draws(fit, data):
+    model, X = fit(data[0], thin=1), np.tile(data[0], (1000, 1))
+    tracemalloc.start()
+    model.predict_uq(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < len(X) * 200 * 8 / 8

@@ -1,0 +1,68 @@
+"""The layers import one way, and the public interface stays as it was released."""
+
+import ast
+import importlib
+import inspect
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import sksgld
+
+PACKAGE = Path(sksgld.__file__).parent
+# A module may import its own group, and those of earlier lines.
+LAYERS = [
+    ["_blocks", "_checks", "_random", "_convergence", "diagnostics"],
+    ["_model", "samplers", "_input"],
+    ["_driver"],
+    ["_prediction"],
+    ["_estimators"],
+    ["_wrappers", "_calibration", "torch"],
+    ["_cross_validation", "metrics", "skorch"],
+    ["plots"],
+    ["__init__"],
+]
+PUBLIC_MODULES = ["", ".samplers", ".metrics", ".diagnostics", ".plots", ".torch", ".skorch"]
+
+
+def test_imports_point_one_way():
+    rank = {name: number for number, names in enumerate(LAYERS) for name in names}
+    for path in PACKAGE.rglob("*.py"):
+        group = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("sksgld."):
+                used = node.module.split(".")[1]
+                assert used == group or rank[used] < rank[group], f"{path} imports {node.module}"
+
+
+def test_optional_packages_are_imported_late():
+    code = "import sys, sksgld; print(*{'matplotlib', 'skorch', 'arviz'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code]).strip() == b""
+
+
+def signature(function):
+    parameters = inspect.signature(function).parameters.values()
+    bare = inspect.Signature([p.replace(annotation=p.empty) for p in parameters])
+    return re.sub(r"<class '(?:\w+\.)*(\w+)'>", r"\1", str(bare))
+
+
+def public_interface():
+    for module in (importlib.import_module("sksgld" + name) for name in PUBLIC_MODULES):
+        for name in module.__all__:
+            item, path = getattr(module, name), f"{module.__name__}.{name}"
+            if inspect.ismodule(item):
+                continue
+            built_for_users = name not in ("PredictiveDistribution", "Diagnostics")
+            yield path + (signature(item) if built_for_users else "")
+            ours = [k for k in getattr(item, "__mro__", []) if k.__module__.startswith("sksgld")]
+            members = {m for k in ours for m in [*vars(k), *getattr(k, "__dataclass_fields__", [])]}
+            for member in sorted(m for m in members if not m.startswith(("_", "set_"))):
+                value = getattr(item, member, None)
+                yield f"{path}.{member}" + (signature(value) if inspect.isroutine(value) else "")
+
+
+def test_the_public_interface_is_pinned():
+    """Lines may be added to the file, and arguments with defaults to a line; nothing may go."""
+    pinned = Path(__file__).with_name("public_interface.txt").read_text().splitlines()
+    assert list(public_interface()) == pinned
