@@ -25,7 +25,7 @@ def regression_scores(y: np.ndarray, prediction: Any) -> dict[str, float]:
     return {
         "rmse": root_mean_squared_error(y, mean),
         "nll": metrics.negative_log_likelihood(y, prediction),
-        "coverage": metrics.interval_coverage(y, prediction),
+        "coverage": np.mean(np.abs(metrics.pit_values(y, prediction) - 0.5) <= 0.45),
     }
 
 

@@ -1,0 +1,28 @@
+site_name: sksgld
+theme: material
+nav:
+  - index.md
+  - guide.md
+  - inputs.md
+  - methods.md
+  - torch.md
+  - running.md
+  - benchmarks.md
+  - api.md
+  - contributing.md
+markdown_extensions:
+  - tables
+  - pymdownx.superfences
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_options: {warn_unknown_params: false}
+            merge_init_into_class: true
+            members_order: source
+            show_root_heading: true
+            show_source: false
+            heading_level: 3
