@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 
 from sksgld._checks import check_count
-from sksgld._prediction.distribution import PredictiveDistribution, from_normals
+from sksgld._prediction.distribution import PredictiveDistribution, from_mean_and_std
 
 
 def as_distribution(prediction: Any) -> PredictiveDistribution:
@@ -15,7 +15,7 @@ def as_distribution(prediction: Any) -> PredictiveDistribution:
     if isinstance(prediction, PredictiveDistribution):
         return prediction
     if isinstance(prediction, tuple) and len(prediction) == 2:
-        return from_normals(np.asarray(prediction[0])[None], np.asarray(prediction[1])[None])
+        return from_mean_and_std(*prediction)
     raise TypeError(
         "prediction must be the result of predict_dist, or a (mean, std) tuple; got "
         f"{type(prediction).__name__}."
@@ -37,6 +37,10 @@ def label_columns(y_true: ArrayLike, n_classes: int, labels: ArrayLike | None) -
             f"{known.tolist()}. Pass labels=model.classes_."
         )
     matches = truth[:, None] == known
+    if not matches.any():
+        raise ValueError(
+            f"No value of y_true, such as {truth[:1].tolist()}, is among the labels {known.tolist()}."
+        )
     return np.where(matches.any(1), matches.argmax(1), -1)
 
 

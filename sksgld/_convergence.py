@@ -104,7 +104,7 @@ def find_problems(
         )
     if report["n_dropped_chains"]:
         problems.append(
-            f"{report['n_dropped_chains']} chain(s) diverged after burn-in and were dropped. "
+            f"{report['n_dropped_chains']} chain(s) diverged and were dropped. "
             "Give a smaller step_size."
         )
     if (rates := report["acceptance_rate"]) is not None and rates.min() < _MIN_ACCEPTANCE:

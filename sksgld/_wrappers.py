@@ -4,13 +4,16 @@ from dataclasses import replace
 from inspect import signature
 from typing import Any
 
-import numpy as np
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from sksgld._prediction.distribution import PredictiveDistribution, from_normals, transform_back
+from sksgld._prediction.distribution import (
+    PredictiveDistribution,
+    from_mean_and_std,
+    transform_back,
+)
 from sksgld._prediction.result import UQResult
 
 
@@ -41,8 +44,7 @@ def _own_dist(estimator: Any, X: Any) -> PredictiveDistribution:
     if hasattr(estimator, "predict_dist"):
         return estimator.predict_dist(X)
     if hasattr(estimator, "predict") and "return_std" in signature(estimator.predict).parameters:
-        mean, std = estimator.predict(X, return_std=True)
-        return from_normals(np.asarray(mean)[None], np.asarray(std)[None])
+        return from_mean_and_std(*estimator.predict(X, return_std=True))
     raise TypeError(
         f"{type(estimator).__name__} gives no predictive distribution: that takes a regressor with "
         "predict_dist or predict(X, return_std=True). For a classifier, use predict_uq."

@@ -69,8 +69,13 @@ def regression_calibration_error(
 
 def _bounds(prediction: Any, coverage: float) -> tuple[np.ndarray, np.ndarray]:
     check_fraction("coverage", coverage)
-    if isinstance(prediction, PredictiveDistribution | tuple):
-        prediction = as_distribution(prediction).interval(coverage)
+    if isinstance(prediction, tuple):
+        raise TypeError(
+            "A tuple could be (lower, upper) or (mean, std). Pass numpy.column_stack([lower, "
+            "upper]), or the result of sksgld.predict_dist(model, X)."
+        )
+    if isinstance(prediction, PredictiveDistribution):
+        prediction = prediction.interval(coverage)
     ends = check_array(prediction, allow_nd=True, dtype=np.float64, input_name="prediction")
     if ends.shape[1] != 2 or (ends[:, 0] > ends[:, 1]).any():
         raise ValueError(f"Intervals must be rows of (lower, upper); got the shape {ends.shape}.")
@@ -95,7 +100,8 @@ def interval_coverage(
 ) -> float:
     """Return the share of y inside the central intervals of nominal `coverage`.
 
-    Here and in the next two functions, `prediction` may also be an (n_samples, 2) array of ends.
+    Here and in the next two functions, `prediction` is a distribution or an (n_samples, 2) array
+    of ends. A tuple is refused, since it could mean either.
     """
     return row_mean(_miss(y_true, *_bounds(prediction, coverage)) == 0, sample_weight)
 

@@ -15,9 +15,11 @@ Unlike skorch's own nets they hold no rows out, and they shuffle. Dropout is off
 is refused. The draws are in `samples_`. Seed them with `torch.manual_seed`.
 """
 
+import warnings
 from collections.abc import Iterator
 from typing import Any, Self
 
+import joblib
 import numpy as np
 import torch
 from skorch import NeuralNet, NeuralNetClassifier, NeuralNetRegressor
@@ -26,7 +28,7 @@ from skorch.utils import to_tensor
 from torch import Tensor
 from torch.utils.data import IterableDataset
 
-from sksgld._checks import check_count, check_positive, is_integer
+from sksgld._checks import check_count, check_option, check_positive, is_integer
 from sksgld._driver.plan import Plan
 from sksgld._model.module import refuse_batch_norm
 from sksgld._prediction.distribution import PredictiveDistribution, from_normals
@@ -77,7 +79,13 @@ class _SamplingNet(NeuralNet):
         super().initialize_module(*args, **kwargs)
         refuse_batch_norm(self.module_)
         self.samples_: list[dict[str, Tensor]] = []
-        self._sampling_: dict[str, Any] = {"epochs": 0, "burn_in": None, "steps": 0, "stretch": 1}
+        self._sampling_: dict[str, Any] = {
+            "epochs": 0,
+            "burn_in": None,
+            "steps": 0,
+            "stretch": 1,
+            "running": False,
+        }
         return self
 
     def get_iterator(self, dataset: Any, training: bool = False) -> Any:
@@ -93,12 +101,52 @@ class _SamplingNet(NeuralNet):
             options["batch_size"] = len(dataset)
         return self.iterator_train(dataset, **options)
 
-    def fit_loop(self, X: Any, y: Any = None, epochs: int | None = None, **fit_params: Any) -> Self:
-        """Fix the length of the burn-in on the first call, and run skorch's loop."""
+    def get_params_for_optimizer(self, prefix: str, named_parameters: Any) -> tuple[Any, Any]:
+        """Give the prior to each parameter group that has no `weight_decay` of its own."""
+        check_positive("prior_scale", self.prior_scale)
+        args, kwargs = super().get_params_for_optimizer(prefix, named_parameters)
+        return args, {"weight_decay": self.prior_scale**-2} | kwargs
+
+    def load_params(self, *args: Any, **kwargs: Any) -> None:
+        """Load saved parameters. Outside training, the draws of the last weights are discarded."""
+        super().load_params(*args, **kwargs)
+        loads_weights = args or any(map(kwargs.get, ("f_params", "f_module", "checkpoint")))
+        if loads_weights and not self._sampling_["running"]:
+            self.samples_ = []
+
+    def partial_fit(self, X: Any, y: Any = None, classes: Any = None, **fit_params: Any) -> Self:
+        """Continue the chain, and add to its draws."""
+        if not self.initialized_:
+            self.initialize()
+        self._check_sampling()
+        digest = joblib.hash(y.numpy(force=True) if torch.is_tensor(y) else y)
+        if self._sampling_.setdefault("digest", digest) != digest and self.n_data is None:
+            warnings.warn(
+                "partial_fit got other rows than before, and takes them for the whole data set. "
+                "Set n_data to the number of rows in all chunks.",
+                stacklevel=2,
+            )
+        self._sampling_["running"] = True
+        try:
+            return super().partial_fit(X, y, classes, **fit_params)
+        finally:
+            self._sampling_["running"] = False
+
+    def _check_sampling(self) -> None:
         check_count("thin", self.thin)
         check_count("max_draws", self.max_draws, minimum=2)
         check_positive("prior_scale", self.prior_scale)
         check_positive("n_data", self.n_data, None)
+        reduction = getattr(self.criterion_, "reduction", "mean")
+        check_option("The criterion's reduction", reduction, ["mean"])
+        if not isinstance(self.optimizer_, SGLDOptimizer):
+            raise TypeError(
+                f"optimizer must be SGLDOptimizer; the steps of {type(self.optimizer_).__name__} "
+                "are not draws from a posterior."
+            )
+
+    def fit_loop(self, X: Any, y: Any = None, epochs: int | None = None, **fit_params: Any) -> Self:
+        """Fix the length of the burn-in on the first call, and run skorch's loop."""
         if self._sampling_["burn_in"] is None:
             # A count may reach beyond this call, for partial_fit.
             total = 2**62 if is_integer(self.burn_in) else epochs or self.max_epochs
@@ -117,9 +165,12 @@ class _SamplingNet(NeuralNet):
         super().run_single_epoch(iterator, training, *args, **kwargs)
 
     def _set_prior(self) -> None:
-        if not {"weight_decay", "param_groups"} & set(self.get_params_for("optimizer")):
-            for group in self.optimizer_.param_groups:
-                group["weight_decay"] = self.prior_scale**-2
+        """Follow a `prior_scale` that has changed since the optimizer was made."""
+        defaults = self.optimizer_.defaults
+        if "weight_decay" not in self.get_params_for("optimizer"):
+            for group in [*self.optimizer_.param_groups, defaults]:
+                if group["weight_decay"] == defaults["weight_decay"]:
+                    group["weight_decay"] = self.prior_scale**-2
 
     def train_step_single(self, batch: Any, **fit_params: Any) -> dict[str, Any]:
         """Compute the gradient with dropout off; a short last batch counts for less."""
@@ -150,20 +201,12 @@ class _SamplingNet(NeuralNet):
         self.check_is_fitted()
         if self.samples_:
             return self.samples_
-        if self._sampling_.get("running"):
+        if self._sampling_["running"]:
             return [self._draw()]
         raise ValueError(
             "There is no draw to predict with: the net is unfitted, its module has changed, or it "
             "stopped during burn-in. Fit it for more epochs than burn_in."
         )
-
-    def notify(self, method_name: str, **cb_kwargs: Any) -> None:
-        """Note whether training is under way, and pass the event on."""
-        if method_name == "on_train_begin":
-            self._sampling_["running"] = True
-        super().notify(method_name, **cb_kwargs)
-        if method_name == "on_train_end":
-            self._sampling_["running"] = False
 
     def _weights(self, draw: dict[str, Tensor]) -> dict[str, Tensor]:
         return draw
@@ -272,6 +315,11 @@ class SGLDNetClassifier(_SamplingNet, NeuralNetClassifier):
         self, module: Any, *args: Any, criterion: Any = torch.nn.CrossEntropyLoss, **kwargs: Any
     ) -> None:
         super().__init__(module, *args, criterion=criterion, **kwargs)
+
+    def get_loss(self, y_pred: Any, y_true: Any, *args: Any, **kwargs: Any) -> Tensor:
+        """Return the criterion. There is a class for each output, even if y lacks some."""
+        self.classes_inferred_ = np.arange(y_pred.shape[1])
+        return super().get_loss(y_pred, y_true, *args, **kwargs)
 
     def _probabilities(self, X: Any) -> Iterator[np.ndarray]:
         for outputs in self._batches(X):

@@ -3,8 +3,11 @@
 import time
 
 import numpy as np
+import pandas as pd
 import pytest
+import torch
 from helpers import ESTIMATORS, SAMPLERS, all_predictions, quick, target_for
+from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_iris
@@ -101,6 +104,12 @@ def test_heteroscedastic_noise_follows_the_input():
     assert_allclose(np.sqrt(uq.aleatoric_var), 0.3 * np.exp([-0.8, 0.8]), rtol=0.25)
 
 
+@pytest.mark.parametrize(("n_rows", "noise"), [(100, "mixed"), (2000, "heteroscedastic")])
+def test_the_default_noise_depends_on_the_rows(n_rows, noise):
+    X = np.random.default_rng(0).normal(size=(n_rows, 2))
+    assert quick(n_steps=20).fit(X, X[:, 0]).noise_ == noise
+
+
 def test_the_progress_bar_shows_only_when_asked(data, capsys):
     quick().fit(*data)
     assert capsys.readouterr() == ("", "")
@@ -169,8 +178,30 @@ def test_warm_start_on_other_data_replaces_the_draws(data):
         model.set_params(hidden_layer_sizes=(3,)).fit(X, y)
 
 
-@pytest.mark.parametrize("n_steps", [10**6, 1500])
-def test_max_time_shortens_the_burn_in_to_suit(n_steps, data, monkeypatch):
+def test_warm_start_says_what_it_cannot_learn(data):
+    X, y = pd.DataFrame({"x": data[0][:, 0], "flat": 1.0, "kind": ["a", "b"] * 40}), data[1]
+    model = quick(warm_start=True, n_steps=100).fit(X, y)
+    with pytest.warns(UserWarning, match=r"ignores the columns \['flat'\]"):
+        model.fit(X.assign(flat=y), y)
+    with pytest.warns(UserWarning, match=r"'kind' holds \['c'\]"):
+        model.fit(X.assign(kind=["a", "c"] * 40), y)
+    with pytest.raises(ValueError, match="standard deviations from"):
+        model.fit(X, y + 1000)
+    model = quick(warm_start=True, n_steps=20, module=torch.nn.Linear).fit(X, y).fit(X, y)
+    with pytest.raises(ValueError, match="module has changed"):
+        model.set_params(module=lambda m, n: torch.nn.Linear(m, n, bias=False)).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"n_steps": 10**6},
+        {"n_steps": 1500},
+        {"n_steps": "auto", "target_ess": 1e6},
+        {"n_steps": 1500, "n_jobs": 2},
+    ],
+)
+def test_max_time_shortens_the_burn_in_to_suit(settings, data, monkeypatch):
     clock = [0.0]
 
     def one_millisecond_a_step(step, n_steps):
@@ -178,8 +209,9 @@ def test_max_time_shortens_the_burn_in_to_suit(n_steps, data, monkeypatch):
         return 1.0
 
     monkeypatch.setattr(time, "perf_counter", lambda: clock[0])
-    model = quick(n_steps=n_steps, thin="auto", max_time=1, schedule=one_millisecond_a_step)
-    model.fit(*data)
+    model = quick(thin="auto", max_time=1, schedule=one_millisecond_a_step, **settings)
+    with parallel_config(backend="sequential"):
+        model.fit(*data)
     assert 0.9 < clock[0] <= 1
     assert model.burn_in_ == pytest.approx(model.n_steps_ / 2, rel=0.05)
     assert model.n_draws_ >= 64

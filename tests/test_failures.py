@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import ESTIMATORS, SAMPLERS, all_predictions, quick, target_for
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
@@ -22,11 +22,11 @@ def test_a_huge_step_is_blamed(kind, sampler, data):
         quick(kind, sampler=sampler, step_size=10).fit(data[0], target_for(kind, data[1]))
 
 
-def sabotage(monkeypatch, at_step, value, chains=3):
+def sabotage(monkeypatch, at_step, value, chains=3, group_size=None):
     adapt = SGHMCKernel.adapt
 
     def broken(self, phase):
-        if phase.step == at_step:
+        if phase.step == at_step and group_size in (None, len(self.position)):
             self.position[chains] *= value
         adapt(self, phase)
 
@@ -49,6 +49,19 @@ def test_a_chain_lost_later_is_dropped_and_reported(value, at_step, data, monkey
         model = quick(n_chains=8, n_steps=600).fit(*data)
     assert (model.n_chains_, model.diagnostics_.n_dropped_chains) == (7, 1)
     assert np.abs(model.predict_draws(data[0]) - data[1]).max() < 2
+
+
+def test_a_lost_group_counts_as_dropped_chains(data, monkeypatch):
+    sabotage(monkeypatch, 150, np.nan, chains=slice(None), group_size=1)
+    with parallel_config(backend="sequential"), pytest.warns(ConvergenceWarning, match="1 chain"):
+        assert quick(n_chains=3, n_jobs=2).fit(*data).n_chains_ == 2
+
+
+def test_a_warm_start_that_loses_a_chain_keeps_the_others_draws(data, monkeypatch):
+    model = quick(n_chains=4, warm_start=True).fit(*data)
+    before = model.predict_draws(data[0])
+    sabotage(monkeypatch, 300, np.nan, chains=1)
+    assert_allclose(model.fit(*data).predict_draws(data[0])[:, :20], before[[0, 2, 3]])
 
 
 def test_all_chains_restart_when_all_are_lost_in_burn_in(data, monkeypatch):

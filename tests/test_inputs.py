@@ -134,6 +134,8 @@ def test_frames_fit_as_they_are(fit, kind, data):
         )
     unseen = all_predictions(model, plain.assign(text="new", empty="text"))
     assert_array_equal(unseen, all_predictions(model, plain.assign(text=np.nan)))
+    with pytest.raises(ValueError, match="'empty' contains infinity"):
+        model.predict(plain.assign(empty=np.inf))
     assert_allclose(all_predictions(model, plain[:1]), all_predictions(model, plain)[:1])
 
 
@@ -167,6 +169,8 @@ def test_infinity_is_refused(fit, data, wrap):
         [0, 1, np.nan],
         [0, 1, np.inf],
         ["a", "b", None],
+        ["a", "b", np.nan],
+        np.ma.array([0, 1, 1], mask=[0, 0, 1]),
         pd.array([0, 1, None]),
         pd.Series([0, 1, None], dtype="Int64"),
         pl.Series([0, 1, None]),
@@ -183,6 +187,10 @@ def test_a_missing_target_is_refused(kind, y):
         (pd.date_range("2020", periods=80), "dates"),
         ([datetime.date(2020, 1, 1 + i % 5) for i in range(80)], "dates"),
         (["01/02/2024", "03/02/2024"] * 40, "dates"),
+        (["2024-01", "2024-02"] * 40, "dates"),
+        (["Jan 2024", "Feb 2024"] * 40, "dates"),
+        ([f"{i % 25} kg" for i in range(80)], "numbers typed as text"),
+        ([f"user{i}" if i % 2 else None for i in range(80)], "ID or free text"),
         (["1,5", "2,25"] * 40, "numbers typed as text"),
         ([" 3", "4"] * 40, "numbers typed as text"),
         ([str(i % 10) for i in range(79)] + ["?"], r"numbers typed as text.*'\?'"),
@@ -192,6 +200,28 @@ def test_a_missing_target_is_refused(kind, y):
 def test_an_ambiguous_column_is_named(fit, values, message):
     with pytest.raises(ValueError, match=f"'odd'.*{message}"):
         fit(pd.DataFrame({"x": np.arange(80.0), "odd": values}))
+
+
+def test_a_target_of_dates_is_refused(data):
+    with pytest.raises(ValueError, match="y holds dates"):
+        quick().fit(data[0], pd.Series(pd.date_range("2020", periods=80)))
+
+
+def test_masked_cells_are_missing(fit, data):
+    masked = np.ma.masked_greater(data[0], 1)
+    model = fit(masked.filled(np.nan))
+    assert_array_equal(all_predictions(fit(masked), masked), all_predictions(model, masked))
+
+
+def test_a_column_of_only_new_categories_warns(fit, data):
+    X = pd.DataFrame({"size": np.where(data[1] > 0, "big", "small")})
+    with pytest.warns(UserWarning, match="'size'.*BIG.*count as missing"):
+        fit(X).predict(X.assign(size=X["size"].str.upper()))
+
+
+def test_repeated_column_names_are_refused(fit, data):
+    with pytest.raises(ValueError, match="unique column names"):
+        fit(pd.DataFrame(data[0], columns=["a", "b", "a"]))
 
 
 def test_codes_are_accepted_as_a_category(fit, data):

@@ -89,3 +89,14 @@ def test_scorers_for_classifiers(data):
     assert metrics.neg_ece_scorer(model, X, y) == -metrics.expected_calibration_error(
         y, proba[:, 1]
     )
+
+
+def test_ambiguous_arguments():
+    mean, std = NORMAL
+    assert metrics.crps(Y, (mean[:, None], std)) == metrics.crps(Y, NORMAL)
+    with pytest.raises(ValueError, match="shape"):
+        metrics.crps(Y, (mean, std[:1]))
+    with pytest.raises(TypeError, match="lower, upper"):
+        metrics.interval_coverage(Y, (mean, mean + std))
+    with pytest.raises(ValueError, match="among the labels"):
+        metrics.expected_calibration_error([0, 1], [0.2, 0.7], labels=["no", "yes"])

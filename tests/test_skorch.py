@@ -116,3 +116,44 @@ def test_the_classifier_with_callbacks(data):
 def test_divergence_is_an_error(data):
     with pytest.raises(ValueError, match="too large"):
         regressor(lr=100, noise=0.1).fit(*data)
+
+
+def test_a_failed_fit_does_not_predict_from_its_last_weights(data):
+    def fail(*args):
+        raise RuntimeError
+
+    net = regressor(callbacks=[EpochScoring(fail, on_train=True)])
+    with pytest.raises(RuntimeError):
+        net.fit(*data)
+    with pytest.raises(ValueError, match="no draw"):
+        net.predict(data[0])
+
+
+def test_parameter_groups_keep_the_prior(data):
+    groups = [("0.*", {"lr": 1e-5}), ("3.bias", {"weight_decay": 0.0})]
+    net = regressor(max_epochs=2, prior_scale=0.5, optimizer__param_groups=groups).fit(*data)
+    assert [group["weight_decay"] for group in net.optimizer_.param_groups] == [4, 0, 4]
+    net.set_params(prior_scale=2).partial_fit(*data)
+    assert [group["weight_decay"] for group in net.optimizer_.param_groups] == [0.25, 0, 0.25]
+
+
+def test_loaded_weights_discard_the_draws(data, tmp_path):
+    net = regressor(max_epochs=2).fit(*data)
+    net.save_params(f_params=tmp_path / "weights.pt")
+    net.load_params(f_params=tmp_path / "weights.pt")
+    assert net.samples_ == []
+
+
+def test_what_would_sample_another_posterior_is_reported(data):
+    with pytest.raises(ValueError, match="reduction must be 'mean'"):
+        regressor(criterion__reduction="sum").fit(*data)
+    with pytest.raises(TypeError, match="Adam"):
+        regressor(optimizer=torch.optim.Adam).fit(*data)
+    net = regressor(max_epochs=2).partial_fit(data[0][:40], data[1][:40])
+    with pytest.warns(UserWarning, match="Set n_data"):
+        net.partial_fit(data[0][40:], data[1][40:])
+
+
+def test_each_output_is_a_class(data):
+    net = SGLDNetClassifier(Net, module__n_outputs=3, max_epochs=2, verbose=0)
+    assert net.fit(data[0], 2 * (data[1] > 0)).classes_.tolist() == [0, 1, 2]

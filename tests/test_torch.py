@@ -5,8 +5,9 @@ import copy
 import pytest
 import torch
 from helpers import NOISE, PRIOR_SCALE, assert_recovers, linear_problem
+from sklearn.exceptions import ConvergenceWarning
 from torch import nn
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import DataLoader, SubsetRandomSampler, TensorDataset
 
 from sksgld.torch import (
     SGLDOptimizer,
@@ -14,6 +15,7 @@ from sksgld.torch import (
     predict_with_samples,
     predict_with_samples_uq,
 )
+from sksgld.torch._sample import count_rows
 
 
 def gaussian_loss(outputs, y):
@@ -95,6 +97,30 @@ def test_refusals(problem):
         predict_with_samples(model, [{}], x)
     with pytest.raises(ValueError, match="lr must"):
         SGLDOptimizer(model.parameters(), -1)
+
+
+def test_a_finite_blow_up_is_a_divergence():
+    batches = [(torch.ones(100, 1), torch.ones(100, 1))]
+    with pytest.raises(ValueError, match="diverged"):
+        collect_posterior_samples(nn.Linear(1, 1), batches, 30, 0.01, loss_fn=nn.MSELoss())
+
+
+def test_rows_are_counted_through_samplers(problem):
+    rows = problem[1].dataset
+    assert count_rows(DataLoader(rows, 4, sampler=range(10))) == 10
+    assert count_rows(DataLoader(rows, 4, sampler=SubsetRandomSampler([1, 2, 3]))) == 3
+    assert count_rows(DataLoader(rows, batch_sampler=[[0, 1], [2, 3, 4]])) == 5
+    with pytest.raises(ValueError, match="Pass n_data"):
+        count_rows(DataLoader(rows, batch_size=None))
+
+
+def test_an_interrupt_keeps_the_draws_even_under_inference_mode(problem):
+    def batches():
+        yield from problem[1]
+        raise KeyboardInterrupt
+
+    with torch.inference_mode(), pytest.warns(ConvergenceWarning, match="interrupted"):
+        assert len(collect_posterior_samples(problem[0], batches(), burn_in=1, n_data=50)) == 3
 
 
 def test_groups_closures_and_schedulers():

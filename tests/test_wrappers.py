@@ -108,3 +108,29 @@ def test_mapie_takes_the_standard_deviation(data):
     ]
     assert np.mean((bounds[:-1, 0] < y) & (y < bounds[:-1, 1])) > 0.85
     assert np.diff(bounds)[-1] > 2 * np.median(np.diff(bounds))
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_what_lies_below_a_square_root_is_zero(sign, data):
+    X, y = data[0], np.maximum(data[1], 0) ** 2
+    model = TransformedTargetRegressor(
+        BayesianRidge(), func=lambda y: sign * np.sqrt(y), inverse_func=np.square
+    ).fit(X, y)
+    mean, std = model.regressor_.predict(X, return_std=True)
+    levels, dist = [0.01, 0.3, 0.5, 0.99], sksgld.predict_dist(model, X)
+    exact = np.maximum(stats.norm(sign * mean[:, None], std[:, None]).ppf(levels), 0) ** 2
+    assert_allclose(dist.ppf(levels), exact, atol=1e-9)
+    lowest = np.argmin(sign * mean)
+    assert_allclose(dist[lowest].ppf(levels), exact[[lowest]], atol=1e-9)
+    assert_allclose(dist.mean(), dist.sample(20_000, 0).mean(1), atol=0.03)
+    assert np.isfinite(dist.logpdf(y + 0.1)).all()
+
+
+def test_an_infinite_variance_is_refused_but_quantiles_remain(data):
+    model = TransformedTargetRegressor(
+        quick(likelihood="student_t"), func=np.log, inverse_func=np.exp
+    ).fit(data[0], np.exp(data[1]))
+    with pytest.raises(ValueError, match="Use the quantiles"):
+        sksgld.predict_uq(model, data[0])
+    inner = model.regressor_.predict_interval(data[0])
+    assert_allclose(sksgld.predict_dist(model, data[0]).interval(), np.exp(inner))

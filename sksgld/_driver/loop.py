@@ -38,7 +38,7 @@ class Run:
     """What a run leaves, all on the CPU and with the chain first. Dropped chains are left out.
 
     `draws` are (chain, draw, ...), `state` lets the chains go on, and `rates` are the means of
-    what the steps after burn-in reported. `divergences` also counts those of dropped chains.
+    what the steps after burn-in reported. `kept` and `divergences` cover the dropped chains too.
     """
 
     plan: Plan
@@ -46,7 +46,7 @@ class Run:
     state: Arrays
     rates: Arrays
     divergences: int
-    n_dropped_chains: int
+    kept: np.ndarray
     interrupted: bool
 
 
@@ -192,7 +192,7 @@ class _Loop:
             state={name: by_chain(tensor) for name, tensor in state.items()},
             rates=rates,
             divergences=int(self._recovery.divergences.sum()),
-            n_dropped_chains=int((~kept).sum()),
+            kept=kept,
             interrupted=interrupted,
         )
 

@@ -14,6 +14,8 @@ class Plan:
     burn_in: int
     thin: int
     wanted_draws: int | None = None
+    #: Steps at the end that are taken only if needed, and are the first to go when time is short.
+    reserve: int = 0
 
     @classmethod
     def of(cls, n_steps: int, burn_in: Any, thin: Any, wanted_draws: int) -> "Plan":
@@ -53,9 +55,11 @@ class Plan:
 
     def shortened(self, n_steps: int) -> "Plan":
         """Return the plan for at most `n_steps` steps, with the same share of burn-in."""
-        n_steps = int(min(n_steps, self.n_steps))
-        burn_in = self.burn_in * n_steps // self.n_steps
+        n_steps, regular = int(min(n_steps, self.n_steps)), self.n_steps - self.reserve
+        if n_steps > regular:
+            return replace(self, n_steps=n_steps, reserve=n_steps - regular)
+        burn_in = self.burn_in * n_steps // regular
         thin = min(self.thin, n_steps - burn_in)
         if self.wanted_draws:
             thin = max(1, round((n_steps - burn_in) / self.wanted_draws))
-        return replace(self, n_steps=n_steps, burn_in=burn_in, thin=thin)
+        return replace(self, n_steps=n_steps, burn_in=burn_in, thin=thin, reserve=0)

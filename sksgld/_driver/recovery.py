@@ -11,15 +11,21 @@ _MAX_RESTARTS = 3
 _GRACE = 0.5
 
 
-def step_size_error(kernel: Kernel, what: str) -> ValueError:
-    """Return the error for a run that left no usable chain."""
+class StepSizeError(ValueError):
+    """A run left no usable chain."""
+
+
+def step_size_error(kernel: Kernel, what: str) -> StepSizeError:
+    """Say `what` happened, and what to do about the step size."""
     size = f"{kernel.base_step_size.nanmedian().item():.3g}"
     if kernel.tunes_step_size:
-        return ValueError(
+        return StepSizeError(
             f"{what} with step_size='auto' (last at {size}). Keep standardize=True unless X and y "
             "are of order one, lengthen the burn-in, or give a smaller step_size as a number."
         )
-    return ValueError(f"{what}: step_size={size} is too large. Lower it, or use step_size='auto'.")
+    return StepSizeError(
+        f"{what}: step_size={size} is too large. Lower it, or use step_size='auto'."
+    )
 
 
 class Recovery:

@@ -12,9 +12,10 @@ from sklearn.utils.validation import validate_data
 
 from sksgld._estimators import export
 from sksgld._estimators.fitted import FittedAttributes
-from sksgld._estimators.fitting import State, check_warm_start, sample_posterior, warn_of_problems
+from sksgld._estimators.fitting import State, sample_posterior, warn_of_problems
 from sksgld._estimators.settings import Settings, check_settings
 from sksgld._estimators.training import Table
+from sksgld._estimators.warm_start import check_warm_start, warn_of_unused_columns
 from sksgld._input.columns import encode, learn_levels, read_table
 from sksgld._input.features import learn_features
 from sksgld._input.rows import check_weights, distinct_rows
@@ -80,7 +81,7 @@ class BaseSGLD(FittedAttributes, ABC):
         raw = read_table(X, self)
         validate_data(self, X, y, skip_check_array=True, reset=not previous)
         levels = previous["levels"] if previous else learn_levels(raw)
-        X = encode(raw, levels)
+        X = encode(raw, levels, fitting=True)
         del raw
         y = y if hasattr(y, "shape") or isinstance(y, list | tuple) else np.asarray(y)
         check_consistent_length(X, y)
@@ -91,6 +92,7 @@ class BaseSGLD(FittedAttributes, ABC):
         if previous:
             features, target = previous["features"], previous["target"]
             likelihood = previous["model"]["likelihood"]
+            warn_of_unused_columns(self, previous, X, rows)
         else:
             features = learn_features(X, rows, weights, settings.scaling)
             target, likelihood = self._describe_target(values, weights, settings)

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from joblib import Parallel, cpu_count, delayed
+from joblib import Parallel, cpu_count, delayed, effective_n_jobs
 
 from sksgld._driver.loop import Arrays, Course, Run, drive
+from sksgld._driver.recovery import StepSizeError
 from sksgld._estimators.settings import Settings, count_weights
 from sksgld._model.batches import TrainingData
 from sksgld._model.posterior import Posterior
@@ -84,6 +85,13 @@ def _run_group(job: Job, chains: np.ndarray) -> Run:
         return drive(job.settings.sampler, kernel, course)
 
 
+def _run_or_lose_group(job: Job, chains: np.ndarray) -> Run | StepSizeError:
+    try:
+        return _run_group(job, chains)
+    except StepSizeError as error:
+        return error
+
+
 def count_groups(n_jobs: int | None, n_chains: int) -> int:
     """Return the number of groups. It must not depend on the backend, as the results do on it."""
     wanted = 1 if n_jobs is None else n_jobs if n_jobs > 0 else cpu_count() + 1 + n_jobs
@@ -95,7 +103,18 @@ def run_chains(job: Job, n_chains: int, n_groups: int) -> Run:
     if n_groups == 1:
         return _run_group(job, np.arange(n_chains))
     groups = np.array_split(np.arange(n_chains), n_groups)
-    runs = Parallel(n_jobs=n_groups)(delayed(_run_group)(job, chains) for chains in groups)
+    if job.course.max_time is not None:  # With too few workers, groups take turns.
+        turns = -(-n_groups // effective_n_jobs(n_groups))
+        job = replace(job, course=replace(job.course, max_time=job.course.max_time / turns))
+    results = Parallel(n_groups)(delayed(_run_or_lose_group)(job, chains) for chains in groups)
+    runs, kept, divergences = [], np.zeros(n_chains, dtype=bool), 0
+    for chains, result in zip(groups, results, strict=True):
+        if isinstance(result, Run):
+            runs.append(result)
+            kept[chains] = result.kept
+        divergences += result.divergences if isinstance(result, Run) else len(chains)
+    if not runs:
+        raise results[0]
     shortest = min(runs, key=lambda run: run.draws["position"].shape[1])
     n_draws = shortest.draws["position"].shape[1]
 
@@ -109,7 +128,7 @@ def run_chains(job: Job, n_chains: int, n_groups: int) -> Run:
         draws=joined(draws),
         state=joined([run.state for run in runs]),
         rates=joined([run.rates for run in runs]),
-        divergences=sum(run.divergences for run in runs),
-        n_dropped_chains=sum(run.n_dropped_chains for run in runs),
+        divergences=divergences,
+        kept=kept,
         interrupted=any(run.interrupted for run in runs),
     )

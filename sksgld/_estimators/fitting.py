@@ -6,7 +6,6 @@ It is what gets saved, so its layout is a file format: see `FORMAT`.
 
 import time
 import warnings
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +24,7 @@ from sksgld._estimators.settings import (
     choose_plan,
 )
 from sksgld._estimators.training import EnoughDraws, Table
+from sksgld._estimators.warm_start import continued, describe_structure
 from sksgld._input.features import describe_inputs
 from sksgld._model.spec import Spec, build_model, describe_model
 from sksgld.samplers._base import describe_sampler
@@ -35,11 +35,6 @@ State = dict[str, Any]
 #: Raise this with any change of layout or meaning, and migrate older states in `upgrade`.
 FORMAT = 1
 
-# These define the posterior or the chains, so a warm start cannot change them.
-_STRUCTURE = (
-    *("hidden_layer_sizes", "activation", "prior_scale", "standardize", "module", "sampler"),
-    *("n_chains", "noise", "noise_prior", "likelihood"),
-)
 _SAMPLING_SHARE = 0.95  # Of max_time; the rest is for the diagnostics.
 
 
@@ -51,23 +46,6 @@ def upgrade(state: State) -> State:
             f"formats up to {FORMAT}. Upgrade sksgld to load it."
         )
     return state
-
-
-def _structure(estimator: Any, settings: Settings) -> dict[str, Any]:
-    values = {name: getattr(estimator, name, None) for name in _STRUCTURE}
-    values["sampler"] = describe_sampler(settings.sampler)
-    values["module"] = values["module"] is not None
-    return {name: np.asarray(value).tolist() for name, value in values.items()}
-
-
-def check_warm_start(estimator: Any, settings: Settings, previous: State) -> None:
-    """Refuse to continue chains under another model."""
-    for name, value in _structure(estimator, settings).items():
-        if value != previous["structure"][name]:
-            raise ValueError(
-                f"warm_start=True continues the last fit's chains, but {name} has changed from "
-                f"{previous['structure'][name]!r} to {value!r}. Set warm_start=False to start anew."
-            )
 
 
 def _approximations(job: Job, run: Run) -> tuple[str, ...]:
@@ -90,22 +68,9 @@ def _report(job: Job, run: Run, traces: Arrays) -> dict[str, Any]:
         "temperatures": 1 / run.state["power"][..., 0] if "power" in run.state else None,
         "step_size": np.full(n_chains, job.settings.step_size or tuned),
         "divergences": run.divergences,
-        "n_dropped_chains": run.n_dropped_chains,
+        "n_dropped_chains": int((~run.kept).sum()),
         "approximations": _approximations(job, run),
     }
-
-
-def _appended(previous: State, run: Run) -> Run:
-    """Put the draws and steps of the last fit before those of its continuation."""
-    if run.n_dropped_chains:
-        return run
-    draws = {
-        name: np.concatenate([previous["draws"][name], array], axis=1)
-        for name, array in run.draws.items()
-    }
-    steps = previous["run"]
-    plan = replace(run.plan, n_steps=steps["n_steps"] + run.plan.n_steps, burn_in=steps["burn_in"])
-    return replace(run, draws=draws, plan=plan)
 
 
 def sample_posterior(
@@ -148,7 +113,7 @@ def sample_posterior(
     job = Job(settings, model, data, batch_size, course, seed, previous and previous["chains"])
     run = run_chains(job, n_chains, n_groups)
     if previous and same_data:
-        run = _appended(previous, run)
+        run = continued(previous, run)
     report = _report(job, run, probe.traces(run.draws))
     problems = find_problems(report, run.plan.n_steps, table.weights.sum(), e.target_ess)
     if run.interrupted:
@@ -157,7 +122,7 @@ def sample_posterior(
         )
     return {
         "format": FORMAT,
-        "structure": _structure(e, settings),
+        "structure": describe_structure(e, settings),
         "model": model,
         "draws": run.draws,
         "chains": run.state,

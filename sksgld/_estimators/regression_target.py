@@ -20,7 +20,9 @@ from sksgld._prediction.mixture import Mixture
 # How far the log noise variance may move from its overall level, for each chain in turn. Under
 # "mixed", the chain with constant noise guards the others against a confident miss.
 _BOUNDS = {"constant": (), "heteroscedastic": (4.0,), "mixed": (3.0, 0.0, 4.0, 2.0)}
+_MAX_MIXED_ROWS = 2000  # More rows pin the noise down, and the guard only widens intervals.
 _CONSTANT_TARGET_WIDTH = 1e-6
+_MAX_WARM_SHIFT = 10  # In standard deviations of the first fit's target.
 _MAX_TARGET = 1e140  # Variances must not overflow.
 
 
@@ -36,9 +38,10 @@ def check_noise_settings(estimator: Any) -> None:
 
 def read_regression_target(y: Any, weights: np.ndarray, estimator: Any) -> np.ndarray:
     """Return y as a float64 (row, target) array."""
-    values = check_array(
-        as_complete_array(y), dtype=np.float64, ensure_2d=False, input_name="y", estimator=estimator
-    )
+    y = as_complete_array(y)
+    if y.dtype.kind in "mM":
+        raise ValueError("y holds dates or durations. Turn it into numbers, such as days.")
+    values = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y", estimator=estimator)
     if np.count_nonzero(weights) == 1 and weights.sum() < 2:
         raise ValueError("Got 1 sample, which says nothing of the noise; at least 2 are needed.")
     if np.abs(values).max() > _MAX_TARGET:
@@ -46,6 +49,18 @@ def read_regression_target(y: Any, weights: np.ndarray, estimator: Any) -> np.nd
             f"y reaches {np.abs(values).max():.3g}: its variance overflows. Rescale it."
         )
     return values.reshape(len(values), -1)
+
+
+def check_warm_target(values: np.ndarray, target: State, standardize: bool) -> None:
+    """Refuse targets that the chains of the last fit, with its scaling, cannot reach."""
+    if values.shape[1] != (known := len(target["scale"])):
+        raise ValueError(f"warm_start=True needs {known} target(s); got {values.shape[1]}.")
+    shift = np.median(np.abs(values - target["center"]) / target["scale"], axis=0).max()
+    if standardize and shift > _MAX_WARM_SHIFT:
+        raise ValueError(
+            f"warm_start=True keeps the first fit's scaling, but y now lies {shift:.3g} standard "
+            "deviations from that fit's mean. Set warm_start=False to start anew."
+        )
 
 
 def describe_regression(
@@ -60,7 +75,8 @@ def describe_regression(
         spread = np.maximum(spread, noise)
     center, scale = (center, spread) if e.standardize else (0 * center, np.ones_like(spread))
     if noise == "auto":
-        noise = "mixed" if settings.deep and not settings.sampler._exact else "constant"
+        varying = "mixed" if len(values) < _MAX_MIXED_ROWS else "heteroscedastic"
+        noise = varying if settings.deep and not settings.sampler._exact else "constant"
     likelihood: Spec = {"family": e.likelihood, "bounds": _BOUNDS.get(noise, ())}
     if is_number(noise):
         noise = float(noise)

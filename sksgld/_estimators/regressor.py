@@ -13,6 +13,7 @@ from sksgld._estimators.fitting import State
 from sksgld._estimators.regression_target import (
     RegressionSource,
     check_noise_settings,
+    check_warm_target,
     describe_regression,
     read_regression_target,
 )
@@ -58,7 +59,8 @@ class SGLDRegressor(RegressorMixin, BaseSGLD):
     noise : {"auto", "constant", "heteroscedastic", "mixed"} or float, default="auto"
         The noise is inferred, as one level or as a function of X, or is the given standard
         deviation in y's units. "mixed" pools chains that let it vary to different degrees. "auto"
-        is that, but "constant" for a linear model, a `module` or a Metropolis sampler.
+        is that under 2,000 rows and "heteroscedastic" from there on, but "constant" for a linear
+        model, a `module` or a Metropolis sampler.
     noise_prior : "auto" or (float, float), default="auto"
         The shape and the scale (in y's units, squared) of the inverse-gamma prior on the noise
         variance. "auto" is nearly flat in its logarithm.
@@ -153,8 +155,8 @@ class SGLDRegressor(RegressorMixin, BaseSGLD):
     ) -> tuple[np.ndarray, np.ndarray]:
         check_noise_settings(self)
         values = read_regression_target(y, weights, self)
-        if warm and values.shape[1] != (known := len(self._state["target"]["scale"])):
-            raise ValueError(f"warm_start=True needs {known} target(s); got {values.shape[1]}.")
+        if warm:
+            check_warm_target(values, self._state["target"], self.standardize)
         return values, weights
 
     def _describe_target(

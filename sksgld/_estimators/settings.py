@@ -146,9 +146,8 @@ def choose_plan(
     n_draws = np.clip(_STORED_WEIGHTS // count_weights(network), 64, _N_DRAWS)
     plan = Plan.of(n_steps, e.burn_in if burn else 0, e.thin, max(8, int(n_draws) // n_chains))
     if e.target_ess is not None and e.n_steps == "auto":
-        sampling = (plan.n_steps - plan.burn_in) * _TARGET_ESS_STRETCH
-        wanted = plan.wanted_draws and plan.wanted_draws * _TARGET_ESS_STRETCH
-        plan = replace(plan, n_steps=plan.burn_in + sampling, wanted_draws=wanted)
+        reserve = (plan.n_steps - plan.burn_in) * (_TARGET_ESS_STRETCH - 1)
+        plan = replace(plan, n_steps=plan.n_steps + reserve, reserve=reserve)
     return plan
 
 

@@ -1,8 +1,8 @@
 """Raw columns to numbers: text and categories become indicators, and missing cells NaN."""
 
 import datetime
-import re
 import sys
+import warnings
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -13,17 +13,13 @@ from scipy import sparse
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils import check_array
 
+from sksgld._input.ambiguity import dates_error, refuse_ambiguous
+
 # For each column, its categories; None for a numeric column, and none for an empty one.
 Levels = list[list[str] | None]
 
-MAX_LEVELS = 255
 _DENSE_CELLS = 2**25
 _DATE_TYPES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
-_NUMBER_TEXT = re.compile(r"[-+\u2212(]?[$€£]?\s?[-+]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s?[%$€£)-]?")
-_DATE_TEXT = re.compile(
-    r"(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[- ][A-Za-z]{3,9}[- ,]+\d{2,4}"
-    r"|[A-Za-z]{3,9}\.? \d{1,2},? \d{4}|\d{1,2}:\d\d(:\d\d)?)([T ].*)?"
-)
 
 
 class Column(NamedTuple):
@@ -41,20 +37,13 @@ def is_missing(values: np.ndarray) -> np.ndarray:
     return np.frompyfunc(lambda value: value is None or value != value, 1, 1)(values).astype(bool)
 
 
-def _dates_error(name: Any) -> ValueError:
-    return ValueError(
-        f"Column {name!r} holds dates or times. Turn it into numbers that matter for the target "
-        "(days since some start, month, weekday), or drop it."
-    )
-
-
 def _object_column(name: Any, values: np.ndarray, declared: bool) -> Column:
     values = np.where(is_missing(values), np.array(None), values)
     kinds = set(map(type, values)) - {type(None)}
     if declared:
         return Column(name, values, declared)
     if any(issubclass(kind, _DATE_TYPES) for kind in kinds):
-        raise _dates_error(name)
+        raise dates_error(name)
     if any(issubclass(kind, str) for kind in kinds):
         return Column(name, values)
     try:
@@ -66,7 +55,7 @@ def _object_column(name: Any, values: np.ndarray, declared: bool) -> Column:
 def _frame_column(series: Any) -> Column:
     dtype = series.dtype
     if dtype.is_temporal():
-        raise _dates_error(series.name)
+        raise dates_error(series.name)
     if dtype.is_numeric() or dtype == nw.Boolean:
         return Column(series.name, series.cast(nw.Float64).to_numpy())
     values = np.fromiter(series.to_list(), dtype=object, count=len(series))
@@ -80,6 +69,8 @@ def read_table(X: Any, estimator: Any) -> Any:
         raise TypeError("X is a lazy frame. Collect it first.")
     if isinstance(frame, nw.DataFrame) and min(frame.shape):
         return [_frame_column(series) for series in frame.iter_columns()]
+    if np.ma.is_masked(X):
+        X = X.astype(np.float64 if X.dtype.kind in "biuf" else object).filled(np.nan)
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US":
         X = np.array(X, dtype=object)  # Or the numbers in mixed rows would turn into text.
     array = check_array(
@@ -88,7 +79,7 @@ def read_table(X: Any, estimator: Any) -> Any:
     if array.dtype.kind in "biuf":
         return array
     if array.dtype.kind in "mM":
-        raise _dates_error(0)
+        raise dates_error(0)
     return [_object_column(j, values.astype(object), False) for j, values in enumerate(array.T)]
 
 
@@ -107,31 +98,6 @@ def _labels(values: np.ndarray) -> np.ndarray:
     return np.array([names[value] for value in items], dtype=object)
 
 
-def _refuse_ambiguous(column: Column, levels: list[str]) -> None:
-    name, example = column.name, levels[len(levels) // 2]
-
-    def mostly(pattern: re.Pattern[str]) -> bool:
-        return sum(bool(pattern.fullmatch(level)) for level in levels) >= 0.8 * len(levels)
-
-    if not column.declared and mostly(_DATE_TEXT):
-        raise _dates_error(name)
-    if not column.declared and mostly(_NUMBER_TEXT):
-        odd = next((level for level in levels if not _NUMBER_TEXT.fullmatch(level)), None)
-        raise ValueError(
-            f"Column {name!r} holds numbers typed as text, such as {example!r}"
-            + (f" (and also {odd!r})" if odd else "")
-            + ". Convert it to numbers (see decimal=, thousands= and na_values= of "
-            "pandas.read_csv), or give it a category dtype if these are codes."
-        )
-    identifies = not column.declared and len(levels) > max(20, 0.6 * len(column.values))
-    if identifies or len(levels) > MAX_LEVELS:
-        raise ValueError(
-            f"Column {name!r} has {len(levels)} distinct values in {len(column.values)} rows, such "
-            f"as {example[:40]!r}: it looks like an ID or free text. Drop it, or encode it first "
-            "(TargetEncoder, TfidfVectorizer)."
-        )
-
-
 def learn_levels(table: Any) -> Levels:
     """Find the categories of each column, and refuse columns whose meaning is unclear."""
     if not isinstance(table, list):
@@ -141,9 +107,10 @@ def learn_levels(table: Any) -> Levels:
         if column.values.dtype != object:
             result.append([] if np.isnan(column.values).all() else None)
             continue
-        levels = sorted(set(_labels(column.values)) - {""})
-        if levels:
-            _refuse_ambiguous(column, levels)
+        labels = _labels(column.values)
+        if levels := sorted(set(labels) - {""}):
+            n_filled = np.count_nonzero(labels != "")
+            refuse_ambiguous(column.name, levels, n_filled, declared=column.declared)
         result.append(levels)
     return result
 
@@ -153,23 +120,39 @@ def source_columns(levels: Levels) -> np.ndarray:
     return np.repeat(np.arange(len(levels)), [len(known or [0]) for known in levels])
 
 
-def _encode_column(column: Column, levels: list[str] | None) -> Any:
-    if levels:
-        encoder = OneHotEncoder(categories=[levels], handle_unknown="ignore")
-        return encoder.fit_transform(_labels(column.values)[:, None])
-    if levels is not None:
-        return np.full((len(column.values), 1), np.nan)
-    if column.values.dtype == object and any(isinstance(value, str) for value in column.values):
-        raise ValueError(
-            f"Column {column.name!r} held numbers in fit, but now holds text. Convert it."
+def _indicators(column: Column, levels: list[str], fitting: bool) -> Any:
+    labels = _labels(column.values)
+    found = set(labels) - {""}
+    unseen = sorted(found.difference(levels))
+    # A new category is to be expected at predict, but not a column of nothing else.
+    if unseen and (fitting or len(unseen) == len(found) > 1):
+        warnings.warn(
+            f"Column {column.name!r} holds {unseen[:3]}, but its categories are those of the first "
+            f"fit, such as {levels[:3]}. The new ones count as missing.",
+            stacklevel=2,
         )
+    encoder = OneHotEncoder(categories=[levels], handle_unknown="ignore")
+    return encoder.fit_transform(labels[:, None])
+
+
+def _encode_column(column: Column, levels: list[str] | None, fitting: bool) -> Any:
+    if levels:
+        return _indicators(column, levels, fitting)
+    if column.values.dtype == object and any(isinstance(value, str) for value in column.values):
+        if levels is None or fitting:
+            held = "numbers" if levels is None else "nothing"
+            raise ValueError(
+                f"Column {column.name!r} held {held} in fit, but now holds text. Convert it, or "
+                "fit anew."
+            )
+        return np.full((len(column.values), 1), np.nan)
     values = np.asarray(column.values, dtype=np.float64)
     if np.isinf(values).any():
         raise ValueError(f"Column {column.name!r} contains infinity. Use NaN for a missing value.")
     return values[:, None]
 
 
-def encode(table: Any, levels: Levels) -> Any:
+def encode(table: Any, levels: Levels, *, fitting: bool = False) -> Any:
     """Return a numeric array or CSR matrix. An unseen category counts as a missing one."""
     if not isinstance(table, list):
         if not any(levels):
@@ -177,7 +160,9 @@ def encode(table: Any, levels: Levels) -> Any:
             return table if not sparse.issparse(table) else _canonical_csr(table)
         dense = table.toarray() if sparse.issparse(table) else table
         table = [Column(j, values) for j, values in enumerate(dense.T)]
-    parts = [_encode_column(column, known) for column, known in zip(table, levels, strict=True)]
+    parts = [
+        _encode_column(column, known, fitting) for column, known in zip(table, levels, strict=True)
+    ]
     indicators = sum(part.shape[0] * part.shape[1] for part in parts if sparse.issparse(part))
     if indicators > _DENSE_CELLS:
         return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")

@@ -80,6 +80,12 @@ def learn_features(X: Any, rows: np.ndarray, weights: np.ndarray, scaling: Scali
     return features
 
 
+def unused_columns(features: Features, X: Any, rows: np.ndarray) -> np.ndarray:
+    """Return the columns that vary over the `rows` of X, but did not when `features` was learned."""
+    varying = np.flatnonzero(has_spread(*column_ranges(X, rows)[:2]))
+    return np.setdiff1d(varying, features["columns"])
+
+
 def describe_inputs(features: Features) -> tuple[np.ndarray, np.ndarray]:
     """Return each input's kind (0, or the order of its harmonic) and the column it comes from."""
     sources = [*features["columns"], *features["indicated"]] or [0]

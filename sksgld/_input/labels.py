@@ -14,10 +14,12 @@ def as_complete_array(y: Any) -> np.ndarray:
     """Return y as an array, and refuse missing values. Nullable columns keep their kind."""
     series = nw.from_native(y, series_only=True, pass_through=True)
     values = series.to_numpy() if isinstance(series, nw.Series) else np.asarray(y)
+    # In a list of strings, NumPy has just turned any NaN into the text "nan".
+    cells = np.array(y, dtype=object) if isinstance(y, list | tuple) else values
+    if np.ma.is_masked(y) or (cells.dtype == object and is_missing(cells).any()):
+        raise ValueError("Input y contains NaN or a missing value. Drop those rows.")
     if values.dtype != object:
         return values
-    if is_missing(values).any():
-        raise ValueError("Input y contains NaN or a missing value. Drop those rows.")
     if any(isinstance(value, str) for value in values.flat) or not isinstance(series, nw.Series):
         return values
     return np.array(values.tolist())

@@ -81,6 +81,9 @@ class ModuleNetwork:
         self.shapes = [(size[:1].numel(), size[1:].numel()) for size in self._sizes.values()]
         self.width = self._measure_width(n_inputs)
 
+    def __str__(self) -> str:
+        return " ".join(f"{self._module} with weights of shapes {self.shapes}".split())
+
     def _measure_width(self, n_inputs: int) -> int:
         sizes = [n_inputs]
         hooks = [

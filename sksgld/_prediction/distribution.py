@@ -178,6 +178,17 @@ def from_normals(loc: ArrayLike, scale: ArrayLike) -> PredictiveDistribution:
     return from_source(_Components(arrays[0], arrays[1]), means.shape[1], means.shape[2:])
 
 
+def from_mean_and_std(mean: ArrayLike, std: ArrayLike) -> PredictiveDistribution:
+    """Return one normal for each row and target. A single column counts as a single target."""
+    means, stds = (a[:, 0] if a.shape[1:] == (1,) else a for a in map(np.asarray, (mean, std)))
+    if means.ndim not in (1, 2) or stds.shape not in [(), means.shape]:
+        raise ValueError(
+            "The means must have the shape (n_samples[, n_targets]), and the standard deviations "
+            f"the same; got {np.shape(mean)} and {np.shape(std)}."
+        )
+    return from_normals(means[None], stds[None])
+
+
 def transform_back(dist: PredictiveDistribution, transformer: Any) -> PredictiveDistribution:
     """Return the distribution of y, given `dist` of `transformer.transform(y)`."""
     sources = tuple(_TransformedSource(source, transformer) for source in dist._sources)

@@ -1,9 +1,11 @@
 """A whole SGLD run over a data loader."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
+from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor, nn
 
 from sksgld._driver.plan import Plan
@@ -11,25 +13,31 @@ from sksgld._model.module import refuse_batch_norm
 from sksgld.torch._optimizer import SGLDOptimizer
 from sksgld.torch._predict import evaluating
 
+_MAX_WEIGHT = 1e7  # A chain can be lost long before it overflows.
+
 
 def snapshot(model: nn.Module, lr: float) -> dict[str, Tensor]:
     """Copy the state dict to the CPU, unless the chain has diverged."""
-    if not all(weight.isfinite().all() for weight in model.parameters()):
+    if not all((weight.abs() < _MAX_WEIGHT).all() for weight in model.parameters()):
         raise ValueError(
             f"The chain diverged: the step size lr={lr:.3g} is too large. The gradient is that of "
-            "the whole data set, so lr must shrink as the number of rows grows."
+            "the whole data set, so lr must shrink as the number of rows grows. Inputs and targets "
+            "should be of order one."
         )
     return {name: value.to("cpu", copy=True) for name, value in model.state_dict().items()}
 
 
 def count_rows(loader: Any) -> int:
     """Count the rows that a loader draws from, which a subset sampler may have narrowed."""
-    batcher = getattr(loader, "batch_sampler", None)
-    sampler = getattr(batcher, "sampler", None)
     try:
         if isinstance(loader, Sequence):
             return sum(len(x) for x, _ in loader)
-        return len(getattr(sampler, "indices", loader.dataset))
+        if isinstance(loader.batch_sampler, Sequence):
+            return sum(map(len, loader.batch_sampler))
+        # With no batch sampler, an item of the data set may be a whole batch: that fails here.
+        sampler = loader.batch_sampler.sampler
+        listed = hasattr(sampler, "__getitem__")
+        return len(sampler if listed else getattr(sampler, "indices", loader.dataset))
     except (AttributeError, TypeError):
         raise ValueError("The data loader does not tell its number of rows. Pass n_data.") from None
 
@@ -73,6 +81,8 @@ def collect_posterior_samples(
 ) -> list[dict[str, Tensor]]:
     """Run SGLD from the model's weights, and return the draws as state dicts on the CPU.
 
+    Ctrl-C after the first draw returns the draws so far, with a warning.
+
     Parameters
     ----------
     model : torch.nn.Module
@@ -105,19 +115,29 @@ def collect_posterior_samples(
     refuse_batch_norm(model)
     summed = getattr(loss_fn, "reduction", None) == "sum"
     n_data = count_rows(data_loader) if n_data is None else n_data
-    model.to(device)
     samples = []
-    with torch.random.fork_rng([], seed is not None), torch.enable_grad(), evaluating(model):
+    with (
+        torch.random.fork_rng([], seed is not None),
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        evaluating(model.to(device)),
+    ):
         if seed is not None:
             torch.default_generator.manual_seed(seed)
         optimizer = SGLDOptimizer(model.parameters(), lr, weight_decay, n_data=n_data)
         batches, batch_size = _endless(data_loader), mean_batch_size(data_loader)
-        for done in range(1, n_steps + 1):
-            x, y = (part.to(device) for part in next(batches))
-            optimizer.zero_grad()
-            loss = loss_fn(model(x), y)
-            (loss * (1 if summed else len(x)) / (batch_size or len(x))).backward()
-            optimizer.step()
-            if plan.records(done):
-                samples.append(snapshot(model, lr))
+        try:
+            for done in range(1, n_steps + 1):
+                x, y = (part.to(device) for part in next(batches))
+                optimizer.zero_grad()
+                loss = loss_fn(model(x), y)
+                (loss * (1 if summed else len(x)) / (batch_size or len(x))).backward()
+                optimizer.step()
+                if plan.records(done):
+                    samples.append(snapshot(model, lr))
+        except KeyboardInterrupt:
+            if not samples:
+                raise
+            message = f"The run was interrupted; its first {len(samples)} draws are kept."
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
     return samples
