@@ -39,7 +39,8 @@ def label_columns(y_true: ArrayLike, n_classes: int, labels: ArrayLike | None) -
     matches = truth[:, None] == known
     if not matches.any():
         raise ValueError(
-            f"No value of y_true, such as {truth[:1].tolist()}, is among the labels {known.tolist()}."
+            f"No value of y_true, such as {truth[:1].tolist()}, is among the labels "
+            f"{known.tolist()}."
         )
     return np.where(matches.any(1), matches.argmax(1), -1)
 

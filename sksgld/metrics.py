@@ -1,8 +1,9 @@
 """Scores for probabilistic predictions, and scorers for `scoring=`.
 
 A `prediction` is the result of `predict_dist`, or the `(mean, std)` tuple of
-`predict(X, return_std=True)`, which is read as normal. Several targets are averaged equally.
-For log loss and the Brier score, see `sklearn.metrics`.
+`predict(X, return_std=True)`, which is read as normal. The three `interval_` metrics refuse a
+tuple, which could as well be (lower, upper). Several targets are averaged equally. For log loss
+and the Brier score, see `sklearn.metrics`.
 
 The scorers accept whatever `sksgld.predict_dist` does, so one study can compare this package's
 models with a Gaussian process or `BayesianRidge`. For all of them, greater is better.

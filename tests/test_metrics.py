@@ -12,7 +12,7 @@ from sklearn.linear_model import BayesianRidge, LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_validate
 
-from sksgld import metrics
+from sksgld import metrics, predict_dist
 from sksgld._prediction.distribution import from_normals
 
 RNG = np.random.default_rng(0)
@@ -78,7 +78,8 @@ def test_scorers_compare_any_probabilistic_regressor(model, data):
     ours = hasattr(fitted, "predict_dist")
     prediction = fitted.predict_dist(X[60:]) if ours else fitted.predict(X[60:], return_std=True)
     for scorer, metric in pairs.items():
-        assert scores[f"test_{scorer.__name__}"] == approx(-metric(y[60:], prediction))
+        given = predict_dist(fitted, X[60:]) if metric is metrics.interval_score else prediction
+        assert scores[f"test_{scorer.__name__}"] == approx(-metric(y[60:], given))
 
 
 def test_scorers_for_classifiers(data):

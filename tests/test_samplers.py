@@ -231,10 +231,10 @@ def test_geweke_fails_with_no_jacobian():
 
 def share_in_minor_mode(sampler):
     def log_likelihood(x):
-        modes = [math.log(w) - (x[:, 0] - m) ** 2 / (2 * 0.3**2) for w, m in [(0.3, -4), (0.7, 4)]]
+        modes = [math.log(w) - (x[:, 0] - m) ** 2 / (2 * 0.3**2) for w, m in [(0.3, -6), (0.7, 6)]]
         return torch.logaddexp(*modes)
 
-    position = torch.full((32 * sampler._replicas, 1), -4.0, dtype=torch.float64)
+    position = torch.full((32 * sampler._replicas, 1), -6.0, dtype=torch.float64)
     kernel = sampler._kernel(
         sampler, Toy(log_likelihood, position, 0.01), position, rng_for(), None
     )

@@ -1,6 +1,7 @@
 """The training rows in the sampler's form, and the few that convergence is judged on."""
 
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -29,20 +30,28 @@ class Table:
     targets: np.ndarray
     weights: np.ndarray
 
-    def __call__(self, numbers: np.ndarray) -> np.ndarray:
-        inputs = apply_features(self.features, self.X[self.rows[numbers]])
-        return np.column_stack([inputs, self.targets[numbers], self.weights[numbers]])
+    @cached_property
+    def _n_inputs(self) -> int:
+        return len(describe_inputs(self.features)[0]) + 1
+
+    @property
+    def _width(self) -> int:
+        return self._n_inputs + self.targets.shape[1] + 1
+
+    def _make(self, numbers: np.ndarray, dtype: str) -> np.ndarray:
+        """Work in pieces, because scaling takes several float64 copies of its rows."""
+        table = np.empty((len(numbers), self._width), dtype=dtype)
+        for places in split_rows(np.arange(len(numbers)), self._width):
+            part = numbers[places]
+            inputs = apply_features(self.features, self.X[self.rows[part]])
+            table[places] = np.column_stack([inputs, self.targets[part], self.weights[part]])
+        return table
 
     def training_data(self, dtype: torch.dtype) -> TrainingData:
         """Make the whole table now, unless that would densify a large sparse matrix."""
-        n_rows, n_inputs = len(self.rows), len(describe_inputs(self.features)[0]) + 1
-        width = n_inputs + self.targets.shape[1] + 1
-        if sparse.issparse(self.X) and n_rows * width > _MAX_DENSIFIED_CELLS:
-            return TrainingData(self, n_rows, n_inputs)
-        table = np.empty((n_rows, width), dtype=f"f{dtype.itemsize}")
-        for numbers in split_rows(np.arange(n_rows), width):
-            table[numbers] = self(numbers)
-        return TrainingData(table, n_rows, n_inputs)
+        n_rows, make = len(self.rows), partial(self._make, dtype=f"f{dtype.itemsize}")
+        on_demand = sparse.issparse(self.X) and n_rows * self._width > _MAX_DENSIFIED_CELLS
+        return TrainingData(make if on_demand else make(np.arange(n_rows)), n_rows, self._n_inputs)
 
     def probe(self, model: Spec) -> "Probe":
         """Take rows spread evenly over the table."""

@@ -81,7 +81,7 @@ def learn_features(X: Any, rows: np.ndarray, weights: np.ndarray, scaling: Scali
 
 
 def unused_columns(features: Features, X: Any, rows: np.ndarray) -> np.ndarray:
-    """Return the columns that vary over the `rows` of X, but did not when `features` was learned."""
+    """Return the columns that vary over the `rows` of X, but did not for `features`."""
     varying = np.flatnonzero(has_spread(*column_ranges(X, rows)[:2]))
     return np.setdiff1d(varying, features["columns"])
 
