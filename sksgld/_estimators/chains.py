@@ -77,12 +77,12 @@ def _useful_threads(kernel: Kernel, batch_size: int) -> int:
 
 def _run_group(job: Job, chains: np.ndarray) -> Run:
     started, course = time.perf_counter(), job.course
-    with plain_torch():
+    with plain_torch(inference=job.model["module"] is None):
         kernel = start_chains(job, chains)
-    with plain_torch(), _at_most_threads(_useful_threads(kernel, job.batch_size)):
         max_time = course.max_time and course.max_time - (time.perf_counter() - started)
         course = replace(course, max_time=max_time, verbose=course.verbose and chains[0] == 0)
-        return drive(job.settings.sampler, kernel, course)
+        with _at_most_threads(_useful_threads(kernel, job.batch_size)):
+            return drive(job.settings.sampler, kernel, course)
 
 
 def _run_or_lose_group(job: Job, chains: np.ndarray) -> Run | StepSizeError:

@@ -25,8 +25,8 @@ class SGLDClassifier(ClassifierMixin, BaseSGLD):
     Parameters
     ----------
     hidden_layer_sizes : "auto" or tuple of int, default="auto"
-        The units in each hidden layer; `()` is a linear model. "auto" is three layers of 32, or
-        one of 8 for a Metropolis sampler.
+        The units in each hidden layer; `()` is a linear model. "auto" is three layers of 32 (of
+        64 from 8 classes and 1,000 rows), or one of 8 for a Metropolis sampler.
     activation : {"silu", "relu", "tanh", "logistic"}, default="silu"
         The activation of the hidden layers.
     sampler : str or object from `sksgld.samplers`, default="auto"
@@ -42,7 +42,7 @@ class SGLDClassifier(ClassifierMixin, BaseSGLD):
     burn_in : float or int, default=0.5
         The fraction or the number of steps before the first draw.
     thin : "auto" or int, default="auto"
-        Keep every `thin`-th step after burn-in. "auto" keeps about 256 draws in all.
+        Keep every `thin`-th step after burn-in. "auto" keeps about 200 draws in all.
     n_chains : "auto" or int, default="auto"
         Independent chains, stepped together. "auto" is 4.
     batch_size : "auto" or int, default="auto"

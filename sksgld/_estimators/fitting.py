@@ -90,7 +90,8 @@ def sample_posterior(
     e, sampler, n_rows = estimator, settings.sampler, len(table.rows)
     seed = int(check_random_state(e.random_state).randint(2**31 - 1))
     if previous is None:
-        kinds, layers = describe_inputs(table.features)[0], choose_layers(e, sampler)
+        kinds = describe_inputs(table.features)[0]
+        layers = choose_layers(e, sampler, *table.targets.shape)
         scale = e.prior_scale if isinstance(e.prior_scale, str) else float(e.prior_scale)
         model = describe_model(likelihood, kinds, layers, e.activation, scale, e.module, seed)
         n_chains, n_kept = choose_chains(e), 0

@@ -16,7 +16,7 @@ from sksgld.samplers._base import Sampler, as_sampler
 from sksgld.samplers._schedules import as_schedule
 
 _N_CHAINS = 4
-_N_DRAWS = 256  # Over all chains; fewer where they would exceed _STORED_WEIGHTS.
+_N_DRAWS = 200  # Over all chains; fewer where they would exceed _STORED_WEIGHTS.
 _STORED_WEIGHTS = 3_000_000
 _MIN_STEPS, _MAX_STEPS = 2000, 20_000
 _TARGET_ESS_STRETCH = 8  # With target_ess, sampling may go on this many times longer.
@@ -98,15 +98,19 @@ def check_settings(estimator: Any) -> Settings:
     )
 
 
-def choose_layers(estimator: Any, sampler: Sampler) -> tuple[int, ...] | None:
+def choose_layers(
+    estimator: Any, sampler: Sampler, n_rows: int, n_targets: int
+) -> tuple[int, ...] | None:
     """Return the hidden sizes of the MLP, or None if a module takes its place."""
     if estimator.module is not None:
         return None
     sizes = _layer_sizes(estimator.hidden_layer_sizes)
     if sizes is not None:
         return sizes
-    # Metropolis steps shrink as weights are added, so those samplers get a small network.
-    return (8,) if sampler._exact else (32, 32, 32)
+    if sampler._exact:  # Metropolis steps shrink as weights are added.
+        return (8,)
+    # Many classes or targets need more features, where there are the rows to learn them from.
+    return (64,) * 3 if n_targets >= 8 and n_rows >= 1000 else (32,) * 3
 
 
 def choose_chains(estimator: Any) -> int:

@@ -109,7 +109,7 @@ def learn_levels(table: Any) -> Levels:
             continue
         labels = _labels(column.values)
         if levels := sorted(set(labels) - {""}):
-            n_filled = np.count_nonzero(labels != "")
+            n_filled = int(np.count_nonzero(labels != ""))
             refuse_ambiguous(column.name, levels, n_filled, declared=column.declared)
         result.append(levels)
     return result

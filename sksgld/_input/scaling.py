@@ -6,7 +6,7 @@ import numpy as np
 _FENCE = 3
 # A robust scale is at least this share of the range: a column that is nearly always 0 would
 # otherwise turn its few other values into outliers.
-_MIN_SHARE_OF_RANGE = 0.125
+_MIN_SHARE_OF_RANGE = 0.2
 
 
 def has_spread(low: np.ndarray, high: np.ndarray) -> np.ndarray:

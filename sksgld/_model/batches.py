@@ -11,6 +11,8 @@ from torch import Tensor
 
 from sksgld._random import RandomSource
 
+_GATHERED_CELLS = 2**16  # Small batches are fetched many at a time, which saves operations.
+
 
 class Batch(NamedTuple):
     """Rows along the last axis. `weights` make a sum over them estimate the sum over all rows."""
@@ -46,16 +48,14 @@ class Batches:
         self.batch_size = min(batch_size, self.n_rows)
         self._like, self._rng, self._n_inputs = like, rng, data.n_inputs
         self._table = data.table if callable(data.table) else self._tensor(data.table)
-        self._order = self._shuffled()
+        self._upcoming = self._shuffled()
         self._buffer = self._gather(torch.arange(self.batch_size, device=rng.device)).contiguous()
-        self._upweight = like.new_full((), self.n_rows / self.batch_size)
         self.current = self._as_batch(self._buffer)
 
     def advance(self) -> None:
         """Load the next minibatch into `current`."""
         if self.batch_size < self.n_rows:
-            self._buffer.copy_(self._gather(next(self._order)))
-            self.current.weights.mul_(self._upweight)
+            self._buffer.copy_(next(self._upcoming))
 
     def sample(self, size: int) -> Batch:
         """Return `size` rows drawn with replacement, or every row if there are no more."""
@@ -76,10 +76,14 @@ class Batches:
         return torch.from_numpy(writable).to(self._like)
 
     def _shuffled(self) -> Iterator[Tensor]:
+        size = self.batch_size
+        stride, used = size * max(1, _GATHERED_CELLS // self._buffer.numel()), self.n_rows // size
         while True:
-            order = self._rng.permutation(self.n_rows)
-            for stop in range(self.batch_size, self.n_rows + 1, self.batch_size):
-                yield order[stop - self.batch_size : stop]
+            order = self._rng.permutation(self.n_rows)[: used * size]
+            for start in range(0, len(order), stride):
+                columns = self._gather(order[start : start + stride])
+                columns[-1].mul_(self.n_rows / size)
+                yield from columns.split(size, dim=1)
 
     def _gather(self, rows: Tensor) -> Tensor:
         """Return a fresh (column, row) copy of some rows."""

@@ -65,8 +65,10 @@ class MLP:
         first, *rest = split_blocks(position, self.shapes)
         values = (first.flatten(0, 1) @ inputs).unflatten(0, first.shape[:2])
         for layer in rest:
-            hidden = ACTIVATIONS[self.activation].forward(values, values)
-            values = torch.baddbmm(layer[:, :, -1:], layer[:, :, :-1], hidden)
+            padded = values.new_empty(len(values), layer.shape[2], values.shape[2])
+            padded[:, -1] = 1
+            ACTIVATIONS[self.activation].forward(values, padded[:, :-1])
+            values = torch.bmm(layer, padded)
         return values
 
     def bind(self, position: Tensor, n_rows: int) -> Pass:

@@ -15,9 +15,12 @@ _MAX_CHUNK_ROWS = 512
 
 
 @contextmanager
-def plain_torch() -> Iterator[None]:
-    """Compute the same whatever gradient mode or autocast the caller is in."""
-    with torch.inference_mode(False), torch.no_grad(), torch.autocast("cpu", enabled=False):
+def plain_torch(*, inference: bool = False) -> Iterator[None]:
+    """Compute the same whatever gradient mode or autocast the caller is in.
+
+    `inference` makes every operation a little cheaper, and rules out autograd.
+    """
+    with torch.inference_mode(inference), torch.no_grad(), torch.autocast("cpu", enabled=False):
         yield
 
 

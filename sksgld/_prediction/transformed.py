@@ -57,7 +57,7 @@ def _fold(
     Arrays are (1, target, 1). With no such point, the result is infinitely far along `step`.
     """
 
-    def bracket(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def bracket(points: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray]:
         values = rising(points)
         with np.errstate(invalid="ignore"):
             falls = np.diff(values) < 0
