@@ -28,8 +28,8 @@ def model(X, y):
 
 def nuts(X, y, X_test, seed):
     kernel = NUTS(model, target_accept_prob=0.9)
-    run = MCMC(kernel, num_warmup=1000, num_samples=2000, num_chains=4, progress_bar=False)
-    run.chain_method = "sequential"
+    lengths = {"num_warmup": 1000, "num_samples": 2000, "num_chains": 4}
+    run = MCMC(kernel, chain_method="sequential", progress_bar=False, **lengths)
     run.run(jax.random.key(seed), X, y)
     draws = run.get_samples()
     means = np.asarray(jax.vmap(forward, in_axes=(0, None))(draws, X_test))

@@ -45,6 +45,8 @@ def evaluate(data: Path, bde_python: Path | None, key: dict[str, Any]) -> tuple[
             return key, {"error": repr(error)}
         run = {"seconds": time.perf_counter() - started}
     run["warned"] = any(issubclass(item.category, ConvergenceWarning) for item in caught)
+    if key["method"] == "sksgld":
+        run["rhat"] = np.median(predict.__self__.diagnostics_.prediction_rhat)
     if not classifying:
         return key, regression_scores(y_test, predict(X_test)) | run
     proba, labels = predict(X_test), np.unique(y)
@@ -104,10 +106,8 @@ def report(frame: pd.DataFrame, picture: Path) -> None:
     print_table("Nearly linear", frame[table.isin(LINEAR)], "{nll:.3f}")
     print_table("Log loss", frame[table.isin(CLASSIFICATION)], "{nll:.3f}")
     mine = frame[ours].groupby("table", sort=False)
-    print(
-        "\nWorst split, and fits that warned\n",
-        mine[["rmse", "nll"]].max().join(mine["warned"].sum()),
-    )
+    worst = mine[["rmse", "nll"]].max().join([mine["warned"].sum(), mine["rhat"].median()])
+    print("\nWorst split, fits that warned, and median R-hat\n", worst)
 
     figure, axes = plt.subplots(2, 4, figsize=(13, 6.5), layout="constrained")
     styles = dict(zip(frame["method"].unique(), "*osD^vP<X", strict=False))

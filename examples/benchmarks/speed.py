@@ -5,6 +5,7 @@ For the step rates every contender runs SGLD on kin8nm with a 50 x 50 ReLU netwo
 meanwhile.
 """
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
@@ -14,6 +15,7 @@ import numpy as np
 import peers
 import torch
 from quality import regression_scores
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import cross_val_score
 from sklearn.preprocessing import scale
 from tables import LARGE, SMALL, Results, load, parser, timed
@@ -124,7 +126,9 @@ def step_rates(data: Path, results: Results) -> None:
     }
 
     def one_round() -> dict[str, float]:
-        return {name: np.divide(*timed(run)) for name, run in contenders.items()}
+        # These runs are for timing, and far too short for SGLD to converge.
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            return {name: np.divide(*timed(run)) for name, run in contenders.items()}
 
     rounds = [results.measure({"round": number}, one_round) for number in range(5)]
     print("| contender | chain-steps a second | sksgld's ratio to it |\n| --- | --- | --- |")
