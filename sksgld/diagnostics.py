@@ -41,7 +41,7 @@ class Diagnostics:
         The ways in which this run departed from exact MCMC.
     traces : dict of ndarray
         `"log_likelihood"`, (n_chains, n_draws), and `"predictions"`, (n_chains, n_draws,
-        n_predictions): the mean of the scaled target, or the probability of the row's label.
+        n_predictions): the mean of the scaled target, or the probability of a wrong label.
     """
 
     problems: tuple[str, ...]

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import make_friedman1
 from sklearn.exceptions import ConvergenceWarning
 
-from sksgld import SGLDRegressor
+from sksgld import SGLDClassifier, SGLDRegressor
 from sksgld.samplers import ParallelTempering
 
 
@@ -82,3 +82,12 @@ def test_to_arviz(data):
     assert_allclose(ess, model.diagnostics_.prediction_ess, rtol=0.1)
     noise = float((exported.posterior["noise_std"] ** 2).mean())
     assert noise == pytest.approx(model.predict_uq(data[0]).aleatoric_var[0], rel=1e-5)
+
+
+def test_probabilities_that_round_to_one_still_have_an_r_hat():
+    X = np.repeat([[-100.0], [100.0]], 20, axis=0) + np.arange(40)[:, None] / 10
+    model = SGLDClassifier((), prior_scale=1.0, standardize=False, sampler="langevin")
+    model.set_params(n_steps=1000, random_state=0).fit(X, X[:, 0] > 0)
+    assert (model.predict_draws(X).max(-1) == 1).mean() > 0.8
+    assert np.isfinite(model.diagnostics_.prediction_rhat).all()
+    assert np.ptp(model.diagnostics_.traces["predictions"], axis=(0, 1)).all()

@@ -234,3 +234,10 @@ def test_target_ess_stops_on_convergence(data):
 def test_unfitted_attributes():
     with pytest.raises(NotFittedError):
         _ = SGLDRegressor().diagnostics_
+
+
+@pytest.mark.parametrize("n_classes", [7, 8])
+def test_many_classes_get_a_wider_network(n_classes):
+    X = np.random.default_rng(0).normal(size=(1000, 2))
+    model = SGLDClassifier(n_steps=4).fit(X, np.arange(1000) % n_classes)
+    assert model.hidden_layer_sizes_ == ((64, 64, 64) if n_classes == 8 else (32, 32, 32))

@@ -17,6 +17,11 @@ from sksgld._estimators.fitting import FORMAT
 from sksgld.samplers import SGHMC
 
 
+def load_saved(name, number):
+    path = Path(__file__).parent / f"saved/{name}_format_{number}.pickle"
+    return pickle.loads(path.read_bytes())
+
+
 def through_joblib(model):
     joblib.dump(model, file := io.BytesIO())
     return joblib.load(io.BytesIO(file.getvalue()))
@@ -64,15 +69,20 @@ def test_a_pickle_names_no_private_class(kind, sampler, data):
 @pytest.mark.parametrize("number", range(1, FORMAT + 1))
 @pytest.mark.parametrize("name", ["regressor", "classifier"])
 def test_every_format_loads_whole(name, number):
-    saved = pickle.loads(
-        (Path(__file__).parent / f"saved/{name}_format_{number}.pickle").read_bytes()
-    )
+    saved = load_saved(name, number)
     model = saved["model"]
     uq = model.predict_uq(saved["X_test"])
     assert_allclose((uq.mean, uq.total_var), (saved["mean"], saved["total_var"]), rtol=1e-9)
     assert_allclose(model.feature_importances_, saved["importances"])
     assert "2 chains of 10" in model.diagnostics_.summary()
     assert model.set_params(warm_start=True).fit(saved["X"], saved["y"]).n_draws_ == 30
+
+
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+def test_saved_skorch_nets_load_whole(number):
+    for net, X, y, total_var in load_saved("skorch", number):
+        assert_allclose(net.predict_uq(X).total_var, total_var, rtol=1e-3)
+        assert len(net.partial_fit(X, y).samples_) == 9
 
 
 def test_a_newer_format_is_refused(data):

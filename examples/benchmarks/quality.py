@@ -78,8 +78,9 @@ def print_table(title: str, rows: pd.DataFrame, cell: str) -> None:
     """Print the means over splits as Markdown, each cell by the format string `cell`."""
     if rows.empty:
         return
-    means = rows.groupby(["method", "table"], sort=False).mean(numeric_only=True)
-    cells = means.apply(lambda row: cell.format(**row), axis=1).unstack(sort=False).fillna("")
+    means = rows.groupby(["method", "table"]).mean(numeric_only=True)
+    cells = means.apply(lambda row: cell.format(**row), axis=1).unstack(fill_value="")
+    cells = cells.loc[rows["method"].unique(), rows["table"].unique()]
     print(f"\n{title}\n\n| | " + " | ".join(cells.columns) + " |")
     print("| --- " * (len(cells.columns) + 1) + "|")
     for name, row in cells.iterrows():

@@ -1,4 +1,4 @@
-"""Saves a regressor and a classifier in the current format, with their predictions.
+"""Saves the estimators and the skorch nets in the current format, with their predictions.
 
 Run it once for each new format. Files of a released format are never written again.
 """
@@ -7,10 +7,18 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from sksgld import SGLDClassifier, SGLDRegressor
 from sksgld._estimators.fitting import FORMAT
 from sksgld.samplers import Langevin
+from sksgld.skorch import SGLDNetClassifier, SGLDNetRegressor
+
+
+def save(name, contents):
+    with Path(__file__).with_name(f"{name}_format_{FORMAT}.pickle").open("xb") as file:
+        pickle.dump(contents, file, protocol=4)
+
 
 rng = np.random.default_rng(0)
 X = np.array([[a, b, "uvw"[i % 3]] for i, (a, b) in enumerate(rng.normal(size=(60, 2)))], object)
@@ -39,5 +47,14 @@ for name, model, y in [
         "total_var": uq.total_var,
         "importances": model.feature_importances_,
     }
-    with Path(__file__).with_name(f"{name}_format_{FORMAT}.pickle").open("xb") as file:
-        pickle.dump({"model": model, "X": X, "y": y, "X_test": X_test} | expected, file, protocol=4)
+    save(name, {"model": model, "X": X, "y": y, "X_test": X_test} | expected)
+
+torch.manual_seed(0)
+X, nets = X[:, :1].astype(np.float32), []
+for kind, n_outputs, y in [
+    (SGLDNetRegressor, 1, signal[:, None].astype(np.float32)),
+    (SGLDNetClassifier, 2, (signal > 0).astype(np.int64)),
+]:
+    net = kind(torch.nn.Linear(1, n_outputs), max_epochs=6, thin=1, verbose=0).fit(X, y)
+    nets.append((net, X, y, net.predict_uq(X).total_var))
+save("skorch", nets)

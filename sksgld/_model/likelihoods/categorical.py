@@ -24,5 +24,6 @@ class Categorical(Likelihood):
         return -self.log_density(outputs, targets, {})
 
     def summary(self, outputs: Tensor, targets: Tensor, hyper: Hyper) -> tuple[Tensor, Tensor]:
-        observed = (outputs.softmax(1) * targets).sum(1, keepdim=True)
-        return observed, observed * (1 - observed)
+        # Not the label's own probability, which often rounds to 1 in every draw.
+        wrong = (outputs.softmax(1) * (1 - targets)).sum(1, keepdim=True)
+        return wrong, wrong * (1 - wrong)
