@@ -96,6 +96,7 @@ class Tape(TorchDispatchMode):
 
 
 @pytest.mark.parametrize("sampler", [name for name in SAMPLERS if name != "parallel_tempering"])
+@torch.inference_mode()
 def test_a_step_is_the_same_operations_on_the_same_addresses(sampler, data, monkeypatch):
     kernels, start = [], chains.start_chains
     monkeypatch.setattr(chains, "start_chains", lambda *a: kernels.append(start(*a)) or kernels[0])

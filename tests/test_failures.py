@@ -194,3 +194,9 @@ def test_the_callers_state_is_left_as_it_was(settings, data):
         assert (state(), torch.get_num_threads(), torch.is_grad_enabled()) == (before, 5, True)
     finally:
         torch.set_num_threads(threads)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_preconditioner_does_not_hide_an_unstable_step(seed, data):
+    with pytest.raises(ValueError, match="step_size=3 is too large"):
+        quick(step_size=3, random_state=seed).fit(*data)

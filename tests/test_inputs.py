@@ -259,7 +259,7 @@ def test_layouts(fit, data, tmp_path):
 
 
 def test_wide_sparse_input_is_not_densified(kind):
-    X = sparse.random_array((20_000, 3000), density=1e-3, format="csr", rng=0)
+    X = sparse.random_array((20_000, 3000), density=1e-3, format="csr", random_state=0)
     model = quick(kind, hidden_layer_sizes=(2,), n_steps=20, batch_size=64)
     tracemalloc.start()
     model.fit(X, np.arange(20_000) % 2).predict(X[:5000])
@@ -326,3 +326,17 @@ def test_prediction_memory_does_not_grow_with_rows_times_draws(fit, data):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < len(X) * 200 * 8 / 8
+
+
+def test_one_category_however_its_text_was_saved(fit):
+    X = pd.DataFrame({"city": ["San José", "Oslo"] * 40})
+    typed = ["San\u00a0José", "San Jose\u0301", " San  José", "\uff33an José", "San José"]
+    predictions = all_predictions(fit(X), pd.DataFrame({"city": typed}))
+    assert_allclose(predictions, predictions[[-1] * 5])
+
+
+def test_a_file_read_wrongly_is_named(data):
+    with pytest.raises(ValueError, match="X has no columns"):
+        quick().fit(pd.DataFrame(index=range(80)), data[1])
+    with pytest.raises(ValueError, match=r"y must hold numbers.*'tall'"):
+        quick().fit(data[0], pd.Series(["tall", "short"] * 40))

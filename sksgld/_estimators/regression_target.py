@@ -21,6 +21,8 @@ from sksgld._prediction.mixture import Mixture
 # "mixed", the chain with constant noise guards the others against a confident miss.
 _BOUNDS = {"constant": (), "heteroscedastic": (4.0,), "mixed": (3.0, 0.0, 4.0, 2.0)}
 _MAX_MIXED_ROWS = 2000  # More rows pin the noise down, and the guard only widens intervals.
+# With fewer rows, some draws give a row a huge variance, which then rules the mean variance.
+_MIN_FULL_BOUND_ROWS = 200
 _CONSTANT_TARGET_WIDTH = 1e-6
 _MAX_WARM_SHIFT = 10  # In standard deviations of the first fit's target.
 _MAX_TARGET = 1e140  # Variances must not overflow.
@@ -41,6 +43,13 @@ def read_regression_target(y: Any, weights: np.ndarray, estimator: Any) -> np.nd
     y = as_complete_array(y)
     if y.dtype.kind in "mM":
         raise ValueError("y holds dates or durations. Turn it into numbers, such as days.")
+    if y.dtype.kind in "OUS":
+        try:
+            y = y.astype(np.float64)
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"y must hold numbers ({error}). For labels, use SGLDClassifier."
+            ) from None
     values = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y", estimator=estimator)
     if np.count_nonzero(weights) == 1 and weights.sum() < 2:
         raise ValueError("Got 1 sample, which says nothing of the noise; at least 2 are needed.")
@@ -77,7 +86,9 @@ def describe_regression(
     if noise == "auto":
         varying = "mixed" if len(values) < _MAX_MIXED_ROWS else "heteroscedastic"
         noise = varying if settings.deep and not settings.sampler._exact else "constant"
-    likelihood: Spec = {"family": e.likelihood, "bounds": _BOUNDS.get(noise, ())}
+    reach = min(1, len(values) / _MIN_FULL_BOUND_ROWS) ** 0.5
+    bounds = tuple(reach * bound for bound in _BOUNDS.get(noise, ()))
+    likelihood: Spec = {"family": e.likelihood, "bounds": bounds}
     if is_number(noise):
         noise = float(noise)
         likelihood |= {"variance": ((noise / scale) ** 2).tolist(), "prior": None}

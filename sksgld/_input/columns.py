@@ -2,6 +2,7 @@
 
 import datetime
 import sys
+import unicodedata
 import warnings
 from decimal import Decimal
 from numbers import Integral, Real
@@ -67,7 +68,9 @@ def read_table(X: Any, estimator: Any) -> Any:
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError("X is a lazy frame. Collect it first.")
-    if isinstance(frame, nw.DataFrame) and min(frame.shape):
+    if isinstance(frame, nw.DataFrame) and not frame.shape[1]:
+        raise ValueError("X has no columns. If it was read from a file, check the separator.")
+    if isinstance(frame, nw.DataFrame) and len(frame):
         return [_frame_column(series) for series in frame.iter_columns()]
     if np.ma.is_masked(X):
         X = X.astype(np.float64 if X.dtype.kind in "biuf" else object).filled(np.nan)
@@ -91,7 +94,7 @@ def _labels(values: np.ndarray) -> np.ndarray:
             if isinstance(value, Integral):  # Long codes would lose digits as floats.
                 return str(int(value))
             return "" if value != value else repr(float(value)).removesuffix(".0")
-        return "" if value is None else str(value).strip()
+        return "" if value is None else " ".join(unicodedata.normalize("NFKC", str(value)).split())
 
     items = values.tolist()
     names = {value: label(value) for value in set(items)}

@@ -17,7 +17,10 @@ _SEARCH_RATE = 0.02
 _SEARCH_ENDS = 0.85
 # The kinetic temperature, mean(m²), is 1 for an exact sampler; above this the step shrinks.
 _MAX_TEMPERATURE = 1.3
-_UNSTABLE_TEMPERATURE = 10
+_UNSTABLE_TEMPERATURE = 4
+# The metric makes the curvature about 1, where leapfrog needs h = √(2η) < 2. Beyond that it would
+# hide the instability, by shrinking its scales as the gradients blow up.
+_UNSTABLE_STEP_SIZE = 2
 _BURN_IN_MEMORY, _SAMPLING_MEMORY = 100, 1000
 _BURN_IN_REBASE, _SAMPLING_REBASE = 50, 200
 
@@ -75,7 +78,10 @@ class SGHMCKernel(Kernel):
         return self._momentum.square().mean(1)
 
     def unstable(self) -> Tensor | bool:
-        return not self.tunes_step_size and self._temperature() > _UNSTABLE_TEMPERATURE
+        if self.tunes_step_size:
+            return False
+        hot = self._temperature() > _UNSTABLE_TEMPERATURE + 40 / self.position.shape[1]
+        return hot | (self.step_size[:, 0] >= _UNSTABLE_STEP_SIZE)
 
     def step(self) -> Info:
         metric, momentum = self._metric, self._momentum

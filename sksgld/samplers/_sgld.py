@@ -61,9 +61,7 @@ class SGLDKernel(Kernel):
         if self.sampler.preconditioned:
             last = self.target.gradient(self.position) if self._gradient is None else self._gradient
             self._metric.learn_scale(phase, last, _LEARN_EVERY)
-        # Tuning costs three gradients, and a long burn-in changes the curvature slowly.
-        interval = self.refresh_interval * max(1, phase.burn_in_steps // 1500)
-        if self.tunes_step_size and (phase.step <= 50 or phase.step % interval == 0):
+        if self.tunes_step_size and (phase.step <= 50 or phase.step % self.refresh_interval == 0):
             self._tune(phase)
         self._multiplier = None
 
