@@ -77,11 +77,11 @@ class Batches:
 
     def _shuffled(self) -> Iterator[Tensor]:
         size = self.batch_size
-        stride, used = size * max(1, _GATHERED_CELLS // self._buffer.numel()), self.n_rows // size
+        rows_at_once = size * max(1, _GATHERED_CELLS // self._buffer.numel())
         while True:
-            order = self._rng.permutation(self.n_rows)[: used * size]
-            for start in range(0, len(order), stride):
-                columns = self._gather(order[start : start + stride])
+            order = self._rng.permutation(self.n_rows)[: self.n_rows // size * size]
+            for rows in order.split(rows_at_once):
+                columns = self._gather(rows)
                 columns[-1].mul_(self.n_rows / size)
                 yield from columns.split(size, dim=1)
 

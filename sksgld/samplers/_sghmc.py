@@ -80,6 +80,7 @@ class SGHMCKernel(Kernel):
     def unstable(self) -> Tensor | bool:
         if self.tunes_step_size:
             return False
+        # A mean over few weights strays further from 1 by chance.
         hot = self._temperature() > _UNSTABLE_TEMPERATURE + 40 / self.position.shape[1]
         return hot | (self.step_size[:, 0] >= _UNSTABLE_STEP_SIZE)
 
