@@ -59,7 +59,9 @@ def start_chains(job: Job, chains: np.ndarray) -> Kernel:
     target = Posterior(model, job.data, job.batch_size, position, numbers, rng)
     kernel = settings.sampler._kernel(settings.sampler, target, position, rng, settings.step_size)
     if job.resume is not None:
-        for name, tensor in (kernel.state | target.hyper).items():
+        # A new burn-in keeps only the weights: the old noise and tuning would stall it on new data.
+        state = {"position": position} if job.course.plan.burn_in else kernel.state | target.hyper
+        for name, tensor in state.items():
             # A step size given as a number is used as given, whatever the last fit's was.
             if name in job.resume and (name != "step_size" or kernel.tunes_step_size):
                 tensor.copy_(torch.from_numpy(job.resume[name][chains]).flatten(0, 1))

@@ -106,7 +106,7 @@ def sample_posterior(
     course = Course(
         plan,
         as_schedule(e.schedule),
-        first_step=previous["run"]["n_steps"] if previous else 0,
+        first_step=previous["run"]["n_steps"] if previous and not plan.burn_in else 0,
         max_time=e.max_time and _SAMPLING_SHARE * e.max_time - (time.perf_counter() - started),
         enough=e.target_ess and EnoughDraws(probe, e.target_ess / n_groups),
         verbose=bool(e.verbose),
