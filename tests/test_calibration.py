@@ -36,7 +36,7 @@ def test_epistemic_variance_follows_the_data_and_the_noise_does_not():
         assert gap > 3 * uq.epistemic_var.mean()
         assert min(outside) > 10 * uq.epistemic_var.mean()
         # The error of a standard deviation shrinks with the root of the rows.
-        assert abs(np.sqrt(uq.aleatoric_var.mean()) - 0.2) < 0.5 / np.sqrt(n_rows)
+        assert abs(np.sqrt(uq.aleatoric_var.mean()) - 0.2) < min(0.05, 0.5 / np.sqrt(n_rows))
         results.append(uq.epistemic_var.mean())
     assert results[1] < results[0] / 3
 

@@ -138,8 +138,9 @@ def test_feature_importances_select_the_relevant_columns():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(300, 6))
     y = np.sin(2 * X[:, 1]) + X[:, 4] + 0.1 * rng.normal(size=300)
-    selector = SelectFromModel(quick(n_steps=1000), threshold=0.05).fit(X, y)
+    selector = SelectFromModel(quick(n_steps=1000), threshold=0.02).fit(X, y)
     assert selector.get_support(indices=True).tolist() == [1, 4]
+    assert selector.estimator_.feature_importances_[[1, 4]].min() >= 0.05
     assert selector.estimator_.feature_importances_.sum() == pytest.approx(1)
     assert not hasattr(quick(prior_scale=1.0).fit(X, y), "feature_importances_")
 
@@ -241,3 +242,10 @@ def test_many_classes_get_a_wider_network(n_classes):
     X = np.random.default_rng(0).normal(size=(1000, 2))
     model = SGLDClassifier(n_steps=4).fit(X, np.arange(1000) % n_classes)
     assert model.hidden_layer_sizes_ == ((64, 64, 64) if n_classes == 8 else (32, 32, 32))
+
+
+@pytest.mark.parametrize(("n_rows", "step_size"), [(10, 0.000625), (60, 0.0015), (400, 0.005)])
+def test_few_rows_get_a_smaller_step(n_rows, step_size):
+    X = np.random.default_rng(0).normal(size=(n_rows, 2))
+    model = SGLDClassifier(n_steps=1000, random_state=0).fit(X, np.arange(n_rows) % 2)
+    assert model.step_size_ == pytest.approx(step_size)

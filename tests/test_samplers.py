@@ -28,6 +28,8 @@ Z_LIMIT = 5
 class Toy:
     """A target of likelihood `log_likelihood`, and a normal prior of the given precision."""
 
+    n_rows = 1000
+
     def __init__(self, log_likelihood, position, precision):
         self.log_likelihood, self.hyper, self.shapes = log_likelihood, {}, [(1, position.shape[1])]
         self.power = position.new_ones(len(position), 1)

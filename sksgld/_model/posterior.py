@@ -42,7 +42,7 @@ class Posterior:
         rng: RandomSource,
     ) -> None:
         self._model, self._rng = model, rng
-        self.shapes = model.network.shapes
+        self.shapes, self.n_rows = model.network.shapes, data.n_rows
         self._batches = Batches(data, batch_size, like, rng)
         self._position, self._gradient = torch.empty_like(like), torch.empty_like(like)
         self._pass = model.network.bind(self._position, self._batches.batch_size)

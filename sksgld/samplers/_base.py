@@ -23,6 +23,8 @@ class Target(Protocol):
     hyper: dict[str, Tensor]
     #: (chain, parameter): the least curvature that the energy has along each parameter.
     prior_precision: Tensor
+    #: How many distinct rows the likelihood is a product over.
+    n_rows: int
 
     @property
     def shapes(self) -> Shapes:

@@ -17,6 +17,9 @@ _SEARCH_RATE = 0.02
 _SEARCH_ENDS = 0.85
 # The kinetic temperature, mean(m²), is 1 for an exact sampler; above this the step shrinks.
 _MAX_TEMPERATURE = 1.3
+# With fewer rows the full step inflates the noise variance, so it shrinks in proportion. That
+# waits for the end of the search, which a small step would leave unfinished.
+_MIN_FULL_STEP_ROWS = 200
 _UNSTABLE_TEMPERATURE = 4
 # The metric makes the curvature about 1, where leapfrog needs h = √(2η) < 2. Beyond that it would
 # hide the instability, by shrinking its scales as the gradients blow up.
@@ -72,7 +75,8 @@ class SGHMCKernel(Kernel):
         allowed = _MAX_TEMPERATURE + 4 * math.sqrt(2 / self.position.shape[1])
         excess = self._temperature()[:, None] - allowed
         self.base_step_size.mul_((-0.6 * excess).clamp_(-0.3, 0.3).exp_())
-        self.base_step_size.clamp_(self.initial_step_size / 16, self.initial_step_size)
+        share = min(1, max(1 / 8, self.target.n_rows / _MIN_FULL_STEP_ROWS))
+        self.base_step_size.clamp_(self.initial_step_size / 16, self.initial_step_size * share)
 
     def _temperature(self) -> Tensor:
         return self._momentum.square().mean(1)
