@@ -81,3 +81,15 @@ def largest_z(values, expected):
     """Return the largest z-score of the column means of independent rows."""
     values = np.asarray(values)
     return np.abs((values.mean(0) - expected) / values.std(0) * np.sqrt(len(values))).max()
+
+
+class Projected(torch.nn.Module):
+    """A module with a random buffer. Saved models name it, so it must stay here."""
+
+    def __init__(self, n_inputs, n_outputs):
+        super().__init__()
+        self.register_buffer("projection", torch.randn(n_inputs, 3))
+        self.head = torch.nn.Linear(3, n_outputs)
+
+    def forward(self, x):
+        return self.head((x @ self.projection).tanh())

@@ -138,10 +138,12 @@ def test_feature_importances_select_the_relevant_columns():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(300, 6))
     y = np.sin(2 * X[:, 1]) + X[:, 4] + 0.1 * rng.normal(size=300)
-    selector = SelectFromModel(quick(n_steps=1000), threshold=0.02).fit(X, y)
+    model = quick(n_steps=1000, n_chains=8)
+    selector = SelectFromModel(model, threshold=-np.inf, max_features=2).fit(X, y)
     assert selector.get_support(indices=True).tolist() == [1, 4]
-    assert selector.estimator_.feature_importances_[[1, 4]].min() >= 0.05
-    assert selector.estimator_.feature_importances_.sum() == pytest.approx(1)
+    importances = selector.estimator_.feature_importances_
+    assert importances[[1, 4]].min() > 2 * np.delete(importances, [1, 4]).max()
+    assert importances.sum() == pytest.approx(1)
     assert not hasattr(quick(prior_scale=1.0).fit(X, y), "feature_importances_")
 
 

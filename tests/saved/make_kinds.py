@@ -1,0 +1,88 @@
+"""Saves one small model of each kind in the current format, with its results.
+
+Run it once for each new format, from `tests/`: `python -m saved.make_kinds NUMBER`.
+Files of a released format are never written again.
+"""
+
+import pickle
+import sys
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+import skops.io
+from helpers import Projected, all_predictions
+
+from sksgld import SGLDClassifier, SGLDRegressor
+from sksgld.samplers import SGLD, ParallelTempering, RandomWalk
+
+SMALL = {"hidden_layer_sizes": (3, 2), "n_steps": 300, "thin": 15, "n_chains": 2, "random_state": 0}
+
+
+def cases():
+    """Yield a name, an unfitted model, X (a frame as a dictionary), y and the weights."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 2))
+    y = X[:, 0] + np.sin(2 * X[:, 1]) + rng.normal(0, 0.3, 60)
+    labels = np.array(["low", "middle", "high"])[np.digitize(y, [-0.5, 0.5])]
+    frame = {
+        "town": [None if i % 11 == 0 else "abc"[i % 3] for i in range(60)],
+        "size": [None if i % 7 == 0 else value for i, value in enumerate(X[:, 0].tolist())],
+        "empty": [None] * 60,
+        "flag": (X[:, 1] > 0).tolist(),
+        "same": ["only"] * 60,
+        "flat": [0.1] * 60,
+    }
+    tempering = ParallelTempering(RandomWalk(), n_temperatures=2)
+    for name, settings, inputs, targets, weights in [
+        ("student_t", {"likelihood": "student_t"}, X, y, None),
+        ("targets", {"noise": "heteroscedastic"}, X, np.column_stack([y, 50 - 9 * X[:, 1]]), None),
+        ("per_unit", {"prior_scale": "per_unit", "noise_prior": (2, 0.1)}, X, y, None),
+        ("module", {"module": Projected}, X, y, None),
+        ("langevin", {"sampler": "langevin", "noise": 0.3}, X, y, None),
+        ("tempering", {"sampler": tempering}, X, labels, None),
+        ("frame", {}, frame, y, None),
+        ("frame_classes", {"class_weight": "balanced"}, frame, labels, None),
+        ("counts", {"batch_size": 16}, X, np.round(np.exp(y)), 1 + np.arange(60) % 3),
+        (
+            "linear",
+            {"hidden_layer_sizes": (), "prior_scale": 2.0, "standardize": False, "sampler": SGLD()},
+            frame,
+            y,
+            None,
+        ),
+    ]:
+        kind = SGLDClassifier if targets is labels else SGLDRegressor
+        yield name, kind(**SMALL | settings), inputs, targets, weights
+
+
+def as_table(X):
+    return pd.DataFrame(X) if isinstance(X, dict) else X
+
+
+def results(model, X):
+    """Return all that a loaded model must reproduce."""
+    rows = as_table(X)[:8]
+    if isinstance(X, dict):
+        rows = rows.assign(town=["new", *rows["town"][1:]], size=[*rows["size"][:7], 1e3])
+    found = {"predictions": all_predictions(model, rows)}
+    for name in ("feature_importances_", "n_active_units_", "acceptance_rate_", "step_size_"):
+        if getattr(model, name, None) is not None:
+            found[name] = getattr(model, name)
+    for name, values in model.to_arviz().posterior.items():
+        found[f"exported {name}"] = values.to_numpy()
+    return found | {"ess": model.diagnostics_.prediction_ess}
+
+
+if __name__ == "__main__":
+    models, expected = {}, {}
+    for name, model, X, y, weights in cases():
+        models[name] = model.fit(as_table(X), y, weights)
+        expected[name] = {"data": (X, y, weights), "results": results(model, X)}
+        expected[name]["summary"] = model.diagnostics_.summary()
+    stem = Path(__file__).with_name(f"kinds_format_{int(sys.argv[1])}")
+    with stem.with_suffix(".pickle").open("xb") as file:
+        pickle.dump({"models": models, "expected": expected}, file, protocol=4)
+    joblib.dump(models, stem.with_suffix(".joblib"), compress=9, protocol=4)
+    skops.io.dump(models, stem.with_suffix(".skops"), compression=8)
