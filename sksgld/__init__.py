@@ -1,14 +1,23 @@
 """Bayesian neural networks for scikit-learn, sampled by Langevin MCMC on torch."""
 
+# The estimators are defined here because a saved one names its class by the module that defines
+# it. So this name is in every file and skops `trusted` list, and private files are free to move.
+
 import importlib as _importlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from sksgld import diagnostics, metrics, plots, samplers
 from sksgld._cross_validation import cross_val_predict_uq
-from sksgld._estimators.classifier import SGLDClassifier
-from sksgld._estimators.regressor import SGLDRegressor
+from sksgld._estimators.classifier import ClassifierMethods
+from sksgld._estimators.docstrings import with_shared_docs
+from sksgld._estimators.regressor import RegressorMethods
+from sksgld._fitting.settings import Seed
+from sksgld._model.module import ModuleFactory
 from sksgld._prediction.distribution import PredictiveDistribution
 from sksgld._prediction.result import UQResult
 from sksgld._wrappers import predict_dist, predict_uq
+from sksgld.samplers._base import Sampler
 
 __version__ = "0.1.0"
 
@@ -26,11 +35,149 @@ __all__ = [
     "samplers",
 ]
 
-# Pickles name a class by its module. These names are public, so private files are free to move.
-for _kind in (SGLDClassifier, SGLDRegressor, UQResult):
-    _kind.__module__ = __name__
-for _name in samplers.__all__:
-    getattr(samplers, _name).__module__ = samplers.__name__
+
+@with_shared_docs
+class SGLDRegressor(RegressorMethods):
+    """A Bayesian neural network for regression, sampled by Langevin MCMC.
+
+    Parameters
+    ----------
+    {model_parameters}
+    noise : {"auto", "constant", "heteroscedastic", "mixed"} or float, default="auto"
+        The noise is inferred, as one level or as a function of X, or is the given standard
+        deviation in y's units. "mixed" pools chains that let it vary to different degrees. "auto"
+        is that under 2,000 rows and "heteroscedastic" from there on, but "constant" for a linear
+        model, a `module` or a Metropolis sampler.
+    noise_prior : "auto" or (float, float), default="auto"
+        The shape and the scale (in y's units, squared) of the inverse-gamma prior on the noise
+        variance. "auto" is nearly flat in its logarithm.
+    likelihood : {"gaussian", "student_t"}, default="gaussian"
+        The distribution of the noise. Student's t, with 4 degrees of freedom, resists outliers.
+    {run_parameters}
+
+    Attributes
+    ----------
+    noise_ : str or float
+        What `noise` came to.
+    {attributes}
+    """
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Sequence[int] | str = "auto",
+        *,
+        activation: str = "silu",
+        sampler: Sampler | str = "auto",
+        step_size: float | str = "auto",
+        schedule: str | Callable[[int, int], float] = "constant",
+        n_steps: int | str = "auto",
+        burn_in: float = 0.5,
+        thin: int | str = "auto",
+        n_chains: int | str = "auto",
+        batch_size: int | str = "auto",
+        prior_scale: float | str = "auto",
+        noise: float | str = "auto",
+        noise_prior: tuple[float, float] | str = "auto",
+        likelihood: str = "gaussian",
+        standardize: bool = True,
+        module: ModuleFactory | None = None,
+        device: str = "cpu",
+        max_time: float | None = None,
+        target_ess: float | None = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        random_state: Seed = None,
+    ) -> None:
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.activation = activation
+        self.sampler = sampler
+        self.step_size = step_size
+        self.schedule = schedule
+        self.n_steps = n_steps
+        self.burn_in = burn_in
+        self.thin = thin
+        self.n_chains = n_chains
+        self.batch_size = batch_size
+        self.prior_scale = prior_scale
+        self.noise = noise
+        self.noise_prior = noise_prior
+        self.likelihood = likelihood
+        self.standardize = standardize
+        self.module = module
+        self.device = device
+        self.max_time = max_time
+        self.target_ess = target_ess
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
+
+
+@with_shared_docs
+class SGLDClassifier(ClassifierMethods):
+    """A Bayesian neural network for classification, sampled by Langevin MCMC.
+
+    Parameters
+    ----------
+    {model_parameters}
+    class_weight : dict, "balanced" or None, default=None
+        Factors on the rows' weights by class. They shift the probabilities away from calibration.
+    {run_parameters}
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, in the order of the probability columns.
+    {attributes}
+    """
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Sequence[int] | str = "auto",
+        *,
+        activation: str = "silu",
+        sampler: Sampler | str = "auto",
+        step_size: float | str = "auto",
+        schedule: str | Callable[[int, int], float] = "constant",
+        n_steps: int | str = "auto",
+        burn_in: float = 0.5,
+        thin: int | str = "auto",
+        n_chains: int | str = "auto",
+        batch_size: int | str = "auto",
+        prior_scale: float | str = "auto",
+        class_weight: Mapping[Any, float] | str | None = None,
+        standardize: bool = True,
+        module: ModuleFactory | None = None,
+        device: str = "cpu",
+        max_time: float | None = None,
+        target_ess: float | None = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        random_state: Seed = None,
+    ) -> None:
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.activation = activation
+        self.sampler = sampler
+        self.step_size = step_size
+        self.schedule = schedule
+        self.n_steps = n_steps
+        self.burn_in = burn_in
+        self.thin = thin
+        self.n_chains = n_chains
+        self.batch_size = batch_size
+        self.prior_scale = prior_scale
+        self.class_weight = class_weight
+        self.standardize = standardize
+        self.module = module
+        self.device = device
+        self.max_time = max_time
+        self.target_ess = target_ess
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
 
 
 def __getattr__(name: str) -> object:

@@ -1,9 +1,11 @@
 """Statistics of (chain, draw, ...) traces, and the verdict drawn from them."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from arviz_stats.base import array_stats
+
+from sksgld.diagnostics import Diagnostics
 
 _MIN_DRAWS = 4  # Below this, neither ESS nor R-hat is defined.
 _MIN_STEPS = 200
@@ -15,6 +17,14 @@ _MAX_VARIANCE_RATIO = 20  # Between chains to within them.
 # A rise of the log likelihood counts once it exceeds both so many fluctuations and so many nats.
 _MAX_DRIFT, _MAX_DRIFT_A_ROW = 3.0, 0.5
 _MIN_ACCEPTANCE, _MIN_SWAP_RATE = 0.05, 0.01
+
+
+class Traces(NamedTuple):
+    """The (chain, draw) log likelihood, and (chain, draw, row) predictions and noise."""
+
+    log_likelihood: np.ndarray
+    predictions: np.ndarray
+    noise_variance: np.ndarray
 
 
 def _statistic(name: str, traces: np.ndarray, worst: float, **options: Any) -> np.ndarray:
@@ -70,11 +80,11 @@ def _hardly_moving(predictions: np.ndarray) -> bool:
 
 
 def find_problems(
-    report: dict[str, Any], n_steps: int, n_rows: float, target_ess: float | None
+    report: Diagnostics, n_steps: int, n_rows: float, target_ess: float | None
 ) -> list[str]:
     """Say in plain words what is wrong with a run, and what to change."""
-    traces, problems = report["traces"], []
-    ess, rhat = np.median(report["prediction_ess"]), np.median(report["prediction_rhat"])
+    traces, problems = report.traces, []
+    ess, rhat = np.median(report.prediction_ess), np.median(report.prediction_rhat)
     n_draws = traces["log_likelihood"].shape[1]
     if n_steps < _MIN_STEPS or n_draws < 2 * _MIN_DRAWS:
         problems.append(
@@ -86,10 +96,10 @@ def find_problems(
             "The fit was still improving after burn-in, so the intervals reflect that rather than "
             "the posterior. Raise n_steps or burn_in."
         )
-    elif rhat > _MAX_RHAT and report["disagreement"] > _MAX_DISAGREEMENT:
+    elif rhat > _MAX_RHAT and report.disagreement > _MAX_DISAGREEMENT:
         problems.append(
             f"The chains are stuck apart (R-hat {rhat:.2f}): their disagreement makes up "
-            f"{report['disagreement']:.0%} of the predictive variance. Raise n_steps, and leave "
+            f"{report.disagreement:.0%} of the predictive variance. Raise n_steps, and leave "
             "step_size and sampler at 'auto'."
         )
     elif _hardly_moving(traces["predictions"]):
@@ -102,32 +112,19 @@ def find_problems(
             f"The effective sample size is {ess:.0f}, short of target_ess={target_ess}. "
             "Raise n_steps or max_time, or continue with warm_start=True."
         )
-    if report["n_dropped_chains"]:
+    if report.n_dropped_chains:
         problems.append(
-            f"{report['n_dropped_chains']} chain(s) diverged and were dropped. "
+            f"{report.n_dropped_chains} chain(s) diverged and were dropped. "
             "Give a smaller step_size."
         )
-    if (rates := report["acceptance_rate"]) is not None and rates.min() < _MIN_ACCEPTANCE:
+    if (rates := report.acceptance_rate) is not None and rates.min() < _MIN_ACCEPTANCE:
         problems.append(
             f"A chain accepted only {rates.min():.1%} of its proposals. Lower step_size, or use "
             "step_size='auto' with a longer burn_in."
         )
-    if (rates := report["swap_rate"]) is not None and rates.mean(0).min() < _MIN_SWAP_RATE:
+    if (rates := report.swap_rate) is not None and rates.mean(0).min() < _MIN_SWAP_RATE:
         problems.append(
             "Some neighbouring temperatures almost never swap. Raise n_temperatures, or lower "
             "max_temperature."
         )
     return problems
-
-
-def assess(traces: dict[str, np.ndarray], groups: np.ndarray) -> dict[str, Any]:
-    """Compute the statistics. Chains in different `groups` have different noise models."""
-    log_likelihood = center_by_group(traces["log_likelihood"], groups)
-    return {
-        "prediction_ess": effective_size(traces["predictions"]),
-        "prediction_rhat": r_hat(traces["predictions"]),
-        "log_likelihood_ess": float(effective_size(log_likelihood)),
-        "log_likelihood_rhat": float(r_hat(log_likelihood)),
-        "disagreement": disagreement(traces["predictions"], traces["noise_variance"]),
-        "traces": {name: traces[name] for name in ("log_likelihood", "predictions")},
-    }

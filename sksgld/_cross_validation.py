@@ -1,10 +1,11 @@
 """Out-of-fold uncertainty."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.model_selection import check_cv, cross_validate
 from sklearn.utils import _safe_indexing, indexable
 
@@ -14,7 +15,7 @@ from sksgld._prediction.result import UQResult
 from sksgld._wrappers import predict_dist, predict_uq
 
 
-def _no_score(estimator: Any, X: Any, y: Any) -> float:
+def _no_score(estimator: BaseEstimator, X: Any, y: Any) -> float:
     return 0.0
 
 
@@ -39,14 +40,14 @@ def _join(parts: list[UQResult], order: np.ndarray, y: Any) -> UQResult:
 
 
 def cross_val_predict_uq(
-    estimator: Any,
+    estimator: BaseEstimator,
     X: Any,
     y: Any,
     *,
     cv: Any = None,
     groups: Any = None,
     n_jobs: int | None = None,
-    params: dict[str, Any] | None = None,
+    params: Mapping[str, object] | None = None,
     method: str = "predict_uq",
 ) -> Any:
     """Predict each row, with its uncertainty, by a model that was fitted without it.
@@ -75,7 +76,10 @@ def cross_val_predict_uq(
     UQResult or PredictiveDistribution
         In the order of X's rows. Class columns follow the sorted labels of all of y.
     """
-    methods: dict[str, Any] = {"predict_uq": predict_uq, "predict_dist": predict_dist}
+    methods: dict[str, Callable[..., Any]] = {
+        "predict_uq": predict_uq,
+        "predict_dist": predict_dist,
+    }
     check_option("method", method, methods)
     X, y, groups = indexable(X, y, groups)
     splits = list(check_cv(cv, y, classifier=is_classifier(estimator)).split(X, y, groups))

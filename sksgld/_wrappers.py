@@ -4,6 +4,7 @@ from dataclasses import replace
 from inspect import signature
 from typing import Any
 
+from sklearn.base import BaseEstimator
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
@@ -17,7 +18,7 @@ from sksgld._prediction.distribution import (
 from sksgld._prediction.result import UQResult
 
 
-def unwrap(model: Any, X: Any = None) -> tuple[Any, Any, list[Any]]:
+def unwrap(model: BaseEstimator, X: Any = None) -> tuple[Any, Any, list[Any]]:
     """Return the innermost estimator, X as it sees it, and y's transformers, inner first."""
     if isinstance(model, FrozenEstimator):
         return unwrap(model.estimator, X)
@@ -40,7 +41,7 @@ def unwrap(model: Any, X: Any = None) -> tuple[Any, Any, list[Any]]:
     return model, X, []
 
 
-def _own_dist(estimator: Any, X: Any) -> PredictiveDistribution:
+def _own_dist(estimator: BaseEstimator, X: Any) -> PredictiveDistribution:
     if hasattr(estimator, "predict_dist"):
         return estimator.predict_dist(X)
     if hasattr(estimator, "predict") and "return_std" in signature(estimator.predict).parameters:
@@ -51,7 +52,7 @@ def _own_dist(estimator: Any, X: Any) -> PredictiveDistribution:
     )
 
 
-def predict_dist(model: Any, X: Any) -> PredictiveDistribution:
+def predict_dist(model: BaseEstimator, X: Any) -> PredictiveDistribution:
     """Return the predictive distribution of a fitted regressor, however it is wrapped.
 
     Parameters
@@ -70,7 +71,7 @@ def predict_dist(model: Any, X: Any) -> PredictiveDistribution:
     return dist
 
 
-def predict_uq(model: Any, X: Any, *, include_noise: bool = True) -> UQResult:
+def predict_uq(model: BaseEstimator, X: Any, *, include_noise: bool = True) -> UQResult:
     """Return `predict_uq` of a fitted estimator of this package, however it is wrapped.
 
     Parameters

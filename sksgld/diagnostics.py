@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sksgld._saved import Saved
+
 __all__ = ["Diagnostics"]
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
-class Diagnostics:
+class Diagnostics(Saved):
     """How well the chains sampled. Print it for a summary.
 
     Weights can permute without changing the network, so convergence is judged on predictions
@@ -20,7 +22,8 @@ class Diagnostics:
         What is wrong and what to change: the text of the fit's `ConvergenceWarning`.
     prediction_ess, prediction_rhat : ndarray of shape (n_predictions,)
         The bulk effective sample size and rank-normalised split R-hat of each prediction.
-        With under four draws a chain they are 1 and infinity.
+        With under four draws a chain they are 1 and infinity. If a warm start changed `thin`,
+        they are those of the draws since then.
     log_likelihood_ess, log_likelihood_rhat : float
         The same for the log likelihood. Chains with different noise models are centred first.
     disagreement : float

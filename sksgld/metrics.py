@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.metrics import log_loss
 from sklearn.utils import check_array
 
@@ -156,7 +156,7 @@ def expected_calibration_error(
 
 
 def neg_nll_scorer(
-    estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+    estimator: BaseEstimator, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
 ) -> float:
     """Score by minus `negative_log_likelihood`; for a classifier, by minus the log loss."""
     if is_classifier(estimator):
@@ -166,21 +166,21 @@ def neg_nll_scorer(
 
 
 def neg_crps_scorer(
-    estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+    estimator: BaseEstimator, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
 ) -> float:
     """Score a regressor by minus `crps`."""
     return -crps(y, predict_dist(estimator, X), sample_weight=sample_weight)
 
 
 def neg_interval_score_scorer(
-    estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+    estimator: BaseEstimator, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
 ) -> float:
     """Score a regressor by minus the `interval_score` of its 90% intervals."""
     return -interval_score(y, predict_dist(estimator, X), sample_weight=sample_weight)
 
 
 def neg_ece_scorer(
-    estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+    estimator: BaseEstimator, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
 ) -> float:
     """Score a classifier by minus `expected_calibration_error`.
 

@@ -17,7 +17,7 @@ is refused. The draws are in `samples_`. Seed them with `torch.manual_seed`.
 
 import warnings
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, NotRequired, Self, TypedDict
 
 import joblib
 import numpy as np
@@ -46,6 +46,25 @@ from sksgld.torch._sample import count_rows, mean_batch_size, snapshot
 __all__ = ["SGLDNetClassifier", "SGLDNetRegressor"]
 
 _NOISE_PRIOR = 0.1, 1e-6  # The shape and scale of the noise variance's inverse-gamma prior.
+
+
+class _Progress(TypedDict):
+    """Where a net's chain stands. It is a plain dictionary when saved, so its keys are a format."""
+
+    epochs: int
+    burn_in: int | None
+    steps: int
+    #: What `thin` has been multiplied by, to keep to `max_draws`.
+    stretch: int
+    running: bool
+    digest: NotRequired[str]
+    n_data: NotRequired[float]
+    batch_size: NotRequired[float | None]
+    # The regressor's noise variance, and the epoch's residuals that it is redrawn from.
+    variance: NotRequired[float]
+    n_targets: NotRequired[int]
+    squares: NotRequired[Tensor]
+    rows: NotRequired[int]
 
 
 class _SamplingNet(NeuralNet):
@@ -79,7 +98,7 @@ class _SamplingNet(NeuralNet):
         super().initialize_module(*args, **kwargs)
         refuse_batch_norm(self.module_)
         self.samples_: list[dict[str, Tensor]] = []
-        self._sampling_: dict[str, Any] = {
+        self._sampling_: _Progress = {
             "epochs": 0,
             "burn_in": None,
             "steps": 0,
@@ -184,7 +203,7 @@ class _SamplingNet(NeuralNet):
     def train_step(self, batch: Any, **fit_params: Any) -> dict[str, Any]:
         """Take a step, and record a draw if one is due."""
         step, progress = super().train_step(batch, **fit_params), self._sampling_
-        if progress["epochs"] > progress["burn_in"]:
+        if progress["epochs"] > (progress["burn_in"] or 0):
             if progress["steps"] % (self.thin * progress["stretch"]) == 0:
                 self.samples_.append(self._draw())
             progress["steps"] += 1
@@ -242,7 +261,7 @@ class SGLDNetRegressor(_SamplingNet, NeuralNetRegressor):
         """Run the epoch, then redraw the noise variance from its conditional."""
         check_positive("noise", self.noise, "auto")
         state = self._sampling_
-        state["squares"] = state["rows"] = 0
+        state["squares"], state["rows"] = torch.zeros((), device="cpu"), 0
         super().run_single_epoch(iterator, training, *args, **kwargs)
         if training and state["rows"]:
             count, mean_square = (
@@ -337,7 +356,7 @@ class SGLDNetClassifier(_SamplingNet, NeuralNetClassifier):
 
     def predict_uq(self, X: Any) -> UQResult:
         """Return the probabilities with their variance, entropy and mutual information."""
-        parts = zip(*map(class_moments, self._probabilities(X)), strict=True)
+        parts = zip(*(class_moments([probs]) for probs in self._probabilities(X)), strict=True)
         probs, variance, entropy = map(np.concatenate, parts)
         classes = list(range(probs.shape[1]))
         return classification_result(probs, variance, entropy, classes, "sgld", len(self._draws()))

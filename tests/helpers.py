@@ -6,9 +6,13 @@ from numpy.testing import assert_allclose
 from sklearn.base import is_classifier
 
 from sksgld import SGLDClassifier, SGLDRegressor
+from sksgld._input.groups import PLAIN, InputGroup
 from sksgld._model.batches import TrainingData
-from sksgld._model.posterior import Posterior
+from sksgld._model.network import MLP
+from sksgld._model.posterior import Model, Posterior
+from sksgld._model.priors import LayerPrior
 from sksgld._random import RandomSource
+from sksgld._responses import NUMERIC_RESPONSES
 from sksgld.samplers._base import sampler_classes
 
 SAMPLERS = sorted(sampler_classes())
@@ -67,6 +71,32 @@ def assert_fit_recovers_linear_regression(n_rows, **settings):
 
 def rng_for(seed=0):
     return RandomSource(seed, torch.device("cpu"))
+
+
+def location_scale(family, variance, bounds, prior=None):
+    """A response for targets that need no scaling."""
+    return NUMERIC_RESPONSES[family](
+        center=np.zeros(len(variance)),
+        scale=np.ones(len(variance)),
+        standardized=True,
+        noise="constant",
+        variance=variance,
+        prior=prior or (1.0, variance),
+        bounds=bounds,
+        damping=0.2,
+        output_gain=8,
+    )
+
+
+def mlp(response, hidden, activation, n_inputs=3):
+    sizes = {"n_inputs": n_inputs, "n_outputs": response.n_outputs, "hidden": hidden}
+    return MLP(**sizes, activation=activation, input_std=[1] * n_inputs)
+
+
+def make_model(response, hidden, activation):
+    groups = PLAIN, PLAIN, InputGroup("derived", 0.1, 1.0)
+    prior = LayerPrior(groups=groups, output_gain=response.output_gain, per_unit=False)
+    return Model(mlp(response, hidden, activation), response, prior)
 
 
 def make_posterior(model, X, targets, position, weights=None, batch_size=None, rng=None):

@@ -4,21 +4,27 @@ import os
 import pickle
 import subprocess
 import sys
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
 import pytest
 import torch
-from helpers import SAMPLERS, assert_fit_recovers_linear_regression, quick
+from helpers import (
+    SAMPLERS,
+    assert_fit_recovers_linear_regression,
+    location_scale,
+    make_model,
+    quick,
+)
 from numpy.testing import assert_array_equal
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from sksgld._driver.loop import Course
-from sksgld._estimators import chains
-from sksgld._estimators.settings import Settings
+from sksgld._fitting import chains
 from sksgld._model.batches import TrainingData
-from sksgld._model.spec import describe_model
+from sksgld._responses.categorical import Categorical
 from sksgld.samplers._base import Phase, as_sampler
 
 
@@ -46,17 +52,13 @@ def test_the_placement_check_catches_mistakes():
 
 @pytest.mark.parametrize("sampler", SAMPLERS)
 @pytest.mark.parametrize(
-    "likelihood",
-    [
-        {"family": "categorical", "n_classes": 2},
-        {"family": "student_t", "variance": [1, 1], "prior": (1, [1, 1]), "bounds": (3, 0)},
-    ],
+    "response", [Categorical.of(2), location_scale("student_t", [1, 1], (3, 0))]
 )
-def test_sampling_keeps_to_the_device(sampler, likelihood):
+def test_sampling_keeps_to_the_device(sampler, response):
     """A meta tensor has no values, so any read by the host raises."""
     sampler, device, generator = as_sampler(sampler), torch.device("meta"), torch.Generator()
-    settings = Settings(sampler, None, device, torch.float32, "rich", True)
-    model = describe_model(likelihood, np.array([0, 0, 1]), (4, 4), "silu", "auto", None, 0)
+    settings = replace(quick(sampler=sampler)._settings(), device=device)
+    model = make_model(response, (4, 4), "silu")
     data = TrainingData(np.ones((20, 7), dtype=np.float32), 20, 4)
     job = chains.Job(settings, model, data, 20 if sampler._exact else 5, Course(None, None), 0)
     with mock.patch("torch.Generator", return_value=generator) as make_generator:

@@ -11,7 +11,7 @@ from sklearn.datasets import make_friedman1
 from sklearn.exceptions import ConvergenceWarning
 
 from sksgld import SGLDClassifier, SGLDRegressor
-from sksgld.samplers import ParallelTempering
+from sksgld.samplers import SGLD, ParallelTempering
 
 
 @pytest.mark.parametrize("kind", ESTIMATORS)
@@ -40,8 +40,26 @@ def test_chains_stuck_apart_warn(data):
 
 
 def test_chains_that_hardly_move_warn(data):
-    with pytest.warns(ConvergenceWarning):
+    with pytest.warns(ConvergenceWarning, match="each hardly moving"):
         quick(step_size=1e-9, n_steps=1000, n_chains=4).fit(*data)
+
+
+def test_a_fit_that_is_still_improving_warns(data):
+    model = SGLDRegressor((), sampler=SGLD(preconditioned=False), noise=0.1, step_size=1e-7)
+    with pytest.warns(ConvergenceWarning, match="still improving"):
+        model.set_params(n_steps=1000, burn_in=0, random_state=0).fit(*data)
+
+
+def test_a_low_acceptance_rate_warns(data):
+    model = SGLDRegressor((), sampler="random_walk", noise=0.1, step_size=0.01, random_state=0)
+    with pytest.warns(ConvergenceWarning, match=r"accepted only \d\.\d% of its proposals"):
+        model.set_params(n_steps=1000, burn_in=0).fit(*data)
+
+
+def test_temperatures_that_never_swap_warn(data):
+    sampler = ParallelTempering(n_temperatures=2, max_temperature=1e6)
+    with pytest.warns(ConvergenceWarning, match="almost never swap"):
+        SGLDRegressor((), sampler=sampler, n_steps=600, random_state=0).fit(*data)
 
 
 @pytest.mark.parametrize("kind", ESTIMATORS)
@@ -85,7 +103,7 @@ def test_to_arviz(data):
 
 
 def test_probabilities_that_round_to_one_still_have_an_r_hat():
-    X = np.repeat([[-100.0], [100.0]], 20, axis=0) + np.arange(40)[:, None] / 10
+    X = np.repeat([[-1000.0], [1000.0]], 20, axis=0) + np.arange(40)[:, None] / 10
     model = SGLDClassifier((), prior_scale=1.0, standardize=False, sampler="langevin")
     model.set_params(n_steps=1000, random_state=0).fit(X, X[:, 0] > 0)
     assert (model.predict_draws(X).max(-1) == 1).mean() > 0.8

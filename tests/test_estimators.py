@@ -17,6 +17,8 @@ from sklearn.linear_model import BayesianRidge
 from sklearn.model_selection import StratifiedKFold, cross_val_score, train_test_split
 
 from sksgld import SGLDClassifier, SGLDRegressor
+from sksgld._convergence import effective_size
+from sksgld._driver.loop import _Recorder
 from sksgld.metrics import neg_nll_scorer
 from sksgld.samplers import SGHMC
 
@@ -170,6 +172,26 @@ def test_warm_start_continues_the_chains(sampler, data):
     assert_allclose(after[:, :100], before)
     jumps = np.abs(np.diff(after, axis=1)).mean((0, 2))
     assert jumps[99] < 3 * np.delete(jumps, 99).max()
+
+
+def test_a_warm_start_goes_on_with_the_schedule_and_the_spacing(data, monkeypatch):
+    calls, recorded, record = [], [], _Recorder.record
+    monkeypatch.setattr(_Recorder, "record", lambda r: recorded.append(calls[-1][0]) or record(r))
+    model = quick(thin="auto", n_steps=1430, n_chains=4, warm_start=True)
+    model.set_params(schedule=lambda *args: calls.append(args) or 1.0).fit(*data)
+    thin, before = model.thin_, len(calls)
+    model.set_params(n_steps=100).fit(*data)
+    assert (calls[before], calls[-1]) == ((1430, 1530), (1529, 1530))
+    model.set_params(n_steps=1).fit(*data)
+    assert (model.thin_, model.n_draws_) == (thin, len(recorded))
+    assert set(np.diff(recorded)) == {thin}
+
+
+def test_the_ess_is_of_evenly_spaced_draws_alone(data):
+    model = quick(warm_start=True).fit(*data).set_params(thin=10).fit(*data).fit(*data)
+    traces = model.diagnostics_.traces["predictions"]
+    assert traces.shape[1] == model.n_draws_ == 60
+    assert_allclose(model.diagnostics_.prediction_ess, effective_size(traces[:, 20:]))
 
 
 def test_warm_start_on_other_data_replaces_the_draws(data):

@@ -51,6 +51,16 @@ def test_a_chain_lost_later_is_dropped_and_reported(value, at_step, data, monkey
     assert np.abs(model.predict_draws(data[0]) - data[1]).max() < 2
 
 
+@pytest.mark.parametrize("lost", [1, slice(None)])
+def test_a_recovered_chain_keeps_its_own_noise_model(lost, data, monkeypatch):
+    expected = quick(n_chains=4, n_steps=600).fit(*data)._state.draws["noise_bound"]
+    sabotage(monkeypatch, 30, np.nan, chains=lost)
+    model = quick(n_chains=4, n_steps=600).fit(*data)
+    assert model.diagnostics_.divergences
+    assert len(np.unique(expected)) == 4
+    assert_array_equal(model._state.draws["noise_bound"], expected)
+
+
 def test_a_lost_group_counts_as_dropped_chains(data, monkeypatch):
     sabotage(monkeypatch, 150, np.nan, chains=slice(None), group_size=1)
     with parallel_config(backend="sequential"), pytest.warns(ConvergenceWarning, match="1 chain"):

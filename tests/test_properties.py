@@ -69,4 +69,15 @@ def test_sound_or_refused(kind, shape, dtype, scales, missing, options, noise, s
         assert "nan" not in model.diagnostics_.summary()
         return
     assert "sksgld" in origin
-    assert re.search("step_size|burn_in|thin|batch_size|prior_scale|1 sample|one class", message)
+    # An error may blame only what was set: a divergence under step_size="auto" is a fault.
+    causes = {
+        "step_size": "step_size=[\\d.e+-]+ is too large",
+        "burn_in": "^burn_in=",
+        "thin": "^thin=",
+        "batch_size": "^batch_size=",
+        "prior_scale": "^prior_scale='per_unit'",
+    }
+    allowed = [pattern for name, pattern in causes.items() if name in options]
+    if not options.get("standardize", True) and max(scales[:2]) > 1:
+        allowed.append("Keep standardize=True")
+    assert re.search("|".join([*allowed, "1 sample", "one class"]), message)

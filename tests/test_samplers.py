@@ -5,16 +5,15 @@ import math
 import numpy as np
 import pytest
 import torch
-from helpers import largest_z, make_posterior, rng_for
+from helpers import largest_z, location_scale, make_posterior, mlp, rng_for
 from scipy import special
 
 from sksgld._driver.loop import Course, drive
 from sksgld._driver.plan import Plan
-from sksgld._model.batches import Batch
-from sksgld._model.likelihoods import NOISE_FAMILIES, LocationScale
-from sksgld._model.network import MLP
+from sksgld._input.groups import PLAIN
 from sksgld._model.posterior import Model
 from sksgld._model.priors import InputPrecisions, Precisions, Prior
+from sksgld._responses.base import Batch
 from sksgld.samplers import SGHMC, SGLD, Langevin, ParallelTempering, RandomWalk, _tempering
 from sksgld.samplers._base import Phase
 from sksgld.samplers._langevin import LangevinKernel
@@ -32,7 +31,7 @@ class Toy:
 
     def __init__(self, log_likelihood, position, precision):
         self.log_likelihood, self.hyper, self.shapes = log_likelihood, {}, [(1, position.shape[1])]
-        self.power = position.new_ones(len(position), 1)
+        self.power, self.fixed = position.new_ones(len(position), 1), {}
         self.prior_precision = torch.full_like(position, precision)
 
     def next_batch(self):
@@ -177,17 +176,22 @@ def test_a_nan_ratio_is_a_rejection():
     assert accept(ratios, rng_for()).tolist() == [False, False, True, True]
 
 
+class GewekePrior(Prior):
+    def precisions(self, layout):
+        first, last = layout.blocks
+        return [
+            InputPrecisions("input_precision", first, slice(-1), (1,), 3, 1.0, groups=[PLAIN] * 2),
+            Precisions("layer_precision", last, slice(-1), (1, 2), 3, 1.0),
+        ]
+
+
 def geweke_z(sampler, step_size, family, shape_error=0.0):
     """Alternate y | parameters with parameters | y on a tiny MLP: the prior must be kept."""
     rng, numpy_rng, n = rng_for(), np.random.default_rng(0), 4000
-    network, noise = MLP([2, 2, 2], "tanh", [1, 1]), NOISE_FAMILIES[family]
-    likelihood = LocationScale(noise, [1.0], (3.0 + shape_error, [2.0]), [2.0])
-    groups = [
-        InputPrecisions("input_precision", 0, slice(-1), (1,), 3, 1.0, kinds=[0, 0]),
-        Precisions("layer_precision", 1, slice(-1), (1, 2), 3, 1.0),
-    ]
+    response = location_scale(family, [1.0], (2.0,), prior=(3.0 + shape_error, [2.0]))
+    network, noise = mlp(response, (2,), "tanh", n_inputs=2), response.family
     X, position = numpy_rng.normal(size=(4, 2)), torch.zeros(n, 12, dtype=torch.float64)
-    model = Model(network, likelihood, Prior(network.shapes, 1.0, groups))
+    model = Model(network, response, GewekePrior())
     target = make_posterior(model, X, np.zeros(4), position, rng=rng)
     rates = numpy_rng.exponential(3, (n, 1, 1))
     target.hyper["input_precision"][:] = torch.tensor(numpy_rng.gamma(3, size=(n, 1, 2)) / rates)
@@ -199,7 +203,7 @@ def geweke_z(sampler, step_size, family, shape_error=0.0):
     inputs, _, weights = target._batches.current
 
     def predictive():
-        return likelihood.parameters(network.outputs(position, inputs), target.hyper)
+        return response.parameters(network.outputs(position, inputs), target._all_hyper)
 
     for _ in range(15):
         mean, inverse = predictive()
@@ -220,7 +224,7 @@ def geweke_z(sampler, step_size, family, shape_error=0.0):
     )
 
 
-@pytest.mark.parametrize("family", NOISE_FAMILIES)
+@pytest.mark.parametrize("family", ["gaussian", "student_t"])
 @pytest.mark.parametrize(("sampler", "step_size"), [(Langevin(), 0.05), (RandomWalk(), 0.02)])
 def test_geweke(sampler, step_size, family):
     assert geweke_z(sampler, step_size, family) < Z_LIMIT

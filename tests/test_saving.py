@@ -3,6 +3,7 @@
 import copy
 import io
 import pickle
+from functools import cache
 from pathlib import Path
 
 import joblib
@@ -12,14 +13,32 @@ import pytest
 import skops.io
 from helpers import ESTIMATORS, SAMPLERS, all_predictions, quick, target_for
 from numpy.testing import assert_allclose, assert_array_equal
+from saved.make_kinds import as_table, cases, results
+from sklearn.base import clone
 
-from sksgld._estimators.fitting import FORMAT
+from sksgld import samplers
+from sksgld._fitting import formats
+from sksgld._fitting.formats import FORMAT
+from sksgld._model.priors import LayerPrior
 from sksgld.samplers import SGHMC
+
+SAVED = Path(__file__).parent / "saved"
+RELEASED_FORMATS = [1]
+KINDS = [case[0] for case in cases()]
+PUBLIC_NAMES = ["SGLDRegressor", "SGLDClassifier"] + [f"samplers.{n}" for n in samplers.__all__]
 
 
 def load_saved(name, number):
-    path = Path(__file__).parent / f"saved/{name}_format_{number}.pickle"
-    return pickle.loads(path.read_bytes())
+    return pickle.loads((SAVED / f"{name}_format_{number}.pickle").read_bytes())
+
+
+@cache
+def load_kinds(route, number):
+    if route == "pickle":
+        return load_saved("kinds", number)["models"]
+    path = SAVED / f"kinds_format_{number}.{route}"
+    trusted = [f"sksgld.{name}" for name in PUBLIC_NAMES] + ["helpers.Projected"]
+    return joblib.load(path) if route == "joblib" else skops.io.load(path, trusted=trusted)
 
 
 def through_joblib(model):
@@ -66,7 +85,7 @@ def test_a_pickle_names_no_private_class(kind, sampler, data):
     assert {module for module in named if not module.startswith("numpy")} == {"sksgld"}
 
 
-@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+@pytest.mark.parametrize("number", RELEASED_FORMATS)
 @pytest.mark.parametrize("name", ["regressor", "classifier"])
 def test_every_format_loads_whole(name, number):
     saved = load_saved(name, number)
@@ -78,15 +97,72 @@ def test_every_format_loads_whole(name, number):
     assert model.set_params(warm_start=True).fit(saved["X"], saved["y"]).n_draws_ == 30
 
 
-@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+@pytest.mark.parametrize("number", RELEASED_FORMATS)
 def test_saved_skorch_nets_load_whole(number):
     for net, X, y, total_var in load_saved("skorch", number):
         assert_allclose(net.predict_uq(X).total_var, total_var, rtol=1e-3)
         assert len(net.partial_fit(X, y).samples_) == 9
 
 
-def test_a_newer_format_is_refused(data):
+@pytest.mark.parametrize("number", RELEASED_FORMATS)
+@pytest.mark.parametrize("route", ["pickle", "joblib", "skops"])
+@pytest.mark.parametrize("name", KINDS)
+def test_every_kind_of_old_model_loads_whole(name, route, number):
+    model, saved = load_kinds(route, number)[name], load_saved("kinds", number)["expected"][name]
+    X, y, weights = saved["data"]
+    for loaded in (model, through_pickle(model)):
+        found = results(loaded, X)
+        assert found.keys() == saved["results"].keys()
+        for key, value in found.items():
+            assert_allclose(value, saved["results"][key], rtol=1e-6, atol=1e-9, err_msg=key)
+        assert loaded.diagnostics_.summary() == saved["summary"]
+    assert repr(clone(model)) == repr(model)
+    before = loaded.predict_draws(as_table(X))
+    after = (
+        loaded.set_params(warm_start=True).fit(as_table(X), y, weights).predict_draws(as_table(X))
+    )
+    assert after.shape[1] == 30
+    assert_allclose(after[:, :10], before)
+    shift = np.abs(after[:, 10:].mean((0, 1)) - before.mean((0, 1))).mean()
+    assert shift < 1.5 * np.sqrt(loaded.predict_uq(as_table(X)).total_var.mean())
+
+
+def test_an_argument_that_a_saved_estimator_lacks_gets_the_old_behaviour(monkeypatch):
+    saved = quick(activation="relu").__getstate__()
+    monkeypatch.setattr(formats, "OLD_BEHAVIOUR", {"activation": "tanh", "thin": 3, "other": 1})
+    del saved["thin"]
+    model = ESTIMATORS[0].__new__(ESTIMATORS[0])
+    model.__setstate__(saved)
+    assert model.get_params() == quick(activation="relu", thin=3).get_params()
+    assert not hasattr(model, "other")
+
+
+def test_a_retuned_constant_does_not_reach_a_saved_model(data, monkeypatch):
+    def draws(model):
+        return model.set_params(warm_start=True).fit(*data).predict_draws(data[0])
+
+    def continuations():
+        return draws(pickle.loads(saved)), draws(load_saved("kinds", 1)["models"]["student_t"])
+
+    data = data[0][:, :2], data[1]
+    saved = pickle.dumps(quick().fit(*data))
+    expected, fresh = continuations(), draws(quick())
+    for name, value in LayerPrior.__init__.__kwdefaults__.items():
+        monkeypatch.setitem(LayerPrior.__init__.__kwdefaults__, name, 3 * value)
+    monkeypatch.setattr("sksgld._responses.location_scale._DAMPING", 0.9)
+    monkeypatch.setattr("sksgld._responses.location_scale._OUTPUT_GAIN", 1)
+    monkeypatch.setattr("sksgld._input.encoders.numbers._HARMONIC_START", 1)
+    for first, second in zip(continuations(), expected, strict=True):
+        assert_array_equal(first, second)
+    assert not np.allclose(draws(quick()), fresh)
+
+
+def test_a_newer_or_damaged_format_is_refused(data):
     model = quick().fit(*data)
-    model._state["format"] = FORMAT + 1
+    saved = model.__getstate__()
+    del saved["_state"]["fitted"]["model"]["prior"]["hidden_gain"]
+    with pytest.raises(ValueError, match=r"damaged.*hidden_gain"):
+        model.__setstate__(saved)
+    saved["_state"]["format"] = FORMAT + 1
     with pytest.raises(ValueError, match=f"format {FORMAT + 1}.*Upgrade sksgld"):
-        through_pickle(model)
+        model.__setstate__(saved)

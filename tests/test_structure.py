@@ -8,15 +8,20 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+from helpers import ESTIMATORS, quick, target_for
+
 import sksgld
 
 PACKAGE = Path(sksgld.__file__).parent
 # A module may import its own group, and those of earlier lines.
 LAYERS = [
-    ["_blocks", "_checks", "_random", "_convergence", "diagnostics"],
-    ["_model", "samplers", "_input"],
-    ["_driver"],
+    ["_arrays", "_blocks", "_checks", "_random", "_saved"],
+    ["_input", "samplers", "diagnostics"],
+    ["_responses", "_convergence"],
+    ["_model", "_driver"],
     ["_prediction"],
+    ["_fitting"],
     ["_estimators"],
     ["_wrappers", "_calibration", "torch"],
     ["_cross_validation", "metrics", "skorch"],
@@ -39,6 +44,24 @@ def test_imports_point_one_way():
 def test_optional_packages_are_imported_late():
     code = "import sys, sksgld; print(*{'matplotlib', 'skorch', 'arviz'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b""
+
+
+def test_the_source_of_everything_public_can_be_shown():
+    for module in (importlib.import_module("sksgld" + name) for name in PUBLIC_MODULES):
+        for name in module.__all__:
+            if not inspect.ismodule(item := getattr(module, name)):
+                assert re.search(rf"^(class|def) {name}\b", inspect.getsource(item), re.MULTILINE)
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_every_argument_and_fitted_attribute_is_documented(kind, data):
+    parameters, attributes = kind.__doc__.split("Attributes\n")
+    assert re.findall(r"^(\w+) : ", parameters, re.MULTILINE) == list(
+        inspect.signature(kind).parameters
+    )
+    model = quick(kind, n_steps=20).fit(data[0], target_for(kind, data[1]))
+    for name in {*dir(kind), *vars(model)}:
+        assert not re.fullmatch(r"[a-z]\w*_", name) or name in attributes
 
 
 def signature(function):

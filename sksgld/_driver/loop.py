@@ -9,13 +9,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from torch import Tensor
 
+from sksgld._arrays import Arrays
 from sksgld._checks import check_positive
 from sksgld._driver.plan import Plan
 from sksgld._driver.recovery import Recovery, step_size_error
 from sksgld.samplers._base import Kernel, Phase, Sampler
 from sksgld.samplers._schedules import Schedule
-
-Arrays = dict[str, np.ndarray]
 
 _FIRST_STOP_CHECK = 16  # Draws for each chain; later checks come a quarter further each.
 _REPLAN_EVERY = 10
@@ -54,7 +53,7 @@ class _Recorder:
     """Copies draws to the CPU as they come; nothing that thinning skips is ever stored."""
 
     def __init__(self, kernel: Kernel, replicas: int) -> None:
-        sources = {"position": kernel.position} | kernel.target.hyper
+        sources = {"position": kernel.position} | kernel.target.hyper | kernel.target.fixed
         self._sources = {name: tensor[::replicas] for name, tensor in sources.items()}
         self._draws: list[Arrays] = []
 
@@ -120,12 +119,14 @@ class _Loop:
         return self._result(interrupted)
 
     def _phase(self) -> Phase:
-        done, plan = self._done, self._plan
-        multiplier = self._course.schedule(min(done, plan.n_steps - 1), plan.n_steps)
+        done, plan, first = self._done, self._plan, self._course.first_step
+        multiplier = self._course.schedule(
+            first + min(done, plan.n_steps - 1), first + plan.n_steps
+        )
         if multiplier != 1:
             check_positive("The factor that schedule returns", multiplier)
         share = done / plan.burn_in if plan.burn_in else 1 + done
-        return Phase(self._course.first_step + done, share, float(multiplier), plan.burn_in)
+        return Phase(first + done, share, float(multiplier), plan.burn_in)
 
     def _advance(self) -> None:
         phase = self._phase()
@@ -185,7 +186,7 @@ class _Loop:
         draws = self._recorder.arrays(kept)
         if not all(np.isfinite(array).all() for array in draws.values()):
             raise step_size_error(kernel, "The chains overflowed")
-        state = kernel.state | kernel.target.hyper
+        state = kernel.state | kernel.target.hyper | kernel.target.fixed
         return Run(
             plan=replace(self._plan, n_steps=self._done),
             draws=draws,

@@ -16,6 +16,8 @@ class Plan:
     wanted_draws: int | None = None
     #: Steps at the end that are taken only if needed, and are the first to go when time is short.
     reserve: int = 0
+    #: Steps that chains which are being continued have taken since their last draw.
+    lead: int = 0
 
     @classmethod
     def of(cls, n_steps: int, burn_in: Any, thin: Any, wanted_draws: int) -> "Plan":
@@ -47,11 +49,11 @@ class Plan:
     @property
     def n_draws(self) -> int:
         """Draws recorded for each chain."""
-        return (self.n_steps - self.burn_in) // self.thin
+        return (self.lead + self.n_steps - self.burn_in) // self.thin
 
     def records(self, done: int) -> bool:
         """Tell whether the position after `done` steps is a draw."""
-        return done > self.burn_in and (done - self.burn_in) % self.thin == 0
+        return done > self.burn_in and (self.lead + done - self.burn_in) % self.thin == 0
 
     def shortened(self, n_steps: int) -> "Plan":
         """Return the plan for at most `n_steps` steps, with the same share of burn-in."""

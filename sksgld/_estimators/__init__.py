@@ -1,1 +1,1 @@
-"""The estimators: validation, units, defaults, and the fitted state."""
+"""The estimators' methods. Their constructors are in the package's `__init__`."""

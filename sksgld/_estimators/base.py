@@ -2,52 +2,41 @@
 
 import copy
 import time
+import warnings
 from abc import ABC, abstractmethod
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import validate_data
 
-from sksgld._estimators import export
-from sksgld._estimators.fitted import FittedAttributes
-from sksgld._estimators.fitting import State, sample_posterior, warn_of_problems
-from sksgld._estimators.settings import Settings, check_settings
-from sksgld._estimators.training import Table
-from sksgld._estimators.warm_start import check_warm_start, warn_of_unused_columns
-from sksgld._input.columns import encode, learn_levels, read_table
-from sksgld._input.features import learn_features
-from sksgld._input.rows import check_weights, distinct_rows
-from sksgld._model.spec import Spec, build_model
-from sksgld._prediction.ensemble import Ensemble
+from sksgld._estimators.attributes import FittedAttributes
+from sksgld._fitting import export
+from sksgld._fitting.fit import Target, fit_model
+from sksgld._fitting.fitted import FittedModel
+from sksgld._fitting.settings import Settings, check_settings
+from sksgld._fitting.warm_start import check_warm_start
+from sksgld._input.encoding import TableEncoder
+from sksgld._input.rows import check_weights
+from sksgld._input.table import read_table
 
 
 class BaseSGLD(FittedAttributes, ABC):
     """A Bayesian neural network. The two estimators differ only in how they treat the target."""
-
-    warm_start: bool
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
-    @abstractmethod
-    def _read_target(
-        self, y: Any, weights: np.ndarray, warm: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return y as a (row, column) array of numbers, and the weights to use."""
+    def _settings(self) -> Settings:
+        return check_settings(self)
 
     @abstractmethod
-    def _describe_target(
-        self, values: np.ndarray, weights: np.ndarray, settings: Settings
-    ) -> tuple[State, Spec]:
-        """Return what `_scale_target` needs, and the likelihood."""
-
-    @abstractmethod
-    def _scale_target(self, values: np.ndarray, target: State) -> np.ndarray:
-        """Return the targets as the likelihood takes them."""
+    def _read_target(self, y: Any, weights: np.ndarray, settings: Settings, warm: bool) -> Target:
+        """Check y, and say how to learn a response for it."""
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Sample the posterior. If that fails, the estimator is left as it was.
@@ -70,48 +59,38 @@ class BaseSGLD(FittedAttributes, ABC):
         fitted = copy.copy(self)
         fitted._state = fitted._fit(X, y, sample_weight)
         self.__dict__ = fitted.__dict__
-        warn_of_problems(self._state)
+        if problems := self._state.diagnostics.problems:
+            message = " ".join([*problems, "See diagnostics_ for the figures."])
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> State:
-        started, settings = time.perf_counter(), check_settings(self)
-        previous = vars(self).get("_state") if self.warm_start else None
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> FittedModel:
+        started, settings = time.perf_counter(), self._settings()
+        previous = vars(self).get("_state") if settings.warm_start else None
         if previous:
-            check_warm_start(self, settings, previous)
-        raw = read_table(X, self)
+            check_warm_start(settings, previous)
+        table = read_table(X, type(self).__name__)
         validate_data(self, X, y, skip_check_array=True, reset=not previous)
-        levels = previous["levels"] if previous else learn_levels(raw)
-        X = encode(raw, levels, fitting=True)
-        del raw
+        encoder = previous.encoder if previous else TableEncoder.of(table)
+        cells = encoder.read(table, fitting=True)
+        del table
         y = y if hasattr(y, "shape") or isinstance(y, list | tuple) else np.asarray(y)
-        check_consistent_length(X, y)
-        weights = check_weights(sample_weight, X.shape[0])
-        values, weights = self._read_target(y, weights, bool(previous))
-        rows, weights, fingerprint = distinct_rows(X, values, weights)
-        values = values[rows]
-        if previous:
-            features, target = previous["features"], previous["target"]
-            likelihood = previous["model"]["likelihood"]
-            warn_of_unused_columns(self, previous, X, rows)
-        else:
-            features = learn_features(X, rows, weights, settings.scaling)
-            target, likelihood = self._describe_target(values, weights, settings)
-        table = Table(X, rows, features, self._scale_target(values, target), weights)
-        same_data = previous is not None and previous["fingerprint"] == fingerprint
-        state = sample_posterior(
-            self, settings, table, likelihood, previous, same_data=same_data, started=started
-        )
-        inputs = {"levels": levels, "features": features, "target": target}
-        return state | inputs | {"fingerprint": fingerprint}
+        check_consistent_length(cells, y)
+        weights = check_weights(sample_weight, cells.shape[0])
+        target = self._read_target(y, weights, settings, bool(previous))
+        names = getattr(self, "feature_names_in_", np.arange(self.n_features_in_))
+        return fit_model(settings, encoder, cells, names, target, previous, started)
 
-    def _encode(self, X: Any) -> Any:
+    def _cells(self, X: Any) -> Any:
         """Check X against the fit, and return it as numbers."""
-        levels, raw = self._fitted["levels"], read_table(X, self)
+        encoder, table = self._fitted.encoder, read_table(X, type(self).__name__)
         validate_data(self, X, skip_check_array=True, reset=False)
-        return encode(raw, levels)
+        return encoder.read(table)
 
-    def _ensemble(self) -> Ensemble:
-        return Ensemble(build_model(self._fitted["model"]), self._fitted["draws"])
+    @property
+    def _provenance(self) -> tuple[str, int]:
+        """The sampler's name and the number of draws, for a `UQResult`."""
+        return self._fitted.structure.sampler.name, self.n_chains_ * self.n_draws_
 
     def to_arviz(self) -> Any:
         """Export the chains for ArviZ.

@@ -1,1 +1,1 @@
-"""From a user's table to the network's inputs. What is learned is kept in plain dictionaries."""
+"""From a user's table and target to the numbers that the model takes."""

@@ -4,10 +4,13 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from sklearn.utils import assert_all_finite, column_or_1d
+from sklearn.utils import assert_all_finite, check_array, column_or_1d
+from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
-from sksgld._input.columns import is_missing
+from sksgld._input.table import is_missing
+
+_MAX_TARGET = 1e140  # Variances must not overflow.
 
 
 def as_complete_array(y: Any) -> np.ndarray:
@@ -25,9 +28,63 @@ def as_complete_array(y: Any) -> np.ndarray:
     return np.array(values.tolist())
 
 
-def read_labels(y: Any, estimator: Any) -> np.ndarray:
+def read_labels(y: Any, estimator_name: str) -> np.ndarray:
     """Return one class label for each row."""
     labels = column_or_1d(as_complete_array(y), warn=True)
-    assert_all_finite(labels, input_name="y", estimator_name=type(estimator).__name__)
+    assert_all_finite(labels, input_name="y", estimator_name=estimator_name)
     check_classification_targets(labels)
     return labels
+
+
+def number_labels(
+    labels: np.ndarray, weights: np.ndarray, known: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the classes, which a warm start has `known` already, and each row's class number."""
+    seen = weights > 0
+    present = np.unique(labels[seen])
+    if known is not None and len(new := np.setdiff1d(present, known)):
+        raise ValueError(f"warm_start=True cannot add the classes {new.tolist()}. Start anew.")
+    classes = present if known is None else known
+    if len(classes) < 2:
+        raise ValueError(f"y has only one class, {present[0]!r}; at least two are needed.")
+    return classes, np.searchsorted(classes, np.where(seen, labels, present[0]))
+
+
+def class_factors(
+    class_weight: Any, classes: np.ndarray, codes: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Return the factor that `class_weight` gives each class; 1 for a class with no row."""
+    seen = weights > 0
+    present, factors = np.unique(codes[seen]), np.ones(len(classes))
+    factors[present] = compute_class_weight(
+        class_weight, classes=classes[present], y=classes[codes[seen]], sample_weight=weights[seen]
+    )
+    if not (np.isfinite(factors).all() and (factors >= 0).all() and factors[present].any()):
+        raise ValueError(
+            f"class_weight must be finite, at least 0, not all 0; got {class_weight!r}."
+        )
+    return factors
+
+
+def read_numbers(y: Any, weights: np.ndarray, estimator_name: str) -> np.ndarray:
+    """Return a regression target as a float64 (row, target) array."""
+    y = as_complete_array(y)
+    if y.dtype.kind in "mM":
+        raise ValueError("y holds dates or durations. Turn it into numbers, such as days.")
+    if y.dtype.kind in "OUS":
+        try:
+            y = y.astype(np.float64)
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"y must hold numbers ({error}). For labels, use SGLDClassifier."
+            ) from None
+    values = check_array(
+        y, dtype=np.float64, ensure_2d=False, input_name="y", estimator=estimator_name
+    )
+    if np.count_nonzero(weights) == 1 and weights.sum() < 2:
+        raise ValueError("Got 1 sample, which says nothing of the noise; at least 2 are needed.")
+    if np.abs(values).max() > _MAX_TARGET:
+        raise ValueError(
+            f"y reaches {np.abs(values).max():.3g}: its variance overflows. Rescale it."
+        )
+    return values.reshape(len(values), -1)

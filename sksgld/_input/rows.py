@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-_CHUNK_CELLS = 2**19
+from sksgld._arrays import chunk_size, chunks
 
 
 def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
@@ -34,16 +34,10 @@ def dense(X: Any) -> np.ndarray:
     return np.array(X.toarray() if sparse.issparse(X) else X, dtype=np.float64, order="C")
 
 
-def split_rows(rows: np.ndarray, width: float) -> Iterator[np.ndarray]:
-    """Cut row numbers into pieces of half a million cells."""
-    size = max(1, int(_CHUNK_CELLS / max(width, 1)))
-    return (rows[start : start + size] for start in range(0, len(rows), size))
-
-
 def _pieces(X: Any, rows: np.ndarray) -> Iterator[Any]:
     if sparse.issparse(X):
-        return (X[part] for part in split_rows(rows, X.nnz / X.shape[0]))
-    return (dense(X[part]) for part in split_rows(rows, X.shape[1]))
+        return (X[rows[part]] for part in chunks(len(rows), chunk_size(X.nnz / X.shape[0])))
+    return (dense(X[rows[part]]) for part in chunks(len(rows), chunk_size(X.shape[1])))
 
 
 def column_ranges(X: Any, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,6 +1,14 @@
 """Centres and scales of columns, safe from overflow, missing cells and outliers."""
 
+from dataclasses import dataclass
+from typing import Literal
+
 import numpy as np
+
+from sksgld._saved import Saved
+
+# "none" leaves values alone, "plain" takes z-scores, "rich" adds robustness and derived inputs.
+Scaling = Literal["none", "plain", "rich"]
 
 # The robust fences lie this many 5-to-95% ranges beyond that range.
 _FENCE = 3
@@ -40,3 +48,29 @@ def center_and_scale(
     if floor:
         scale = np.maximum(scale, _MIN_SHARE_OF_RANGE * offsets.max(0))
     return (origin + mean) * unit, scale * unit
+
+
+@dataclass(frozen=True, eq=False)
+class Scaler(Saved):
+    """Scales the columns numbered `used`, with `fill` in place of a missing cell."""
+
+    used: np.ndarray
+    fill: np.ndarray
+    center: np.ndarray
+    scale: np.ndarray
+    #: Beyond so many scales a value grows only logarithmically, so that one cell cannot rule a fit.
+    linear_range: float | None
+
+    def scaled(self, used: np.ndarray) -> np.ndarray:
+        """Scale the used columns alone, leaving NaN as it is."""
+        with np.errstate(over="ignore"):
+            scaled = (used / 2 - self.center / 2) / self.scale * 2
+        if limit := self.linear_range:
+            far = np.abs(scaled) > limit
+            size = np.minimum(np.abs(scaled[far]), 1e300)
+            scaled[far] = np.copysign(limit * (1 + np.log(size / limit)), scaled[far])
+        return scaled
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        used = values[:, self.used]
+        return self.scaled(np.where(np.isnan(used), self.fill, used))

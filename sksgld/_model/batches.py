@@ -3,23 +3,15 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from sksgld._random import RandomSource
+from sksgld._responses.base import Batch
 
 _GATHERED_CELLS = 2**16  # Small batches are fetched many at a time, which saves operations.
-
-
-class Batch(NamedTuple):
-    """Rows along the last axis. `weights` make a sum over them estimate the sum over all rows."""
-
-    inputs: Tensor
-    targets: Tensor
-    weights: Tensor
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,18 @@
 """Any torch module as a network, with chains batched by `torch.func`."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call, vmap
 
-from sksgld._model.network import Pass
+from sksgld._blocks import Block, Layout, Role
+from sksgld._model.network import Network, Pass
 from sksgld._random import RandomSource
 
 ModuleFactory = Callable[[int, int], nn.Module]
@@ -42,7 +46,7 @@ def _trainable(module: nn.Module) -> dict[str, Tensor]:
     return {name: value for name, value in module.named_parameters() if value.requires_grad}
 
 
-def module_constants(
+def _constants(
     factory: ModuleFactory, n_inputs: int, n_outputs: int, seed: int
 ) -> dict[str, np.ndarray]:
     """Check the module, and return the buffers and frozen parameters that all chains share."""
@@ -64,59 +68,91 @@ def module_constants(
     return {name: value.numpy(force=True) for name, value in tensors if name not in sampled}
 
 
-class ModuleNetwork:
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class ModuleNetwork(Network):
     """Each trainable tensor is one block, with its first axis as the rows."""
 
-    def __init__(
-        self,
-        factory: ModuleFactory,
-        n_inputs: int,
-        n_outputs: int,
-        constants: Mapping[str, np.ndarray],
-    ) -> None:
-        self._recipe = factory, n_inputs, n_outputs
-        self._module = _build(*self._recipe, seed=0)
-        self._constants = {name: torch.tensor(value) for name, value in constants.items()}
-        self._sizes = {name: value.shape for name, value in _trainable(self._module).items()}
-        self.shapes = [(size[:1].numel(), size[1:].numel()) for size in self._sizes.values()]
-        self.width = self._measure_width(n_inputs)
+    factory: ModuleFactory
+    constants: dict[str, np.ndarray]
 
-    def __str__(self) -> str:
-        return " ".join(f"{self._module} with weights of shapes {self.shapes}".split())
+    @classmethod
+    def of(cls, factory: ModuleFactory, n_inputs: int, n_outputs: int, seed: int) -> Self:
+        """Check what the factory makes, and return it as a network."""
+        constants = _constants(factory, n_inputs, n_outputs, seed)
+        return cls(n_inputs=n_inputs, n_outputs=n_outputs, factory=factory, constants=constants)
 
-    def _measure_width(self, n_inputs: int) -> int:
-        sizes = [n_inputs]
+    def __getstate__(self) -> dict[str, object]:
+        # A worker builds its own module: the factory may make one that cannot be pickled.
+        return {item.name: getattr(self, item.name) for item in fields(self)}
+
+    def __repr__(self) -> str:
+        return " ".join(f"{self._module} with weights of shapes {self.layout.shapes}".split())
+
+    def _new_module(self, seed: int) -> nn.Module:
+        return _build(self.factory, self.n_inputs, self.n_outputs, seed)
+
+    @cached_property
+    def _local(self) -> threading.local:
+        return threading.local()
+
+    @property
+    def _module(self) -> nn.Module:
+        """One for each thread, because `functional_call` swaps a module's weights."""
+        if not hasattr(self._local, "module"):
+            self._local.module = self._new_module(0)
+        return self._local.module
+
+    @cached_property
+    def _tensors(self) -> dict[str, Tensor]:
+        return {name: torch.tensor(value) for name, value in self.constants.items()}
+
+    @cached_property
+    def _sizes(self) -> list[torch.Size]:
+        return [value.shape for value in _trainable(self._module).values()]
+
+    @cached_property
+    def layout(self) -> Layout:
+        shapes = enumerate((size[:1].numel(), size[1:].numel()) for size in self._sizes)
+        return Layout(tuple(Block(str(i), Role.OPAQUE, *shape) for i, shape in shapes))
+
+    @cached_property
+    def width(self) -> int:
+        sizes = [self.n_inputs]
         hooks = [
             layer.register_forward_hook(
                 lambda _layer, _args, out: sizes.append(out.numel() if torch.is_tensor(out) else 0)
             )
             for layer in self._module.modules()
         ]
-        self._module(next(self._module.parameters()).new_zeros(1, n_inputs))
+        self._module(next(self._module.parameters()).new_zeros(1, self.n_inputs))
         for hook in hooks:
             hook.remove()
         return sum(sizes)
+
+    @property
+    def needs_autograd(self) -> bool:
+        return True
 
     def initialize(self, out: Tensor, rng: RandomSource) -> None:
         """Start each chain from the module's own initialisation."""
         seeds = torch.randint(2**31, (len(out),), generator=rng.generator, device=rng.device)
         for row, seed in zip(out, seeds.tolist(), strict=True):
-            weights = _trainable(_build(*self._recipe, seed)).values()
+            weights = _trainable(self._new_module(seed)).values()
             row.copy_(torch.cat([weight.detach().flatten() for weight in weights]))
 
     def outputs(self, position: Tensor, inputs: Tensor) -> Tensor:
         """Evaluate the module at each position."""
-        rows = inputs[:-1].T.contiguous()
+        rows, module, names = inputs[:-1].T.contiguous(), self._module, _trainable(self._module)
         constants = {
             name: value.to(position if value.is_floating_point() else position.device)
-            for name, value in self._constants.items()
+            for name, value in self._tensors.items()
         }
 
         def call(flat: Tensor) -> Tensor:
-            parts = flat.split([size.numel() for size in self._sizes.values()])
-            named = zip(self._sizes.items(), parts, strict=True)
-            weights = {name: part.view(size) for (name, size), part in named}
-            return functional_call(self._module, (weights, constants), (rows,))
+            parts = flat.split([size.numel() for size in self._sizes])
+            named = zip(names, self._sizes, parts, strict=True)
+            weights = {name: part.view(size) for name, size, part in named}
+            return functional_call(module, (weights, constants), (rows,))
 
         return vmap(call)(position).mT
 

@@ -1,15 +1,18 @@
 """The multilayer perceptron, batched over chains, with a hand-written backward pass."""
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Protocol
 
 import torch
 from torch import Tensor
 
-from sksgld._blocks import BlockBuffer, Shapes, split_blocks
+from sksgld._blocks import Block, BlockBuffer, Layout, Role, split_blocks
 from sksgld._model.activations import ACTIVATIONS
 from sksgld._random import RandomSource
+from sksgld._saved import Saved
 
 
 class Pass(Protocol):
@@ -22,47 +25,82 @@ class Pass(Protocol):
         """Pull a gradient in the last outputs back to the position, into `out`."""
 
 
-class Network(Protocol):
-    """A function of flat weights. The last input feature is the constant 1."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Network(Saved, ABC):
+    """A function of flat weights. After its `n_inputs` inputs comes the constant 1."""
+
+    n_inputs: int
+    n_outputs: int
 
     @property
-    def shapes(self) -> Shapes:
+    @abstractmethod
+    def layout(self) -> Layout:
         """The matrices that a position is made of."""
 
     @property
+    @abstractmethod
     def width(self) -> int:
         """Numbers held for each row and chain in a forward pass, to size chunks by."""
 
+    @property
+    def hidden_sizes(self) -> tuple[int, ...] | None:
+        """The units of each hidden layer, if the structure is known."""
+        return None
+
+    @property
+    def needs_autograd(self) -> bool:
+        """Whether a backward pass goes through autograd."""
+        return False
+
+    @abstractmethod
     def initialize(self, out: Tensor, rng: RandomSource) -> None:
         """Write a starting position for each chain into `out`."""
 
+    @abstractmethod
     def outputs(self, position: Tensor, inputs: Tensor) -> Tensor:
         """Evaluate the network once, keeping nothing for a backward pass."""
 
+    @abstractmethod
     def bind(self, position: Tensor, n_rows: int) -> Pass:
         """Prepare for many passes over batches of `n_rows` rows."""
 
 
-class MLP:
-    """Layer l is a (units, inputs + 1) matrix, its bias in the last column."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MLP(Network):
+    """A layer is a (units, inputs + 1) matrix, its biases in the last column."""
 
-    def __init__(self, sizes: Sequence[int], activation: str, input_std: Sequence[float]) -> None:
-        self.shapes = [(n_out, n_in + 1) for n_in, n_out in pairwise(sizes)]
-        self.width = 2 * max(sizes[1:])
-        self.activation = activation
-        self._input_std = input_std
+    hidden: tuple[int, ...]
+    activation: str
+    #: The standard deviation that each input's weights start with.
+    input_std: list[float]
+
+    @cached_property
+    def layout(self) -> Layout:
+        roles = [Role.INPUT, *[Role.HIDDEN] * (len(self.hidden) - 1), Role.OUTPUT]
+        roles = roles if self.hidden else [Role.INPUT | Role.OUTPUT]
+        sizes = pairwise([self.n_inputs, *self.hidden, self.n_outputs])
+        layers = enumerate(zip(roles, sizes, strict=True))
+        return Layout(tuple(Block(str(i), role, n, m + 1) for i, (role, (m, n)) in layers))
+
+    @property
+    def width(self) -> int:
+        return 2 * max(block.rows for block in self.layout.blocks)
+
+    @property
+    def hidden_sizes(self) -> tuple[int, ...]:
+        return self.hidden
 
     def initialize(self, out: Tensor, rng: RandomSource) -> None:
         """Start with units of order one and an output near zero."""
-        layers = split_blocks(rng.normal_(out), self.shapes)
-        layers[0].mul_(out.new_tensor([*self._input_std, 0.3]))
+        layers = split_blocks(rng.normal_(out), self.layout.shapes)
+        layers[0].mul_(out.new_tensor([*self.input_std, 0.3]))
         for layer in layers[1:]:
             layer.mul_(2 * layer.shape[2] ** -0.5)
         layers[-1].mul_(0.05)
 
     def outputs(self, position: Tensor, inputs: Tensor) -> Tensor:
         """Evaluate the network once."""
-        first, *rest = split_blocks(position, self.shapes)
+        first, *rest = split_blocks(position, self.layout.shapes)
         values = (first.flatten(0, 1) @ inputs).unflatten(0, first.shape[:2])
         for layer in rest:
             padded = values.new_empty(len(values), layer.shape[2], values.shape[2])
@@ -84,11 +122,11 @@ class _MLPPass:
 
     def __init__(self, network: MLP, position: Tensor, n_rows: int) -> None:
         self._activate, self._differentiate = ACTIVATIONS[network.activation]
-        self._n_chains = len(position)
-        self._layers = split_blocks(position, network.shapes)
-        self._gradient = BlockBuffer(position, network.shapes)
-        self._sums = [position.new_empty(len(position), n, n_rows) for n, _ in network.shapes]
-        padded = [position.new_ones(len(position), n, n_rows) for _, n in network.shapes[1:]]
+        self._n_chains, shapes = len(position), network.layout.shapes
+        self._layers = split_blocks(position, shapes)
+        self._gradient = BlockBuffer(position, shapes)
+        self._sums = [position.new_empty(len(position), n, n_rows) for n, _ in shapes]
+        padded = [position.new_ones(len(position), n, n_rows) for _, n in shapes[1:]]
         self._forward_plan = [
             (self._sums[i], units[:, :-1], self._layers[i + 1], units, self._sums[i + 1])
             for i, units in enumerate(padded)

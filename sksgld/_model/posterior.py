@@ -1,28 +1,29 @@
-"""The posterior: network, likelihood, prior and data joined into a target for the samplers."""
+"""The posterior: network, response, prior and data joined into a target for the samplers."""
 
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from sksgld._model.batches import Batch, Batches, TrainingData
-from sksgld._model.likelihoods import Likelihood
+from sksgld._model.batches import Batches, TrainingData
 from sksgld._model.network import Network
-from sksgld._model.priors import Prior
+from sksgld._model.priors import Prior, PriorSampler
 from sksgld._random import RandomSource
+from sksgld._responses.base import Response
+from sksgld._saved import Saved
 
 # Rows that a minibatch run looks at to redraw the noise variance: a cost free of the row count.
 _PROBE_ROWS = 1024
-# A chain is astray when it fits this many times worse than a network that outputs nothing.
+# A chain is astray when it fits this many times worse than a model that has learned nothing.
 _ASTRAY_FACTOR = 5
 
 
-@dataclass(frozen=True)
-class Model:
+@dataclass(frozen=True, eq=False)
+class Model(Saved):
     """Everything about a posterior but its data."""
 
     network: Network
-    likelihood: Likelihood
+    response: Response
     prior: Prior
 
 
@@ -41,18 +42,21 @@ class Posterior:
         chains: Tensor,
         rng: RandomSource,
     ) -> None:
-        self._model, self._rng = model, rng
-        self.shapes, self.n_rows = model.network.shapes, data.n_rows
+        self._response, self._rng = model.response, rng
+        self._prior = PriorSampler(model.prior, model.network.layout)
+        self.shapes, self.n_rows = model.network.layout.shapes, data.n_rows
         self._batches = Batches(data, batch_size, like, rng)
         self._position, self._gradient = torch.empty_like(like), torch.empty_like(like)
         self._pass = model.network.bind(self._position, self._batches.batch_size)
         self._probe_size, self._probe_pass = self._batches.batch_size, self._pass
-        if model.likelihood.samples_hyper and self._probe_size < data.n_rows:
+        if model.response.samples_hyper and self._probe_size < data.n_rows:
             whole = data.n_rows <= max(2 * _PROBE_ROWS, batch_size)
             self._probe_size = data.n_rows if whole else _PROBE_ROWS
             self._probe_pass = model.network.bind(self._position, self._probe_size)
         self.power = like.new_ones(len(like), 1)
-        self.hyper = model.likelihood.initial_hyper(like, chains) | model.prior.initial_hyper(like)
+        self.hyper = model.response.initial_hyper(like) | self._prior.initial_hyper(like)
+        self.fixed = model.response.fixed_hyper(like, chains)
+        self._all_hyper = self.hyper | self.fixed
         self.prior_precision = torch.empty_like(like)
         self.reload()
 
@@ -67,7 +71,7 @@ class Posterior:
     def evaluate(self, position: Tensor, gradient: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Return the log likelihood and log prior; write the tempered energy's `gradient`."""
         batch, outputs = self._batches.current, self._forward(position)
-        densities = self._model.likelihood.log_density(outputs, batch.targets, self.hyper)
+        densities = self._response.log_density(outputs, batch.targets, self._all_hyper)
         pull = self.prior_precision * position
         if gradient is not None:
             torch.addcmul(pull, self._backward(outputs), self.power, out=gradient)
@@ -79,24 +83,21 @@ class Posterior:
         batch = self._batches.current if stepping else self._batches.sample(self._probe_size)
         self._position.copy_(position)
         outputs = self._probe_pass.forward(batch.inputs)
-        self._model.likelihood.resample(outputs, batch, self.hyper, self.power, self._rng)
-        self._model.prior.resample(position, self.hyper, self._rng)
+        self._response.resample(outputs, batch, self._all_hyper, self.power, self._rng)
+        self._prior.resample(position, self.hyper, self._rng)
         self.reload()
-        allowed = _ASTRAY_FACTOR * (self._misfit(torch.zeros_like(outputs[:1]), batch) + 1)
-        return ~(self._misfit(outputs, batch) <= allowed)
+        shares = batch.weights / batch.weights.sum()
+        allowed = _ASTRAY_FACTOR * (self._response.null_misfit(batch.targets) @ shares + 1)
+        return ~(self._response.misfit(outputs, batch.targets) @ shares <= allowed)
 
     def reload(self) -> None:
         """Take account of new values in `hyper`."""
-        self._model.prior.write_precision(self.hyper, self.prior_precision)
+        self._prior.write_precision(self.hyper, self.prior_precision)
 
     def _forward(self, position: Tensor) -> Tensor:
         self._position.copy_(position)
         return self._pass.forward(self._batches.current.inputs)
 
     def _backward(self, outputs: Tensor) -> Tensor:
-        slope = self._model.likelihood.gradient(outputs, self._batches.current, self.hyper)
+        slope = self._response.gradient(outputs, self._batches.current, self._all_hyper)
         return self._pass.backward(slope, self._gradient)
-
-    def _misfit(self, outputs: Tensor, batch: Batch) -> Tensor:
-        errors = self._model.likelihood.misfit(outputs, batch.targets)
-        return errors @ batch.weights / batch.weights.sum()

@@ -7,24 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sksgld._blocks import Shapes, split_blocks
-from sksgld._model.likelihoods.base import Hyper
+from sksgld._arrays import Arrays
+from sksgld._blocks import Block, Layout, Role
+from sksgld._input.groups import PLAIN, InputGroup
 from sksgld._random import RandomSource
+from sksgld._responses.base import Hyper
+from sksgld._saved import Saved
 
 _WEIGHTS, _BIAS, _ALL = slice(-1), slice(-1, None), slice(None)
 _PER_COLUMN, _PER_ROW, _SHARED = (1,), (2,), (1, 2)
-
-# Under the per-unit prior a unit's scale is Cauchy-tailed around UNIT_OFF_SCALE: it stays there
-# unless the data pull it away.
-UNIT_OFF_SCALE = 0.002
-UNIT_IN_USE_SCALE = 0.05
-
-# The variance of a hidden layer's weights, times their fan-in. It is well above the 2 of He et al.
-# because a smooth activation is nearly linear on small inputs.
-_HIDDEN_GAIN = 10
-# The shapes of the gamma priors. Between hidden layers the prior is firm: the data say little about
-# those scales, and with a thousand weights behind each, a slightly hot chain drives it up for ever.
-_HIDDEN_SHAPE, _OUTPUT_SHAPE = 200, 3
 
 
 @dataclass(frozen=True)
@@ -35,7 +26,7 @@ class Precisions:
     """
 
     name: str
-    block: int
+    block: Block
     columns: slice
     pooled: tuple[int, ...]
     shape: float
@@ -61,18 +52,19 @@ class Precisions:
 class InputPrecisions(Precisions):
     """One precision for each input (automatic relevance determination; Neal 1996).
 
-    Inputs of one kind share the rate of their gamma prior, itself exponential with mean
-    shape * variance, so that a kind that does not help is switched off as a whole.
+    Inputs of one group share the rate of their gamma prior, itself exponential with mean
+    shape * variance, so that a group that does not help is switched off as a whole.
     """
 
-    kinds: Sequence[int] = ()
+    groups: Sequence[InputGroup] = ()
 
     def initial(self, weights: Tensor) -> Hyper:
-        variances = weights.new_tensor(initial_input_variances(self.kinds))
+        variances = weights.new_tensor(initial_input_variances(self.groups))
         return {self.name: variances.reciprocal().repeat(len(weights), 1, 1)}
 
     def resample(self, weights: Tensor, hyper: Hyper, rng: RandomSource) -> None:
-        members = weights.new_tensor(np.equal.outer(self.kinds, np.unique(self.kinds)))
+        names = [group.name for group in self.groups]
+        members = weights.new_tensor(np.equal.outer(names, list(dict.fromkeys(names))))
         rates = rng.gamma(
             1 + self.shape * members.sum(0),
             1 / (self.shape * self.variance) + hyper[self.name] @ members,
@@ -80,20 +72,120 @@ class InputPrecisions(Precisions):
         self._draw(weights, hyper, rates @ members.T, rng)
 
 
-def initial_input_variances(kinds: Sequence[int]) -> np.ndarray:
-    """Give plain inputs (kind 0) unit total variance, and start derived ones nearly off."""
-    plain = np.equal(kinds, 0)
-    return np.where(plain, 1.0, 0.1) / plain.sum()
+def initial_input_variances(groups: Sequence[InputGroup]) -> np.ndarray:
+    """Give the plain inputs unit total variance."""
+    n_plain = max(1, sum(group.name == PLAIN.name for group in groups))
+    return np.array([group.start_variance for group in groups]) / n_plain
 
 
-class Prior:
-    """Weights that no group of precisions covers have the standard deviation `scale`."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Prior(Saved):
+    """Weights that none of its `precisions` covers have the standard deviation `scale`."""
 
-    def __init__(self, shapes: Shapes, scale: float, groups: Sequence[Precisions] = ()) -> None:
-        self._shapes, self._scale, self._groups = shapes, scale, groups
+    scale: float = 1.0
+
+    def precisions(self, layout: Layout) -> list[Precisions]:
+        """Return the precisions that are sampled."""
+        return []
+
+    def input_variances(self, draws: Arrays) -> np.ndarray | None:
+        """Return the (chain, draw, input) variance of each input's weights, if that is learned."""
+        return None
+
+    def active_units(self, draws: Arrays) -> np.ndarray | None:
+        """Return the (chain, draw, layer) number of units in use, if units can switch off."""
+        return None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LayerPrior(Prior):
+    """Learns a scale for each input of an MLP, and for each later layer or each hidden unit.
+
+    A gain is the variance to expect of a layer's weights, times their fan-in. A shape is that of a
+    gamma prior on a precision.
+    """
+
+    groups: tuple[InputGroup, ...]
+    output_gain: float
+    per_unit: bool
+    #: Well above the 2 of He et al., because a smooth activation is nearly linear on small inputs.
+    hidden_gain: float = 10
+    #: Firm: the data say little about these scales, and with a thousand weights behind each, a
+    #: slightly hot chain drives it up for ever.
+    hidden_shape: float = 200
+    input_shape: float = 1
+    output_shape: float = 3
+    bias_shape: float = 1
+    #: With `per_unit`, a unit's scale is Cauchy-tailed around `unit_off_scale`: it stays there
+    #: unless the data pull it away.
+    unit_shape: float = 0.5
+    unit_off_scale: float = 0.002
+    unit_in_use_scale: float = 0.05
+
+    def precisions(self, layout: Layout) -> list[Precisions]:
+        (first,), (last,) = (layout.having(role) for role in (Role.INPUT, Role.OUTPUT))
+        level = float(initial_input_variances(self.groups).max())
+        inputs = "input_precision", first, _WEIGHTS, _PER_COLUMN, self.input_shape, level
+        found = [
+            InputPrecisions(*inputs, groups=self.groups),
+            Precisions("bias_precision", last, _BIAS, _PER_ROW, self.bias_shape, self.scale**2),
+        ]
+        return found + [self._layer(block) for block in layout.blocks if block != first]
+
+    def _layer(self, block: Block) -> Precisions:
+        hidden = _SHARED, self.hidden_shape, self.hidden_gain / block.columns
+        output = _PER_ROW, self.output_shape, self.output_gain / block.columns
+        settings = output if Role.OUTPUT in block.role else hidden
+        layer = Precisions(f"layer_precision_{block.name}", block, _WEIGHTS, *settings)
+        if not self.per_unit:
+            return layer
+        return replace(
+            layer,
+            name=f"unit_precision_{block.name}",
+            pooled=_PER_COLUMN,
+            shape=self.unit_shape,
+            variance=self.unit_off_scale**2,
+            initial_variance=layer.variance,
+        )
+
+    def input_variances(self, draws: Arrays) -> np.ndarray:
+        return 1 / draws["input_precision"][:, :, 0].astype(np.float64)
+
+    def active_units(self, draws: Arrays) -> np.ndarray | None:
+        layers = [array for name, array in draws.items() if name.startswith("unit_precision")]
+        counts = [(array < self.unit_in_use_scale**-2).sum((2, 3)) for array in layers]
+        return np.stack(counts, axis=-1) if self.per_unit else None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class BlockPrior(Prior):
+    """Learns one scale for each parameter tensor of a network of unknown structure."""
+
+    #: The shape of a precision's gamma prior is 1, and 1 more for every so many weights.
+    weights_per_shape: float = 10
+
+    def precisions(self, layout: Layout) -> list[Precisions]:
+        return [
+            Precisions(
+                f"layer_precision_{block.name}",
+                block,
+                _ALL,
+                _SHARED,
+                1 + block.rows * block.columns / self.weights_per_shape,
+                self.scale**2 / block.columns,
+            )
+            for block in layout.blocks
+        ]
+
+
+class PriorSampler:
+    """A prior at work on the positions of one layout."""
+
+    def __init__(self, prior: Prior, layout: Layout) -> None:
+        self._layout, self._scale, self._groups = layout, prior.scale, prior.precisions(layout)
 
     def _parts(self, flat: Tensor) -> list[tuple[Precisions, Tensor]]:
-        blocks = split_blocks(flat, self._shapes)
+        blocks = self._layout.split(flat)
         return [(group, blocks[group.block][:, :, group.columns]) for group in self._groups]
 
     def initial_hyper(self, position: Tensor) -> Hyper:
@@ -113,41 +205,3 @@ class Prior:
         out.fill_(self._scale**-2)
         for group, part in self._parts(out):
             part.copy_(hyper[group.name])
-
-
-def learned_mlp_prior(
-    shapes: Shapes, kinds: Sequence[int], output_gain: float, *, per_unit: bool
-) -> Prior:
-    """Learn a scale for each input, and for each later layer or each hidden unit."""
-    last = len(shapes) - 1
-    plain_variance = float(initial_input_variances(kinds).max())
-    groups = [
-        InputPrecisions(
-            "input_precision", 0, _WEIGHTS, _PER_COLUMN, 1, plain_variance, kinds=kinds
-        ),
-        Precisions("bias_precision", last, _BIAS, _PER_ROW, 1, 1.0),
-    ]
-    for block, (_, columns) in enumerate(shapes[1:], start=1):
-        name, hidden = f"layer_precision_{block}", (_SHARED, _HIDDEN_SHAPE, _HIDDEN_GAIN / columns)
-        output = (_PER_ROW, _OUTPUT_SHAPE, output_gain / columns)
-        group = Precisions(name, block, _WEIGHTS, *(output if block == last else hidden))
-        if per_unit:
-            group = replace(
-                group,
-                name=f"unit_precision_{block}",
-                pooled=_PER_COLUMN,
-                shape=0.5,
-                variance=UNIT_OFF_SCALE**2,
-                initial_variance=group.variance,
-            )
-        groups.append(group)
-    return Prior(shapes, 1.0, groups)
-
-
-def learned_block_prior(shapes: Shapes) -> Prior:
-    """Learn one scale for each parameter tensor of a network of unknown structure."""
-    groups = [
-        Precisions(f"layer_precision_{block}", block, _ALL, _SHARED, 1 + rows * n / 10, 1 / n)
-        for block, (rows, n) in enumerate(shapes)
-    ]
-    return Prior(shapes, 1.0, groups)

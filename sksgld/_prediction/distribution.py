@@ -6,13 +6,16 @@ from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import TransformerMixin
 from sklearn.utils import check_random_state
 
+from sksgld._arrays import as_double, chunks
 from sksgld._checks import check_count, check_fraction
-from sksgld._model.likelihoods import NOISE_FAMILIES
-from sksgld._prediction.ensemble import as_double, row_chunks
-from sksgld._prediction.mixture import Chunk, Mixture
-from sksgld._prediction.transformed import Transformed
+from sksgld._prediction.marginal import Marginal
+from sksgld._prediction.mixture import Mixture
+from sksgld._prediction.transformed import transformed
+from sksgld._responses.gaussian import Gaussian
+from sksgld._responses.location_scale import ShiftedNoise
 
 
 class Source(Protocol):
@@ -22,34 +25,34 @@ class Source(Protocol):
     def chunk_rows(self) -> int:
         """How many rows to ask for at a time."""
 
-    def chunk(self, rows: np.ndarray) -> Chunk:
-        """Return the distributions of the rows numbered `rows`."""
+    def chunk(self, rows: np.ndarray) -> Sequence[Marginal]:
+        """Return each target's distributions for the rows numbered `rows`."""
 
 
 @dataclass(frozen=True)
-class _Components:
-    """Normal components given outright, (row, target, draw)."""
+class _Normals:
+    """Normal components given outright, (target, row, draw)."""
 
     loc: np.ndarray
     scale: np.ndarray
     chunk_rows: int = 1024
 
-    def chunk(self, rows: np.ndarray) -> Chunk:
-        loc, scale = as_double(self.loc[rows]), as_double(self.scale[rows])
-        return Mixture(NOISE_FAMILIES["gaussian"], loc, scale)
+    def chunk(self, rows: np.ndarray) -> Sequence[Marginal]:
+        pairs = zip(as_double(self.loc[:, rows]), as_double(self.scale[:, rows]), strict=True)
+        return [Mixture(ShiftedNoise(family=Gaussian.family, loc=m, scale=s)) for m, s in pairs]
 
 
 @dataclass(frozen=True)
 class _TransformedSource:
     inner: Source
-    transformer: Any
+    transformer: TransformerMixin
 
     @property
     def chunk_rows(self) -> int:
         return self.inner.chunk_rows
 
-    def chunk(self, rows: np.ndarray) -> Chunk:
-        return Transformed(self.inner.chunk(rows), self.transformer)
+    def chunk(self, rows: np.ndarray) -> Sequence[Marginal]:
+        return transformed(self.inner.chunk(rows), self.transformer)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -89,22 +92,22 @@ class PredictiveDistribution:
 
     def cdf(self, y: ArrayLike) -> np.ndarray:
         """Return P(Y ≤ y), for one y or one for each row."""
-        return self._at(y, lambda chunk, values: chunk.cdf(values))
+        return self._at(y, lambda part, values: part.cdf(values))
 
     def logpdf(self, y: ArrayLike) -> np.ndarray:
         """Return the log density, at one y or one for each row."""
-        return self._at(y, lambda chunk, values: chunk.logpdf(values))
+        return self._at(y, lambda part, values: part.logpdf(values))
 
     def crps(self, y: ArrayLike) -> np.ndarray:
         """Return the continuous ranked probability score of each row; lower is better."""
-        return self._at(y, lambda chunk, values: chunk.crps(values))
+        return self._at(y, lambda part, values: part.crps(values))
 
     def ppf(self, q: ArrayLike) -> np.ndarray:
         """Return quantiles: of shape (n_samples,) for one level, (n_samples, n_levels) for more."""
         levels = np.asarray(q, dtype=np.float64)
         if levels.ndim > 1 or not levels.size or not ((levels >= 0) & (levels <= 1)).all():
             raise ValueError(f"q must be a level between 0 and 1, or a list of them; got {q!r}.")
-        quantiles = self._map(levels.size, lambda chunk, _: chunk.ppf(levels.ravel()))
+        quantiles = self._map(levels.size, lambda part, _: part.ppf(levels.ravel()))
         return quantiles if levels.ndim else quantiles[:, 0]
 
     def interval(self, coverage: float = 0.9) -> np.ndarray:
@@ -121,13 +124,16 @@ class PredictiveDistribution:
         rng = check_random_state(random_state)
         picks = rng.random_sample(n)
 
-        def draw(chunk: Chunk, rows: np.ndarray) -> np.ndarray:
-            if not include_noise:
-                return chunk.sample(picks, np.array(0.5))
-            levels = rng.random_sample((len(rows), self._n_targets, n))
-            return chunk.sample(picks, np.maximum(levels, 1e-17))
+        def function(part: Marginal, _: None) -> np.ndarray:
+            means = part.component_moments()[0]
+            return means[:, (picks * means.shape[1]).astype(np.intp)]
 
-        return self._map(n, draw)
+        def uniforms(rows: np.ndarray) -> np.ndarray:
+            return np.maximum(rng.random_sample((len(rows), self._n_targets, n)), 1e-17)
+
+        if not include_noise:
+            return self._map(n, function)
+        return self._map(n, lambda part, own: part.sample(picks, own), uniforms)
 
     @property
     def _n_targets(self) -> int:
@@ -135,10 +141,12 @@ class PredictiveDistribution:
 
     def _moments(self) -> list[np.ndarray]:
         """Return the mean, the epistemic variance and the noise variance."""
-        moments = self._map(3, lambda chunk, _: np.stack(chunk.moments(), axis=-1))
+        moments = self._map(3, lambda part, _: np.stack(part.moments(), axis=-1))
         return [moments[:, column].copy() for column in range(3)]
 
-    def _at(self, y: ArrayLike, compute: Callable[[Chunk, np.ndarray], np.ndarray]) -> np.ndarray:
+    def _at(
+        self, y: ArrayLike, compute: Callable[[Marginal, np.ndarray], np.ndarray]
+    ) -> np.ndarray:
         values, shape = np.asarray(y, dtype=np.float64), (len(self), *self._target_shape)
         if values.shape not in [(), shape, self._target_shape, (*shape, 1)]:
             raise ValueError(f"y must be a number or have the shape {shape}; got {values.shape}.")
@@ -146,16 +154,26 @@ class PredictiveDistribution:
             raise ValueError("y contains NaN or infinity.")
         values = np.broadcast_to(values[..., 0] if values.ndim > len(shape) else values, shape)
         values = values.reshape(len(self), self._n_targets, 1)
-        return self._map(1, lambda chunk, rows: compute(chunk, values[rows]))[:, 0]
+        return self._map(1, compute, lambda rows: values[rows])[:, 0]
 
-    def _map(self, size: int, compute: Callable[[Chunk, np.ndarray], np.ndarray]) -> np.ndarray:
-        """Collect (row, target, size) results over all chunks, as (row, size[, target])."""
+    def _map(
+        self,
+        size: int,
+        compute: Callable[[Marginal, Any], np.ndarray],
+        given: Callable[[np.ndarray], np.ndarray] | None = None,
+    ) -> np.ndarray:
+        """Collect each target's (row, size) results, as (row, size[, target]).
+
+        `given` maps the numbers of a chunk's rows to (row, target, ...) arguments for `compute`.
+        """
         result = np.empty((len(self), size, self._n_targets))
         for number, source in enumerate(self._sources):
             members = np.flatnonzero(self._index[:, 0] == number)
-            for part in row_chunks(len(members), source.chunk_rows):
-                rows = members[part]
-                result[rows] = compute(source.chunk(self._index[rows, 1]), rows).swapaxes(1, 2)
+            for rows in (members[part] for part in chunks(len(members), source.chunk_rows)):
+                arguments = given(rows) if given else None
+                for j, target in enumerate(source.chunk(self._index[rows, 1])):
+                    own = None if arguments is None else arguments[:, j]
+                    result[rows, :, j] = compute(target, own)
         return result.reshape(len(self), size, *self._target_shape)
 
 
@@ -174,8 +192,8 @@ def from_normals(loc: ArrayLike, scale: ArrayLike) -> PredictiveDistribution:
         raise ValueError("Predicted means must be finite, and standard deviations at least 0.")
     # A Gaussian process reports a standard deviation of exactly 0 at its training rows.
     stds = np.maximum(stds, np.maximum(np.spacing(np.abs(means)), 1e-100))
-    arrays = [np.moveaxis(a.reshape(*a.shape[:2], -1), 0, -1) for a in (means, stds)]
-    return from_source(_Components(arrays[0], arrays[1]), means.shape[1], means.shape[2:])
+    arrays = [a.reshape(*a.shape[:2], -1).T for a in (means, stds)]
+    return from_source(_Normals(arrays[0], arrays[1]), means.shape[1], means.shape[2:])
 
 
 def from_mean_and_std(mean: ArrayLike, std: ArrayLike) -> PredictiveDistribution:
@@ -189,7 +207,9 @@ def from_mean_and_std(mean: ArrayLike, std: ArrayLike) -> PredictiveDistribution
     return from_normals(means[None], stds[None])
 
 
-def transform_back(dist: PredictiveDistribution, transformer: Any) -> PredictiveDistribution:
+def transform_back(
+    dist: PredictiveDistribution, transformer: TransformerMixin
+) -> PredictiveDistribution:
     """Return the distribution of y, given `dist` of `transformer.transform(y)`."""
     sources = tuple(_TransformedSource(source, transformer) for source in dist._sources)
     return replace(dist, _sources=sources)

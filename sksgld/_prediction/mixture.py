@@ -1,128 +1,106 @@
-"""The predictive distributions of one chunk of rows. Arrays are (row, target, ...)."""
+"""The mixture over draws, for any response's components."""
 
 import math
-from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
-from scipy.special import expit
+from scipy.special import comb
 from torch import Tensor
 
-from sksgld._model.likelihoods import NoiseFamily
-from sksgld._prediction.ensemble import as_double
-
-_MAX_ITERATIONS = 200
-# Quantile levels that cut the line into panels for the CRPS, and Gauss-Legendre nodes on each.
-_PANEL_LEVELS = expit(np.sinh(np.linspace(-3.6, 3.6, 33)))
-_NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(8)
+from sksgld._arrays import as_double
+from sksgld._prediction.marginal import NODES, PANEL_LEVELS, Marginal, Steps
+from sksgld._prediction.quantiles import quantile
+from sksgld._responses.components import Components, Node
 
 
-class Chunk(ABC):
-    """An equally weighted mixture over draws for each row and target."""
+def _summation_rule(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return whole nodes and weights, on a new last axis, for sums over 0, 1, ..., size - 1.
 
-    @abstractmethod
-    def component_moments(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return each draw's mean and variance, (row, target, draw)."""
-
-    @abstractmethod
-    def cdf(self, y: np.ndarray) -> np.ndarray:
-        """Evaluate the distribution function at (row, target, point) values."""
-
-    @abstractmethod
-    def logpdf(self, y: np.ndarray) -> np.ndarray:
-        """Evaluate the log density at (row, target, point) values."""
-
-    @abstractmethod
-    def ppf(self, levels: np.ndarray) -> np.ndarray:
-        """Return the (row, target, level) quantiles."""
-
-    @abstractmethod
-    def sample(self, picks: np.ndarray, levels: np.ndarray) -> np.ndarray:
-        """Return the (row, target, sample) `levels` quantiles of the draws at shares `picks`."""
-
-    def moments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the mean, the epistemic variance and the noise variance."""
-        means, variances = self.component_moments()
-        return means.mean(-1), means.var(-1), variances.mean(-1)
-
-    def crps(self, y: np.ndarray) -> np.ndarray:
-        """Integrate (F(x) - [x ≥ y])² over panels that end at quantiles and at y."""
-        edges = np.sort(np.concatenate([self.ppf(_PANEL_LEVELS), y], axis=-1))
-        half = np.diff(edges) / 2
-        centers, above = edges[..., :-1] + half, edges[..., :-1] >= y
-        total = sum(
-            weight * (self.cdf(centers + node * half) - above) ** 2
-            for node, weight in zip(_NODES, _NODE_WEIGHTS, strict=True)
-        )
-        return (total * half).sum(-1, keepdims=True)
+    Up to as many terms as there are nodes, it is the sum itself. Beyond, the nodes are nearly
+    Gauss-Legendre's, with the weights that sum every polynomial through them exactly.
+    """
+    orders = np.arange(len(NODES))
+    distinct, places = np.unique(sizes, return_inverse=True)
+    count = np.maximum(distinct, len(NODES))[:, None]
+    nodes = orders + np.round((count - len(NODES)) * (1 + NODES) / 2)
+    totals = comb(count, orders + 1)  # Of the binomial coefficients C(k, order) over k < count.
+    shares = comb(nodes[:, None], orders[:, None]) / totals[..., None] * count[..., None]
+    weights = np.linalg.solve(shares, np.ones((*nodes.shape, 1)))[..., 0] * count
+    weights = np.where(distinct[:, None] > len(NODES), weights, orders < distinct[:, None])
+    return nodes[places.reshape(sizes.shape)], weights[places.reshape(sizes.shape)]
 
 
-class Mixture(Chunk):
-    """Components of one noise family, with (row, target, draw) means and standard deviations."""
+class Mixture(Marginal):
+    """Nothing here assumes that the components are symmetric, or continuous."""
 
-    def __init__(self, family: NoiseFamily, loc: Tensor, scale: Tensor) -> None:
-        self.family, self.loc, self.scale = family, loc.contiguous(), scale.contiguous()
+    def __init__(self, parts: Components) -> None:
+        self._parts, self._support = parts, parts.support
+
+    def _pointwise(self, y: np.ndarray, compute: Callable[[Tensor], Tensor]) -> np.ndarray:
+        points = self._support.settle(as_double(y)).split(1, dim=-1)
+        return torch.stack([compute(point) for point in points], dim=-1).numpy()
 
     def component_moments(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.loc.numpy(), self.scale.square().numpy()
+        means, variances = self._parts.moments()
+        return means.numpy(), variances.numpy()
 
     def cdf(self, y: np.ndarray) -> np.ndarray:
-        values = [
-            self.family.cdf((point - self.loc) / self.scale).mean(-1)
-            for point in as_double(y).split(1, dim=-1)
-        ]
-        return torch.stack(values, dim=-1).numpy()
+        return self._pointwise(y, lambda point: self._parts.cdf(point).mean(-1).clamp_(0, 1))
 
     def logpdf(self, y: np.ndarray) -> np.ndarray:
-        log_scale = self.scale.log() + math.log(self.loc.shape[-1])
-        values = [
-            (self.family.log_density((point - self.loc) / self.scale) - log_scale).logsumexp(-1)
-            for point in as_double(y).split(1, dim=-1)
-        ]
+        def log_mean(point: Tensor) -> Tensor:
+            values = self._parts.logpdf(point)
+            return values.logsumexp(-1) - math.log(values.shape[-1])
+
+        return self._pointwise(y, log_mean)
+
+    def ppf(self, levels: np.ndarray, tolerance: float = 1e-12) -> np.ndarray:
+        values = [quantile(self._parts, level, tolerance) for level in levels.tolist()]
         return torch.stack(values, dim=-1).numpy()
 
-    def ppf(self, levels: np.ndarray) -> np.ndarray:
-        loc, scale = self.loc.flatten(0, 1), self.scale.flatten(0, 1)
-        # An upper quantile is a lower one of the mirror image, where the tail keeps its digits.
-        values = [
-            self._lower_quantile(loc, scale, level)
-            if level <= 0.5
-            else -self._lower_quantile(-loc, scale, 1 - level)
-            for level in levels.tolist()
-        ]
-        return torch.stack(values, dim=-1).unflatten(0, self.loc.shape[:2]).numpy()
+    def sample(self, picks: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+        return self._parts.sample((picks * self._parts.n_draws).astype(np.intp), uniforms)
 
-    def _lower_quantile(self, loc: Tensor, scale: Tensor, level: float) -> Tensor:
-        """Solve by Newton's method inside a bracket. Each row stops by its own test."""
-        if level == 0:
-            return torch.full_like(loc[:, 0], -math.inf)
-        ends = loc + scale * float(self.family.ppf(np.array(level)))
-        low, high, x = ends.amin(1), ends.amax(1), ends.mean(1)
-        result, active = x.clone(), torch.arange(len(x), device=x.device)
-        for iteration in range(_MAX_ITERATIONS):
-            z = (x[:, None] - loc) / scale
-            excess = self.family.cdf(z).mean(1) - level
-            density = (self.family.log_density(z).exp() / scale).mean(1)
-            low, high = x.where(excess < 0, low), x.where(excess >= 0, high)
-            newton = x - excess / density
-            trusted = (newton >= low) & (newton <= high) & (iteration < 20)
-            following = newton.where(trusted, (low + high) / 2)
-            going = (excess.abs() > 1e-12 * level) & (following != x)
-            result[active] = x
-            if not going.any():
-                break
-            active, x, low, high, loc, scale = (
-                values[going] for values in (active, following, low, high, loc, scale)
-            )
-        return result
+    def nearest_atom(self, y: np.ndarray) -> np.ndarray:
+        return self._support.nearest_atom(as_double(y)).numpy()
 
-    def sample(self, picks: np.ndarray, levels: np.ndarray) -> np.ndarray:
-        draws = (picks * self.loc.shape[-1]).astype(np.intp)
-        return self.loc.numpy()[..., draws] + self.scale.numpy()[..., draws] * self.family.ppf(
-            levels
-        )
+    def is_atom(self, y: np.ndarray) -> np.ndarray:
+        return np.abs(y - self.nearest_atom(y)) <= self._support.slack
+
+    def _summands(self, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return lattice points, those after them, and weights, to sum up to the last edge."""
+        step = self._support.step
+        nodes, weights = _summation_rule(np.round(np.diff(edges) / step))
+        weights = weights.reshape(len(edges), -1)
+        points = (edges[:, :-1, None] + step * nodes).reshape(len(edges), -1)
+        points = np.where(weights != 0, points, edges[:, :1])
+        used = np.argsort(weights == 0, kind="stable")[:, : max(1, (weights != 0).sum(1).max())]
+        points, weights = (np.take_along_axis(a, used, axis=1) for a in (points, weights))
+        return self.nearest_atom(points), self.nearest_atom(points + step), weights
+
+    def steps(self, y: np.ndarray) -> Steps | None:
+        if not self._support.step:
+            return None
+        edges = self.ppf(PANEL_LEVELS)
+        cuts = self._support.floor(as_double(y)).numpy() + np.array([0, self._support.step])
+        edges = np.sort(np.hstack([edges, np.clip(cuts, edges[:, :1], edges[:, -1:])]))
+        start, end, weight = self._summands(edges)
+        return Steps(start, end, self.cdf(start), weight, edges[:, [0, -1]])
+
+    def quadrature(self) -> Iterator[Node]:
+        if not self._support.step:
+            yield from self._parts.quadrature()
+            return
+        # E g(Y) = g(first) + Σ P(Y > k) (g(next) - g(k)), which holds up where a draw is narrow.
+        edges = self.ppf(PANEL_LEVELS)
+        yield Node(edges[:, :1], 1.0)
+        for start, end, weight in zip(
+            *(a.T[..., None] for a in self._summands(edges)), strict=True
+        ):
+            above = weight * self._parts.sf(as_double(start)).numpy()
+            yield from (Node(end, above), Node(start, -above))
 
     def crps(self, y: np.ndarray) -> np.ndarray:
-        loc, scale = self.loc.flatten(0, 1), self.scale.flatten(0, 1)
-        exact = self.family.mixture_crps(loc, scale, as_double(y).flatten())
-        return super().crps(y) if exact is None else exact.numpy().reshape(y.shape)
+        exact = self._parts.mixture_crps(as_double(y))
+        return super().crps(y) if exact is None else exact.numpy()

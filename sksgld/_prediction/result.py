@@ -1,5 +1,6 @@
 """The result of `predict_uq`."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -93,9 +94,22 @@ def regression_result(
     return UQResult(mean, epistemic_var, aleatoric_var, total_var, metadata=metadata)
 
 
-def class_moments(probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Reduce (draw, row, class) probabilities to their mean, variance and mean entropy."""
-    return probabilities.mean(0), probabilities.var(0), entr(probabilities).sum(-1).mean(0)
+def draw_moments(blocks: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean and the variance over draws that come in (draw, ...) blocks."""
+    count, mean, squares = 0, np.zeros(()), np.zeros(())
+    for block in blocks:  # The update of Chan et al. (1983), which is free of cancellation.
+        change, share = block.mean(0) - mean, len(block) / (count + len(block))
+        squares = squares + len(block) * block.var(0) + count * share * change**2
+        count, mean = count + len(block), mean + share * change
+    return mean, squares / count
+
+
+def class_moments(blocks: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Reduce (draw, row, class) blocks of probabilities to the mean, variance and mean entropy."""
+    mean, variance = draw_moments(
+        np.concatenate([block, entr(block).sum(-1, keepdims=True)], axis=-1) for block in blocks
+    )
+    return mean[..., :-1].copy(), variance[..., :-1].copy(), mean[..., -1].copy()
 
 
 def classification_result(

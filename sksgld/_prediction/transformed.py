@@ -1,20 +1,22 @@
 """Predictive distributions carried back through a monotone transformation of the target."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr
+from sklearn.base import TransformerMixin
 
-from sksgld._prediction.mixture import Chunk
+from sksgld._prediction.marginal import Marginal, Steps
+from sksgld._responses.components import Node
 
-_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(20)
+#: A function of one target, on arrays of any shape. NaN marks "out of range".
+Map = Callable[[np.ndarray], np.ndarray]
+
 # The mass of a component that may lie outside the domain of the inverse transformation.
 _NEGLIGIBLE = 1e-3
-# Nodes beyond this have a weight of 1e-10. If they rule an integral, it has not converged.
-_OUTER_NODE = 6
+_ROUNDING = 1e-10  # The relative error that a trip through a transformer and back may bring.
 _PROBE_STEPS = np.r_[0, 2.0 ** np.arange(24)]
 
 
@@ -28,17 +30,22 @@ def _where_defined(function: Callable[[np.ndarray], Any], rows: np.ndarray) -> n
         return np.vstack([_where_defined(function, half) for half in np.array_split(rows, 2)])
 
 
-def _apply(function: Callable[[np.ndarray], Any], values: np.ndarray) -> np.ndarray:
-    """Apply a transformer's method to (row, target, point) values; NaN marks "out of range"."""
-    table = np.moveaxis(values, 1, -1)
-    flat = table.reshape(-1, table.shape[-1])
-    valid = np.isfinite(flat).all(1)
-    result = np.full(flat.shape, np.nan)
+def _apply(
+    function: Callable[[np.ndarray], Any], row: np.ndarray, target: int, values: np.ndarray
+) -> np.ndarray:
+    """Apply a transformer's method to one target's `values`, with the others' taken from `row`."""
+    table = np.tile(row, (values.size, 1))
+    table[:, target] = values.ravel()
+    valid, result = np.isfinite(table).all(1), np.full(values.size, np.nan)
     if valid.any():
         with np.errstate(all="ignore"), warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Transformers warn of the points just described.
-            result[valid] = _where_defined(function, flat[valid])
-    return np.moveaxis(result.reshape(table.shape), -1, 1)
+            result[valid] = _where_defined(function, table[valid])[:, target]
+    return result.reshape(values.shape)
+
+
+def _same(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.isclose(first, second, rtol=_ROUNDING, atol=1e-15)
 
 
 def _require(valid: np.ndarray, what: str) -> None:
@@ -49,12 +56,10 @@ def _require(valid: np.ndarray, what: str) -> None:
         )
 
 
-def _fold(
-    rising: Callable[[np.ndarray], np.ndarray], start: np.ndarray, step: np.ndarray
-) -> np.ndarray:
+def _fold(rising: Map, start: np.ndarray, step: np.ndarray) -> np.ndarray:
     """Find where a function that rises from `start` along `step` turns back, as a square does at 0.
 
-    Arrays are (1, target, 1). With no such point, the result is infinitely far along `step`.
+    Arrays are (1, 1). With no such point, the result is infinitely far along `step`.
     """
 
     def bracket(points: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray]:
@@ -75,24 +80,23 @@ def _fold(
     return np.where(turns & (fine < coarse), ends[..., :1], np.copysign(np.inf, step))
 
 
-class Transformed(Chunk):
-    """The distribution of y, given that of `transformer.transform(y)`, target by target.
+class Transformed(Marginal):
+    """The distribution of y, given that of `forward(y)` and its `quartiles`.
 
     Where the inverse folds back, the mass beyond the fold sits on it: under a square root, what
     is predicted below zero is y = 0.
     """
 
-    def __init__(self, inner: Chunk, transformer: Any) -> None:
-        self._inner, self._transformer = inner, transformer
-        inverse = partial(_apply, transformer.inverse_transform)
-        quartiles = inner.ppf(np.array([0.25, 0.75]))
-        step = np.median(np.diff(quartiles), axis=0, keepdims=True) / 2
+    def __init__(self, inner: Marginal, quartiles: np.ndarray, forward: Map, inverse: Map) -> None:
+        self._inner, self._forward, self._unfolded = inner, forward, inverse
+        center = np.median(quartiles, keepdims=True)
+        step = np.median(np.diff(quartiles), keepdims=True) / 2
+        step = np.where(step > 0, step, 1e-3 * np.maximum(np.abs(center), 1))  # Both on one atom.
         # There and back, which lands on the side of any fold that the transformation uses.
-        center = np.median(quartiles, axis=(0, 2), keepdims=True)
-        start = _apply(transformer.transform, inverse(center))
+        start = forward(inverse(center))
         start = np.where(np.isfinite(start), start, center)
-        self._rising = ~(inverse(start + step) < inverse(start - step))
-        sign = np.where(self._rising, 1, -1)
+        self._rising = not (inverse(start + step) < inverse(start - step)).item()
+        sign = 1 if self._rising else -1
         self._low = _fold(lambda z: -sign * inverse(z), start, -step)
         self._high = _fold(lambda z: sign * inverse(z), start, step)
         quartiles = self._back(quartiles)
@@ -100,26 +104,56 @@ class Transformed(Chunk):
         self._spread = np.abs(np.diff(quartiles))
 
     def _inverse(self, values: np.ndarray) -> np.ndarray:
-        return _apply(self._transformer.inverse_transform, np.clip(values, self._low, self._high))
+        return self._unfolded(np.clip(values, self._low, self._high))
 
     def _back(self, values: np.ndarray) -> np.ndarray:
+        """Transform back. An atom comes back as the round number that it was."""
         result = self._inverse(values)
         _require(np.isfinite(result), "some predicted values")
+        if (atoms := self._inner.is_atom(values)).any():
+            for decimals in (9, 0):
+                with np.errstate(over="ignore"):
+                    tidy = np.round(result, decimals) + 0.0
+                result = np.where(atoms & _same(self._forward(tidy), values), tidy, result)
         return result
 
+    def _there(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return y transformed (or 0), exactly onto any atom, and where that is defined."""
+        inner = self._forward(y)
+        inside = np.isfinite(inner)
+        inner = np.where(inside, inner, 0)
+        atom = self._inner.nearest_atom(inner)
+        return np.where(_same(inner, atom), atom, inner), inside
+
+    def nearest_atom(self, y: np.ndarray) -> np.ndarray:
+        return self._inverse(self._inner.nearest_atom(self._there(y)[0]))
+
+    def is_atom(self, y: np.ndarray) -> np.ndarray:
+        inner, inside = self._there(y)
+        return inside & self._inner.is_atom(inner)
+
+    def quadrature(self) -> Iterator[Node]:
+        return (n._replace(points=self._inverse(n.points)) for n in self._inner.quadrature())
+
+    def steps(self, y: np.ndarray) -> Steps | None:
+        steps = self._inner.steps(self._there(y)[0])
+        if steps is None:
+            return None
+        start, end, span = map(self._back, (steps.start, steps.end, steps.span))
+        if self._rising:
+            return Steps(start, end, steps.level, steps.weight, span)
+        return Steps(end, start, 1 - steps.level, steps.weight, span[:, ::-1])
+
     def component_moments(self) -> tuple[np.ndarray, np.ndarray]:
-        """Integrate over each component's noise by Gauss-Hermite quadrature."""
-        n_draws = self._inner.component_moments()[0].shape[-1]
-        picks = (np.arange(n_draws) + 0.5) / n_draws
-        center = self._back(self._inner.sample(picks, np.array(0.5)))
+        center = self._inverse(self._inner.component_moments()[0])
+        _require(np.isfinite(center), "some predicted values")
         sums, outer = np.zeros((3, *center.shape)), np.zeros(center.shape)
-        for node, weight in zip(_NODES, _WEIGHTS / _WEIGHTS.sum(), strict=True):
-            points = self._inner.sample(picks, ndtr(node))
-            offset = np.clip(self._inverse(points) - center, -1e150, 1e150)
+        for node in self.quadrature():
+            offset = np.clip(node.points - center, -1e150, 1e150)
             valid = ~np.isnan(offset)
             offset = np.where(valid, offset, 0)
-            sums += weight * np.stack([valid, offset, offset**2])
-            outer += (abs(node) > _OUTER_NODE) * weight * offset**2
+            sums += node.weights * np.stack([valid, offset, offset**2])
+            outer += node.outer * node.weights * offset**2
         _require(sums[0].mean(-1) > 1 - _NEGLIGIBLE, "some predicted values")
         # The 1 spares rows that sit on a fold, where a faint tail is all the variance there is.
         if (outer.mean(-1) > (sums[2] / 2 + center**2).mean(-1) + 1).any():
@@ -132,33 +166,42 @@ class Transformed(Chunk):
         return center + shift, np.maximum(square - shift**2, 0)
 
     def cdf(self, y: np.ndarray) -> np.ndarray:
-        inner = _apply(self._transformer.transform, y)
-        inside = np.isfinite(inner)
-        levels = self._inner.cdf(np.where(inside, inner, 0))
-        return np.where(inside, np.where(self._rising, levels, 1 - levels), y > self._median)
+        inner, inside = self._there(y)
+        levels = self._inner.cdf(inner)
+        if not self._rising:
+            levels = np.minimum(1 - levels + self._inner.mass(inner), 1)
+        return np.where(inside, levels, y > self._median)
 
     def logpdf(self, y: np.ndarray) -> np.ndarray:
         # The Jacobian by central differences, with a step that never crosses zero from nearby.
         spread = np.where(self._spread > 0, self._spread, 1)
         size = np.where(y == 0, spread, np.minimum(np.abs(y), spread))
         step = np.maximum(1e-5 * size, 1e-10 * np.abs(y))
-        below, inner, above = (
-            _apply(self._transformer.transform, y + shift) for shift in (-step, 0, step)
-        )
+        below, above = self._forward(y - step), self._forward(y + step)
+        inner, inside = self._there(y)
         with np.errstate(all="ignore"):
             slope = (above - below) / ((y + step) - (y - step))
             slope = np.where(
                 np.isfinite(slope), slope, np.fmax(above - inner, inner - below) / step
             )
-            inside = np.isfinite(inner) & np.isfinite(slope)
-            density = self._inner.logpdf(np.where(inside, inner, 0)) + np.log(np.abs(slope))
-        return np.where(inside, density, -np.inf)
+            slope = np.where(self._inner.is_atom(inner), 1, slope)  # A probability has no Jacobian.
+            density = self._inner.logpdf(inner) + np.log(np.abs(slope))
+        return np.where(inside & np.isfinite(slope), density, -np.inf)
 
-    def ppf(self, levels: np.ndarray) -> np.ndarray:
-        if self._rising.all():
-            return self._back(self._inner.ppf(levels))
-        inner = np.where(self._rising, self._inner.ppf(levels), self._inner.ppf(1 - levels))
-        return self._back(inner)
+    def ppf(self, levels: np.ndarray, tolerance: float = 1e-12) -> np.ndarray:
+        return self._back(self._inner.ppf(levels if self._rising else 1 - levels, tolerance))
 
-    def sample(self, picks: np.ndarray, levels: np.ndarray) -> np.ndarray:
-        return self._back(self._inner.sample(picks, levels))
+    def sample(self, picks: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+        return self._back(self._inner.sample(picks, uniforms))
+
+
+def transformed(targets: Sequence[Marginal], transformer: TransformerMixin) -> list[Marginal]:
+    """Return the distributions of y's targets, given those of `transformer.transform(y)`."""
+    quartiles = [target.ppf(np.array([0.25, 0.75])) for target in targets]
+    row = np.median(quartiles, axis=(1, 2))
+    inverses = [partial(_apply, transformer.inverse_transform, row, j) for j in range(len(row))]
+    y_row = np.array([inverse(value) for inverse, value in zip(inverses, row, strict=True)])
+    return [
+        Transformed(target, quartiles[j], partial(_apply, transformer.transform, y_row, j), inverse)
+        for j, (target, inverse) in enumerate(zip(targets, inverses, strict=True))
+    ]

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from sksgld._wrappers import unwrap
 
@@ -36,6 +37,6 @@ def reference_line(ax: Any, x: list[float], y: list[float]) -> None:
         ax.plot(x, y, "k:", linewidth=1, label="calibrated")
 
 
-def name_of(estimator: Any, name: str | None) -> str:
+def name_of(estimator: BaseEstimator, name: str | None) -> str:
     """Return `name`, or else the class of the innermost estimator."""
     return name or type(unwrap(estimator)[0]).__name__

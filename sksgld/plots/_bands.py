@@ -6,6 +6,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
+from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing, check_consistent_length
 
 from sksgld._checks import check_fraction
@@ -44,7 +45,7 @@ class PredictionBandDisplay(Display):
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
+        estimator: BaseEstimator,
         X: Any,
         y: ArrayLike | None = None,
         *,

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from sksgld._wrappers import predict_dist
 from sksgld.metrics import pit_values
@@ -28,7 +29,13 @@ class RegressionCalibrationDisplay(Display):
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, X: Any, y: ArrayLike, *, name: str | None = None, ax: Any = None
+        cls,
+        estimator: BaseEstimator,
+        X: Any,
+        y: ArrayLike,
+        *,
+        name: str | None = None,
+        ax: Any = None,
     ) -> Self:
         """Plot for a fitted regressor on held-out rows."""
         return cls.from_predictions(

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from arviz_stats.base import array_stats
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 
 from sksgld._wrappers import unwrap
@@ -30,7 +31,7 @@ class TraceDisplay(Display):
         self.traces, self.name = check_array(traces, ensure_min_features=2), name
 
     @classmethod
-    def from_estimator(cls, estimator: Any, X: Any = None, *, ax: Any = None) -> Self:
+    def from_estimator(cls, estimator: BaseEstimator, X: Any = None, *, ax: Any = None) -> Self:
         """Plot the log likelihood or, given X, the prediction for its first row.
 
         For a classifier that is the probability of the top class; for several targets, the first.

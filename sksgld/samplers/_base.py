@@ -1,6 +1,7 @@
 """What samplers ask of a target, and what the driver asks of samplers."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 from sksgld._blocks import Shapes
 from sksgld._checks import check_option
 from sksgld._random import RandomSource
+from sksgld._saved import Saved
 
 Info = dict[str, Tensor]
 
@@ -21,6 +23,8 @@ class Target(Protocol):
     power: Tensor
     #: What the target samples by itself, each with the chain first.
     hyper: dict[str, Tensor]
+    #: Settings that differ between chains. They stay with a chain, whatever its weights do.
+    fixed: dict[str, Tensor]
     #: (chain, parameter): the least curvature that the energy has along each parameter.
     prior_precision: Tensor
     #: How many distinct rows the likelihood is a product over.
@@ -146,19 +150,21 @@ def as_sampler(sampler: Any) -> Sampler:
     return kinds[sampler]()
 
 
-def describe_sampler(sampler: Sampler) -> dict[str, Any]:
-    """Write a sampler's settings in built-in types, for a saved model."""
-    params = {
-        name: describe_sampler(value) if isinstance(value, Sampler) else value
-        for name, value in sampler.get_params(deep=False).items()
-    }
-    return {"name": sampler._name, "params": params}
+@dataclass(frozen=True)
+class SavedSampler(Saved):
+    """A sampler's settings, which later changes to the user's own object do not reach."""
 
+    name: str
+    params: dict[str, "float | str | SavedSampler | None"]
 
-def restore_sampler(description: dict[str, Any]) -> Sampler:
-    """Undo `describe_sampler`."""
-    params = {
-        name: restore_sampler(value) if isinstance(value, dict) else value
-        for name, value in description["params"].items()
-    }
-    return sampler_classes()[description["name"]](**params)
+    @classmethod
+    def of(cls, sampler: Sampler) -> "SavedSampler":
+        """Write the settings down."""
+        params = sampler.get_params(deep=False)
+        inner = {name: cls.of(v) for name, v in params.items() if isinstance(v, Sampler)}
+        return cls(sampler._name, params | inner)
+
+    def restore(self) -> Sampler:
+        """Return a new sampler with these settings."""
+        inner = {n: v.restore() for n, v in self.params.items() if isinstance(v, SavedSampler)}
+        return sampler_classes()[self.name](**self.params | inner)

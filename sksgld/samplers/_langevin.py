@@ -5,8 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sksgld._checks import check_flag, check_fraction, check_positive
-from sksgld.samplers._base import Phase, Sampler
+from sksgld.samplers._base import Phase
 from sksgld.samplers._metric import Metric
 from sksgld.samplers._metropolis import (
     LANGEVIN_ACCEPTANCE,
@@ -64,50 +63,3 @@ class LangevinKernel(MetropolisKernel):
         # The noise that would lead back, under the drift at the proposal.
         reverse = (self._drift * self._whiten(self.proposed_gradient) - self._move) / self._std
         return (self.noise.square() - reverse.square()).sum(1) / 2
-
-
-class Langevin(Sampler):
-    """Langevin-gradient Metropolis-Hastings on the full data, `sampler="langevin"`.
-
-    It proposes θ' ~ N(θ - η ∇U(θ), Σ) and accepts with probability
-    min(1, p(θ' | D) q(θ | θ') / (p(θ | D) q(θ' | θ))), so it is exact. Σ = 2η I gives MALA
-    (Roberts & Tweedie 1996).
-
-    Parameters
-    ----------
-    langevin_probability : float, default=1.0
-        The probability that a proposal uses the gradient. Otherwise it is a random walk with
-        the same Σ.
-    proposal_std : float or None, default=None
-        Sets Σ = proposal_std² I apart from η, which must then be given as a number.
-    preconditioned : bool or "auto", default="auto"
-        Whether to propose in coordinates whitened by the curvature met during burn-in.
-        "auto" does so unless `step_size` is a number.
-    """
-
-    _name = "langevin"
-    _kernel = LangevinKernel
-    _exact = True
-    _effort = 2
-
-    def __init__(
-        self,
-        *,
-        langevin_probability: float = 1.0,
-        proposal_std: float | None = None,
-        preconditioned: bool | str = "auto",
-    ) -> None:
-        self.langevin_probability = langevin_probability
-        self.proposal_std = proposal_std
-        self.preconditioned = preconditioned
-
-    def _check(self, step_size: float | None) -> None:
-        check_fraction("langevin_probability", self.langevin_probability, closed=True)
-        check_positive("proposal_std", self.proposal_std, None)
-        if self.preconditioned != "auto":
-            check_flag("preconditioned, unless 'auto',", self.preconditioned)
-        if self.proposal_std is not None and step_size is None:
-            raise ValueError(
-                f"proposal_std={self.proposal_std!r} leaves step_size='auto' nothing to tune the "
-                "acceptance rate with. Give step_size a number, or set proposal_std=None."
-            )

@@ -5,7 +5,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sksgld.samplers._base import Sampler
 from sksgld.samplers._metropolis import RANDOM_WALK_ACCEPTANCE, MetropolisKernel
 
 
@@ -21,15 +20,3 @@ class RandomWalkKernel(MetropolisKernel):
     def propose(self) -> Tensor:
         noise = self.rng.normal_(self.noise)
         return torch.addcmul(self.position, (2 * self.step_size).sqrt(), noise)
-
-
-class RandomWalk(Sampler):
-    """Random-walk Metropolis on the full data, `sampler="random_walk"`.
-
-    It proposes θ' = θ + √(2η) ξ. It is exact, and practical for a few dozen weights at most.
-    """
-
-    _name = "random_walk"
-    _kernel = RandomWalkKernel
-    _exact = True
-    _effort = 2

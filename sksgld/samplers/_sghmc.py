@@ -6,9 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sksgld._checks import check_fraction
 from sksgld._random import CheapNoise
-from sksgld.samplers._base import Info, Kernel, Phase, Sampler
+from sksgld.samplers._base import Info, Kernel, Phase
 from sksgld.samplers._metric import Metric
 
 # The scale 1/|g| is right near the mode but makes a distant chain crawl. So during burn-in a
@@ -102,28 +101,3 @@ class SGHMCKernel(Kernel):
         momentum.add_(self._fill(self._noise), alpha=self._noise_std)
         self.position.add_(metric.displacement(kicked.add_(momentum), stride))
         return {}
-
-
-class SGHMC(Sampler):
-    """Stochastic gradient Langevin dynamics with momentum (Chen et al. 2014), `"sghmc"`.
-
-    With h = √(2η), a = 1 - friction and a learned preconditioner S:
-    m' = m - h Sᵀ∇Û(θ), then m ← a m' + √(1 - a²) ξ and θ ← θ + h S (m' + m) / 2.
-    This is the default sampler. It has no accept step.
-
-    Parameters
-    ----------
-    friction : float, default=0.03
-        The share of the momentum lost in each step, between 0 and 1. Less explores faster;
-        more absorbs more minibatch noise.
-    """
-
-    _name = "sghmc"
-    _kernel = SGHMCKernel
-    _approximations = ("no accept step", "the preconditioner keeps adapting slowly")
-
-    def __init__(self, *, friction: float = 0.03) -> None:
-        self.friction = friction
-
-    def _check(self, step_size: float | None) -> None:
-        check_fraction("friction", self.friction)

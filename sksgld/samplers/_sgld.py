@@ -5,9 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sksgld._checks import check_flag
 from sksgld._random import CheapNoise
-from sksgld.samplers._base import Info, Kernel, Phase, Sampler
+from sksgld.samplers._base import Info, Kernel, Phase
 from sksgld.samplers._metric import Metric
 
 # A step η inflates the variance along a direction of curvature λ and gradient-noise variance V
@@ -93,28 +92,3 @@ class SGLDKernel(Kernel):
         noise = self._fill(self._noise)
         langevin_move(self.position, gradient, noise, self._drift, self._noise_std)
         return {}
-
-
-class SGLD(Sampler):
-    """Stochastic gradient Langevin dynamics (Welling & Teh 2011), `sampler="sgld"`.
-
-    θ ← θ - η P ∇Û(θ) + √(2ηP) ξ, with unit-variance noise ξ and no accept step.
-
-    Parameters
-    ----------
-    preconditioned : bool, default=True
-        If True, P is diagonal, the reciprocal of the mean squared gradient plus the prior
-        precision, learned during burn-in and then fixed, and ξ is uniform, which is cheaper.
-        If False, P = 1 and ξ is normal.
-    """
-
-    _name = "sgld"
-    _kernel = SGLDKernel
-    _approximations = ("no accept step",)
-    _effort = 2
-
-    def __init__(self, *, preconditioned: bool = True) -> None:
-        self.preconditioned = preconditioned
-
-    def _check(self, step_size: float | None) -> None:
-        check_flag("preconditioned", self.preconditioned)

@@ -6,9 +6,8 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from sksgld._checks import check_count, is_number
 from sksgld._random import RandomSource
-from sksgld.samplers._base import Info, Kernel, Phase, Sampler, Target, as_sampler
+from sksgld.samplers._base import Info, Kernel, Phase, Target, as_sampler
 from sksgld.samplers._metropolis import MetropolisKernel, accept
 
 # A round of swaps costs one more evaluation of the target.
@@ -26,6 +25,9 @@ class TemperingKernel(Kernel):
     Positions and their `hyper` travel; step sizes and metrics stay with their temperature.
     """
 
+    initial_step_size = MetropolisKernel.initial_step_size
+    refresh_interval = MetropolisKernel.refresh_interval
+
     def __init__(
         self,
         sampler: Any,
@@ -34,8 +36,7 @@ class TemperingKernel(Kernel):
         rng: RandomSource,
         step_size: float | None,
     ) -> None:
-        # The wrapped kernel owns the position and the step size, so Kernel's own are not made.
-        self.target, self.position, self.rng = target, position, rng
+        super().__init__(sampler, target, position, rng, step_size)
         self._rungs = sampler.n_temperatures
         self._span = math.log(sampler.max_temperature)
         self._power = target.power.view(-1, self._rungs)
@@ -44,9 +45,8 @@ class TemperingKernel(Kernel):
         wrapped = as_sampler(sampler.sampler)
         inner = wrapped._kernel(wrapped, target, position, rng, step_size)
         self._inner = cast(MetropolisKernel, inner)
-        self.tunes_step_size, self.base_step_size = inner.tunes_step_size, inner.base_step_size
-        self.refresh_interval = inner.refresh_interval
-        self.state = inner.state | {"power": target.power}
+        self.base_step_size, self.step_size = inner.base_step_size, inner.step_size
+        self.state |= inner.state | {"power": target.power}
         self._swapping, self._gain = False, 0.0
 
     def _set_ladder(self) -> None:
@@ -89,52 +89,3 @@ class TemperingKernel(Kernel):
         self.target.reload()
         self._inner.reload()
         return {"swap_rate": rates}
-
-
-class ParallelTempering(Sampler):
-    """Parallel tempering (Geyer 1991) around a Metropolis sampler, `"parallel_tempering"`.
-
-    Each chain has replicas that sample likelihood ** (1 / T) * prior, all in one batch.
-    Neighbours swap positions, which lets the replica at T = 1 cross between modes. Only that
-    one is recorded. During burn-in the inner temperatures move until all pairs swap equally often.
-
-    Parameters
-    ----------
-    sampler : {"langevin", "random_walk"}, Langevin or RandomWalk, default="langevin"
-        The sampler of each replica.
-    n_temperatures : int, default=8
-        Replicas for each chain. Raise it if `diagnostics_.swap_rate` is under about 0.1.
-    max_temperature : float, default=100.0
-        The hottest temperature.
-    """
-
-    _name = "parallel_tempering"
-    _kernel = TemperingKernel
-    _exact = True
-
-    def __init__(
-        self,
-        sampler: str | Sampler = "langevin",
-        *,
-        n_temperatures: int = 8,
-        max_temperature: float = 100.0,
-    ) -> None:
-        self.sampler = sampler
-        self.n_temperatures = n_temperatures
-        self.max_temperature = max_temperature
-
-    @property
-    def _replicas(self) -> int:
-        return self.n_temperatures
-
-    def _check(self, step_size: float | None) -> None:
-        check_count("n_temperatures", self.n_temperatures, minimum=2)
-        if not (is_number(self.max_temperature) and self.max_temperature > 1):
-            raise ValueError(f"max_temperature must be above 1; got {self.max_temperature!r}.")
-        wrapped = as_sampler(self.sampler)
-        if not issubclass(wrapped._kernel, MetropolisKernel):
-            raise ValueError(
-                "ParallelTempering swaps by the exact likelihood, so its sampler must be "
-                f"'langevin' or 'random_walk' (or such an object); got {self.sampler!r}."
-            )
-        wrapped._check(step_size)

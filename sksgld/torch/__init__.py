@@ -15,6 +15,3 @@ __all__ = [
     "predict_with_samples",
     "predict_with_samples_uq",
 ]
-
-
-SGLDOptimizer.__module__ = __name__  # Pickles name a class by its module.

@@ -2,13 +2,21 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from sksgld._prediction.result import UQResult
+from sksgld._prediction.result import (
+    UQResult,
+    class_moments,
+    classification_result,
+    draw_moments,
+    regression_result,
+)
 
 
 @contextmanager
@@ -55,28 +63,18 @@ def predict_with_samples_uq(
     """
     if not len(samples):
         raise ValueError("samples is empty.")
-    mean = squares = entropies = torch.zeros((), dtype=torch.float64)
-    for count, outputs in enumerate(outputs_by_draw(model, samples, x.to(device), device), start=1):
-        values = outputs.cpu().double().softmax(-1) if apply_softmax else outputs.cpu().double()
-        change = values - mean
-        mean = mean + change / count
-        squares = squares + change * (values - mean)  # Welford's update: no cancellation.
-        if apply_softmax:
-            entropies = entropies + torch.special.entr(values).sum(-1)
-    probs, variance = mean.to(outputs.dtype), (squares / count).to(outputs.dtype)
-    metadata = {
-        "method": "sgld",
-        "num_samples": count,
-        "task": "classification" if apply_softmax else "regression",
-        "apply_softmax": bool(apply_softmax),
-    }
-    if not apply_softmax:
-        return UQResult(probs, variance, None, variance, metadata=metadata)
-    entropy = torch.special.entr(mean).sum(-1)
-    information = (entropy - entropies / count).clamp_min(0).to(probs)
-    return UQResult(
-        probs, variance, None, variance, probs, variance, entropy.to(probs), information, metadata
-    )
+    outputs = outputs_by_draw(model, samples, x.to(device), device)
+    first = next(outputs)
+    draws = (draw[None].cpu().double() for draw in chain([first], outputs))
+    if apply_softmax:
+        moments = class_moments(draw.softmax(-1).numpy() for draw in draws)
+        uq = classification_result(*moments, [], "sgld", len(samples))
+    else:
+        mean, variance = draw_moments(draw.numpy() for draw in draws)
+        uq = regression_result(mean, variance, None, "sgld", len(samples))
+    tensors = {n: torch.tensor(a, dtype=first.dtype, device="cpu") for n, a in uq._arrays().items()}
+    metadata = {name: value for name, value in uq.metadata.items() if name != "classes"}
+    return replace(uq, **tensors, metadata=metadata | {"apply_softmax": bool(apply_softmax)})
 
 
 def predict_with_samples(

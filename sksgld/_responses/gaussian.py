@@ -7,11 +7,11 @@ import torch
 from scipy.special import ndtri
 from torch import Tensor
 
-from sksgld._model.likelihoods.location_scale import NoiseFamily
 from sksgld._random import RandomSource
+from sksgld._responses.location_scale import LocationScale, NoiseFamily
 
 
-class Gaussian(NoiseFamily):
+class StandardNormal(NoiseFamily):
     """The standard normal distribution."""
 
     robust = False
@@ -44,3 +44,10 @@ class Gaussian(NoiseFamily):
 def _mean_absolute(loc: Tensor, scale: Tensor) -> Tensor:
     z = loc / (scale * math.sqrt(2))
     return loc * z.erf() + scale * math.sqrt(2 / math.pi) * (-z.square()).exp()
+
+
+class Gaussian(LocationScale):
+    """`likelihood="gaussian"`."""
+
+    name = "gaussian"
+    family = StandardNormal()

@@ -6,11 +6,11 @@ import numpy as np
 from scipy.special import stdtrit
 from torch import Tensor
 
-from sksgld._model.likelihoods.location_scale import NoiseFamily
 from sksgld._random import RandomSource
+from sksgld._responses.location_scale import LocationScale, NoiseFamily
 
 
-class StudentT(NoiseFamily):
+class StandardT(NoiseFamily):
     """t₄ / √2, of density 3 (2 + z²)^(-5/2): normal given a Gamma(2, 1) precision."""
 
     robust = True
@@ -35,3 +35,10 @@ class StudentT(NoiseFamily):
 
     def ppf(self, q: np.ndarray) -> np.ndarray:
         return stdtrit(4, q) * math.sqrt(0.5)
+
+
+class StudentT(LocationScale):
+    """`likelihood="student_t"`."""
+
+    name = "student_t"
+    family = StandardT()

@@ -4,27 +4,26 @@ from typing import Any
 
 import numpy as np
 
-from sksgld._estimators.fitting import State
+from sksgld._fitting.fitted import FittedModel
 
 
-def to_arviz(state: State) -> Any:
+def to_arviz(fitted: FittedModel) -> Any:
     """Return an `InferenceData` under ArviZ 0.x, and an `xarray.DataTree` under 1.x."""
     try:
         import arviz
     except ImportError as error:
         raise ImportError("to_arviz needs ArviZ: pip install arviz") from error
 
-    draws, traces = state["draws"], state["diagnostics"]["traces"]
+    draws, traces = fitted.draws, fitted.diagnostics.traces
     posterior = {
         "prediction": traces["predictions"],
         "total_log_likelihood": traces["log_likelihood"],
         "weights": draws["position"],
     }
-    if "inverse_noise" in draws:
-        posterior["noise_std"] = state["target"]["scale"] / draws["inverse_noise"][..., 0]
-    if "input_precision" in draws:
-        posterior["input_scale"] = draws["input_precision"][:, :, 0] ** -0.5
-    step_size = np.repeat(state["diagnostics"]["step_size"][:, None], draws["position"].shape[1], 1)
+    posterior |= fitted.model.response.exported(draws)
+    if (variances := fitted.model.prior.input_variances(draws)) is not None:
+        posterior["input_scale"] = np.sqrt(variances)
+    step_size = np.repeat(fitted.diagnostics.step_size[:, None], fitted.shape[1], 1)
     groups: Any = {
         "posterior": {name: np.array(values) for name, values in posterior.items()},
         "sample_stats": {"step_size": step_size},

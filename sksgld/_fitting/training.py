@@ -8,13 +8,12 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from sksgld._convergence import effective_size
-from sksgld._driver.loop import Arrays
-from sksgld._input.features import Features, apply_features, describe_inputs
-from sksgld._input.rows import split_rows
+from sksgld._arrays import Arrays, as_double, chunk_size, fill_by_chunks
+from sksgld._convergence import Traces, effective_size
+from sksgld._input.encoding import TableEncoder
 from sksgld._model.batches import TrainingData
-from sksgld._model.spec import Spec, build_model
-from sksgld._prediction.ensemble import Ensemble, as_double
+from sksgld._model.posterior import Model
+from sksgld._prediction.ensemble import Ensemble
 
 _MAX_DENSIFIED_CELLS = 2**22
 _LIKELIHOOD_ROWS, _PREDICTION_ROWS = 128, 32
@@ -22,17 +21,17 @@ _LIKELIHOOD_ROWS, _PREDICTION_ROWS = 128, 32
 
 @dataclass(frozen=True)
 class Table:
-    """Makes rows of `TrainingData.table`. `targets` and `weights` are those of X's `rows`."""
+    """Makes `TrainingData.table`. `targets` and `weights` are those of the cells' `rows`."""
 
-    X: Any
+    cells: Any
     rows: np.ndarray
-    features: Features
+    encoder: TableEncoder
     targets: np.ndarray
     weights: np.ndarray
 
     @cached_property
     def _n_inputs(self) -> int:
-        return len(describe_inputs(self.features)[0]) + 1
+        return len(self.encoder.describe()) + 1
 
     @property
     def _width(self) -> int:
@@ -40,24 +39,25 @@ class Table:
 
     def _make(self, numbers: np.ndarray, dtype: str) -> np.ndarray:
         """Work in pieces, because scaling takes several float64 copies of its rows."""
-        table = np.empty((len(numbers), self._width), dtype=dtype)
-        for places in split_rows(np.arange(len(numbers)), self._width):
+
+        def piece(places: slice) -> list[np.ndarray]:
             part = numbers[places]
-            inputs = apply_features(self.features, self.X[self.rows[part]])
-            table[places] = np.column_stack([inputs, self.targets[part], self.weights[part]])
-        return table
+            inputs = self.encoder.inputs(self.cells[self.rows[part]])
+            return [np.column_stack([inputs, self.targets[part], self.weights[part]]).astype(dtype)]
+
+        return fill_by_chunks(len(numbers), chunk_size(self._width), piece)[0]
 
     def training_data(self, dtype: torch.dtype) -> TrainingData:
         """Make the whole table now, unless that would densify a large sparse matrix."""
         n_rows, make = len(self.rows), partial(self._make, dtype=f"f{dtype.itemsize}")
-        on_demand = sparse.issparse(self.X) and n_rows * self._width > _MAX_DENSIFIED_CELLS
+        on_demand = sparse.issparse(self.cells) and n_rows * self._width > _MAX_DENSIFIED_CELLS
         return TrainingData(make if on_demand else make(np.arange(n_rows)), n_rows, self._n_inputs)
 
-    def probe(self, model: Spec) -> "Probe":
+    def probe(self, model: Model) -> "Probe":
         """Take rows spread evenly over the table."""
         count = min(len(self.rows), _LIKELIHOOD_ROWS)
         numbers = np.linspace(0, len(self.rows) - 1, count).astype(np.intp)
-        inputs = apply_features(self.features, self.X[self.rows[numbers]])
+        inputs = self.encoder.inputs(self.cells[self.rows[numbers]])
         weights = self.weights[numbers] * self.weights.sum() / self.weights[numbers].sum()
         return Probe(model, inputs, self.targets[numbers], weights)
 
@@ -66,27 +66,20 @@ class Table:
 class Probe:
     """Training rows on which draws are compared. Weights permute, so functions of them must be."""
 
-    model: Spec
+    model: Model
     inputs: np.ndarray
     targets: np.ndarray
     weights: np.ndarray
 
-    def traces(self, draws: Arrays) -> Arrays:
-        """Return the (chain, draw) log likelihood, and (chain, draw, row) predictions and noise."""
-        ensemble = Ensemble(build_model(self.model), draws)
-        likelihood, targets = ensemble.model.likelihood, as_double(self.targets.T)
-        outputs = ensemble.outputs(self.inputs)
-        densities = likelihood.log_density(outputs, targets, ensemble.hyper).numpy()
+    def traces(self, draws: Arrays) -> Traces:
+        """Evaluate the draws on these rows."""
+        ensemble, response = Ensemble(self.model, draws), self.model.response
+        outputs, targets = ensemble.outputs(self.inputs), as_double(self.targets.T)
+        densities = response.log_density(outputs, targets, ensemble.hyper).numpy()
         every = -(-len(self.inputs) // _PREDICTION_ROWS)
-        mean, variance = likelihood.summary(
-            outputs[..., ::every], targets[..., ::every], ensemble.hyper
-        )
-        traces = {
-            "log_likelihood": densities @ self.weights,
-            "predictions": mean.flatten(1).numpy(),
-            "noise_variance": variance.flatten(1).numpy(),
-        }
-        return {name: a.reshape(*ensemble.shape, *a.shape[1:]) for name, a in traces.items()}
+        summary = response.summary(outputs[..., ::every], targets[..., ::every], ensemble.hyper)
+        mean, variance = (a.numpy().reshape(*ensemble.shape, -1) for a in summary)
+        return Traces((densities @ self.weights).reshape(ensemble.shape), mean, variance)
 
 
 @dataclass(frozen=True)
@@ -97,5 +90,5 @@ class EnoughDraws:
     target_ess: float
 
     def __call__(self, draws: Arrays) -> bool:
-        sizes = effective_size(self.probe.traces(draws)["predictions"])
+        sizes = effective_size(self.probe.traces(draws).predictions)
         return bool(np.median(sizes) >= self.target_ess)

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from joblib import Parallel, cpu_count, delayed, effective_n_jobs
 
-from sksgld._driver.loop import Arrays, Course, Run, drive
+from sksgld._arrays import Arrays
+from sksgld._driver.loop import Course, Run, drive
 from sksgld._driver.recovery import StepSizeError
-from sksgld._estimators.settings import Settings, count_weights
+from sksgld._fitting.settings import Settings
 from sksgld._model.batches import TrainingData
-from sksgld._model.posterior import Posterior
-from sksgld._model.spec import Spec, build_model
+from sksgld._model.posterior import Model, Posterior
 from sksgld._prediction.ensemble import plain_torch
 from sksgld._random import RandomSource
 from sksgld.samplers._base import Kernel
@@ -27,7 +27,7 @@ class Job:
     """All that a worker needs. `resume` is the `Run.state` of the chains to continue."""
 
     settings: Settings
-    model: Spec
+    model: Model
     data: TrainingData
     batch_size: int
     course: Course
@@ -50,17 +50,18 @@ def _at_most_threads(limit: int) -> Iterator[None]:
 
 def start_chains(job: Job, chains: np.ndarray) -> Kernel:
     """Set up the chains numbered `chains`, seeded by those numbers and not by the worker."""
-    settings, model = job.settings, build_model(job.model)
+    settings, model = job.settings, job.model
     entropy = [job.seed, job.course.first_step, *chains.tolist()]
     rng = RandomSource(int(np.random.SeedSequence(entropy).generate_state(1)[0]), settings.device)
     numbers = torch.as_tensor(chains.repeat(settings.sampler._replicas), device=settings.device)
-    position = numbers.new_empty(len(numbers), count_weights(model.network), dtype=settings.dtype)
+    position = numbers.new_empty(len(numbers), model.network.layout.size, dtype=settings.dtype)
     model.network.initialize(position, rng)
     target = Posterior(model, job.data, job.batch_size, position, numbers, rng)
     kernel = settings.sampler._kernel(settings.sampler, target, position, rng, settings.step_size)
     if job.resume is not None:
         # A new burn-in keeps only the weights: the old noise and tuning would stall it on new data.
-        state = {"position": position} if job.course.plan.burn_in else kernel.state | target.hyper
+        whole = kernel.state | target.hyper | target.fixed
+        state = {"position": position} if job.course.plan.burn_in else whole
         for name, tensor in state.items():
             # A step size given as a number is used as given, whatever the last fit's was.
             if name in job.resume and (name != "step_size" or kernel.tunes_step_size):
@@ -79,7 +80,7 @@ def _useful_threads(kernel: Kernel, batch_size: int) -> int:
 
 def _run_group(job: Job, chains: np.ndarray) -> Run:
     started, course = time.perf_counter(), job.course
-    with plain_torch(inference=job.model["module"] is None):
+    with plain_torch(inference=not job.model.network.needs_autograd):
         kernel = start_chains(job, chains)
         max_time = course.max_time and course.max_time - (time.perf_counter() - started)
         course = replace(course, max_time=max_time, verbose=course.verbose and chains[0] == 0)

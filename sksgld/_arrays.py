@@ -1,0 +1,40 @@
+"""Work on arrays a chunk at a time, and their way into torch."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+#: Named arrays, each with the chain first.
+Arrays = dict[str, np.ndarray]
+
+CHUNK_CELLS = 2**19
+
+
+def as_double(array: np.ndarray) -> Tensor:
+    """Copy an array, which may be read-only, into a float64 tensor on the CPU."""
+    return torch.from_numpy(np.array(array, dtype=np.float64, order="C"))
+
+
+def chunks(count: int, size: int) -> Iterator[slice]:
+    """Cut `count` items into slices of at most `size`."""
+    return (slice(start, start + size) for start in range(0, count, size))
+
+
+def chunk_size(width: float) -> int:
+    """Return how many items of `width` cells make a chunk."""
+    return max(1, int(CHUNK_CELLS / max(width, 1)))
+
+
+def fill_by_chunks(
+    n_rows: int, size: int, compute: Callable[[slice], Sequence[np.ndarray]]
+) -> list[np.ndarray]:
+    """Assemble arrays with the row first, holding only one chunk's work at a time."""
+    results: list[np.ndarray] = []
+    for rows in chunks(n_rows, size):
+        parts = compute(rows)
+        results = results or [np.empty((n_rows, *p.shape[1:]), dtype=p.dtype) for p in parts]
+        for result, part in zip(results, parts, strict=True):
+            result[rows] = part
+    return results

@@ -1,0 +1,92 @@
+"""The parts that the two estimators' docstrings share."""
+
+import inspect
+from textwrap import dedent
+from typing import TypeVar
+
+_Class = TypeVar("_Class", bound=type)
+
+_PARTS = {
+    "model_parameters": """
+    hidden_layer_sizes : "auto" or tuple of int, default="auto"
+        The units in each hidden layer; `()` is a linear model. "auto" is three layers of 32 (of
+        64 from 8 classes or targets and 1,000 rows), or one of 8 for a Metropolis sampler.
+    activation : {"silu", "relu", "tanh", "logistic"}, default="silu"
+        The activation of the hidden layers.
+    sampler : str or object from `sksgld.samplers`, default="auto"
+        "sghmc" (which "auto" is), "sgld", "langevin", "random_walk" or "parallel_tempering".
+    step_size : "auto" or float, default="auto"
+        η in θ ← θ - η∇U + √(2η) ξ, in the sampler's preconditioned coordinates. "auto" tunes it
+        during burn-in; a number is used as given.
+    schedule : str or callable, default="constant"
+        A factor on the step size: "constant", "polynomial", "cosine", "cyclical", or a function
+        `(step, n_steps) -> factor`.
+    n_steps : "auto" or int, default="auto"
+        Steps for each chain, burn-in included. "auto" grows with the number of rows.
+    burn_in : float or int, default=0.5
+        The fraction or the number of steps before the first draw.
+    thin : "auto" or int, default="auto"
+        Keep every `thin`-th step after burn-in. "auto" keeps about 200 draws in all.
+    n_chains : "auto" or int, default="auto"
+        Independent chains, stepped together. "auto" is 4.
+    batch_size : "auto" or int, default="auto"
+        Rows in a step. Metropolis samplers always use all rows.
+    prior_scale : "auto", "per_unit" or float, default="auto"
+        A number is the prior standard deviation of every weight and bias. "auto" learns one for
+        each input and layer; "per_unit" also one for each hidden unit, so that the posterior
+        switches off those that it does not need.
+    """,
+    "run_parameters": """
+    standardize : bool, default=True
+        Whether to scale the data inside; results are always in the original units. With hidden
+        layers and learned prior scales, the scaling is robust and adds harmonics of the ranks.
+    module : callable or None, default=None
+        `(n_inputs, n_outputs) -> torch.nn.Module`, in place of the MLP; `hidden_layer_sizes` and
+        `activation` are then unused. Dropout is switched off, and batch norm is refused.
+    device : str, default="cpu"
+        Where to sample: "cpu", "cuda", "cuda:N", or "auto" for CUDA where there is one.
+    max_time : float or None, default=None
+        Seconds after which `fit` ends; the burn-in shrinks to suit. The result then depends on
+        the machine's speed as well as on `random_state`.
+    target_ess : float or None, default=None
+        Stop once the median effective sample size of the predictions reaches this. With
+        `n_steps="auto"`, sampling may go on up to 8 times longer to get there.
+    warm_start : bool, default=False
+        Whether `fit` continues the last fit's chains: on the same data by adding `n_steps` steps
+        of draws, on other data by burning in again and replacing the draws.
+    n_jobs : int or None, default=None
+        Groups of chains to run through joblib. None runs all chains in this process.
+    verbose : int, default=0
+        1 shows a progress bar.
+    random_state : int, RandomState or None, default=None
+        The seed. With `n_jobs` and `device`, it determines the result.
+    """,
+    "attributes": """
+    diagnostics_ : Diagnostics
+        How well the chains sampled. Print it.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each column's share of the learned prior variance. It needs the built-in MLP, and a
+        `prior_scale` that is not a number.
+    hidden_layer_sizes_, sampler_, step_size_, batch_size_, device_
+        What these arguments came to.
+    n_steps_, burn_in_, thin_, n_chains_, n_draws_ : int
+        The steps of each chain, the chains that were kept, and the draws of each.
+    acceptance_rate_ : float or None
+        The share of proposals accepted after burn-in, for a Metropolis sampler.
+    n_active_units_ : ndarray of shape (n_chains, n_draws, n_layers)
+        The hidden units in use, with `prior_scale="per_unit"`.
+    n_features_in_ : int
+        The columns of X.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had any.
+    """,
+}
+
+
+def with_shared_docs(kind: _Class) -> _Class:
+    """Replace each line `{name}` of a class's docstring by the part of that name."""
+    if kind.__doc__:  # Python's -OO drops docstrings.
+        kind.__doc__ = inspect.cleandoc(kind.__doc__)
+        for name, text in _PARTS.items():
+            kind.__doc__ = kind.__doc__.replace(f"{{{name}}}", dedent(text).strip())
+    return kind

@@ -1,0 +1,130 @@
+"""Each "auto" resolved from the size of the data, and the limit on memory."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from sksgld._checks import is_integer
+from sksgld._driver.plan import Plan
+from sksgld._fitting.fitted import Steps
+from sksgld._fitting.settings import Settings
+from sksgld._input.groups import InputGroup
+from sksgld._model.module import ModuleNetwork
+from sksgld._model.network import MLP, Network
+from sksgld._model.posterior import Model
+from sksgld._model.priors import BlockPrior, LayerPrior, Prior, initial_input_variances
+from sksgld._responses.base import Response
+
+_N_CHAINS = 4
+_N_DRAWS = 200  # Over all chains; fewer where they would exceed _STORED_WEIGHTS.
+_STORED_WEIGHTS = 3_000_000
+_MIN_STEPS, _MAX_STEPS = 2000, 20_000
+_TARGET_ESS_STRETCH = 8  # With target_ess, sampling may go on this many times longer.
+_STATE_COPIES = 20  # Tensors the size of a position that a sampler works with.
+
+
+def _choose_layers(settings: Settings, n_rows: int, n_targets: int) -> tuple[int, ...]:
+    if not isinstance(sizes := settings.structure.hidden_layer_sizes, str):
+        return sizes
+    if settings.sampler._exact:  # Metropolis steps shrink as weights are added.
+        return (8,)
+    # Many classes or targets need more features, where there are the rows to learn them from.
+    return (64,) * 3 if n_targets >= 8 and n_rows >= 1000 else (32,) * 3
+
+
+def choose_model(
+    settings: Settings, groups: Sequence[InputGroup], response: Response, n_rows: int, seed: int
+) -> Model:
+    """Return the network and the prior for inputs of these `groups`."""
+    network: Network
+    learned: Prior
+    scale = settings.structure.prior_scale
+    if settings.module is None:
+        network = MLP(
+            n_inputs=len(groups),
+            n_outputs=response.n_outputs,
+            hidden=_choose_layers(settings, n_rows, response.n_targets),
+            activation=settings.structure.activation,
+            input_std=np.sqrt(initial_input_variances(groups)).tolist(),
+        )
+        per_unit = scale == "per_unit"
+        learned = LayerPrior(
+            groups=tuple(groups), output_gain=response.output_gain, per_unit=per_unit
+        )
+    else:
+        network = ModuleNetwork.of(settings.module, len(groups), response.n_outputs, seed)
+        learned = BlockPrior()
+    return Model(network, response, learned if isinstance(scale, str) else Prior(scale=scale))
+
+
+def choose_chains(settings: Settings) -> int:
+    """Return the number of chains."""
+    wanted = settings.structure.n_chains
+    return _N_CHAINS if isinstance(wanted, str) else wanted
+
+
+def choose_batch_size(settings: Settings, n_rows: int) -> int:
+    """Return the rows in a step; "auto" divides the data evenly, so that few sit an epoch out."""
+    size, sampler = settings.batch_size, settings.sampler
+    if size is None:
+        wanted = 256 if n_rows < 4000 else 512
+        return n_rows if sampler._exact else n_rows // max(1, round(n_rows / wanted))
+    if sampler._exact and size < n_rows:
+        raise ValueError(
+            f"batch_size={size} is under the {n_rows} rows, but the {sampler._name!r} sampler "
+            "needs them all for its accept step. Use batch_size='auto', or sampler='sghmc'."
+        )
+    return min(size, n_rows)
+
+
+def choose_plan(
+    settings: Settings, network: Network, n_rows: int, n_chains: int, done: Steps | None
+) -> Plan:
+    """Return the steps to take. After those `done` on the same data, none is burn-in."""
+    if (n_steps := settings.n_steps) is None:
+        base = np.clip(3000 * (n_rows / 1500) ** 0.4, _MIN_STEPS, _MAX_STEPS)
+        n_steps = int(round(base * settings.sampler._effort, -2))
+        if is_integer(settings.burn_in):
+            n_steps = max(n_steps, int(settings.burn_in) + n_steps // 2)
+    if done is None:
+        n_draws = int(np.clip(_STORED_WEIGHTS // network.layout.size, 64, _N_DRAWS))
+        plan = Plan.of(
+            n_steps, settings.burn_in, settings.thin or "auto", max(8, n_draws // n_chains)
+        )
+    else:
+        thin = settings.thin or done.thin
+        lead = (done.n_steps - done.even_since) % thin if thin == done.thin else 0
+        plan = Plan(max(n_steps, thin - lead), 0, thin, lead=lead)
+    if settings.target_ess is not None and settings.n_steps is None:
+        reserve = (plan.n_steps - plan.burn_in) * (_TARGET_ESS_STRETCH - 1)
+        plan = replace(plan, n_steps=plan.n_steps + reserve, reserve=reserve)
+    return plan
+
+
+def _physical_memory() -> int:
+    try:
+        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    except (AttributeError, ValueError, OSError):
+        return 16 * 2**30  # Windows has no sysconf.
+
+
+def check_memory(
+    settings: Settings, network: Network, n_draws: int, n_chains: int, batch_size: int
+) -> None:
+    """Refuse a run whose draws and buffers would take over half of this machine's memory."""
+    n_weights, item = network.layout.size, settings.dtype.itemsize
+    # Twice, because the recorded draws are copied once when they are stacked.
+    draws = 2 * n_chains * n_draws * n_weights * item
+    row = sum(3 * block.rows for block in network.layout.blocks) + network.width
+    work = n_chains * settings.sampler._replicas * (_STATE_COPIES * n_weights + row * batch_size)
+    work = (work + 2 * batch_size * (network.n_inputs + 1)) * item
+    if draws + work > (limit := _physical_memory() / 2):
+        raise ValueError(
+            f"These settings need {draws / 1e9:.3g} GB of memory for {n_chains} chains of "
+            f"{n_draws} draws of {n_weights} weights, and {work / 1e9:.3g} GB to step them on "
+            f"{batch_size} rows; the limit is {limit / 1e9:.3g} GB, half of this machine's. Raise "
+            "thin, or lower n_steps, n_chains, hidden_layer_sizes or (with sampler='sghmc' or "
+            "'sgld') batch_size."
+        )

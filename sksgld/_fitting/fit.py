@@ -1,0 +1,118 @@
+"""From checked data to a fitted model."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from sksgld._driver.loop import Course
+from sksgld._fitting.chains import Job, count_groups, run_chains
+from sksgld._fitting.defaults import (
+    check_memory,
+    choose_batch_size,
+    choose_chains,
+    choose_model,
+    choose_plan,
+)
+from sksgld._fitting.fitted import FittedModel, Steps
+from sksgld._fitting.report import diagnose
+from sksgld._fitting.settings import Settings
+from sksgld._fitting.training import EnoughDraws, Table
+from sksgld._fitting.warm_start import continued, warn_of_unused_columns
+from sksgld._input.encoding import TableEncoder
+from sksgld._input.rows import distinct_rows
+from sksgld._model.posterior import Model
+from sksgld._responses.base import Response
+
+_SAMPLING_SHARE = 0.95  # Of max_time; the rest is for the diagnostics.
+
+
+class Target(NamedTuple):
+    """y as (row, column) numbers. `learn` maps the distinct rows' y and weights to a response."""
+
+    values: np.ndarray
+    weights: np.ndarray
+    learn: Callable[[np.ndarray, np.ndarray], Response]
+
+
+def fit_model(
+    settings: Settings,
+    encoder: TableEncoder,
+    cells: Any,
+    names: np.ndarray,
+    target: Target,
+    previous: FittedModel | None,
+    started: float,
+) -> FittedModel:
+    """Learn the scales and sample, or else continue the chains of `previous` under its own."""
+    seed = int(check_random_state(settings.random_state).randint(2**31 - 1))
+    rows, weights, fingerprint = distinct_rows(
+        encoder.coordinates(cells), target.values, target.weights
+    )
+    values = target.values[rows]
+    if previous:
+        model = previous.model
+        model.response.check_continuation(values)
+        warn_of_unused_columns(previous, cells, rows, names)
+    else:
+        encoder = encoder.learn(cells, rows, weights, settings.scaling)
+        groups = [item.group for item in encoder.describe()]
+        model = choose_model(settings, groups, target.learn(values, weights), len(rows), seed)
+    table = Table(cells, rows, encoder, model.response.encode(values), weights)
+    return _sample(settings, model, table, fingerprint, previous, seed, started)
+
+
+def _sample(
+    settings: Settings,
+    model: Model,
+    table: Table,
+    fingerprint: int,
+    previous: FittedModel | None,
+    seed: int,
+    started: float,
+) -> FittedModel:
+    """On the same data as before there is no second burn-in, and the new draws join the old."""
+    same = previous if previous and previous.fingerprint == fingerprint else None
+    n_rows, n_chains = len(table.rows), previous.shape[0] if previous else choose_chains(settings)
+    batch_size = choose_batch_size(settings, n_rows)
+    plan = choose_plan(settings, model.network, n_rows, n_chains, same.steps if same else None)
+    n_draws = plan.n_draws + (same.shape[1] if same else 0)
+    check_memory(settings, model.network, n_draws, n_chains, batch_size)
+    data, probe = table.training_data(settings.dtype), table.probe(model)
+    n_groups, spent = count_groups(settings.n_jobs, n_chains), time.perf_counter() - started
+    course = Course(
+        plan,
+        settings.schedule,
+        first_step=previous.steps.n_steps if previous and not plan.burn_in else 0,
+        max_time=settings.max_time and _SAMPLING_SHARE * settings.max_time - spent,
+        enough=EnoughDraws(probe, settings.target_ess / n_groups) if settings.target_ess else None,
+        verbose=settings.verbose,
+    )
+    job = Job(
+        settings, model, data, batch_size, course, seed, previous.chains if previous else None
+    )
+    run = run_chains(job, n_chains, n_groups)
+    steps = Steps(
+        n_steps=run.plan.n_steps,
+        burn_in=run.plan.burn_in,
+        thin=run.plan.thin,
+        even_since=run.plan.burn_in,
+        batch_size=batch_size,
+        device=str(settings.device),
+    )
+    if same:
+        draws, steps = continued(same, run, steps)
+        run = replace(run, draws=draws)
+    return FittedModel(
+        structure=settings.structure,
+        encoder=table.encoder,
+        model=model,
+        draws=run.draws,
+        chains=run.state,
+        steps=steps,
+        diagnostics=diagnose(job, run, steps, probe),
+        fingerprint=fingerprint,
+    )

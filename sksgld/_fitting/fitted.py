@@ -1,0 +1,79 @@
+"""All that prediction and a warm start need."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sksgld._arrays import Arrays
+from sksgld._input.encoding import TableEncoder
+from sksgld._model.posterior import Model
+from sksgld._prediction.ensemble import Ensemble
+from sksgld._saved import Saved
+from sksgld.diagnostics import Diagnostics
+from sksgld.samplers._base import SavedSampler
+
+
+@dataclass(frozen=True, kw_only=True)
+class Structure(Saved):
+    """The arguments that define the posterior or the chains, which a warm start cannot change."""
+
+    hidden_layer_sizes: tuple[int, ...] | str
+    activation: str
+    prior_scale: float | str
+    standardize: bool
+    #: Whether there is one.
+    module: bool
+    sampler: SavedSampler
+    n_chains: int | str
+    noise: float | str | None = None
+    noise_prior: tuple[float, float] | str | None = None
+    likelihood: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Steps(Saved):
+    """What each chain has done, over all warm starts on the same data."""
+
+    n_steps: int
+    burn_in: int
+    thin: int
+    #: The step since which every `thin`-th one has been a draw.
+    even_since: int
+    batch_size: int
+    device: str
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FittedModel(Saved):
+    """A posterior, with every constant that defines it, and its draws."""
+
+    structure: Structure
+    encoder: TableEncoder
+    model: Model
+    #: (chain, draw, ...): the position and the hyperparameters.
+    draws: Arrays
+    #: (chain, replica, ...): what lets the chains go on.
+    chains: Arrays
+    steps: Steps
+    diagnostics: Diagnostics
+    #: A hash of the training rows and their weights.
+    fingerprint: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The chains, and the draws of each."""
+        return self.draws["position"].shape[:2]
+
+    def ensemble(self) -> Ensemble:
+        """Return the network at every draw."""
+        return Ensemble(self.model, self.draws)
+
+    def importances(self) -> np.ndarray | None:
+        """Return each raw column's share of the learned prior variance, if there is one."""
+        variances, inputs = self.model.prior.input_variances(self.draws), self.encoder.describe()
+        if variances is None:
+            return None
+        # The median, because the scale of an input that hardly matters has a heavy tail.
+        shares = np.median(variances, axis=1).mean(0) * [i.group.input_variance for i in inputs]
+        columns = [item.column for item in inputs]
+        return np.bincount(columns, shares, self.encoder.n_columns) / shares.sum()

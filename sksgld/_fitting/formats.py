@@ -1,0 +1,164 @@
+"""The saved form of a fitted model, and the migrations from every released format.
+
+A migration maps plain data to plain data, with the constants of its own release written out. It
+calls no current code, so nothing that is retuned later can reach it.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sksgld._fitting.fitted import FittedModel
+from sksgld._saved import from_plain, tagged, to_plain
+
+Plain = dict[str, Any]
+
+#: After a release, raise this with any change to a `Saved` type's fields or to their meaning.
+FORMAT = 2
+
+#: For each argument that is newer than the first release, the value that acts as that release did.
+OLD_BEHAVIOUR: dict[str, object] = {}
+
+
+def write(fitted: FittedModel) -> Plain:
+    """Return built-in types and NumPy arrays (and the user's `module`, if any)."""
+    return {"format": FORMAT, "fitted": to_plain(fitted)}
+
+
+def read(saved: Plain) -> FittedModel:
+    """Undo `write` of this or any earlier release."""
+    if saved["format"] > FORMAT:
+        raise ValueError(
+            f"This model was saved in format {saved['format']}, and this version of sksgld reads "
+            f"formats up to {FORMAT}. Upgrade sksgld to load it."
+        )
+    while saved["format"] < FORMAT:
+        saved = _MIGRATIONS[saved["format"]](saved)
+    return from_plain(saved["fitted"])
+
+
+def _encoder_from_1(levels: list[list[str] | None], features: Plain) -> Plain:
+    """Format 1 scaled one matrix, in which a category had a column for each level."""
+    sources = np.repeat(np.arange(len(levels)), [len(known or [0]) for known in levels])
+
+    def own(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, Plain]:
+        """Return their places in that matrix and among its scaled inputs, and their scaler."""
+        places = np.flatnonzero(np.isin(sources, columns))
+        inputs = np.flatnonzero(np.isin(features["columns"], places))
+        scaler = tagged(
+            "Scaler",
+            used=np.searchsorted(places, features["columns"][inputs]),
+            **{name: features[name][inputs] for name in ("fill", "center", "scale")},
+            linear_range=features["linear_range"],
+        )
+        return places, inputs, {"columns": columns, "scaler": scaler}
+
+    encoders = [
+        tagged("Categories", levels=tuple(known), **own(np.array([number]))[2])
+        for number, known in enumerate(levels)
+        if known
+    ]
+    if len(numeric := np.flatnonzero([not known for known in levels])):
+        places, inputs, common = own(numeric)
+        harmonics = tuple(
+            tagged("Harmonics", **item | {"input": int(np.searchsorted(inputs, item["input"]))})
+            for item in features["harmonics"]
+        )
+        empty = np.array([levels[number] is not None for number in numeric])
+        indicated = np.searchsorted(places, features["indicated"])
+        encoders.append(
+            tagged("Numbers", empty=empty, indicated=indicated, harmonics=harmonics, **common)
+        )
+    return tagged("TableEncoder", encoders=tuple(encoders))
+
+
+def _response_from_1(old: Plain) -> tuple[Plain, int]:
+    """Return the response and its number of outputs."""
+    spec = old["model"]["likelihood"]
+    if spec["family"] == "categorical":
+        count = spec["n_classes"]
+        return tagged("Categorical", n_classes=count, output_gain=min(2 * count**2, 200)), count
+    response = tagged(
+        {"gaussian": "Gaussian", "student_t": "StudentT"}[spec["family"]],
+        **old["target"],
+        **{name: spec[name] for name in ("variance", "prior", "bounds")},
+        standardized=old["structure"]["standardize"],
+        damping=0.2,
+        output_gain=8,
+    )
+    return response, len(spec["variance"]) * (2 if spec["bounds"] else 1)
+
+
+def _model_from_1(old: Plain) -> Plain:
+    spec, (response, n_outputs) = old["model"], _response_from_1(old)
+    kinds, scale = spec["input_kinds"], spec["prior_scale"]
+    sizes = {"n_inputs": len(kinds), "n_outputs": n_outputs}
+    if spec["module"] is None:
+        start = np.where(kinds == 0, 1.0, 0.1)
+        network = tagged(
+            "MLP",
+            **sizes,
+            hidden=spec["hidden_layer_sizes"],
+            activation=spec["activation"],
+            input_std=np.sqrt(start / (kinds == 0).sum()).tolist(),
+        )
+        groups = tuple(
+            tagged(
+                "InputGroup",
+                name=f"harmonic {kind}" if kind else "plain",
+                start_variance=variance,
+                input_variance=1 / max(kind, 1),
+            )
+            for kind, variance in zip(kinds.tolist(), start.tolist(), strict=True)
+        )
+        prior = tagged(
+            "LayerPrior",
+            scale=1.0,
+            groups=groups,
+            output_gain=response["output_gain"],
+            per_unit=scale == "per_unit",
+            hidden_gain=10,
+            hidden_shape=200,
+            input_shape=1,
+            output_shape=3,
+            bias_shape=1,
+            unit_shape=0.5,
+            unit_off_scale=0.002,
+            unit_in_use_scale=0.05,
+        )
+    else:
+        constants = spec["module_constants"]
+        network = tagged("ModuleNetwork", **sizes, factory=spec["module"], constants=constants)
+        prior = tagged("BlockPrior", scale=1.0, weights_per_shape=10)
+    prior = prior if isinstance(scale, str) else tagged("Prior", scale=scale)
+    return tagged("Model", network=network, response=response, prior=prior)
+
+
+def _sampler_from_1(old: Plain) -> Plain:
+    inner = {name: _sampler_from_1(v) for name, v in old["params"].items() if isinstance(v, dict)}
+    return tagged("SavedSampler", name=old["name"], params=old["params"] | inner)
+
+
+def _from_1(old: Plain) -> Plain:
+    steps = dict(old["run"])
+    structure = {n: tuple(v) if isinstance(v, list) else v for n, v in old["structure"].items()}
+    structure["sampler"] = _sampler_from_1(steps.pop("sampler"))
+    if isinstance(structure["hidden_layer_sizes"], int):
+        structure["hidden_layer_sizes"] = (structure["hidden_layer_sizes"],)
+    # A warm start may have changed the spacing of the draws, at a step that was not recorded.
+    expected = (steps["n_steps"] - steps["burn_in"]) // steps["thin"]
+    even = expected == old["draws"]["position"].shape[1]
+    fitted = tagged(
+        "FittedModel",
+        structure=tagged("Structure", **structure),
+        encoder=_encoder_from_1(old["levels"], old["features"]),
+        model=_model_from_1(old),
+        steps=tagged("Steps", **steps, even_since=steps["burn_in" if even else "n_steps"]),
+        diagnostics=tagged("Diagnostics", **old["diagnostics"]),
+        **{name: old[name] for name in ("draws", "chains", "fingerprint")},
+    )
+    return {"format": 2, "fitted": fitted}
+
+
+_MIGRATIONS: dict[int, Callable[[Plain], Plain]] = {1: _from_1}

@@ -1,0 +1,56 @@
+"""The diagnostics of a run."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sksgld._convergence import (
+    center_by_group,
+    disagreement,
+    effective_size,
+    find_problems,
+    r_hat,
+)
+from sksgld._driver.loop import Run
+from sksgld._fitting.chains import Job
+from sksgld._fitting.fitted import Steps
+from sksgld._fitting.training import Probe
+from sksgld.diagnostics import Diagnostics
+
+
+def _approximations(job: Job, groups: np.ndarray) -> tuple[str, ...]:
+    found = list(job.settings.sampler._approximations)
+    if job.batch_size < job.data.n_rows:
+        found.append(f"minibatches of {job.batch_size} of {job.data.n_rows} rows")
+    if len(np.unique(groups)) > 1:
+        found.append("chains pool different noise models")
+    return tuple(found)
+
+
+def diagnose(job: Job, run: Run, steps: Steps, probe: Probe) -> Diagnostics:
+    """Judge the draws of a run, which came from `steps`."""
+    traces, groups = probe.traces(run.draws), job.model.response.chain_groups(run.draws)
+    # An autocorrelation means nothing where the spacing of the draws changes.
+    even = np.s_[:, -max(1, (steps.n_steps - steps.even_since) // steps.thin) :]
+    log_likelihood = center_by_group(traces.log_likelihood[even], groups)
+    tuned = run.state["step_size"][:, 0, 0].astype(np.float64)
+    report = Diagnostics(
+        problems=(),
+        prediction_ess=effective_size(traces.predictions[even]),
+        prediction_rhat=r_hat(traces.predictions[even]),
+        log_likelihood_ess=float(effective_size(log_likelihood)),
+        log_likelihood_rhat=float(r_hat(log_likelihood)),
+        disagreement=disagreement(traces.predictions, traces.noise_variance),
+        acceptance_rate=run.rates.get("acceptance_rate"),
+        swap_rate=run.rates.get("swap_rate"),
+        temperatures=1 / run.state["power"][..., 0] if "power" in run.state else None,
+        step_size=np.full(len(tuned), job.settings.step_size or tuned),
+        divergences=run.divergences,
+        n_dropped_chains=int((~run.kept).sum()),
+        approximations=_approximations(job, groups),
+        traces={"log_likelihood": traces.log_likelihood, "predictions": traces.predictions},
+    )
+    problems = find_problems(report, steps.n_steps, probe.weights.sum(), job.settings.target_ess)
+    if run.interrupted:
+        problems.insert(0, f"The fit was interrupted; the draws of {steps.n_steps} steps are kept.")
+    return replace(report, problems=tuple(problems))

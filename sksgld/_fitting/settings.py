@@ -1,0 +1,208 @@
+"""An estimator's arguments, checked before the data are touched."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+
+from sksgld._checks import (
+    check_count,
+    check_flag,
+    check_option,
+    check_positive,
+    is_integer,
+    is_number,
+)
+from sksgld._driver.plan import Plan
+from sksgld._fitting.fitted import Structure
+from sksgld._input.scaling import Scaling
+from sksgld._model.activations import ACTIVATIONS
+from sksgld._model.module import ModuleFactory
+from sksgld._responses import NUMERIC_RESPONSES
+from sksgld._responses.base import NoiseOptions
+from sksgld._responses.location_scale import NOISE_BOUNDS
+from sksgld.samplers._base import Sampler, SavedSampler, as_sampler
+from sksgld.samplers._schedules import Schedule, as_schedule
+
+Seed = int | np.random.RandomState | None
+
+
+class Arguments(Protocol):
+    """The arguments that both estimators have, as the user gave them."""
+
+    hidden_layer_sizes: Sequence[int] | str
+    activation: str
+    sampler: Sampler | str
+    step_size: float | str
+    schedule: str | Callable[[int, int], float]
+    n_steps: int | str
+    burn_in: float
+    thin: int | str
+    n_chains: int | str
+    batch_size: int | str
+    prior_scale: float | str
+    standardize: bool
+    module: ModuleFactory | None
+    device: str
+    max_time: float | None
+    target_ess: float | None
+    warm_start: bool
+    n_jobs: int | None
+    verbose: int
+    random_state: Seed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """What the user asked for. Where it has a number or None, None is "auto" or "not given"."""
+
+    structure: Structure
+    sampler: Sampler
+    module: ModuleFactory | None
+    step_size: float | None
+    schedule: Schedule
+    n_steps: int | None
+    burn_in: float
+    thin: int | None
+    batch_size: int | None
+    device: torch.device
+    max_time: float | None
+    target_ess: float | None
+    warm_start: bool
+    n_jobs: int | None
+    verbose: bool
+    random_state: Seed
+
+    @property
+    def deep(self) -> bool:
+        """Whether the network is an MLP with a hidden layer."""
+        return self.module is None and self.structure.hidden_layer_sizes != ()
+
+    @property
+    def scaling(self) -> Scaling:
+        """How the columns are to be scaled."""
+        if not self.structure.standardize:
+            return "none"
+        return "rich" if self.deep and isinstance(self.structure.prior_scale, str) else "plain"
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """An accept step takes small differences of large energies; unscaled data may be huge."""
+        single = self.structure.standardize and not self.sampler._exact
+        return torch.float32 if single else torch.float64
+
+    @property
+    def noise_options(self) -> NoiseOptions:
+        """What a response of the regressor needs to know."""
+        asked = self.structure
+        return NoiseOptions(
+            noise=asked.noise or "auto",
+            noise_prior=None if isinstance(asked.noise_prior, str) else asked.noise_prior,
+            standardize=asked.standardize,
+            expressive=self.deep and not self.sampler._exact,
+        )
+
+
+def _layer_sizes(value: Any) -> tuple[int, ...] | str:
+    if isinstance(value, str) and value == "auto":
+        return value
+    sizes = tuple(value) if np.iterable(value) else (value,)
+    if not all(is_integer(size) and size > 0 for size in sizes):
+        raise ValueError(
+            "hidden_layer_sizes must be 'auto' or a tuple of positive integers, such as (50, 50), "
+            f"or () for a linear model; got {value!r}."
+        )
+    return tuple(map(int, sizes))
+
+
+def _device(value: Any) -> torch.device:
+    if isinstance(value, str) and value == "auto":
+        value = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        device = torch.device(value)
+    except (RuntimeError, TypeError):
+        device = torch.device("meta")
+    if device.type not in ("cpu", "cuda"):
+        raise ValueError(f"device must be 'cpu', 'cuda', 'cuda:N' or 'auto'; got {value!r}.")
+    if device.type == "cuda" and (device.index or 0) >= (found := torch.cuda.device_count()):
+        raise ValueError(
+            f"device={value!r}, but torch sees {found} CUDA device(s). Use device='cpu' or 'auto'."
+        )
+    return device
+
+
+def _count(value: int | str) -> int | None:
+    return None if isinstance(value, str) else int(value)
+
+
+def _number_or_word(value: float | str) -> float | str:
+    return value if isinstance(value, str) else float(value)
+
+
+def check_settings(arguments: Arguments) -> Settings:
+    """Refuse bad values of the arguments that both estimators have."""
+    e = arguments
+    sizes = _layer_sizes(e.hidden_layer_sizes)
+    check_option("activation", e.activation, ACTIVATIONS)
+    check_positive("step_size", e.step_size, "auto")
+    check_positive("prior_scale", e.prior_scale, "auto", "per_unit")
+    check_positive("max_time", e.max_time, None)
+    check_positive("target_ess", e.target_ess, None)
+    for name in ("n_steps", "n_chains", "batch_size"):
+        check_count(name, getattr(e, name), "auto")
+    check_flag("standardize", e.standardize)
+    check_flag("warm_start", e.warm_start)
+    if not isinstance(e.verbose, bool):
+        check_count("verbose", e.verbose, minimum=0)
+    if not (e.n_jobs is None or (is_integer(e.n_jobs) and e.n_jobs != 0)):
+        raise ValueError(f"n_jobs must be None or an integer other than 0; got {e.n_jobs!r}.")
+    schedule = as_schedule(e.schedule)
+    Plan.of(_count(e.n_steps) or 2**62, e.burn_in, e.thin, 1)
+    step_size = None if e.step_size == "auto" else float(e.step_size)
+    sampler = as_sampler(e.sampler)
+    sampler._check(step_size)
+    if e.prior_scale == "per_unit" and not (e.module is None and sizes):
+        raise ValueError("prior_scale='per_unit' needs hidden layers of the built-in MLP.")
+    structure = Structure(
+        hidden_layer_sizes=sizes,
+        activation=e.activation,
+        prior_scale=_number_or_word(e.prior_scale),
+        standardize=bool(e.standardize),
+        module=e.module is not None,
+        sampler=SavedSampler.of(sampler),
+        n_chains=_count(e.n_chains) or "auto",
+    )
+    return Settings(
+        structure=structure,
+        sampler=sampler,
+        module=e.module,
+        step_size=step_size,
+        schedule=schedule,
+        n_steps=_count(e.n_steps),
+        burn_in=e.burn_in,
+        thin=_count(e.thin),
+        batch_size=_count(e.batch_size),
+        device=_device(e.device),
+        max_time=e.max_time,
+        target_ess=e.target_ess,
+        warm_start=bool(e.warm_start),
+        n_jobs=e.n_jobs,
+        verbose=bool(e.verbose),
+        random_state=e.random_state,
+    )
+
+
+def with_noise(settings: Settings, likelihood: str, noise: float | str, prior: Any) -> Settings:
+    """Check the arguments that only the regressor has, and add them."""
+    check_positive("noise", noise, "auto", *NOISE_BOUNDS)
+    check_option("likelihood", likelihood, NUMERIC_RESPONSES)
+    if np.shape(prior) == (2,) and all(is_number(value) and value > 0 for value in prior):
+        prior = tuple(map(float, prior))
+    else:
+        check_option("noise_prior", prior, ["auto"], "a pair of positive numbers (shape, scale)")
+    structure = replace(
+        settings.structure, likelihood=likelihood, noise=_number_or_word(noise), noise_prior=prior
+    )
+    return replace(settings, structure=structure)

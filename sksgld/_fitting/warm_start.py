@@ -1,0 +1,60 @@
+"""What a fit may carry on from the `previous` one, and what it may not."""
+
+import warnings
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+
+from sksgld._arrays import Arrays
+from sksgld._driver.loop import Run
+from sksgld._fitting.fitted import FittedModel, Steps
+from sksgld._fitting.settings import Settings
+from sksgld._model.module import ModuleNetwork
+
+
+def check_warm_start(settings: Settings, previous: FittedModel) -> None:
+    """Refuse to continue chains under another model."""
+    before, now = (
+        {item.name: getattr(structure, item.name) for item in fields(structure)}
+        for structure in (previous.structure, settings.structure)
+    )
+    if isinstance(network := previous.model.network, ModuleNetwork) and settings.module:
+        # By what the factories build: a factory itself need not equal its own saved copy.
+        before["module"], now["module"] = (
+            str(network),
+            str(replace(network, factory=settings.module)),
+        )
+    for name, value in now.items():
+        if value != before[name]:
+            raise ValueError(
+                f"warm_start=True continues the last fit's chains, but {name} has changed from "
+                f"{before[name]!r} to {value!r}. Set warm_start=False to start anew."
+            )
+
+
+def warn_of_unused_columns(
+    previous: FittedModel, cells: Any, rows: np.ndarray, names: np.ndarray
+) -> None:
+    """Name the columns that the network has no input for, although they now vary."""
+    if len(unused := previous.encoder.unused_columns(cells, rows)):
+        warnings.warn(
+            f"warm_start=True ignores the columns {names[unused][:10].tolist()}, which did not "
+            "vary in the first fit. Set warm_start=False to use them.",
+            stacklevel=5,
+        )
+
+
+def continued(previous: FittedModel, run: Run, steps: Steps) -> tuple[Arrays, Steps]:
+    """Put the draws and steps of the last fit before those of its continuation."""
+    draws = {
+        name: np.concatenate([previous.draws[name][run.kept], array], axis=1)
+        for name, array in run.draws.items()
+    }
+    done = previous.steps
+    return draws, replace(
+        steps,
+        n_steps=done.n_steps + steps.n_steps,
+        burn_in=done.burn_in,
+        even_since=done.even_since if steps.thin == done.thin else done.n_steps,
+    )

@@ -1,0 +1,114 @@
+"""Numeric columns: scaled, with an indicator where cells were missing, and harmonics of ranks."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from sksgld._input.encoders.base import ColumnEncoder, Input, Sample
+from sksgld._input.groups import PLAIN, InputGroup
+from sksgld._input.rows import dense
+from sksgld._input.table import Column
+from sksgld._saved import Saved
+
+_MAX_KNOTS = 33
+# A rank is mixed with the position in the range, or a gap in the data would have no width.
+_POSITION_SHARE = 0.3
+_HARMONIC_START = 0.1  # Of a plain input's variance: nearly off.
+
+
+def _harmonics_each(n_rows: int, room: int, n_ranked: int) -> int:
+    """Return how many harmonics each column gets: wide or short tables cannot afford any."""
+    count = min(room // max(n_ranked, 1), 4 if n_rows < 2000 else 8)
+    return count if count >= 2 else 0
+
+
+def _rank_knots(values: np.ndarray) -> np.ndarray:
+    """Return a (2, knot) table from a column's values to their softened ranks in (0, 1)."""
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    ranks = (np.cumsum(counts) - counts / 2) / max(counts.sum(), 1)
+    if len(distinct) > 1:
+        position = (distinct - distinct[0]) / np.ptp(distinct)
+        ranks += _POSITION_SHARE * (position - ranks)
+    if len(distinct) <= 2 * _MAX_KNOTS:
+        return np.stack([distinct, ranks])
+    kept = np.unique(np.searchsorted(ranks, np.linspace(0, ranks[-1], _MAX_KNOTS)))
+    return np.stack([distinct[kept], ranks[kept]])
+
+
+@dataclass(frozen=True, eq=False)
+class Harmonics(Saved):
+    """√(2/k) cos(πkr) for k up to `count`, of the rank r of the scaled input numbered `input`."""
+
+    input: int
+    knots: np.ndarray
+    count: int
+
+    def __call__(self, scaled: np.ndarray) -> np.ndarray:
+        ranks, orders = np.interp(scaled[:, self.input], *self.knots), np.arange(1, self.count + 1)
+        return np.cos(np.pi * ranks[:, None] * orders) * np.sqrt(2 / orders)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Numbers(ColumnEncoder):
+    """All numeric columns at once, as tables can be wide. A missing cell counts as the mean."""
+
+    #: Which columns held nothing in `fit`, and so may hold text later.
+    empty: np.ndarray
+    #: The coordinates that get an indicator of missing cells.
+    indicated: np.ndarray = field(default_factory=lambda: np.arange(0))
+    harmonics: tuple[Harmonics, ...] = ()
+
+    @classmethod
+    def claim(cls, columns: Mapping[int, Column]) -> list[Self]:
+        """Take every column: text that no other kind took is blank."""
+        empty = [c.values.dtype == object or np.isnan(c.values).all() for c in columns.values()]
+        return [cls(columns=np.array(list(columns)), empty=np.array(empty))] if columns else []
+
+    def read(self, columns: Sequence[Column], *, fitting: bool) -> list[np.ndarray]:
+        pairs = zip(columns, self.empty.tolist(), strict=True)
+        return [_read_numbers(column, empty=empty, fitting=fitting) for column, empty in pairs]
+
+    def learn(self, sample: Sample) -> Self:
+        indicated = np.flatnonzero(sample.missing & ~np.isnan(sample.low))
+        return replace(super().learn(sample), indicated=indicated)
+
+    def enrich(self, sample: Sample, room: int) -> Self:
+        if not _harmonics_each(sample.n_rows, room, 1):
+            return self
+        scaled = self.scaler.scaled(dense(sample.cells[:, self.scaler.used]))
+        knots = {j: _rank_knots(values) for j, values in enumerate(scaled.T)}
+        knots = {j: table for j, table in knots.items() if table.shape[1] > 2}
+        count = _harmonics_each(sample.n_rows, room, len(knots))
+        harmonics = [Harmonics(j, t, min(count, t.shape[1] - 2)) for j, t in knots.items() if count]
+        return replace(self, harmonics=tuple(harmonics))
+
+    def describe(self) -> list[Input]:
+        inputs = super().describe()
+        inputs += [Input(1, column, PLAIN) for column in self.columns[self.indicated].tolist()]
+        for item in self.harmonics:
+            column = inputs[item.input].column
+            for order in range(1, item.count + 1):
+                group = InputGroup(f"harmonic {order}", _HARMONIC_START, 1 / order)
+                inputs.append(Input(2, column, group))
+        return inputs
+
+    def inputs(self, cells: np.ndarray) -> np.ndarray:
+        scaled = super().inputs(cells)
+        harmonics = [item(scaled) for item in self.harmonics]
+        return np.hstack([scaled, np.isnan(cells[:, self.indicated]), *harmonics])
+
+
+def _read_numbers(column: Column, *, empty: bool, fitting: bool) -> np.ndarray:
+    if column.values.dtype == object and any(isinstance(value, str) for value in column.values):
+        if fitting or not empty:
+            raise ValueError(
+                f"Column {column.name!r} held {'nothing' if empty else 'numbers'} in fit, but now "
+                "holds text. Convert it, or fit anew."
+            )
+        return np.full(len(column.values), np.nan)
+    values = np.asarray(column.values, dtype=np.float64)
+    if np.isinf(values).any():
+        raise ValueError(f"Column {column.name!r} contains infinity. Use NaN for a missing value.")
+    return values

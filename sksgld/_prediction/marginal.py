@@ -1,0 +1,99 @@
+"""The predictive distributions of one target, for a chunk of rows. Arrays are (row, point)."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from sksgld._responses.components import Node
+
+# Quantile levels that cut the line into panels, and Gauss-Legendre nodes on each.
+PANEL_LEVELS = expit(np.sinh(np.linspace(-3.6, 3.6, 33)))
+PANEL_TOLERANCE = 0.02  # Any cut near the quantile does as well.
+NODES, NODE_WEIGHTS = np.polynomial.legendre.leggauss(8)
+
+
+class Steps(NamedTuple):
+    """Stretches between neighbouring points of a lattice, where the cdf stays at `level`.
+
+    A sum over all the stretches is the sum over these, each counted `weight` times.
+    """
+
+    start: np.ndarray
+    end: np.ndarray
+    level: np.ndarray
+    weight: np.ndarray
+    #: (row, 2): the points that all of the probability lies between.
+    span: np.ndarray
+
+
+class Marginal(ABC):
+    """An equally weighted mixture over draws for each row."""
+
+    @abstractmethod
+    def component_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return each draw's mean and variance, (row, draw)."""
+
+    @abstractmethod
+    def cdf(self, y: np.ndarray) -> np.ndarray:
+        """Return P(Y ≤ y)."""
+
+    @abstractmethod
+    def logpdf(self, y: np.ndarray) -> np.ndarray:
+        """Return the log density or, at an atom, the log probability."""
+
+    @abstractmethod
+    def ppf(self, levels: np.ndarray, tolerance: float = 1e-12) -> np.ndarray:
+        """Return the (row, level) quantiles, to a relative `tolerance` in the nearer tail."""
+
+    @abstractmethod
+    def sample(self, picks: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+        """Turn (row, sample) uniform numbers into samples from the draws at the shares `picks`."""
+
+    @abstractmethod
+    def quadrature(self) -> Iterator[Node]:
+        """Yield a rule for each draw's mean of a smooth function."""
+
+    @abstractmethod
+    def nearest_atom(self, y: np.ndarray) -> np.ndarray:
+        """Return the nearest value with a probability of its own; not finite if there is none."""
+
+    @abstractmethod
+    def is_atom(self, y: np.ndarray) -> np.ndarray:
+        """Tell which values have a probability of their own."""
+
+    @abstractmethod
+    def steps(self, y: np.ndarray) -> Steps | None:
+        """On a lattice, return its steps, among them the one that holds the (row, 1) `y`."""
+
+    def mass(self, y: np.ndarray) -> np.ndarray:
+        """Return P(Y = y)."""
+        atoms = self.is_atom(y)
+        return np.exp(np.where(atoms, self.logpdf(y), -np.inf)) if atoms.any() else 0.0 * atoms
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the mean, the epistemic variance and the noise variance."""
+        means, variances = self.component_moments()
+        return means.mean(-1), means.var(-1), variances.mean(-1)
+
+    def crps(self, y: np.ndarray) -> np.ndarray:
+        """Integrate (F(x) - [x ≥ y])² over panels that end at quantiles and at y."""
+        if steps := self.steps(y):
+            below = np.clip(y, steps.start, steps.end) - steps.start
+            above = steps.end - steps.start - below
+            inside = steps.weight * (steps.level**2 * below + (1 - steps.level) ** 2 * above)
+            outside = np.abs(y - np.clip(y, steps.span[:, :1], steps.span[:, 1:]))
+            return inside.sum(-1, keepdims=True) + outside
+        edges = np.sort(np.hstack([self.ppf(PANEL_LEVELS, PANEL_TOLERANCE), y]))
+        half = np.diff(edges) / 2
+        used = half.any(0)  # An atom leaves many panels with no width.
+        half, starts = half[:, used], edges[:, :-1][:, used]
+        if not used.any():
+            return np.zeros_like(y)
+        total = sum(
+            weight * (self.cdf(starts + (1 + node) * half) - (starts >= y)) ** 2
+            for node, weight in zip(NODES, NODE_WEIGHTS, strict=True)
+        )
+        return (total * half).sum(-1, keepdims=True)

@@ -1,0 +1,156 @@
+"""What fitting and prediction ask of a response."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+from torch import Tensor
+
+from sksgld._arrays import Arrays
+from sksgld._random import RandomSource
+from sksgld._responses.components import Components
+from sksgld._saved import Saved
+
+#: Named tensors, each with the chain first.
+Hyper = dict[str, Tensor]
+
+_MAX_WARM_SHIFT = 10  # In standard deviations of the first fit's target.
+
+
+class Batch(NamedTuple):
+    """Rows along the last axis. `weights` make a sum over them estimate the sum over all rows."""
+
+    inputs: Tensor
+    targets: Tensor
+    weights: Tensor
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Response(Saved, ABC):
+    """The density of the targets given the outputs. Its fields hold every constant of it.
+
+    What differs between chains lives in `hyper`, which is recorded with every draw. Part of that
+    is sampled, and goes with the weights; part is fixed, and stays with its chain.
+    """
+
+    #: The variance to expect of the last layer's weights, times their fan-in.
+    output_gain: float
+
+    @property
+    @abstractmethod
+    def n_targets(self) -> int:
+        """The columns of y, or its classes."""
+
+    @property
+    @abstractmethod
+    def n_outputs(self) -> int:
+        """The outputs that the network needs."""
+
+    @abstractmethod
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        """Map the (row, column) y of the training rows to the targets of a `Batch`."""
+
+    def check_continuation(self, values: np.ndarray) -> None:
+        """Refuse a y that the chains of the fit that learned this response cannot reach."""
+        return
+
+    def fixed_hyper(self, like: Tensor, chains: Tensor) -> Hyper:
+        """Return the settings of the chains numbered `chains`."""
+        return {}
+
+    def initial_hyper(self, like: Tensor) -> Hyper:
+        """Return starting values of what `resample` draws."""
+        return {}
+
+    @property
+    def samples_hyper(self) -> bool:
+        """Whether `resample` does anything."""
+        return False
+
+    def resample(
+        self, outputs: Tensor, batch: Batch, hyper: Hyper, power: Tensor, rng: RandomSource
+    ) -> None:
+        """Move `hyper` in place, keeping its conditional under the likelihood to the `power`."""
+        return
+
+    def chain_groups(self, draws: Arrays) -> np.ndarray:
+        """Label each chain. Chains with one label sample one posterior."""
+        return np.zeros(len(draws["position"]))
+
+    def exported(self, draws: Arrays) -> Arrays:
+        """Return (chain, draw, ...) quantities that mean something to a user."""
+        return {}
+
+    @abstractmethod
+    def log_density(self, outputs: Tensor, targets: Tensor, hyper: Hyper) -> Tensor:
+        """Return the (chain, row) log density."""
+
+    @abstractmethod
+    def gradient(self, outputs: Tensor, batch: Batch, hyper: Hyper) -> Tensor:
+        """Return the gradient in `outputs` of minus the weighted sum of log densities."""
+
+    @abstractmethod
+    def misfit(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """Return a (chain, row) error that no choice of `hyper` can explain away."""
+
+    @abstractmethod
+    def null_misfit(self, targets: Tensor) -> Tensor:
+        """Return each row's `misfit` under a model that has learned nothing."""
+
+    @abstractmethod
+    def summary(self, outputs: Tensor, targets: Tensor, hyper: Hyper) -> tuple[Tensor, Tensor]:
+        """Return (chain, value, row) predictions for the diagnostics, and the noise variance."""
+
+
+@dataclass(frozen=True)
+class NoiseOptions:
+    """What the user asked of a numeric response, and what kind of model it is for."""
+
+    noise: str | float
+    noise_prior: tuple[float, float] | None
+    standardize: bool
+    #: Whether the network is an MLP with a hidden layer, under a stochastic-gradient sampler.
+    expressive: bool
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class NumericResponse(Response):
+    """A response of the regressor. Given the outputs, its targets are independent."""
+
+    name: ClassVar[str]
+
+    #: Of each target: y is `center + scale * (the scaled target)`.
+    center: np.ndarray
+    scale: np.ndarray
+    standardized: bool
+    #: What the regressor's `noise_` says.
+    noise: str | float
+
+    @classmethod
+    @abstractmethod
+    def learn(cls, values: np.ndarray, weights: np.ndarray, options: NoiseOptions) -> Self:
+        """Set the response up for the y of the distinct training rows, or refuse them."""
+
+    @abstractmethod
+    def components(self, outputs: Tensor, hyper: Hyper) -> list[Components]:
+        """Return, for each target, what each draw predicts in y's units."""
+
+    @property
+    def n_targets(self) -> int:
+        return len(self.scale)
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        return (values - self.center) / self.scale
+
+    def check_continuation(self, values: np.ndarray) -> None:
+        if values.shape[1] != self.n_targets:
+            raise ValueError(
+                f"warm_start=True needs {self.n_targets} target(s); got {values.shape[1]}."
+            )
+        shift = np.median(np.abs(values - self.center) / self.scale, axis=0).max()
+        if self.standardized and shift > _MAX_WARM_SHIFT:
+            raise ValueError(
+                f"warm_start=True keeps the first fit's scaling, but y now lies {shift:.3g} "
+                "standard deviations from that fit's mean. Set warm_start=False to start anew."
+            )

@@ -1,0 +1,52 @@
+"""Classes, with the probabilities softmax(f)."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sksgld._responses.base import Batch, Hyper, Response
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Categorical(Response):
+    """y is the number of a class, and targets are one-hot."""
+
+    n_classes: int
+
+    @classmethod
+    def of(cls, n_classes: int) -> Self:
+        """Return the response for so many classes."""
+        # With more classes a logit has more rivals to stand out from.
+        return cls(n_classes=n_classes, output_gain=min(2 * n_classes**2, 200))
+
+    @property
+    def n_targets(self) -> int:
+        return self.n_classes
+
+    @property
+    def n_outputs(self) -> int:
+        return self.n_classes
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        return values == np.arange(self.n_classes)
+
+    def log_density(self, outputs: Tensor, targets: Tensor, hyper: Hyper) -> Tensor:
+        return (outputs.log_softmax(1) * targets).sum(1)
+
+    def gradient(self, outputs: Tensor, batch: Batch, hyper: Hyper) -> Tensor:
+        return outputs.softmax(1).sub_(batch.targets).mul_(batch.weights)
+
+    def misfit(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return -self.log_density(outputs, targets, {})
+
+    def null_misfit(self, targets: Tensor) -> Tensor:
+        return torch.full_like(targets[0], math.log(self.n_classes))
+
+    def summary(self, outputs: Tensor, targets: Tensor, hyper: Hyper) -> tuple[Tensor, Tensor]:
+        # Not the label's own probability, which often rounds to 1 in every draw.
+        wrong = (outputs.softmax(1) * (1 - targets)).sum(1, keepdim=True)
+        return wrong, wrong * (1 - wrong)

@@ -1,0 +1,81 @@
+"""What the mixture over draws asks of each draw's prediction."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from torch import Tensor
+
+from sksgld._responses.support import LINE, Support
+
+
+class Node(NamedTuple):
+    """A term of a quadrature rule. If the `outer` ones rule a sum, it has not converged."""
+
+    points: np.ndarray
+    weights: np.ndarray | float
+    outer: np.ndarray | bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Components(ABC):
+    """Each draw's distribution of one target, for each row of a chunk.
+
+    Tensor fields are float64 and (row, draw, ...). Methods take (row, 1) values of y, and return
+    (row, draw) results.
+    """
+
+    support: Support = LINE
+
+    @property
+    def _tensors(self) -> dict[str, Tensor]:
+        values = {item.name: getattr(self, item.name) for item in fields(self)}
+        return {name: value for name, value in values.items() if isinstance(value, Tensor)}
+
+    @property
+    def n_draws(self) -> int:
+        """The draws of each row."""
+        return next(iter(self._tensors.values())).shape[1]
+
+    def select(self, rows: Tensor) -> Self:
+        """Return the components of some rows."""
+        chosen: dict = {name: tensor[rows] for name, tensor in self._tensors.items()}
+        return replace(self, **chosen)
+
+    @abstractmethod
+    def moments(self) -> tuple[Tensor, Tensor]:
+        """Return the mean and the variance."""
+
+    @abstractmethod
+    def logpdf(self, y: Tensor) -> Tensor:
+        """Return the log density or, at an atom, the log probability."""
+
+    @abstractmethod
+    def cdf(self, y: Tensor) -> Tensor:
+        """Return P(Y ≤ y)."""
+
+    @abstractmethod
+    def sf(self, y: Tensor) -> Tensor:
+        """Return P(Y > y), with all its digits in the upper tail."""
+
+    def slope(self, y: Tensor) -> Tensor:
+        """Return about how fast `cdf` rises. It only guides the search for a quantile."""
+        return self.logpdf(y).exp() / (self.support.step or 1)
+
+    @abstractmethod
+    def bracket(self, level: float) -> tuple[Tensor, Tensor, Tensor]:
+        """Return (row,) values at most, near and at least the quantile of any mixture of draws."""
+
+    @abstractmethod
+    def sample(self, draws: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+        """Turn (row, sample) uniform numbers into samples, each column from one of `draws`."""
+
+    def quadrature(self) -> Iterator[Node]:
+        """Yield a rule for each draw's mean of a smooth function. A lattice needs none."""
+        raise NotImplementedError
+
+    def mixture_crps(self, y: Tensor) -> Tensor | None:
+        """Return the (row, 1) CRPS of the mixture over draws, if it has a closed form."""
+        return None

@@ -1,0 +1,66 @@
+"""Where a target's values lie."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sksgld._arrays import as_double
+from sksgld._saved import Saved
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Support(Saved):
+    """The values from `low` to `high`: all, or those on the lattice `origin + k * step`.
+
+    The atoms, which are the values with a probability of their own, are the points of a lattice
+    and any finite end.
+    """
+
+    low: float = -math.inf
+    high: float = math.inf
+    step: float = 0.0
+    origin: float = 0.0
+    #: How far rounding may have moved a value from its atom.
+    slack: float = 0.0
+    #: Points of the lattice as y spelled them, in order: 3 * 0.1 is not 0.3.
+    spellings: np.ndarray = field(default_factory=lambda: np.empty(0))
+
+    @property
+    def has_atoms(self) -> bool:
+        """Whether any value has a probability of its own."""
+        return bool(self.step) or math.isfinite(self.low) or math.isfinite(self.high)
+
+    def nearest(self, x: Tensor) -> Tensor:
+        """Return the nearest value of the support."""
+        if self.step:
+            x = ((x - self.origin) / self.step).round() * self.step + self.origin
+        if len(self.spellings):
+            known = as_double(self.spellings)
+            places = torch.searchsorted(known, (x - self.step / 2).contiguous())
+            spelled = known[places.clamp_max(len(known) - 1)]
+            x = spelled.where((spelled - x).abs() < self.step / 2, x)
+        return x.clamp(self.low, self.high)
+
+    def nearest_atom(self, x: Tensor) -> Tensor:
+        """Return the nearest atom, or an infinity if there is none."""
+        if self.step:
+            return self.nearest(x)
+        return torch.where(x - self.low <= self.high - x, x.new_tensor(self.low), self.high)
+
+    def settle(self, y: Tensor) -> Tensor:
+        """Move values that only rounding keeps from an atom onto it."""
+        if not self.slack:
+            return y
+        atom = self.nearest_atom(y)
+        return atom.where((y - atom).abs() <= self.slack, y)
+
+    def floor(self, y: Tensor) -> Tensor:
+        """Return the greatest point of the lattice, ends aside, that is at most y."""
+        point = self.nearest(y)
+        return point.where(point <= y, point - self.step)
+
+
+LINE = Support()

@@ -1,0 +1,113 @@
+"""A new response or kind of column is one class and one line, as docs/contributing.md says."""
+
+import pickle
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+from helpers import all_predictions, quick
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import integrate, stats
+
+from sksgld._input import encoding
+from sksgld._input.encoders.base import ColumnEncoder
+from sksgld._responses import NUMERIC_RESPONSES
+from sksgld._responses.base import NumericResponse
+from sksgld._responses.components import Components
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gumbels(Components):
+    loc: torch.Tensor
+
+    def moments(self):
+        return self.loc + np.euler_gamma, torch.full_like(self.loc, np.pi**2 / 6)
+
+    def logpdf(self, y):
+        return self.loc - y - (self.loc - y).exp()
+
+    def cdf(self, y):
+        return (-(self.loc - y).exp()).exp()
+
+    def sf(self, y):
+        return -(-(self.loc - y).exp()).expm1()
+
+    def bracket(self, level):
+        ends = self.loc + stats.gumbel_r.ppf(level)
+        return ends.amin(1), ends.mean(1), ends.amax(1)
+
+    def sample(self, draws, uniforms):
+        return self.loc.numpy()[:, draws] + stats.gumbel_r.ppf(uniforms)
+
+
+class UnitGumbel(NumericResponse):
+    name, n_outputs = "gumbel", 1
+
+    @classmethod
+    def learn(cls, values, weights, options):
+        return cls(center=np.zeros(1), scale=np.ones(1), standardized=False, noise=1, output_gain=8)
+
+    def components(self, outputs, hyper):
+        return [Gumbels(loc=outputs[:, 0].T)]
+
+    def log_density(self, outputs, targets, hyper):
+        return Gumbels(loc=outputs).logpdf(targets).sum(1)
+
+    def gradient(self, outputs, batch, hyper):
+        return (outputs - batch.targets).expm1() * batch.weights
+
+    def misfit(self, outputs, targets):
+        return (outputs - targets).abs().sum(1)
+
+    def null_misfit(self, targets):
+        return targets.abs().sum(0)
+
+    def summary(self, outputs, targets, hyper):
+        return Gumbels(loc=outputs).moments()
+
+
+def test_a_skewed_response(data, monkeypatch):
+    monkeypatch.setitem(NUMERIC_RESPONSES, "gumbel", UnitGumbel)
+    X, y = data[0], data[0][:, 0] + np.random.default_rng(1).gumbel(size=80)
+    model = quick(likelihood="gumbel", n_steps=400, thin=10).fit(X, y)
+    assert np.corrcoef(model.predict(X), X[:, 0])[0, 1] > 0.8
+    dist = model.predict_dist(X[:1])
+    draws = stats.gumbel_r(model.predict_draws(X[:1]).ravel() - np.euler_gamma)
+    for level in (1e-9, 0.3, 0.9):
+        assert_allclose(draws.cdf(dist.ppf(level)).mean(), level)
+    assert_allclose(draws.sf(dist.ppf(1 - 2**-40)).mean(), 2**-40)
+    below = integrate.quad(lambda t: draws.cdf(t).mean() ** 2, -30, 1)[0]
+    above = integrate.quad(lambda t: draws.sf(t).mean() ** 2, 1, 50)[0]
+    assert_allclose(dist.crps(1.0), below + above, rtol=1e-6)
+    loaded = pickle.loads(pickle.dumps(model))
+    assert_array_equal(all_predictions(loaded, X), all_predictions(model, X))
+
+
+class Bearings(ColumnEncoder):
+    """Text such as "90°", as a point on a circle."""
+
+    @classmethod
+    def claim(cls, columns):
+        found = [n for n, column in columns.items() if str(column.values[0]).endswith("°")]
+        return [cls(columns=np.array([number])) for number in found]
+
+    def read(self, columns, *, fitting):
+        return [np.radians([float(text[:-1]) for text in columns[0].values])]
+
+    @property
+    def sources(self):
+        return self.columns.repeat(2)
+
+    def coordinates(self, cells):
+        return np.hstack([np.cos(cells), np.sin(cells)])
+
+
+def test_a_kind_of_column(data, monkeypatch):
+    monkeypatch.setattr(encoding, "KINDS", [Bearings, *encoding.KINDS])
+    degrees = np.arange(80) * 4
+    X = pd.DataFrame({"x": data[0][:, 0], "wind": [f"{d}°" for d in degrees], "k": ["a", "b"] * 40})
+    model = quick(n_steps=600).fit(X, np.cos(np.radians(degrees)) + data[0][:, 1] / 10)
+    assert model.feature_importances_.argmax() == 1
+    loaded = pickle.loads(pickle.dumps(model))
+    assert_allclose(loaded.predict(X[:2].assign(wind=["720°", "-180°"])), [1, -1], atol=0.25)
