@@ -27,7 +27,7 @@ def test_full_batch(sampler, n_rows):
 @pytest.mark.parametrize("sampler", ["sghmc", "sgld", PLAIN], ids=str)
 def test_minibatches(sampler, n_rows, batch_size):
     assert_fit_recovers_linear_regression(
-        n_rows, sampler=sampler, batch_size=batch_size, n_steps=10_000
+        n_rows, sampler=sampler, batch_size=batch_size, n_steps=10_000, n_chains=64, thin=20
     )
 
 
