@@ -46,19 +46,23 @@ class SGLDRegressor(RegressorMethods):
     noise : {"auto", "constant", "heteroscedastic", "mixed"} or float, default="auto"
         The noise is inferred, as one level or as a function of X, or is the given standard
         deviation in y's units. "mixed" pools chains that let it vary to different degrees. "auto"
-        is that under 2,000 rows and "heteroscedastic" from there on, but "constant" for a linear
-        model, a `module` or a Metropolis sampler.
+        is that under 2,000 rows and "heteroscedastic" from there on, but "constant" for Gaussian or
+        Student's t noise with a linear model, a `module` or a Metropolis sampler.
     noise_prior : "auto" or (float, float), default="auto"
         The shape and the scale (in y's units, squared) of the inverse-gamma prior on the noise
         variance. "auto" is nearly flat in its logarithm.
-    likelihood : {"gaussian", "student_t"}, default="gaussian"
-        The distribution of the noise. Student's t, with 4 degrees of freedom, resists outliers.
+    likelihood : {"auto", "flexible", "gaussian", "student_t", "negative_binomial"}, default="auto"
+        The distribution of y given X. "flexible" learns its shape: skew, heavy tails, several
+        modes, a lattice of values, and a pile at either end. Student's t, with 4 degrees of
+        freedom, resists outliers. "negative_binomial" is for counts. "auto" is "flexible", but
+        "gaussian" with a given `noise` or `noise_prior`, a linear model, a `module`, a Metropolis
+        sampler or `standardize=False`.
     {run_parameters}
 
     Attributes
     ----------
-    noise_ : str or float
-        What `noise` came to.
+    likelihood_, noise_
+        What these arguments came to.
     {attributes}
     """
 
@@ -78,7 +82,8 @@ class SGLDRegressor(RegressorMethods):
         prior_scale: float | str = "auto",
         noise: float | str = "auto",
         noise_prior: tuple[float, float] | str = "auto",
-        likelihood: str = "gaussian",
+        likelihood: str = "auto",
+        weighting: str = "auto",
         standardize: bool = True,
         module: ModuleFactory | None = None,
         device: str = "cpu",
@@ -103,6 +108,7 @@ class SGLDRegressor(RegressorMethods):
         self.noise = noise
         self.noise_prior = noise_prior
         self.likelihood = likelihood
+        self.weighting = weighting
         self.standardize = standardize
         self.module = module
         self.device = device
@@ -122,7 +128,8 @@ class SGLDClassifier(ClassifierMethods):
     ----------
     {model_parameters}
     class_weight : dict, "balanced" or None, default=None
-        Factors on the rows' weights by class. They shift the probabilities away from calibration.
+        Factors on the predicted probabilities by class, which are then normalised again. They
+        change the decision, and not the posterior; the probabilities are no longer calibrated.
     {run_parameters}
 
     Attributes
@@ -147,6 +154,7 @@ class SGLDClassifier(ClassifierMethods):
         batch_size: int | str = "auto",
         prior_scale: float | str = "auto",
         class_weight: Mapping[Any, float] | str | None = None,
+        weighting: str = "auto",
         standardize: bool = True,
         module: ModuleFactory | None = None,
         device: str = "cpu",
@@ -169,6 +177,7 @@ class SGLDClassifier(ClassifierMethods):
         self.batch_size = batch_size
         self.prior_scale = prior_scale
         self.class_weight = class_weight
+        self.weighting = weighting
         self.standardize = standardize
         self.module = module
         self.device = device

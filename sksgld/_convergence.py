@@ -79,6 +79,11 @@ def _hardly_moving(predictions: np.ndarray) -> bool:
     return bool(np.median(between - _MAX_VARIANCE_RATIO * within) > 0)
 
 
+def too_short(n_steps: int, n_draws: int) -> bool:
+    """Tell whether chains of this length leave nothing to judge."""
+    return n_steps < _MIN_STEPS or n_draws < 2 * _MIN_DRAWS
+
+
 def find_problems(
     report: Diagnostics, n_steps: int, n_rows: float, target_ess: float | None
 ) -> list[str]:
@@ -86,7 +91,7 @@ def find_problems(
     traces, problems = report.traces, []
     ess, rhat = np.median(report.prediction_ess), np.median(report.prediction_rhat)
     n_draws = traces["log_likelihood"].shape[1]
-    if n_steps < _MIN_STEPS or n_draws < 2 * _MIN_DRAWS:
+    if too_short(n_steps, n_draws):
         problems.append(
             f"The run is too short to judge ({n_steps} steps, {n_draws} draws a chain). "
             "Raise n_steps or max_time, or lower thin."

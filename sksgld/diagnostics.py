@@ -1,4 +1,4 @@
-"""The report on convergence that a fitted estimator offers as `diagnostics_`."""
+"""The report on convergence and fit that a fitted estimator offers as `diagnostics_`."""
 
 from dataclasses import dataclass
 
@@ -11,10 +11,11 @@ __all__ = ["Diagnostics"]
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Diagnostics(Saved):
-    """How well the chains sampled. Print it for a summary.
+    """How well the chains sampled, and whether the model suits the training rows.
 
-    Weights can permute without changing the network, so convergence is judged on predictions
-    (at up to 32 training rows) and on the log likelihood (estimated from up to 128).
+    Print it for a summary. Weights can permute without changing the network, so convergence is
+    judged on predictions (at up to 32 training rows) and on the log likelihood (estimated from up
+    to 128).
 
     Attributes
     ----------
@@ -42,6 +43,12 @@ class Diagnostics(Saved):
         The chains whose draws were discarded for that reason.
     approximations : tuple of str
         The ways in which this run departed from exact MCMC.
+    fit_check : dict of float
+        From up to 4,000 training rows; empty for a model saved by version 0.1. `"mean_error"` is
+        the mean prediction less y's mean, in standard deviations of y. `"pit_distance"` is the
+        largest gap between the distribution of the draws' PIT values and the uniform one. Both are
+        for regression, and for the worst target. `"copy_optimism"` is how many nats a row the fit
+        owes to counting copies or survey weights as observations.
     traces : dict of ndarray
         `"log_likelihood"`, (n_chains, n_draws), and `"predictions"`, (n_chains, n_draws,
         n_predictions): the mean of the scaled target, or the probability of a wrong label.
@@ -60,6 +67,7 @@ class Diagnostics(Saved):
     divergences: int
     n_dropped_chains: int
     approximations: tuple[str, ...]
+    fit_check: dict[str, float]
     traces: dict[str, np.ndarray]
 
     def summary(self) -> str:
@@ -80,7 +88,11 @@ class Diagnostics(Saved):
         if self.swap_rate is not None:
             rows["swap rates"] = ", ".join(f"{rate:.0%}" for rate in self.swap_rate.mean(0))
         rows["approximations"] = "; ".join(self.approximations) or "none"
-        verdict = self.problems or ("No sampling problem was found.",)
+        if check := self.fit_check:
+            figures = (f"{name.replace('_', ' ')} {value:.3f}" for name, value in check.items())
+            rows["training rows"] = ", ".join(figures).replace("pit", "PIT")
+        clean = f"No sampling problem was found{', and no sign of a wrong model' if check else ''}."
+        verdict = self.problems or (clean,)
         return "\n".join([*verdict, *(f"  {name:<16}{value}" for name, value in rows.items())])
 
     def __repr__(self) -> str:

@@ -41,7 +41,7 @@ __all__ = [
 def negative_log_likelihood(
     y_true: ArrayLike, prediction: Any, *, sample_weight: ArrayLike | None = None
 ) -> float:
-    """Return the mean of minus the log predictive density, in nats; lower is better."""
+    """Return the mean of `-logpdf`, in nats; lower is better."""
     return -row_mean(as_distribution(prediction).logpdf(y_true), sample_weight)
 
 
@@ -50,19 +50,28 @@ def crps(y_true: ArrayLike, prediction: Any, *, sample_weight: ArrayLike | None 
     return row_mean(as_distribution(prediction).crps(y_true), sample_weight)
 
 
-def pit_values(y_true: ArrayLike, prediction: Any) -> np.ndarray:
-    """Return each row's predictive distribution function at its y: uniform, if calibrated."""
-    return as_distribution(prediction).cdf(y_true)
+def pit_values(y_true: ArrayLike, prediction: Any, *, random_state: Any = 0) -> np.ndarray:
+    """Return each row's predictive distribution function at its y: uniform, if calibrated.
+
+    Where y has a probability of its own, as a count has, the value is drawn uniformly between
+    P(Y < y) and P(Y ≤ y), with the seed `random_state`.
+    """
+    return as_distribution(prediction)._pit(y_true, random_state)
 
 
 def regression_calibration_error(
-    y_true: ArrayLike, prediction: Any, *, sample_weight: ArrayLike | None = None
+    y_true: ArrayLike,
+    prediction: Any,
+    *,
+    sample_weight: ArrayLike | None = None,
+    random_state: Any = 0,
 ) -> float:
     """Return the mean gap between q and the share of y under its q-quantile.
 
     The levels q are 0.01, 0.02, ..., 0.99 (after Kuleshov et al. 2018). 0 is perfect, 0.5 worst.
+    `random_state` is the seed of `pit_values`.
     """
-    pit = pit_values(y_true, prediction)
+    pit = pit_values(y_true, prediction, random_state=random_state)
     weights = None if sample_weight is None else np.asarray(sample_weight)
     gaps = [np.average(pit <= q, axis=0, weights=weights) - q for q in np.arange(1, 100) / 100]
     return float(np.abs(gaps).mean())
@@ -100,6 +109,9 @@ def interval_coverage(
     sample_weight: ArrayLike | None = None,
 ) -> float:
     """Return the share of y inside the central intervals of nominal `coverage`.
+
+    The ends count as inside. So for counts, or with a pile of zeros, a calibrated model covers more
+    than `coverage`; judge it by `pit_values`.
 
     Here and in the next two functions, `prediction` is a distribution or an (n_samples, 2) array
     of ends. A tuple is refused, since it could mean either.

@@ -66,7 +66,7 @@ def errors_as_shipped(n_rows, sampler="auto", tell_weights=True):
     X, y, X_test, *_ = linear_problem(n_rows)
     weights = np.random.default_rng(1).choice([0.5, 1, 5], n_rows)
     model = SGLDRegressor((), sampler=sampler, prior_scale=PRIOR_SCALE, noise_prior=(2, 0.5))
-    model.set_params(n_steps=8000, n_chains=32, thin=10, random_state=0)
+    model.set_params(n_steps=8000, n_chains=32, thin=10, weighting="frequency", random_state=0)
     uq = model.fit(1e3 * X, y + 50, weights if tell_weights else None).predict_uq(1e3 * X_test)
     assert model._state.draws["position"].dtype == np.float32
 

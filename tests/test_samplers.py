@@ -39,7 +39,7 @@ class Toy:
 
     reload = next_batch
 
-    def refresh(self, position):
+    def refresh(self, position, burn_in_done=1.0):
         return torch.zeros(len(position), dtype=torch.bool)
 
     def gradient(self, position):
@@ -200,7 +200,7 @@ def geweke_z(sampler, step_size, family, shape_error=0.0):
     target.reload()
     start = rng.normal_(position).div_(target.prior_precision.sqrt()).clone()
     kernel = sampler._kernel(sampler, target, position, rng, step_size)
-    inputs, _, weights = target._batches.current
+    inputs, _, weights, _ = target._batches.current
 
     def predictive():
         return response.parameters(network.outputs(position, inputs), target._all_hyper)

@@ -15,7 +15,7 @@ import peers
 from joblib import Parallel, delayed, parallel_config
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss, root_mean_squared_error
-from tables import CLASSIFICATION, LARGE, LINEAR, SMALL, Results, load, parser
+from tables import CLASSIFICATION, LARGE, LINEAR, SMALL, Results, load, parser, print_table
 
 from sksgld import metrics
 
@@ -72,19 +72,6 @@ def jobs(with_bde: bool) -> list[dict[str, Any]]:
         for split in splits
         for method in methods
     ]
-
-
-def print_table(title: str, rows: pd.DataFrame, cell: str) -> None:
-    """Print the means over splits as Markdown, each cell by the format string `cell`."""
-    if rows.empty:
-        return
-    means = rows.groupby(["method", "table"]).mean(numeric_only=True)
-    cells = means.apply(lambda row: cell.format(**row), axis=1).unstack(fill_value="")
-    cells = cells.loc[rows["method"].unique(), rows["table"].unique()]
-    print(f"\n{title}\n\n| | " + " | ".join(cells.columns) + " |")
-    print("| --- " * (len(cells.columns) + 1) + "|")
-    for name, row in cells.iterrows():
-        print(f"| {name} | " + " | ".join(row) + " |")
 
 
 def report(frame: pd.DataFrame, picture: Path) -> None:

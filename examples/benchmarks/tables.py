@@ -30,6 +30,11 @@ def read(path: Path) -> tuple[np.ndarray, np.ndarray]:
     return frame.drop(columns="target").to_numpy(float), frame["target"].to_numpy()
 
 
+def held_out_rows(folder: Path, table: str, split: int) -> np.ndarray:
+    lines = (folder / f"{table}.test_rows.txt").read_text().splitlines()
+    return np.array(lines[split].replace(",", " ").split(), dtype=int)
+
+
 def load(data: Path, table: str, split: int) -> Split:
     """Return one split of a table, in raw units (but for airfoil, whose protocol scales y)."""
     if table in CLASSIFICATION:
@@ -43,8 +48,7 @@ def load(data: Path, table: str, split: int) -> Split:
         test = list(KFold(5, shuffle=True, random_state=0).split(X))[split][1]
     else:
         X, y = read(data / f"regression/{table}.csv")
-        lines = (data / f"regression/{table}.test_rows.txt").read_text().splitlines()
-        y, test = y.astype(float), np.array(lines[split].replace(",", " ").split(), dtype=int)
+        y, test = y.astype(float), held_out_rows(data / "regression", table, split)
     train = np.setdiff1d(np.arange(len(y)), test)
     if table == "airfoil":
         y = (y - y[train].mean()) / y[train].std()
@@ -85,3 +89,16 @@ def timed(function: Callable[..., Any], *args: Any) -> tuple[Any, float]:
     """Return the function's result, and the seconds that it took."""
     started = time.perf_counter()
     return function(*args), time.perf_counter() - started
+
+
+def print_table(title: str, rows: pd.DataFrame, cell: str) -> None:
+    """Print the means over splits as Markdown, each cell by the format string `cell`."""
+    if rows.empty:
+        return
+    means = rows.groupby(["method", "table"]).mean(numeric_only=True)
+    cells = means.apply(lambda row: cell.format(**row), axis=1).unstack(fill_value="")
+    cells = cells.loc[rows["method"].unique(), rows["table"].unique()]
+    print(f"\n{title}\n\n| | " + " | ".join(cells.columns) + " |")
+    print("| --- " * (len(cells.columns) + 1) + "|")
+    for name, row in cells.iterrows():
+        print(f"| {name} | " + " | ".join(row) + " |")

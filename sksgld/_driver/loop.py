@@ -146,7 +146,7 @@ class _Loop:
             self._keep_time(self._course.max_time, phase)
 
     def _refresh(self, phase: Phase) -> None:
-        astray = self._kernel.target.refresh(self._kernel.position)
+        astray = self._kernel.target.refresh(self._kernel.position, phase.burn_in_done)
         if not self._sampler._exact:  # An accept step never lets a chain diverge.
             self._recovery.check(astray, phase)
         self._kernel.reload()

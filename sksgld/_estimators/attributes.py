@@ -79,6 +79,11 @@ class FittedAttributes(BaseEstimator):
         return self._fitted.steps.batch_size
 
     @property
+    def weighting_(self) -> str:
+        """Whether weights and repeats counted as given ("frequency") or rescaled ("relative")."""
+        return self._fitted.weighting
+
+    @property
     def device_(self) -> str:
         """The device that sampled. Prediction always runs on the CPU."""
         return self._fitted.steps.device
@@ -91,7 +96,7 @@ class FittedAttributes(BaseEstimator):
 
     @property
     def diagnostics_(self) -> Diagnostics:
-        """The report on convergence."""
+        """The report on convergence and on the fit to the training rows."""
         return self._fitted.diagnostics
 
     @property

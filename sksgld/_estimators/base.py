@@ -35,7 +35,9 @@ class BaseSGLD(FittedAttributes, ABC):
         return check_settings(self)
 
     @abstractmethod
-    def _read_target(self, y: Any, weights: np.ndarray, settings: Settings, warm: bool) -> Target:
+    def _read_target(
+        self, y: Any, weights: np.ndarray, settings: Settings, previous: FittedModel | None
+    ) -> Target:
         """Check y, and say how to learn a response for it."""
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -48,8 +50,7 @@ class BaseSGLD(FittedAttributes, ABC):
         y : array-like of shape (n_samples,), or (n_samples, n_targets) for regression
             Targets or class labels.
         sample_weight : array-like of shape (n_samples,), default=None
-            Frequencies: 2 means that the row was seen twice. Their sum is the amount of data, so
-            weights normalised to sum to 1 leave the posterior near the prior.
+            How much each row matters. `weighting` says how much evidence they add up to.
 
         Returns
         -------
@@ -77,7 +78,7 @@ class BaseSGLD(FittedAttributes, ABC):
         y = y if hasattr(y, "shape") or isinstance(y, list | tuple) else np.asarray(y)
         check_consistent_length(cells, y)
         weights = check_weights(sample_weight, cells.shape[0])
-        target = self._read_target(y, weights, settings, bool(previous))
+        target = self._read_target(y, weights, settings, previous)
         names = getattr(self, "feature_names_in_", np.arange(self.n_features_in_))
         return fit_model(settings, encoder, cells, names, target, previous, started)
 
@@ -99,6 +100,7 @@ class BaseSGLD(FittedAttributes, ABC):
         -------
         arviz.InferenceData under ArviZ 0.23, or xarray.DataTree under ArviZ 1.x
             The `posterior` group has `prediction` and `total_log_likelihood` (the traces of
-            `diagnostics_`), `weights`, and where they exist `noise_std` and `input_scale`.
+            `diagnostics_`), `weights`, and where they exist `input_scale`, `noise_std` (the overall
+            level τ) and `dispersion` (of a negative binomial).
         """
         return export.to_arviz(self._fitted)

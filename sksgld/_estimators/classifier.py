@@ -8,6 +8,7 @@ from sklearn.base import ClassifierMixin
 
 from sksgld._estimators.base import BaseSGLD
 from sksgld._fitting.fit import Target
+from sksgld._fitting.fitted import FittedModel
 from sksgld._fitting.settings import Settings
 from sksgld._input.labels import class_factors, number_labels, read_labels
 from sksgld._prediction.predictors import Classification
@@ -21,15 +22,22 @@ class ClassifierMethods(ClassifierMixin, BaseSGLD):
     class_weight: Mapping[Any, float] | str | None
     classes_: np.ndarray
 
-    def _read_target(self, y: Any, weights: np.ndarray, settings: Settings, warm: bool) -> Target:
+    def _read_target(
+        self, y: Any, weights: np.ndarray, settings: Settings, previous: FittedModel | None
+    ) -> Target:
         labels = read_labels(y, type(self).__name__)
-        self.classes_, codes = number_labels(labels, weights, self.classes_ if warm else None)
+        self.classes_, codes = number_labels(labels, weights, self.classes_ if previous else None)
         factors = class_factors(self.class_weight, self.classes_, codes, weights)
-        response = Categorical.of(len(self.classes_))
-        return Target(codes[:, None].astype(float), weights * factors[codes], lambda *_: response)
+        values, response = codes[:, None].astype(float), Categorical.of(len(self.classes_))
+        if previous and previous.class_factors is None:
+            return Target(values, weights * factors[codes], lambda *_: response)
+        return Target(values, weights, lambda *_: response, factors)
 
     def _predictor(self, X: Any) -> Classification:
-        return Classification(self._cells(X), self._fitted.encoder, self._fitted.ensemble())
+        fitted = self._fitted
+        return Classification(
+            self._cells(X), fitted.encoder, fitted.ensemble(), fitted.class_factors
+        )
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the most probable class of each row."""

@@ -37,6 +37,11 @@ _PARTS = {
         switches off those that it does not need.
     """,
     "run_parameters": """
+    weighting : {"auto", "frequency", "relative"}, default="auto"
+        How much evidence `sample_weight` and repeated rows are. With "frequency", a weight of 2 or
+        a row listed twice is two observations. With "relative", equal rows are merged and only the
+        ratios of their weights count. "auto" is that too, unless the columns are so few and coarse
+        that rows repeat by chance; then repeats and whole-number counts are observations.
     standardize : bool, default=True
         Whether to scale the data inside; results are always in the original units. With hidden
         layers and learned prior scales, the scaling is robust and adds harmonics of the ranks.
@@ -63,11 +68,11 @@ _PARTS = {
     """,
     "attributes": """
     diagnostics_ : Diagnostics
-        How well the chains sampled. Print it.
+        How well the chains sampled, and whether the model suits the training rows. Print it.
     feature_importances_ : ndarray of shape (n_features_in_,)
         Each column's share of the learned prior variance. It needs the built-in MLP, and a
         `prior_scale` that is not a number.
-    hidden_layer_sizes_, sampler_, step_size_, batch_size_, device_
+    hidden_layer_sizes_, sampler_, step_size_, batch_size_, weighting_, device_
         What these arguments came to.
     n_steps_, burn_in_, thin_, n_chains_, n_draws_ : int
         The steps of each chain, the chains that were kept, and the draws of each.

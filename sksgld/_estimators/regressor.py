@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 from sksgld._checks import check_fraction
 from sksgld._estimators.base import BaseSGLD
 from sksgld._fitting.fit import Target
+from sksgld._fitting.fitted import FittedModel
 from sksgld._fitting.settings import Settings, with_noise
 from sksgld._input.labels import read_numbers
 from sksgld._prediction.distribution import PredictiveDistribution
@@ -37,9 +38,17 @@ class RegressorMethods(RegressorMixin, BaseSGLD):
     def _settings(self) -> Settings:
         return with_noise(super()._settings(), self.likelihood, self.noise, self.noise_prior)
 
-    def _read_target(self, y: Any, weights: np.ndarray, settings: Settings, warm: bool) -> Target:
-        learn = partial(NUMERIC_RESPONSES[self.likelihood].learn, options=settings.noise_options)
+    def _read_target(
+        self, y: Any, weights: np.ndarray, settings: Settings, previous: FittedModel | None
+    ) -> Target:
+        kind = NUMERIC_RESPONSES[str(settings.structure.likelihood)]
+        learn = partial(kind.learn, options=settings.noise_options)
         return Target(read_numbers(y, weights, type(self).__name__), weights, learn)
+
+    @property
+    def likelihood_(self) -> str:
+        """The name of the response that was fitted."""
+        return cast(NumericResponse, self._fitted.model.response).name
 
     @property
     def noise_(self) -> str | float:

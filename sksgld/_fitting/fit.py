@@ -23,7 +23,7 @@ from sksgld._fitting.settings import Settings
 from sksgld._fitting.training import EnoughDraws, Table
 from sksgld._fitting.warm_start import continued, warn_of_unused_columns
 from sksgld._input.encoding import TableEncoder
-from sksgld._input.rows import distinct_rows
+from sksgld._input.weighting import weigh
 from sksgld._model.posterior import Model
 from sksgld._responses.base import Response
 
@@ -36,6 +36,7 @@ class Target(NamedTuple):
     values: np.ndarray
     weights: np.ndarray
     learn: Callable[[np.ndarray, np.ndarray], Response]
+    class_factors: np.ndarray | None = None
 
 
 def fit_model(
@@ -49,39 +50,41 @@ def fit_model(
 ) -> FittedModel:
     """Learn the scales and sample, or else continue the chains of `previous` under its own."""
     seed = int(check_random_state(settings.random_state).randint(2**31 - 1))
-    rows, weights, fingerprint = distinct_rows(
-        encoder.coordinates(cells), target.values, target.weights
-    )
-    values = target.values[rows]
+    weighting = settings.structure.weighting
+    evidence = weigh(encoder, cells, target.values, target.weights, weighting)
+    rows, weights, values = evidence.rows, evidence.weights, target.values[evidence.rows]
     if previous:
-        model = previous.model
-        model.response.check_continuation(values)
+        model = replace(previous.model, response=previous.model.response.continued(values))
         warn_of_unused_columns(previous, cells, rows, names)
     else:
         encoder = encoder.learn(cells, rows, weights, settings.scaling)
         groups = [item.group for item in encoder.describe()]
         model = choose_model(settings, groups, target.learn(values, weights), len(rows), seed)
-    table = Table(cells, rows, encoder, model.response.encode(values), weights)
-    return _sample(settings, model, table, fingerprint, previous, seed, started)
+    table = Table(cells, evidence, encoder, values, model.response.encode(values))
+    fitted = _sample(settings, model, table, previous, seed, started)
+    return replace(fitted, class_factors=target.class_factors)
 
 
 def _sample(
     settings: Settings,
     model: Model,
     table: Table,
-    fingerprint: int,
     previous: FittedModel | None,
     seed: int,
     started: float,
 ) -> FittedModel:
     """On the same data as before there is no second burn-in, and the new draws join the old."""
-    same = previous if previous and previous.fingerprint == fingerprint else None
-    n_rows, n_chains = len(table.rows), previous.shape[0] if previous else choose_chains(settings)
+    evidence = table.evidence
+    same = previous if previous and previous.fingerprint == evidence.fingerprint else None
+    n_rows, n_chains = (
+        len(evidence.rows),
+        previous.shape[0] if previous else choose_chains(settings),
+    )
     batch_size = choose_batch_size(settings, n_rows)
     plan = choose_plan(settings, model.network, n_rows, n_chains, same.steps if same else None)
     n_draws = plan.n_draws + (same.shape[1] if same else 0)
     check_memory(settings, model.network, n_draws, n_chains, batch_size)
-    data, probe = table.training_data(settings.dtype), table.probe(model)
+    data, probe = table.training_data(settings.dtype, batch_size), table.probe(model)
     n_groups, spent = count_groups(settings.n_jobs, n_chains), time.perf_counter() - started
     course = Course(
         plan,
@@ -113,6 +116,8 @@ def _sample(
         draws=run.draws,
         chains=run.state,
         steps=steps,
-        diagnostics=diagnose(job, run, steps, probe),
-        fingerprint=fingerprint,
+        diagnostics=diagnose(job, run, steps, table, probe),
+        fingerprint=evidence.fingerprint,
+        weighting=evidence.weighting,
+        class_factors=None,
     )

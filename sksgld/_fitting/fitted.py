@@ -25,6 +25,7 @@ class Structure(Saved):
     module: bool
     sampler: SavedSampler
     n_chains: int | str
+    weighting: str
     noise: float | str | None = None
     noise_prior: tuple[float, float] | str | None = None
     likelihood: str | None = None
@@ -58,6 +59,11 @@ class FittedModel(Saved):
     diagnostics: Diagnostics
     #: A hash of the training rows and their weights.
     fingerprint: int
+    #: What the `weighting` argument came to.
+    weighting: str
+    #: What each class's probability is multiplied by. None for a regressor, and for a classifier
+    #: of the first release, whose `class_weight` is part of the rows' weights.
+    class_factors: np.ndarray | None
 
     @property
     def shape(self) -> tuple[int, ...]:

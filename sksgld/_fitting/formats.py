@@ -18,7 +18,7 @@ Plain = dict[str, Any]
 FORMAT = 2
 
 #: For each argument that is newer than the first release, the value that acts as that release did.
-OLD_BEHAVIOUR: dict[str, object] = {}
+OLD_BEHAVIOUR: dict[str, object] = {"weighting": "frequency"}
 
 
 def write(fitted: FittedModel) -> Plain:
@@ -151,11 +151,13 @@ def _from_1(old: Plain) -> Plain:
     even = expected == old["draws"]["position"].shape[1]
     fitted = tagged(
         "FittedModel",
-        structure=tagged("Structure", **structure),
+        structure=tagged("Structure", **structure, weighting="frequency"),
         encoder=_encoder_from_1(old["levels"], old["features"]),
         model=_model_from_1(old),
         steps=tagged("Steps", **steps, even_since=steps["burn_in" if even else "n_steps"]),
-        diagnostics=tagged("Diagnostics", **old["diagnostics"]),
+        diagnostics=tagged("Diagnostics", **old["diagnostics"], fit_check={}),
+        weighting="frequency",
+        class_factors=None,
         **{name: old[name] for name in ("draws", "chains", "fingerprint")},
     )
     return {"format": 2, "fitted": fitted}

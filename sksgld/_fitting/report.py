@@ -10,30 +10,33 @@ from sksgld._convergence import (
     effective_size,
     find_problems,
     r_hat,
+    too_short,
 )
 from sksgld._driver.loop import Run
+from sksgld._fitting.adequacy import check_adequacy
 from sksgld._fitting.chains import Job
 from sksgld._fitting.fitted import Steps
-from sksgld._fitting.training import Probe
+from sksgld._fitting.training import Probe, Table
 from sksgld.diagnostics import Diagnostics
 
 
-def _approximations(job: Job, groups: np.ndarray) -> tuple[str, ...]:
+def _approximations(job: Job, n_rows: int, groups: np.ndarray) -> tuple[str, ...]:
     found = list(job.settings.sampler._approximations)
-    if job.batch_size < job.data.n_rows:
-        found.append(f"minibatches of {job.batch_size} of {job.data.n_rows} rows")
+    if job.batch_size < n_rows:
+        found.append(f"minibatches of {job.batch_size} of {n_rows} rows")
     if len(np.unique(groups)) > 1:
         found.append("chains pool different noise models")
     return tuple(found)
 
 
-def diagnose(job: Job, run: Run, steps: Steps, probe: Probe) -> Diagnostics:
+def diagnose(job: Job, run: Run, steps: Steps, table: Table, probe: Probe) -> Diagnostics:
     """Judge the draws of a run, which came from `steps`."""
     traces, groups = probe.traces(run.draws), job.model.response.chain_groups(run.draws)
     # An autocorrelation means nothing where the spacing of the draws changes.
     even = np.s_[:, -max(1, (steps.n_steps - steps.even_since) // steps.thin) :]
     log_likelihood = center_by_group(traces.log_likelihood[even], groups)
     tuned = run.state["step_size"][:, 0, 0].astype(np.float64)
+    adequacy = check_adequacy(job.model, run.draws, table)
     report = Diagnostics(
         problems=(),
         prediction_ess=effective_size(traces.predictions[even]),
@@ -47,10 +50,14 @@ def diagnose(job: Job, run: Run, steps: Steps, probe: Probe) -> Diagnostics:
         step_size=np.full(len(tuned), job.settings.step_size or tuned),
         divergences=run.divergences,
         n_dropped_chains=int((~run.kept).sum()),
-        approximations=_approximations(job, groups),
+        approximations=_approximations(job, len(table.values), groups),
+        fit_check=adequacy.figures,
         traces={"log_likelihood": traces.log_likelihood, "predictions": traces.predictions},
     )
     problems = find_problems(report, steps.n_steps, probe.weights.sum(), job.settings.target_ess)
+    if not too_short(steps.n_steps, traces.log_likelihood.shape[1]):
+        # First, because a model that does not suit the data often samples badly as well.
+        problems = [*adequacy.problems, *problems]
     if run.interrupted:
         problems.insert(0, f"The fit was interrupted; the draws of {steps.n_steps} steps are kept.")
     return replace(report, problems=tuple(problems))

@@ -18,11 +18,12 @@ from sksgld._checks import (
 from sksgld._driver.plan import Plan
 from sksgld._fitting.fitted import Structure
 from sksgld._input.scaling import Scaling
+from sksgld._input.weighting import WEIGHTINGS
 from sksgld._model.activations import ACTIVATIONS
 from sksgld._model.module import ModuleFactory
 from sksgld._responses import NUMERIC_RESPONSES
 from sksgld._responses.base import NoiseOptions
-from sksgld._responses.location_scale import NOISE_BOUNDS
+from sksgld._responses.noise_level import NOISE_BOUNDS
 from sksgld.samplers._base import Sampler, SavedSampler, as_sampler
 from sksgld.samplers._schedules import Schedule, as_schedule
 
@@ -43,6 +44,7 @@ class Arguments(Protocol):
     n_chains: int | str
     batch_size: int | str
     prior_scale: float | str
+    weighting: str
     standardize: bool
     module: ModuleFactory | None
     device: str
@@ -146,6 +148,7 @@ def check_settings(arguments: Arguments) -> Settings:
     e = arguments
     sizes = _layer_sizes(e.hidden_layer_sizes)
     check_option("activation", e.activation, ACTIVATIONS)
+    check_option("weighting", e.weighting, WEIGHTINGS)
     check_positive("step_size", e.step_size, "auto")
     check_positive("prior_scale", e.prior_scale, "auto", "per_unit")
     check_positive("max_time", e.max_time, None)
@@ -173,6 +176,7 @@ def check_settings(arguments: Arguments) -> Settings:
         module=e.module is not None,
         sampler=SavedSampler.of(sampler),
         n_chains=_count(e.n_chains) or "auto",
+        weighting=e.weighting,
     )
     return Settings(
         structure=structure,
@@ -197,11 +201,14 @@ def check_settings(arguments: Arguments) -> Settings:
 def with_noise(settings: Settings, likelihood: str, noise: float | str, prior: Any) -> Settings:
     """Check the arguments that only the regressor has, and add them."""
     check_positive("noise", noise, "auto", *NOISE_BOUNDS)
-    check_option("likelihood", likelihood, NUMERIC_RESPONSES)
+    check_option("likelihood", likelihood, ["auto", *NUMERIC_RESPONSES])
     if np.shape(prior) == (2,) and all(is_number(value) and value > 0 for value in prior):
         prior = tuple(map(float, prior))
     else:
         check_option("noise_prior", prior, ["auto"], "a pair of positive numbers (shape, scale)")
+    if likelihood == "auto":
+        free = noise == prior == "auto" and settings.structure.standardize
+        likelihood = "flexible" if free and settings.noise_options.expressive else "gaussian"
     structure = replace(
         settings.structure, likelihood=likelihood, noise=_number_or_word(noise), noise_prior=prior
     )

@@ -11,23 +11,25 @@ from scipy import sparse
 from sksgld._arrays import Arrays, as_double, chunk_size, fill_by_chunks
 from sksgld._convergence import Traces, effective_size
 from sksgld._input.encoding import TableEncoder
+from sksgld._input.weighting import Evidence
 from sksgld._model.batches import TrainingData
 from sksgld._model.posterior import Model
 from sksgld._prediction.ensemble import Ensemble
 
 _MAX_DENSIFIED_CELLS = 2**22
+_HEAVY_ROW = 4  # Times the mean weight.
 _LIKELIHOOD_ROWS, _PREDICTION_ROWS = 128, 32
 
 
 @dataclass(frozen=True)
 class Table:
-    """Makes `TrainingData.table`. `targets` and `weights` are those of the cells' `rows`."""
+    """Makes `TrainingData.table`. `values` are the distinct rows' y, and `targets` that encoded."""
 
     cells: Any
-    rows: np.ndarray
+    evidence: Evidence
     encoder: TableEncoder
+    values: np.ndarray
     targets: np.ndarray
-    weights: np.ndarray
 
     @cached_property
     def _n_inputs(self) -> int:
@@ -37,29 +39,45 @@ class Table:
     def _width(self) -> int:
         return self._n_inputs + self.targets.shape[1] + 1
 
-    def _make(self, numbers: np.ndarray, dtype: str) -> np.ndarray:
+    def inputs(self, numbers: np.ndarray) -> np.ndarray:
+        """Return the network's inputs for some of the distinct rows."""
+        return self.encoder.inputs(self.cells[self.evidence.rows[numbers]])
+
+    def _make(
+        self, places: np.ndarray, numbers: np.ndarray, weights: np.ndarray, dtype: str
+    ) -> np.ndarray:
         """Work in pieces, because scaling takes several float64 copies of its rows."""
 
-        def piece(places: slice) -> list[np.ndarray]:
-            part = numbers[places]
-            inputs = self.encoder.inputs(self.cells[self.rows[part]])
-            return [np.column_stack([inputs, self.targets[part], self.weights[part]]).astype(dtype)]
+        def piece(some: slice) -> list[np.ndarray]:
+            part = numbers[places[some]]
+            columns = [self.inputs(part), self.targets[part], weights[part]]
+            return [np.column_stack(columns).astype(dtype)]
 
-        return fill_by_chunks(len(numbers), chunk_size(self._width), piece)[0]
+        return fill_by_chunks(len(places), chunk_size(self._width), piece)[0]
 
-    def training_data(self, dtype: torch.dtype) -> TrainingData:
-        """Make the whole table now, unless that would densify a large sparse matrix."""
-        n_rows, make = len(self.rows), partial(self._make, dtype=f"f{dtype.itemsize}")
+    def training_data(self, dtype: torch.dtype, batch_size: int) -> TrainingData:
+        """Make the whole table now, unless that would densify a large sparse matrix.
+
+        A heavy row is split into lighter copies, so that no sample of rows hangs on drawing it.
+        """
+        weights = self.evidence.weights
+        limit = _HEAVY_ROW * weights.mean() if batch_size < len(weights) else weights.max()
+        copies = np.maximum(np.ceil(weights / limit), 1).astype(np.intp)
+        numbers = np.repeat(np.arange(len(weights)), copies)
+        make = partial(
+            self._make, numbers=numbers, weights=weights / copies, dtype=f"f{dtype.itemsize}"
+        )
+        n_rows = len(numbers)
         on_demand = sparse.issparse(self.cells) and n_rows * self._width > _MAX_DENSIFIED_CELLS
         return TrainingData(make if on_demand else make(np.arange(n_rows)), n_rows, self._n_inputs)
 
     def probe(self, model: Model) -> "Probe":
         """Take rows spread evenly over the table."""
-        count = min(len(self.rows), _LIKELIHOOD_ROWS)
-        numbers = np.linspace(0, len(self.rows) - 1, count).astype(np.intp)
-        inputs = self.encoder.inputs(self.cells[self.rows[numbers]])
-        weights = self.weights[numbers] * self.weights.sum() / self.weights[numbers].sum()
-        return Probe(model, inputs, self.targets[numbers], weights)
+        weights = self.evidence.weights
+        count = min(len(weights), _LIKELIHOOD_ROWS)
+        numbers = np.linspace(0, len(weights) - 1, count).astype(np.intp)
+        shares = weights[numbers] / weights[numbers].sum()
+        return Probe(model, self.inputs(numbers), self.targets[numbers], shares * weights.sum())
 
 
 @dataclass(frozen=True)

@@ -101,12 +101,12 @@ def _projections(X: Any, rows: np.ndarray, salt: int) -> np.ndarray:
 
 def distinct_rows(
     X: Any, targets: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, int]:
-    """Return the numbers of the distinct rows, their total weights, and a hash of them all."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+    """Return the distinct rows' numbers, total weights and times listed, and a hash of them all."""
     present, salt = np.flatnonzero(weights), X.shape[1]
     hashes = row_hashes(X, present) + row_hashes(targets, present, salt)
     hashes, first, group = np.unique(hashes, return_index=True, return_inverse=True)
     rows, totals = present[first], np.bincount(group, weights[present])
     order = np.argsort(_projections(X, rows, 0) + _projections(targets, rows, salt), kind="stable")
     fingerprint = int(_scramble(hashes ^ totals.view(np.uint64)).sum() >> np.uint64(1))
-    return rows[order], totals[order], fingerprint
+    return rows[order], totals[order], np.bincount(group)[order], fingerprint

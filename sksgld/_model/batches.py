@@ -84,5 +84,6 @@ class Batches:
         return self._table.index_select(0, rows).T
 
     def _as_batch(self, columns: Tensor) -> Batch:
-        weights = columns[-1].mul_(self.n_rows / columns.shape[1])
-        return Batch(columns[: self._n_inputs], columns[self._n_inputs : -1], weights)
+        size, first = columns.shape[1], self._n_inputs
+        weights = columns[-1].mul_(self.n_rows / size)
+        return Batch(columns[:first], columns[first:-1], weights, size / self.n_rows)

@@ -77,12 +77,13 @@ class Posterior:
             torch.addcmul(pull, self._backward(outputs), self.power, out=gradient)
         return densities @ batch.weights, -0.5 * (pull * position).sum(1)
 
-    def refresh(self, position: Tensor) -> Tensor:
+    def refresh(self, position: Tensor, burn_in_done: float = 1.0) -> Tensor:
         """Redraw `hyper` given the weights, and return which chains have gone astray."""
         stepping = self._probe_pass is self._pass
         batch = self._batches.current if stepping else self._batches.sample(self._probe_size)
         self._position.copy_(position)
         outputs = self._probe_pass.forward(batch.inputs)
+        self._response.anneal(outputs, batch, self._all_hyper, burn_in_done)
         self._response.resample(outputs, batch, self._all_hyper, self.power, self._rng)
         self._prior.resample(position, self.hyper, self._rng)
         self.reload()

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from sksgld._arrays import Arrays
@@ -30,19 +29,21 @@ class Precisions:
     columns: slice
     pooled: tuple[int, ...]
     shape: float
-    variance: float
+    #: One for all, or a column with one for each row.
+    variance: float | np.ndarray
     initial_variance: float | None = None
 
     def initial(self, weights: Tensor) -> Hyper:
         """Return starting values."""
         like = weights.sum(self.pooled, keepdim=True)
-        return {self.name: torch.full_like(like, 1 / (self.initial_variance or self.variance))}
+        precision = like.new_tensor(1 / (self.initial_variance or self.variance))
+        return {self.name: precision.expand_as(like).clone()}
 
     def resample(self, weights: Tensor, hyper: Hyper, rng: RandomSource) -> None:
         """Draw the precisions from their conditional."""
-        self._draw(weights, hyper, self.shape * self.variance, rng)
+        self._draw(weights, hyper, weights.new_tensor(self.shape * self.variance), rng)
 
-    def _draw(self, weights: Tensor, hyper: Hyper, rate: float | Tensor, rng: RandomSource) -> None:
+    def _draw(self, weights: Tensor, hyper: Hyper, rate: Tensor, rng: RandomSource) -> None:
         squares = weights.square().sum(self.pooled, keepdim=True)
         count = weights.numel() / squares.numel()
         hyper[self.name].copy_(rng.gamma(self.shape + count / 2, rate + squares / 2))
@@ -106,7 +107,7 @@ class LayerPrior(Prior):
     """
 
     groups: tuple[InputGroup, ...]
-    output_gain: float
+    output_gain: float | tuple[float, ...]
     per_unit: bool
     #: Well above the 2 of He et al., because a smooth activation is nearly linear on small inputs.
     hidden_gain: float = 10
@@ -133,8 +134,9 @@ class LayerPrior(Prior):
         return found + [self._layer(block) for block in layout.blocks if block != first]
 
     def _layer(self, block: Block) -> Precisions:
+        gains = np.array(self.output_gain)[..., None]
         hidden = _SHARED, self.hidden_shape, self.hidden_gain / block.columns
-        output = _PER_ROW, self.output_shape, self.output_gain / block.columns
+        output = _PER_ROW, self.output_shape, gains / block.columns
         settings = output if Role.OUTPUT in block.role else hidden
         layer = Precisions(f"layer_precision_{block.name}", block, _WEIGHTS, *settings)
         if not self.per_unit:
@@ -145,7 +147,7 @@ class LayerPrior(Prior):
             pooled=_PER_COLUMN,
             shape=self.unit_shape,
             variance=self.unit_off_scale**2,
-            initial_variance=layer.variance,
+            initial_variance=np.max(layer.variance),
         )
 
     def input_variances(self, draws: Arrays) -> np.ndarray:

@@ -95,7 +95,11 @@ class PredictiveDistribution:
         return self._at(y, lambda part, values: part.cdf(values))
 
     def logpdf(self, y: ArrayLike) -> np.ndarray:
-        """Return the log density, at one y or one for each row."""
+        """Return the log density, at one y or one for each row.
+
+        Where y has a probability of its own, as a count or a pile of zeros has, it is the logarithm
+        of that probability.
+        """
         return self._at(y, lambda part, values: part.logpdf(values))
 
     def crps(self, y: ArrayLike) -> np.ndarray:
@@ -111,13 +115,23 @@ class PredictiveDistribution:
         return quantiles if levels.ndim else quantiles[:, 0]
 
     def interval(self, coverage: float = 0.9) -> np.ndarray:
-        """Return the central interval of probability `coverage`, of shape (n_samples, 2)."""
+        """Return the central interval of probability `coverage`, of shape (n_samples, 2).
+
+        An end that has a probability of its own belongs to it, so it may hold more than that.
+        """
         check_fraction("coverage", coverage)
         return self.ppf([(1 - coverage) / 2, (1 + coverage) / 2])
 
     def sample(self, n: int = 1, random_state: Any = None) -> np.ndarray:
         """Return `n` samples of y, of shape (n_samples, n). A column uses one posterior draw."""
         return self._sample(n, random_state, include_noise=True)
+
+    def _pit(self, y: ArrayLike, random_state: Any) -> np.ndarray:
+        """Return `cdf`, less a uniform share of any probability that y has of its own."""
+        levels, masses = self.cdf(y), self._at(y, lambda part, values: part.mass(values))
+        # A stream of its own: data made with the same seed would otherwise depend on these numbers.
+        rng = np.random.default_rng([check_random_state(random_state).randint(2**31), 1])
+        return np.maximum(levels - masses * rng.random(levels.shape), 0)
 
     def _sample(self, n: int, random_state: Any, *, include_noise: bool) -> np.ndarray:
         check_count("The number of samples", n)

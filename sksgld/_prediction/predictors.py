@@ -1,6 +1,5 @@
 """The predictions of a fitted model for given rows, made a chunk at a time."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, cast
@@ -8,13 +7,15 @@ from typing import Any, Self, cast
 import numpy as np
 from torch import Tensor
 
-from sksgld._arrays import fill_by_chunks
+from sksgld._arrays import as_double, fill_by_chunks
 from sksgld._input.encoding import TableEncoder
 from sksgld._prediction.distribution import PredictiveDistribution, from_source
 from sksgld._prediction.ensemble import Ensemble
 from sksgld._prediction.mixture import Mixture
 from sksgld._prediction.result import class_moments
 from sksgld._responses.base import NumericResponse
+
+_SCALING_ROUNDS, _TINY = 20, 1e-200
 
 
 @dataclass(frozen=True)
@@ -66,27 +67,59 @@ class Regression(_Predictor):
         return self._by_chain(np.stack(means, axis=-1) if len(means) > 1 else means[0])
 
 
+@dataclass(frozen=True)
 class Classification(_Predictor):
-    """Class probabilities."""
+    """Class probabilities. Their mean is multiplied by any `factors`, and normalised again."""
+
+    factors: np.ndarray | None
 
     def _reduce(self, reduce: Callable[[Tensor], Sequence[np.ndarray]]) -> list[np.ndarray]:
         """Apply `reduce` to the (draw, class, row) logits of each chunk of rows."""
         return self._fill(lambda rows: reduce(self._outputs(rows)))
 
+    def _log_mean(self, logits: Tensor) -> Tensor:
+        sums = logits.log_softmax(1).logsumexp(0)
+        if self.factors is not None:
+            sums += as_double(self.factors / self.factors.max()).clamp_min(1e-300).log()[:, None]
+        return sums.log_softmax(0)
+
+    def _each(self, logits: Tensor) -> Tensor:
+        probs = logits.softmax(1)
+        return probs if self.factors is None else _with_mean(probs, self._log_mean(logits).exp())
+
     def probabilities(self) -> np.ndarray:
         """Return the mean over draws."""
+        if self.factors is not None:
+            return np.exp(self.log_probabilities())
         return self._reduce(lambda logits: [logits.softmax(1).mean(0).T.numpy()])[0]
 
     def log_probabilities(self) -> np.ndarray:
         """Return its logarithm, which stays finite where it rounds to 0."""
-        (sums,) = self._reduce(lambda logits: [logits.log_softmax(1).logsumexp(0).T.numpy()])
-        return sums - math.log(self.ensemble.n_draws)
+        return self._reduce(lambda logits: [self._log_mean(logits).T.numpy()])[0]
 
     def moments(self) -> list[np.ndarray]:
         """Return `class_moments`."""
-        return self._reduce(lambda logits: class_moments([logits.softmax(1).mT.numpy()]))
+        return self._reduce(lambda logits: class_moments([self._each(logits).mT.numpy()]))
 
     def draws(self) -> np.ndarray:
         """Return each draw's probabilities."""
-        (probs,) = self._reduce(lambda logits: [logits.softmax(1).permute(2, 0, 1).numpy()])
+        (probs,) = self._reduce(lambda logits: [self._each(logits).permute(2, 0, 1).numpy()])
         return self._by_chain(probs)
+
+
+def _with_mean(probs: Tensor, mean: Tensor) -> Tensor:
+    """Shift the logits of all (draw, class, row) probabilities alike, until they have this mean.
+
+    Reweighting each draw on its own would not do: a rare class owes its mean to a few draws.
+    """
+
+    def ratios() -> Tensor:
+        return mean / probs.mean(0).clamp_min(_TINY)
+
+    for _ in range(_SCALING_ROUNDS):
+        probs.mul_(ratios()).clamp_min_(_TINY)
+        probs.div_(probs.sum(1, keepdim=True))
+    # Take off what is still too much, and share it out among the classes that have too little.
+    probs.mul_(ratios().clamp_max_(1))
+    spare, lacking = 1 - probs.sum(1, keepdim=True), (mean - probs.mean(0)).clamp_min_(_TINY)
+    return probs.addcmul_(spare.clamp_min_(0), lacking / lacking.sum(0))

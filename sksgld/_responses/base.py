@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from sksgld._arrays import Arrays
+from sksgld._arrays import Arrays, as_double
 from sksgld._random import RandomSource
 from sksgld._responses.components import Components
 from sksgld._saved import Saved
@@ -24,6 +25,8 @@ class Batch(NamedTuple):
     inputs: Tensor
     targets: Tensor
     weights: Tensor
+    #: The share of all rows that these are.
+    share: float = 1.0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -34,8 +37,9 @@ class Response(Saved, ABC):
     is sampled, and goes with the weights; part is fixed, and stays with its chain.
     """
 
-    #: The variance to expect of the last layer's weights, times their fan-in.
-    output_gain: float
+    #: The variance to expect of the last layer's weights, times their fan-in: one for all outputs,
+    #: or one for each.
+    output_gain: float | tuple[float, ...]
 
     @property
     @abstractmethod
@@ -51,9 +55,9 @@ class Response(Saved, ABC):
     def encode(self, values: np.ndarray) -> np.ndarray:
         """Map the (row, column) y of the training rows to the targets of a `Batch`."""
 
-    def check_continuation(self, values: np.ndarray) -> None:
-        """Refuse a y that the chains of the fit that learned this response cannot reach."""
-        return
+    def continued(self, values: np.ndarray) -> Self:
+        """Return the response for a warm start on this y, or refuse a y that is out of reach."""
+        return self
 
     def fixed_hyper(self, like: Tensor, chains: Tensor) -> Hyper:
         """Return the settings of the chains numbered `chains`."""
@@ -72,6 +76,10 @@ class Response(Saved, ABC):
         self, outputs: Tensor, batch: Batch, hyper: Hyper, power: Tensor, rng: RandomSource
     ) -> None:
         """Move `hyper` in place, keeping its conditional under the likelihood to the `power`."""
+        return
+
+    def anneal(self, outputs: Tensor, batch: Batch, hyper: Hyper, burn_in_done: float) -> None:
+        """Ease the model in through `hyper`. From the end of burn-in, that must stay the same."""
         return
 
     def chain_groups(self, draws: Arrays) -> np.ndarray:
@@ -143,7 +151,7 @@ class NumericResponse(Response):
     def encode(self, values: np.ndarray) -> np.ndarray:
         return (values - self.center) / self.scale
 
-    def check_continuation(self, values: np.ndarray) -> None:
+    def continued(self, values: np.ndarray) -> Self:
         if values.shape[1] != self.n_targets:
             raise ValueError(
                 f"warm_start=True needs {self.n_targets} target(s); got {values.shape[1]}."
@@ -154,3 +162,10 @@ class NumericResponse(Response):
                 f"warm_start=True keeps the first fit's scaling, but y now lies {shift:.3g} "
                 "standard deviations from that fit's mean. Set warm_start=False to start anew."
             )
+        return self
+
+    def summary(self, outputs: Tensor, targets: Tensor, hyper: Hyper) -> tuple[Tensor, Tensor]:
+        moments = zip(*(part.moments() for part in self.components(outputs, hyper)), strict=True)
+        mean, variance = (torch.stack(parts).permute(2, 0, 1) for parts in moments)
+        center, scale = (as_double(a)[:, None] for a in (self.center, self.scale))
+        return (mean - center) / scale, variance / scale**2

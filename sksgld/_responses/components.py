@@ -1,14 +1,18 @@
 """What the mixture over draws asks of each draw's prediction."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from sksgld._responses.support import LINE, Support
+
+_OFF_SUPPORT = 1e-6  # Too little probability for any other method to take account of.
 
 
 class Node(NamedTuple):
@@ -59,6 +63,20 @@ class Components(ABC):
     @abstractmethod
     def sf(self, y: Tensor) -> Tensor:
         """Return P(Y > y), with all its digits in the upper tail."""
+
+    def _never_impossible(self, log_density: Tensor, y: Tensor) -> Tensor:
+        """Give a y that is off the support, or too far out for float64, a faint Cauchy density.
+
+        A support is read from the training rows, so it is only a guess.
+        """
+        kept = self.support.holds(y) & (log_density > -math.inf)
+        if kept.all():
+            return log_density
+        mean, variance = self.moments()
+        width = (variance.sqrt() + self.support.step).clamp_min(1e-150)
+        half_distance = torch.hypot(width / 2, y / 2 - mean / 2)
+        faint = math.log(_OFF_SUPPORT / (4 * math.pi)) + width.log() - 2 * half_distance.log()
+        return log_density.where(kept, faint)
 
     def slope(self, y: Tensor) -> Tensor:
         """Return about how fast `cdf` rises. It only guides the search for a quantile."""

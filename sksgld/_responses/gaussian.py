@@ -14,8 +14,6 @@ from sksgld._responses.location_scale import LocationScale, NoiseFamily
 class StandardNormal(NoiseFamily):
     """The standard normal distribution."""
 
-    robust = False
-
     def log_density(self, z: Tensor) -> Tensor:
         return -0.5 * (z.square() + math.log(2 * math.pi))
 

@@ -62,5 +62,9 @@ class Support(Saved):
         point = self.nearest(y)
         return point.where(point <= y, point - self.step)
 
+    def holds(self, y: Tensor) -> Tensor:
+        """Tell which values lie in the support, but for rounding."""
+        return (self.nearest(y) - y).abs() <= self.slack
+
 
 LINE = Support()

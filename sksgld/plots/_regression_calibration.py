@@ -15,6 +15,8 @@ class RegressionCalibrationDisplay(Display):
     """Observed against nominal coverage, and a histogram of PIT values, on a pair of axes.
 
     A curve under the diagonal, or a U-shaped histogram, means intervals that are too narrow.
+    For counts and piles the values are randomised, as by `sksgld.metrics.pit_values`, with the
+    seed `random_state`.
 
     Parameters
     ----------
@@ -36,18 +38,29 @@ class RegressionCalibrationDisplay(Display):
         *,
         name: str | None = None,
         ax: Any = None,
+        random_state: Any = 0,
     ) -> Self:
         """Plot for a fitted regressor on held-out rows."""
         return cls.from_predictions(
-            y, predict_dist(estimator, X), name=name_of(estimator, name), ax=ax
+            y,
+            predict_dist(estimator, X),
+            name=name_of(estimator, name),
+            ax=ax,
+            random_state=random_state,
         )
 
     @classmethod
     def from_predictions(
-        cls, y_true: ArrayLike, prediction: Any, *, name: str | None = None, ax: Any = None
+        cls,
+        y_true: ArrayLike,
+        prediction: Any,
+        *,
+        name: str | None = None,
+        ax: Any = None,
+        random_state: Any = 0,
     ) -> Self:
         """Plot for the result of `predict_dist`, or a `(mean, std)` tuple."""
-        return cls(pit_values(y_true, prediction), name=name).plot(ax)
+        return cls(pit_values(y_true, prediction, random_state=random_state), name=name).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on two axes, or on one for the coverage curve alone."""

@@ -43,7 +43,7 @@ class Target(Protocol):
     def evaluate(self, position: Tensor, gradient: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Return the log likelihood and log prior; write the tempered energy's `gradient`."""
 
-    def refresh(self, position: Tensor) -> Tensor:
+    def refresh(self, position: Tensor, burn_in_done: float = 1.0) -> Tensor:
         """Redraw `hyper` given the position, and return which chains have gone astray."""
 
     def reload(self) -> None:

@@ -1,0 +1,155 @@
+"""Whether the model suits the training rows, which good sampling says nothing about."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from sksgld._arrays import Arrays, as_double, fill_by_chunks
+from sksgld._fitting.training import Table
+from sksgld._model.posterior import Model
+from sksgld._prediction.ensemble import Ensemble
+from sksgld._responses.base import NumericResponse
+from sksgld._responses.components import Components
+
+_ROWS, _DRAWS = 4000, 8  # The draws are for each chain.
+# An error counts once it exceeds what would matter by so many times what chance would give.
+_MEAN_ERROR, _MEAN_CHANCE = 0.01, 4
+_PIT_DISTANCE, _PIT_CHANCE = 0.06, 1.5
+_MAX_OPTIMISM = 0.02
+_MIN_EVIDENCE = 0.1  # Of what the rows could give.
+_MIN_TIED_SHARE = 0.1
+
+
+class Adequacy(NamedTuple):
+    """The figures of `Diagnostics.fit_check`, and what is wrong with the weights and the model."""
+
+    figures: dict[str, float]
+    problems: list[str]
+
+
+def _spread_by_weight(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the numbers of some rows, and the shares of the table that they stand for."""
+    if len(weights) <= _ROWS:
+        return np.arange(len(weights)), weights / weights.sum()
+    marks = (np.arange(_ROWS) + 0.5) / _ROWS * weights.sum()
+    numbers, counts = np.unique(np.searchsorted(weights.cumsum(), marks), return_counts=True)
+    return numbers, counts / _ROWS
+
+
+def _mean_and_pit(parts: Components, y: np.ndarray, uniforms: np.ndarray) -> list[np.ndarray]:
+    """Return the mean over draws, and each draw's own PIT values.
+
+    Unlike the mixture's, those are uniform under a true model even on the rows that it has seen.
+    """
+    point = parts.support.settle(as_double(y)[:, None])
+    mass = parts.logpdf(point).exp().where(parts.support.nearest_atom(point) == point, 0)
+    pit = parts.cdf(point) - mass * torch.from_numpy(uniforms)
+    return [parts.moments()[0].mean(1).numpy(), pit.numpy()]
+
+
+def _distance_from_uniform(pit: np.ndarray, shares: np.ndarray) -> float:
+    weights = np.broadcast_to(shares[:, None] / pit.shape[1], pit.shape)
+    counts, edges = np.histogram(pit.clip(0, 1), 200, (0, 1), weights=weights)
+    return float(np.abs(counts.cumsum() - edges[1:]).max())
+
+
+def _cause(response: NumericResponse, y: np.ndarray, shares: np.ndarray) -> str:
+    """Say why a target may be fitted badly, and what to change."""
+    values, places, counts = np.unique(y, return_inverse=True, return_counts=True)
+    tied = np.bincount(places, shares) * (counts > 1)
+    ties = f"{tied.max():.0%} of y is exactly {values[tied.argmax()]:.6g}"
+    if response.name == "flexible":
+        if tied.max() > _MIN_TIED_SHARE and 0 < tied.argmax() < len(values) - 1:
+            return (
+                f"{ties}, and only a pile at an end can be modelled. Predict that value with a "
+                "classifier, and fit the other rows alone."
+            )
+        return (
+            "Its tails or modes are too extreme. If y has outliers, use likelihood='student_t'; "
+            "otherwise transform it, or raise n_steps."
+        )
+    name = f"likelihood={response.name!r}"
+    if not isinstance(response.noise, str):
+        return f"noise={response.noise} may be wrong, or {name}. Use noise='auto'."
+    advice = "Use likelihood='flexible', with noise='auto'."
+    if tied.max() > _MIN_TIED_SHARE:
+        return f"{ties}, which {name} does not expect. {advice}"
+    return f"The errors have a skew, tails or modes that {name} lacks. {advice}"
+
+
+def _judge_target(
+    y: np.ndarray, mean: np.ndarray, pit: np.ndarray, shares: np.ndarray, scale: float
+) -> tuple[float, float, list[str]]:
+    """Return the error of the mean in y's scale, the distance of the PIT, and any symptoms."""
+    errors, chance = (mean - y) / scale, np.sqrt(shares @ shares)
+    bias, distance, symptoms = float(shares @ errors), _distance_from_uniform(pit, shares), []
+    if abs(bias) > _MEAN_ERROR + _MEAN_CHANCE * chance * np.sqrt(shares @ errors**2):
+        symptoms.append(f"its mean prediction is {shares @ mean:.4g} where y's is {shares @ y:.4g}")
+    if distance > _PIT_DISTANCE + _PIT_CHANCE * chance:
+        symptoms.append(f"its quantiles are off by up to {100 * distance:.0f} percentage points")
+    return bias, distance, symptoms
+
+
+def _weight_problems(table: Table, optimism: float) -> list[str]:
+    evidence = table.evidence
+    counted = f"{len(evidence.rows)} distinct rows count as {evidence.weights.sum():.6g}"
+    if optimism > _MAX_OPTIMISM:
+        return [
+            f"Under weighting='frequency', {counted}, but they look like copies or survey weights "
+            "rather than new observations. The model has memorised them, so it is too confident. "
+            "Use weighting='auto'."
+        ]
+    if evidence.excess < _MIN_EVIDENCE:
+        return [
+            f"Under weighting='frequency', {counted}, so little is learned. Use weighting='auto'."
+        ]
+    if len(evidence.rows) < _MIN_EVIDENCE * evidence.n_copies:
+        return [
+            f"{evidence.n_copies} rows repeat others more often than chance would explain, so they "
+            f"were taken for copies: {counted}. If each is a new observation, use "
+            "weighting='frequency'; if not, 'relative'."
+        ]
+    if evidence.weighting == "relative" and evidence.weights.mean() < _MIN_EVIDENCE:
+        return [
+            f"A few rows hold most of the weight, so {counted} and little is learned. Drop any "
+            "copies or trim sample_weight; for rare classes use class_weight, and for true counts "
+            "weighting='frequency'."
+        ]
+    return []
+
+
+def check_adequacy(model: Model, draws: Arrays, table: Table) -> Adequacy:
+    """Compare what some draws predict with some of the training rows."""
+    every, response = -(-draws["position"].shape[1] // _DRAWS), model.response
+    ensemble = Ensemble(model, {name: array[:, ::-every] for name, array in draws.items()})
+    numbers, shares = _spread_by_weight(table.evidence.weights)
+    values, rng = table.values[numbers], np.random.default_rng(0)
+
+    def measure(rows: slice) -> list[np.ndarray]:
+        outputs = ensemble.outputs(table.inputs(numbers[rows]))
+        targets = as_double(table.targets[numbers[rows]].T)
+        densities = response.log_density(outputs, targets, ensemble.hyper).numpy()
+        found = [densities.reshape(*ensemble.shape, -1).var(1).mean(0)]
+        if isinstance(response, NumericResponse):
+            targets_parts = response.components(outputs, ensemble.hyper)
+            for parts, y in zip(targets_parts, values[rows].T, strict=True):
+                found += _mean_and_pit(parts, y, rng.random(densities.T.shape))
+        return found
+
+    variances, *by_target = fill_by_chunks(len(numbers), ensemble.chunk_rows, measure)
+    # By WAIC's expansion, leaving out w copies of a row costs w times this variance, in nats.
+    copies = table.evidence.weights[numbers] * max(0, 1 - 1 / table.evidence.excess)
+    figures, problems = {"copy_optimism": float(shares @ (copies * variances))}, []
+    if isinstance(response, NumericResponse):
+        parts = zip(values.T, by_target[::2], by_target[1::2], response.scale, strict=True)
+        verdicts = [_judge_target(y, mean, pit, shares, scale) for y, mean, pit, scale in parts]
+        biases, distances, symptoms = zip(*verdicts, strict=True)
+        figures |= {"mean_error": max(biases, key=abs), "pit_distance": max(distances)}
+        problems = [
+            f"The model does not fit {f'target {j}' if len(symptoms) > 1 else 'y'}: on the "
+            f"training rows, {' and '.join(found)}. {_cause(response, values[:, j], shares)}"
+            for j, found in enumerate(symptoms)
+            if found
+        ]
+    return Adequacy(figures, _weight_problems(table, figures["copy_optimism"]) + problems[:3])

@@ -1,0 +1,97 @@
+"""How much evidence the rows are, given their weights and their repeats."""
+
+from dataclasses import dataclass
+from itertools import chain, pairwise
+from typing import Any
+
+import numpy as np
+from scipy.special import xlogy
+
+from sksgld._input.encoding import TableEncoder
+from sksgld._input.rows import distinct_rows, row_hashes
+
+WEIGHTINGS = ("auto", "frequency", "relative")
+
+_MAX_PARTS = 16  # Wider tables are compared by blocks of columns.
+# Where a table holds nearly every possible row, the estimate of chance is up to five times too low.
+_MIN_CHANCE_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The numbers of the distinct rows, and how many observations each one counts for."""
+
+    rows: np.ndarray
+    weights: np.ndarray
+    #: A hash of the rows and of their weights as given.
+    fingerprint: int
+    #: "frequency" or "relative".
+    weighting: str
+    #: How many times more these weights are than those of "auto".
+    excess: float
+    #: How many rows "auto" took for mere copies of others.
+    n_copies: int
+
+
+def _typical(weights: np.ndarray) -> float:
+    """Return the unit in which the weights sum to their perplexity, exp(entropy).
+
+    In units of their mean, heavy rows are memorised. Summing to Kish's effective size, they say so
+    little that intervals are far too wide.
+    """
+    shares = weights / weights.max()
+    return float(weights.max() * np.exp(xlogy(shares, shares).sum() / shares.sum()))
+
+
+def _others_like(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return small codes for the same groups, and how many other rows share each row's."""
+    _, codes, counts = np.unique(codes, return_inverse=True, return_counts=True)
+    return codes, counts[codes] - 1
+
+
+def _repeat_by_chance(X: Any, targets: np.ndarray, rows: np.ndarray, counts: np.ndarray) -> bool:
+    """Tell whether the table is so coarse that independent rows would coincide about that often.
+
+    A row's probability is estimated column by column, from the other distinct rows that agree
+    with it so far and, where there are none, from the column alone. So one fine column, or many
+    coarse ones, make it tiny, while columns that only restate one another do not.
+    """
+    if counts.max() == 1 or (counts % 1).any():
+        return False
+    # The more rows would be lost as copies, the smaller the share of repeats to be explained.
+    needed = max(_MIN_CHANCE_SHARE, 1 / counts.mean()) * np.count_nonzero(counts > 1)
+    edges = np.linspace(0, X.shape[1], min(X.shape[1], _MAX_PARTS) + 1).astype(np.intp)
+    blocks = (X[:, start:end] for start, end in pairwise(edges))
+    n = len(rows)
+    groups, agreeing, expected = np.zeros(n, dtype=np.int64), np.full(n, n - 1), np.full(n, n * 1.0)
+    for block in chain([targets], blocks):
+        codes, alike = _others_like(row_hashes(block, rows))
+        groups, still = _others_like(groups * n + codes)
+        alone = alike / max(n - 1, 1)
+        given = np.where(still, still + alone, np.minimum(alone * (agreeing + 1), 1))
+        expected *= given / (agreeing + 1)
+        agreeing = still
+        if expected.sum() < needed:
+            return False
+    return True
+
+
+def weigh(
+    encoder: TableEncoder, cells: Any, targets: np.ndarray, weights: np.ndarray, weighting: str
+) -> Evidence:
+    """Merge equal rows, and scale their total weights.
+
+    Under "auto", the unit of evidence is a distinct row, unless the table is coarse enough to
+    repeat by chance. Then it is a row as listed or, in a table of counts, each one counted.
+    """
+    rows, totals, listings, fingerprint = distinct_rows(
+        encoder.coordinates(cells), targets, weights
+    )
+    unit, n_copies = _typical(totals), int(listings.sum()) - len(rows)
+    if weighting == "relative":
+        return Evidence(rows, totals / unit, fingerprint, weighting, 1.0, 0)
+    if _repeat_by_chance(cells, targets, rows, listings if n_copies else totals):
+        unit, n_copies = _typical(weights[weights > 0]) if n_copies else 1.0, 0
+    if weighting == "frequency" or unit == 1:
+        return Evidence(rows, totals, fingerprint, "frequency", unit, 0)
+    return Evidence(rows, totals / unit, fingerprint, "relative", 1.0, n_copies)

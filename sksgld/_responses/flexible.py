@@ -1,0 +1,258 @@
+"""A response that learns its shape: skew, heavy tails, several modes, a lattice and piles."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sksgld._arrays import as_double
+from sksgld._random import RandomSource
+from sksgld._responses.base import Batch, Hyper, NoiseOptions
+from sksgld._responses.components import Components
+from sksgld._responses.metropolis import metropolis_step
+from sksgld._responses.noise_level import NoiseLevel, reach
+from sksgld._responses.normal_cells import LOG_ROOT_TAU, Cell
+from sksgld._responses.normal_mixture import NormalMixture
+from sksgld._responses.support import Support
+from sksgld._responses.ties import MIN_TIES, half_widths, learn_support
+
+# In scaled units: the reach of a pile's cell, and of an exact value's among rows that have cells.
+_WHOLE_TAIL, _POINT = 1e6, 1e-7
+_LATEST_SHAPE, _SHAPE_RAMP = 0.65, 0.2  # Shares of burn-in.
+# Outputs for the shape start out nearly constant: it varies with X only where the data insist.
+_SHAPE_GAIN = 0.005
+_Table = tuple[tuple[float, ...], ...]
+
+
+class _Shape(NamedTuple):
+    """Of each normal, (chain, k, target, row). `squashed` is the sigmoid behind `log_scale`."""
+
+    offset: Tensor
+    log_scale: Tensor
+    share: Tensor
+    log_share: Tensor
+    squashed: Tensor
+
+
+class _Terms(NamedTuple):
+    """Of each normal: its log share of a row's density, and that one's slopes.
+
+    They are in the normal's offset, and in the logarithm of its scale.
+    """
+
+    log_joint: Tensor
+    pull: Tensor
+    stretch: Tensor
+
+
+@lru_cache(maxsize=16)
+def _constants(
+    origin: _Table, dampings: tuple[float, ...], dtype: torch.dtype, device: torch.device
+) -> tuple[Tensor, Tensor]:
+    """Keep them on the device, so that a step copies nothing from the host."""
+    with torch.inference_mode(False):
+        first, second = (torch.tensor(a, dtype=dtype, device=device) for a in (origin, dampings))
+        return first[:, :, None, None], second[:, None, None, None]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Flexible(NoiseLevel):
+    """y is f(x) + σ(x) z, moved to the nearest value of its support; z is a mixture of normals.
+
+    The outputs are f, g, and then every normal's offset, log scale and logit, each for all targets.
+    A tied value counts as a cell, and a pile as a whole tail, so no density gains by a spike.
+    Targets of a batch are the values and then, if any row has a cell, its reach below and above.
+    """
+
+    name = "flexible"
+
+    supports: tuple[Support, ...] = ()
+    min_ties: int = MIN_TIES
+    #: Each normal's offset, log scale and logit where the outputs are 0. They must start apart.
+    origin: _Table = ((-0.75, -0.25, 0.25, 0.75), (0.0,) * 4, (0.0,) * 4)
+    #: The factors on those three kinds of output.
+    shape_damping: tuple[float, float, float] = (0.7, 0.4, 0.7)
+    #: How far a normal's log scale may move.
+    scale_bound: float = 2.0
+
+    @classmethod
+    def learn(cls, values: np.ndarray, weights: np.ndarray, options: NoiseOptions) -> Self:
+        if options.noise not in ("auto", "heteroscedastic", "mixed"):
+            raise ValueError(
+                f"likelihood='flexible' lets the noise vary with X, so it cannot have "
+                f"noise={options.noise!r}. Use noise='auto', or likelihood='gaussian'."
+            )
+        response = super().learn(values, weights, replace(options, expressive=True))
+        gains = [response.output_gain] * 2 + [_SHAPE_GAIN] * np.size(response.origin)
+        return replace(
+            response,
+            supports=tuple(map(learn_support, values.T)),
+            output_gain=tuple(np.repeat(gains, response.n_targets).tolist()),
+            scale_bound=response.scale_bound * reach(len(values)),
+        )
+
+    def continued(self, values: np.ndarray) -> Self:
+        super().continued(values)
+        supports = (
+            support if support.holds(as_double(y)).all() else learn_support(y)
+            for support, y in zip(self.supports, values.T, strict=True)
+        )
+        return replace(self, supports=tuple(supports))
+
+    @property
+    def n_outputs(self) -> int:
+        return self.n_targets * (2 + 3 * len(self.origin[0]))
+
+    def initial_hyper(self, like: Tensor) -> Hyper:
+        freedom = like.new_ones(len(like), self.n_targets, 1)
+        return super().initial_hyper(like) | {"shape_freedom": freedom}
+
+    def anneal(self, outputs: Tensor, batch: Batch, hyper: Hyper, burn_in_done: float) -> None:
+        """Let the shape in gradually, and the later the more of y the mean explains.
+
+        Otherwise a heavy tail takes the rows that are only hard to fit, and they never are.
+        """
+        errors = self._distances(outputs, batch.targets) @ batch.weights
+        spread = batch.targets[: self.n_targets].abs() @ batch.weights
+        explained = 1 - (errors / spread).nan_to_num(1.0).clamp_max(1)
+        freedom = (burn_in_done - _LATEST_SHAPE * explained) / _SHAPE_RAMP
+        hyper["shape_freedom"].copy_(freedom.clamp(0, 1)[..., None])
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        reaches = np.empty((2, *values.shape))
+        for j, (support, y) in enumerate(zip(self.supports, values.T, strict=True)):
+            half = half_widths(y, support, self.min_ties) / self.scale[j]
+            piles = y <= support.low + support.slack, y >= support.high - support.slack
+            reaches[..., j] = np.where(piles, _WHOLE_TAIL, half)
+        scaled = super().encode(values)
+        return np.hstack([scaled, *np.maximum(reaches, _POINT)]) if reaches.any() else scaled
+
+    def _read(self, outputs: Tensor, hyper: Hyper) -> tuple[Tensor, Tensor, _Shape]:
+        """Return f, the sigmoid of damping * g, and the shape."""
+        blocks = outputs.unflatten(1, (-1, self.n_targets))
+        origin, dampings = _constants(
+            self.origin, self.shape_damping, outputs.dtype, outputs.device
+        )
+        freedom = hyper["shape_freedom"][:, None]
+        damped = torch.addcmul(
+            origin, blocks[:, 2:].unflatten(1, (3, -1)), dampings * freedom[:, None]
+        )
+        offset, raw, logit = damped.unbind(1)
+        squashed = raw.mul(2 / self.scale_bound).sigmoid_()
+        log_scale = squashed.mul(2 * self.scale_bound).sub_(self.scale_bound)
+        log_share, share = logit.log_softmax(1), logit.softmax(1)
+        # With z centred, τ cannot move the mean. Otherwise a precise mean would hold τ fast.
+        offset = offset - (offset * share).sum(1, keepdim=True)
+        shape = _Shape(offset, log_scale, share, log_share, squashed)
+        return blocks[:, 0], blocks[:, 1].mul(self.damping).sigmoid_(), shape
+
+    def _terms(self, mean: Tensor, inverse: Tensor, shape: _Shape, targets: Tensor) -> _Terms:
+        """`log_joint` leaves out what all normals have in common: see `_log_density`."""
+        values, *reaches = targets.split(self.n_targets)
+        narrowing = shape.log_scale.mul(-math.log2(math.e)).exp2_()
+        z = ((values - mean).mul_(inverse)[:, None] - shape.offset).mul_(narrowing)
+        if not reaches:
+            squares = z.square()
+            log_joint = (shape.log_share - shape.log_scale).sub_(squares, alpha=0.5)
+            return _Terms(log_joint, z.mul_(narrowing), squares.sub_(1))
+        unit = (narrowing * inverse[:, None]).double()
+        cell = Cell.around(z.double(), *(unit * side.double() for side in reaches))
+        pull, stretch = (moment.to(z) for moment in cell.moments())
+        log_joint = cell.log_probability().to(z).add_(shape.log_share)
+        return _Terms(log_joint, pull.mul_(narrowing), stretch)
+
+    def _log_density(self, terms: _Terms, inverse: Tensor, targets: Tensor) -> Tensor:
+        _, *reaches = targets.split(self.n_targets)
+        total = terms.log_joint.logsumexp(1)
+        if not reaches:
+            return total + inverse.log() - LOG_ROOT_TAU
+        return total - torch.where(reaches[0] + reaches[1] < 3 * _POINT, math.log(2 * _POINT), 0)
+
+    def log_density(self, outputs: Tensor, targets: Tensor, hyper: Hyper) -> Tensor:
+        mean, squashed, shape = self._read(outputs, hyper)
+        inverse = self._inverse_noise(squashed, hyper)
+        return self._log_density(self._terms(mean, inverse, shape, targets), inverse, targets).sum(
+            1
+        )
+
+    @staticmethod
+    def _slopes_(terms: _Terms, shape: _Shape) -> tuple[Tensor, Tensor]:
+        """Weigh the terms in place by each normal's part in a row. Return those parts too.
+
+        The other result is the slope of the log density in log σ.
+        """
+        parts = terms.log_joint.softmax(1)
+        pull, stretch = terms.pull.mul_(parts), terms.stretch.mul_(parts)
+        return parts, torch.addcmul(stretch, pull, shape.offset).sum(1)
+
+    def gradient(self, outputs: Tensor, batch: Batch, hyper: Hyper) -> Tensor:
+        mean, squashed, shape = self._read(outputs, hyper)
+        inverse = self._inverse_noise(squashed, hyper)
+        terms = self._terms(mean, inverse, shape, batch.targets)
+        parts, widening = self._slopes_(terms, shape)
+        bend = shape.squashed.addcmul_(shape.squashed, shape.squashed, value=-1)
+        freedom = hyper["shape_freedom"][:, None]
+        offsets, scales, logits = (freedom * factor for factor in self.shape_damping)
+        pull = terms.pull.sum(1, keepdim=True)
+        recentring = shape.share * pull
+        slopes = [
+            pull.mul_(inverse[:, None]),
+            widening.mul_(self._noise_slope_(squashed, hyper))[:, None],
+            terms.pull.sub_(recentring).mul_(offsets),
+            terms.stretch.mul_(bend).mul_(4 * scales),
+            parts.sub_(shape.share).addcmul_(recentring, shape.offset, value=-1).mul_(logits),
+        ]
+        return torch.cat(slopes, dim=1).flatten(1, 2).mul_(-batch.weights)
+
+    def resample(
+        self, outputs: Tensor, batch: Batch, hyper: Hyper, power: Tensor, rng: RandomSource
+    ) -> None:
+        if self.prior is None:
+            return
+        mean, squashed, shape = self._read(outputs, hyper)
+        level, (degrees, scales) = hyper["inverse_noise"], self.prior
+        relative, rate = self._inverse_noise(squashed, hyper) / level, level.new_tensor(scales)
+
+        def rows(log_noise: Tensor) -> tuple[Tensor, Tensor]:
+            inverse = relative * log_noise.neg().exp()
+            terms = self._terms(mean, inverse, shape, batch.targets)
+            return self._log_density(terms, inverse, batch.targets), self._slopes_(terms, shape)[1]
+
+        def prior(log_noise: Tensor) -> tuple[Tensor, Tensor]:
+            ratio = rate[:, None] * (-2 * log_noise).exp()
+            return -2 * degrees * log_noise - ratio, 2 * (ratio - degrees)
+
+        level.copy_(metropolis_step(-level.log(), rows, prior, batch, power, rng).neg().exp())
+
+    def components(self, outputs: Tensor, hyper: Hyper) -> list[Components]:
+        mean, squashed, shape = self._read(outputs, hyper)
+        center, scale = (as_double(a)[:, None] for a in (self.center, self.scale))
+        noise = (scale / self._inverse_noise(squashed, hyper))[:, None]
+        fields = {
+            "share": shape.share,
+            "loc": (mean * scale + center)[:, None] + noise * shape.offset,
+            "scale": noise * shape.log_scale.exp(),
+        }
+        return [
+            NormalMixture(
+                support=support,
+                **{name: a[:, :, j].permute(2, 0, 1).contiguous() for name, a in fields.items()},
+            )
+            for j, support in enumerate(self.supports)
+        ]
+
+    def _distances(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """Return how far f lies from each cell, (chain, target, row)."""
+        values, *reaches = targets.split(self.n_targets)
+        gap, (below, above) = outputs[:, : self.n_targets] - values, reaches or (0, 0)
+        return torch.maximum(gap - above, -gap - below).clamp_min(0)
+
+    def misfit(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return self._distances(outputs, targets).mean(1)
+
+    def null_misfit(self, targets: Tensor) -> Tensor:
+        return targets[: self.n_targets].abs().mean(0)

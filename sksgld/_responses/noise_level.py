@@ -1,0 +1,109 @@
+"""The size of the noise: an overall level for each target, and a bounded factor for each row."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sksgld._arrays import Arrays
+from sksgld._input.scaling import center_and_scale, has_spread
+from sksgld._responses.base import Hyper, NoiseOptions, NumericResponse
+
+# How far the log noise variance may move from its overall level, for each chain in turn. Under
+# "mixed", the chain with constant noise guards the others against a confident miss.
+NOISE_BOUNDS = {"constant": (), "heteroscedastic": (4.0,), "mixed": (3.0, 0.0, 4.0, 2.0)}
+_MAX_MIXED_ROWS = 2000  # More rows pin the noise down, and the guard only widens intervals.
+# With fewer rows, some draws give a row a huge variance, which then rules the mean variance.
+_MIN_FULL_BOUND_ROWS = 200
+_CONSTANT_TARGET_WIDTH = 1e-6
+_DAMPING, _OUTPUT_GAIN = 0.2, 8
+_LOG2_E = math.log2(math.e)
+
+
+def reach(n_rows: int) -> float:
+    """Return the share of its full range that so many rows let the noise vary over."""
+    return min(1, n_rows / _MIN_FULL_BOUND_ROWS) ** 0.5
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class NoiseLevel(NumericResponse):
+    """A response whose noise has the scale σ, where σ² = τ² exp(b tanh(damping g(x) / 2)).
+
+    τ² is known, or has an inverse-gamma prior. g is an output of the network and b a bound: without
+    one, a chain can explain everything as noise and wander off. Chains take their b from `bounds`
+    in turn; with none, there is no g.
+    """
+
+    #: Whether outliers are discounted, so that they should not set the target's scale.
+    robust: ClassVar[bool] = False
+
+    #: τ² of each scaled target, or its starting value.
+    variance: list[float]
+    #: The shape of the prior on τ² and each target's scale; None where τ² is known.
+    prior: tuple[float, list[float]] | None
+    bounds: tuple[float, ...]
+    #: Slows g down, so that a chain fits the mean before it explains errors as noise.
+    damping: float
+
+    @classmethod
+    def learn(cls, values: np.ndarray, weights: np.ndarray, options: NoiseOptions) -> Self:
+        noise, known = options.noise, not isinstance(options.noise, str)
+        center, spread = center_and_scale(values, weights, robust=cls.robust)
+        varies = has_spread(values.min(0), values.max(0)) & (spread > 0)
+        fallback = _CONSTANT_TARGET_WIDTH * np.where(center == 0, 1, np.abs(center))
+        spread = np.maximum(np.where(varies, spread, fallback), noise if known else 0)
+        center, scale = (center, spread) if options.standardize else (0 * center, 0 * spread + 1)
+        if noise == "auto":
+            varying = "mixed" if len(values) < _MAX_MIXED_ROWS else "heteroscedastic"
+            noise = varying if options.expressive else "constant"
+        variance = (spread / scale) ** 2
+        if options.noise_prior is None:
+            # A few rows cannot show that the noise is tiny, and many can.
+            shape, rate = 0.1, variance * (6 / max(weights.sum(), 6)) ** 2
+        else:
+            shape, rate = options.noise_prior[0], options.noise_prior[1] / scale**2
+        return cls(
+            center=center,
+            scale=scale,
+            standardized=options.standardize,
+            noise=noise,
+            variance=((noise / scale) ** 2 if known else variance / 2).tolist(),
+            prior=None if known else (shape, rate.tolist()),
+            bounds=tuple(reach(len(values)) * b for b in NOISE_BOUNDS.get(str(noise), ())),
+            damping=_DAMPING,
+            output_gain=_OUTPUT_GAIN,
+        )
+
+    @property
+    def samples_hyper(self) -> bool:
+        return self.prior is not None
+
+    def fixed_hyper(self, like: Tensor, chains: Tensor) -> Hyper:
+        if not self.bounds:
+            return {}
+        return {"noise_bound": like.new_tensor(self.bounds)[chains % len(self.bounds), None, None]}
+
+    def initial_hyper(self, like: Tensor) -> Hyper:
+        inverse = like.new_tensor(self.variance).rsqrt()
+        return {"inverse_noise": inverse[:, None].repeat(len(like), 1, 1)}
+
+    def chain_groups(self, draws: Arrays) -> np.ndarray:
+        return draws["noise_bound"][:, -1, 0, 0] if self.bounds else super().chain_groups(draws)
+
+    def exported(self, draws: Arrays) -> Arrays:
+        return {"noise_std": self.scale / draws["inverse_noise"][..., 0]}
+
+    @staticmethod
+    def _inverse_noise(squashed: Tensor, hyper: Hyper) -> Tensor:
+        """Return 1 / σ, given the sigmoid of damping * g."""
+        # exp(b (1/2 - squashed)); torch's exp2 is faster than its exp.
+        bound = hyper["noise_bound"] * (_LOG2_E / 2)
+        return torch.addcmul(bound, squashed, bound, value=-2).exp2_() * hyper["inverse_noise"]
+
+    def _noise_slope_(self, squashed: Tensor, hyper: Hyper) -> Tensor:
+        """Turn that sigmoid, in place, into the derivative of log σ in g."""
+        squashed.addcmul_(squashed, squashed, value=-1)
+        return squashed.mul_(hyper["noise_bound"] * self.damping)
