@@ -27,7 +27,7 @@ Z_LIMIT = 5
 class Toy:
     """A target of likelihood `log_likelihood`, and a normal prior of the given precision."""
 
-    n_rows = 1000
+    n_rows, step_share = 1000, 1.0
 
     def __init__(self, log_likelihood, position, precision):
         self.log_likelihood, self.hyper, self.shapes = log_likelihood, {}, [(1, position.shape[1])]

@@ -42,6 +42,17 @@ def crps(y: np.ndarray, quantiles: np.ndarray) -> float:
     return 2 * np.maximum(LEVELS * errors, (LEVELS - 1) * errors).mean()
 
 
+def scores(X, X_test, y_test, quantiles: np.ndarray) -> dict[str, float]:
+    """A test row that copies a training row rewards memorising, so score the others apart too."""
+    seen, asked = (pd.util.hash_pandas_object(rows, index=False) for rows in (X, X_test))
+    new = ~asked.isin(seen).to_numpy()
+    return {
+        "crps": crps(y_test, quantiles),
+        "crps_new": crps(y_test[new], quantiles[new]),
+        "new": new.mean(),
+    }
+
+
 def forest(X, y, X_test, y_test) -> dict[str, float]:
     """The leaf size is the one of three with the best CRPS on a fifth of the training rows."""
     from quantile_forest import RandomForestQuantileRegressor
@@ -53,10 +64,10 @@ def forest(X, y, X_test, y_test) -> dict[str, float]:
         return model.fit(X, y).predict(X_test, quantiles=LEVELS.tolist())
 
     both = pd.get_dummies(pd.concat([X, X_test])).to_numpy(float)
-    X, X_test = both[: len(y)], both[len(y) :]
-    X_fit, X_check, y_fit, y_check = train_test_split(X, y, test_size=0.2, random_state=0)
+    train, test = both[: len(y)], both[len(y) :]
+    X_fit, X_check, y_fit, y_check = train_test_split(train, y, test_size=0.2, random_state=0)
     leaf = min((1, 10, 100), key=lambda n: crps(y_check, quantiles(n, X_fit, y_fit, X_check)))
-    return {"crps": crps(y_test, quantiles(leaf, X, y, X_test)), "leaf": leaf}
+    return scores(X, X_test, y_test, quantiles(leaf, train, y, test)) | {"leaf": leaf}
 
 
 def catboost(X, y, X_test, y_test) -> dict[str, float]:
@@ -72,9 +83,9 @@ def catboost(X, y, X_test, y_test) -> dict[str, float]:
         verbose=0,
         allow_writing_files=False,
     )
-    X, X_check, y, y_check = train_test_split(X, y, test_size=0.2, random_state=0)
-    model.fit(X, y, eval_set=(X_check, y_check), early_stopping_rounds=50)
-    return {"crps": crps(y_test, model.predict(X_test)), "trees": model.tree_count_}
+    X_fit, X_check, y_fit, y_check = train_test_split(X, y, test_size=0.2, random_state=0)
+    model.fit(X_fit, y_fit, eval_set=(X_check, y_check), early_stopping_rounds=50)
+    return scores(X, X_test, y_test, model.predict(X_test)) | {"trees": model.tree_count_}
 
 
 def ours(X, y, X_test, y_test, likelihood: str = "auto") -> dict[str, float]:
@@ -84,8 +95,7 @@ def ours(X, y, X_test, y_test, likelihood: str = "auto") -> dict[str, float]:
         seconds = timed(model.fit, X, y)[1]
     dist = model.predict_dist(X_test)
     off_center = np.abs(metrics.pit_values(y_test, dist) - 0.5)
-    return {
-        "crps": crps(y_test, dist.ppf(LEVELS)),
+    return scores(X, X_test, y_test, dist.ppf(LEVELS)) | {
         "mean_ratio": model.predict(X).mean() / y.mean(),
         "coverage_50": np.mean(off_center <= 0.25),
         "coverage_90": np.mean(off_center <= 0.45),
@@ -123,6 +133,7 @@ def main() -> None:
             results.add(row)
     frame = pd.DataFrame([row for key in keys if (row := results.find(key))])
     print_table("CRPS", frame, "{crps:.5g}")
+    print_table("CRPS of the test rows with a new X", frame, "{crps_new:.5g} ({new:.0%})")
     print_table(
         "Mean prediction / mean y, 50% and 90% coverage, warnings, seconds",
         frame[frame["method"].str.startswith("sksgld")],

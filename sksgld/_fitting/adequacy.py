@@ -7,6 +7,7 @@ import torch
 
 from sksgld._arrays import Arrays, as_double, fill_by_chunks
 from sksgld._fitting.training import Table
+from sksgld._input.scaling import has_spread
 from sksgld._model.posterior import Model
 from sksgld._prediction.ensemble import Ensemble
 from sksgld._responses.base import NumericResponse
@@ -82,6 +83,8 @@ def _judge_target(
     y: np.ndarray, mean: np.ndarray, pit: np.ndarray, shares: np.ndarray, scale: float
 ) -> tuple[float, float, list[str]]:
     """Return the error of the mean in y's scale, the distance of the PIT, and any symptoms."""
+    if not has_spread(y.min(), y.max()):
+        return 0.0, 0.0, []
     errors, chance = (mean - y) / scale, np.sqrt(shares @ shares)
     bias, distance, symptoms = float(shares @ errors), _distance_from_uniform(pit, shares), []
     if abs(bias) > _MEAN_ERROR + _MEAN_CHANCE * chance * np.sqrt(shares @ errors**2):

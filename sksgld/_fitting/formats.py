@@ -78,7 +78,8 @@ def _response_from_1(old: Plain) -> tuple[Plain, int]:
     spec = old["model"]["likelihood"]
     if spec["family"] == "categorical":
         count = spec["n_classes"]
-        return tagged("Categorical", n_classes=count, output_gain=min(2 * count**2, 200)), count
+        gain = min(2 * count**2, 200)
+        return tagged("Categorical", n_classes=count, output_gain=gain, step_share=1.0), count
     response = tagged(
         {"gaussian": "Gaussian", "student_t": "StudentT"}[spec["family"]],
         **old["target"],
@@ -86,6 +87,7 @@ def _response_from_1(old: Plain) -> tuple[Plain, int]:
         standardized=old["structure"]["standardize"],
         damping=0.2,
         output_gain=8,
+        step_share=1.0,
     )
     return response, len(spec["variance"]) * (2 if spec["bounds"] else 1)
 

@@ -15,6 +15,7 @@ WEIGHTINGS = ("auto", "frequency", "relative")
 _MAX_PARTS = 16  # Wider tables are compared by blocks of columns.
 # Where a table holds nearly every possible row, the estimate of chance is up to five times too low.
 _MIN_CHANCE_SHARE = 0.2
+_FEW_ROWS = 10  # Among so few distinct rows, a value that only one has need not be rare.
 
 
 @dataclass(frozen=True)
@@ -63,11 +64,12 @@ def _repeat_by_chance(X: Any, targets: np.ndarray, rows: np.ndarray, counts: np.
     edges = np.linspace(0, X.shape[1], min(X.shape[1], _MAX_PARTS) + 1).astype(np.intp)
     blocks = (X[:, start:end] for start, end in pairwise(edges))
     n = len(rows)
+    doubt = min(1, _FEW_ROWS / n)
     groups, agreeing, expected = np.zeros(n, dtype=np.int64), np.full(n, n - 1), np.full(n, n * 1.0)
     for block in chain([targets], blocks):
         codes, alike = _others_like(row_hashes(block, rows))
         groups, still = _others_like(groups * n + codes)
-        alone = alike / max(n - 1, 1)
+        alone = (alike + doubt) / (n - 1 + doubt)
         given = np.where(still, still + alone, np.minimum(alone * (agreeing + 1), 1))
         expected *= given / (agreeing + 1)
         agreeing = still

@@ -16,6 +16,7 @@ from sksgld._saved import Saved
 _PROBE_ROWS = 1024
 # A chain is astray when it fits this many times worse than a model that has learned nothing.
 _ASTRAY_FACTOR = 5
+_FEW_ROWS = 16  # With less evidence, a sound chain may fit as badly as the prior does.
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,7 @@ class Posterior:
         self._response, self._rng = model.response, rng
         self._prior = PriorSampler(model.prior, model.network.layout)
         self.shapes, self.n_rows = model.network.layout.shapes, data.n_rows
+        self.step_share = model.response.step_share
         self._batches = Batches(data, batch_size, like, rng)
         self._position, self._gradient = torch.empty_like(like), torch.empty_like(like)
         self._pass = model.network.bind(self._position, self._batches.batch_size)
@@ -88,7 +90,8 @@ class Posterior:
         self._prior.resample(position, self.hyper, self._rng)
         self.reload()
         shares = batch.weights / batch.weights.sum()
-        allowed = _ASTRAY_FACTOR * (self._response.null_misfit(batch.targets) @ shares + 1)
+        factor = _ASTRAY_FACTOR * (_FEW_ROWS / batch.weights.sum()).clamp_min(1)
+        allowed = factor * (self._response.null_misfit(batch.targets) @ shares + 1)
         return ~(self._response.misfit(outputs, batch.targets) @ shares <= allowed)
 
     def reload(self) -> None:

@@ -32,6 +32,9 @@ class Steps(NamedTuple):
 class Marginal(ABC):
     """An equally weighted mixture over draws for each row."""
 
+    #: `Support.seen`, as a (1, 2) array in these units.
+    seen: np.ndarray | None
+
     @abstractmethod
     def component_moments(self) -> tuple[np.ndarray, np.ndarray]:
         """Return each draw's mean and variance, (row, draw)."""

@@ -36,6 +36,7 @@ class Mixture(Marginal):
 
     def __init__(self, parts: Components) -> None:
         self._parts, self._support = parts, parts.support
+        self.seen = None if parts.support.seen is None else np.array([parts.support.seen])
 
     def _pointwise(self, y: np.ndarray, compute: Callable[[Tensor], Tensor]) -> np.ndarray:
         points = self._support.settle(as_double(y)).split(1, dim=-1)

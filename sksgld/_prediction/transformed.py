@@ -17,6 +17,7 @@ Map = Callable[[np.ndarray], np.ndarray]
 # The mass of a component that may lie outside the domain of the inverse transformation.
 _NEGLIGIBLE = 1e-3
 _ROUNDING = 1e-10  # The relative error that a trip through a transformer and back may bring.
+_BODY = np.array([0.05, 0.5, 0.95])
 _PROBE_STEPS = np.r_[0, 2.0 ** np.arange(24)]
 
 
@@ -102,6 +103,7 @@ class Transformed(Marginal):
         quartiles = self._back(quartiles)
         self._median = quartiles.mean(-1, keepdims=True)
         self._spread = np.abs(np.diff(quartiles))
+        self.seen = None if inner.seen is None else np.sort(self._inverse(inner.seen))
 
     def _inverse(self, values: np.ndarray) -> np.ndarray:
         return self._unfolded(np.clip(values, self._low, self._high))
@@ -132,8 +134,28 @@ class Transformed(Marginal):
         inner, inside = self._there(y)
         return inside & self._inner.is_atom(inner)
 
+    def _straight_beyond(self, seen: np.ndarray) -> Map:
+        """Return the inverse, carried on in a straight line past the data and each row's body.
+
+        A learned tail is a guess out there, and under an exponential it would rule the moments.
+        """
+        low, median, high = np.hsplit(self._inner.ppf(_BODY), 3)
+        low, high = np.minimum(low, seen[:, :1]), np.maximum(high, seen[:, 1:])
+        knots = np.hstack([low, median, high])
+        runs = np.diff(knots)
+        slopes = np.diff(self._inverse(knots)) / np.where(runs > 0, runs, np.inf)
+
+        def inverse(values: np.ndarray) -> np.ndarray:
+            inside = np.clip(values, low, high)
+            slope = np.where(values < inside, slopes[:, :1], slopes[:, 1:])
+            return self._inverse(inside) + slope * (values - inside)
+
+        return inverse
+
     def quadrature(self) -> Iterator[Node]:
-        return (n._replace(points=self._inverse(n.points)) for n in self._inner.quadrature())
+        seen = self._inner.seen
+        inverse = self._inverse if seen is None else self._straight_beyond(seen)
+        return (node._replace(points=inverse(node.points)) for node in self._inner.quadrature())
 
     def steps(self, y: np.ndarray) -> Steps | None:
         steps = self._inner.steps(self._there(y)[0])

@@ -25,6 +25,7 @@ _WHOLE_TAIL, _POINT = 1e6, 1e-7
 _LATEST_SHAPE, _SHAPE_RAMP = 0.65, 0.2  # Shares of burn-in.
 # Outputs for the shape start out nearly constant: it varies with X only where the data insist.
 _SHAPE_GAIN = 0.005
+_MIN_STEP_SHARE = 0.25
 _Table = tuple[tuple[float, ...], ...]
 
 
@@ -88,19 +89,25 @@ class Flexible(NoiseLevel):
             )
         response = super().learn(values, weights, replace(options, expressive=True))
         gains = [response.output_gain] * 2 + [_SHAPE_GAIN] * np.size(response.origin)
+        supports = tuple(map(learn_support, values.T))
+        # Where most rows are in a pile, the few others make a batch's gradient noisy. That heats a
+        # chain, and since a pile cuts the scatter off on one side, the mean drifts to the other.
+        ends = np.array([(support.low, support.high) for support in supports]).T
+        off_pile = min(np.mean(values != end, axis=0).min() for end in ends)
         return replace(
             response,
-            supports=tuple(map(learn_support, values.T)),
+            supports=supports,
+            step_share=max(math.sqrt(off_pile), _MIN_STEP_SHARE),
             output_gain=tuple(np.repeat(gains, response.n_targets).tolist()),
             scale_bound=response.scale_bound * reach(len(values)),
         )
 
     def continued(self, values: np.ndarray) -> Self:
         super().continued(values)
-        supports = (
-            support if support.holds(as_double(y)).all() else learn_support(y)
-            for support, y in zip(self.supports, values.T, strict=True)
-        )
+        supports = []
+        for old, y in zip(self.supports, values.T, strict=True):
+            new = learn_support(y)
+            supports.append(replace(old, seen=new.seen) if old.holds(as_double(y)).all() else new)
         return replace(self, supports=tuple(supports))
 
     @property

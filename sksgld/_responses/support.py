@@ -27,6 +27,8 @@ class Support(Saved):
     slack: float = 0.0
     #: Points of the lattice as y spelled them, in order: 3 * 0.1 is not 0.3.
     spellings: np.ndarray = field(default_factory=lambda: np.empty(0))
+    #: The least and the greatest training value, if the shape beyond them is only a guess.
+    seen: tuple[float, float] | None = None
 
     @property
     def has_atoms(self) -> bool:

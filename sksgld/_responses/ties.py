@@ -49,7 +49,7 @@ def learn_support(values: np.ndarray) -> Support:
     least, most = distinct[[0, -1]].tolist()
     low, high = 0.0 if least >= 0 else -math.inf, 0.0 if least < 0 and most <= 0 else math.inf
     if not has_spread(distinct[0], distinct[-1]):
-        return Support(low=low, high=high)
+        return Support(low=low, high=high, seen=(least, most))
     support = _lattice(distinct, values)
     if step := support.step:  # An end must be a point of the lattice.
         if low == 0:
@@ -61,6 +61,7 @@ def learn_support(values: np.ndarray) -> Support:
         support,
         low=least if _is_pile(*counts[:2]) else low,
         high=most if _is_pile(*counts[::-1][:2]) else high,
+        seen=(least, most),
     )
 
 

@@ -29,6 +29,8 @@ class Target(Protocol):
     prior_precision: Tensor
     #: How many distinct rows the likelihood is a product over.
     n_rows: int
+    #: The most of SGHMC's automatic step that it can bear while it is sampled.
+    step_share: float
 
     @property
     def shapes(self) -> Shapes:

@@ -74,7 +74,7 @@ class SGHMCKernel(Kernel):
         allowed = _MAX_TEMPERATURE + 4 * math.sqrt(2 / self.position.shape[1])
         excess = self._temperature()[:, None] - allowed
         self.base_step_size.mul_((-0.6 * excess).clamp_(-0.3, 0.3).exp_())
-        share = min(1, max(1 / 8, self.target.n_rows / _MIN_FULL_STEP_ROWS))
+        share = min(self.target.step_share, max(1 / 8, self.target.n_rows / _MIN_FULL_STEP_ROWS))
         self.base_step_size.clamp_(self.initial_step_size / 16, self.initial_step_size * share)
 
     def _temperature(self) -> Tensor:
