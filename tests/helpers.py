@@ -13,6 +13,7 @@ from sksgld._model.posterior import Model, Posterior
 from sksgld._model.priors import LayerPrior
 from sksgld._random import RandomSource
 from sksgld._responses import NUMERIC_RESPONSES
+from sksgld._responses.base import NoiseOptions
 from sksgld.samplers._base import sampler_classes
 
 SAMPLERS = sorted(sampler_classes())
@@ -86,6 +87,12 @@ def location_scale(family, variance, bounds, prior=None):
         damping=0.2,
         output_gain=8,
     )
+
+
+def learned(likelihood, values):
+    """The response that a default fit sets up for a (row, target) y."""
+    options = NoiseOptions("auto", None, standardize=True, expressive=True)
+    return NUMERIC_RESPONSES[likelihood].learn(values, np.ones(len(values)), options)
 
 
 def mlp(response, hidden, activation, n_inputs=3):

@@ -13,6 +13,7 @@ import torch
 from helpers import (
     SAMPLERS,
     assert_fit_recovers_linear_regression,
+    learned,
     location_scale,
     make_model,
     quick,
@@ -26,6 +27,8 @@ from sksgld._fitting import chains
 from sksgld._model.batches import TrainingData
 from sksgld._responses.categorical import Categorical
 from sksgld.samplers._base import Phase, as_sampler
+
+COUNTS = np.arange(40.0).reshape(20, 2) % 7
 
 
 class OneDevice(TorchDispatchMode):
@@ -52,14 +55,21 @@ def test_the_placement_check_catches_mistakes():
 
 @pytest.mark.parametrize("sampler", SAMPLERS)
 @pytest.mark.parametrize(
-    "response", [Categorical.of(2), location_scale("student_t", [1, 1], (3, 0))]
+    "response",
+    [
+        Categorical.of(2),
+        location_scale("student_t", [1, 1], (3, 0)),
+        learned("flexible", COUNTS[:, :1]),
+        learned("negative_binomial", COUNTS),
+    ],
 )
 def test_sampling_keeps_to_the_device(sampler, response):
     """A meta tensor has no values, so any read by the host raises."""
     sampler, device, generator = as_sampler(sampler), torch.device("meta"), torch.Generator()
     settings = replace(quick(sampler=sampler)._settings(), device=device)
     model = make_model(response, (4, 4), "silu")
-    data = TrainingData(np.ones((20, 7), dtype=np.float32), 20, 4)
+    width = 5 + response.encode(COUNTS[:, : response.n_targets] % 2).shape[1]
+    data = TrainingData(np.ones((20, width), dtype=np.float32), 20, 4)
     job = chains.Job(settings, model, data, 20 if sampler._exact else 5, Course(None, None), 0)
     with mock.patch("torch.Generator", return_value=generator) as make_generator:
         kernel = chains.start_chains(job, np.arange(2))

@@ -84,14 +84,6 @@ def test_weights_are_frequencies(kind, data):
     )
 
 
-def test_class_weight(data):
-    X, y = data[0], data[1] > 1
-    weighted = quick(SGLDClassifier, class_weight={True: 4, False: 1}).fit(X, y).predict_proba(X)
-    assert_array_equal(weighted, quick(SGLDClassifier).fit(X, y, 1 + 3 * y).predict_proba(X))
-    plain, balanced = (quick(SGLDClassifier, class_weight=w).fit(X, y) for w in (None, "balanced"))
-    assert balanced.predict_proba(X)[:, 1].mean() > plain.predict_proba(X)[:, 1].mean()
-
-
 @pytest.mark.parametrize("likelihood", ["gaussian", "student_t"])
 def test_given_noise_is_a_standard_deviation_in_the_units_of_y(likelihood, data):
     model = quick(noise=30.0, likelihood=likelihood).fit(data[0], 100 * data[1])

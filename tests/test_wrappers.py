@@ -95,7 +95,11 @@ def test_classes_are_aligned_when_a_fold_lacks_one(data):
     assert uq.metadata["classes"] == ["a", "b", "c"]
     assert (uq.probs[:40, 0] == 0).all()
     assert (uq.probs_var[40:, 0] > 0).all()
-    assert np.mean(np.array(["a", "b", "c"])[uq.probs.argmax(1)] == y) > 0.8
+    with pytest.warns(RuntimeWarning, match="Number of classes"):
+        expected = cross_val_predict(
+            quick(SGLDClassifier), data[0], y, cv=KFold(2), method="predict_proba"
+        )
+    assert_allclose(uq.probs, expected)
 
 
 def test_mapie_takes_the_standard_deviation(data):

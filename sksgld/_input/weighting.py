@@ -1,5 +1,6 @@
 """How much evidence the rows are, given their weights and their repeats."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import Any
@@ -12,7 +13,7 @@ from sksgld._input.rows import distinct_rows, row_hashes
 
 WEIGHTINGS = ("auto", "frequency", "relative")
 
-_MAX_PARTS = 16  # Wider tables are compared by blocks of columns.
+_MAX_PARTS = 256  # Wider tables are compared by blocks of columns.
 # Where a table holds nearly every possible row, the estimate of chance is up to five times too low.
 _MIN_CHANCE_SHARE = 0.2
 _FEW_ROWS = 10  # Among so few distinct rows, a value that only one has need not be rare.
@@ -50,6 +51,20 @@ def _others_like(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return codes, counts[codes] - 1
 
 
+def _variables(X: Any, rows: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield a code for each row and column. The columns of a one-hot encoding count as one."""
+    edges = np.linspace(0, X.shape[1], min(X.shape[1], _MAX_PARTS) + 1).astype(np.intp)
+    variable = np.zeros(len(rows), dtype=np.int64)
+    for start, end in pairwise(edges):
+        codes = _others_like(row_hashes(X[:, start:end], rows))[0]
+        joint = _others_like(variable * len(rows) + codes)[0]
+        if codes.max() > 1 or joint.max() > variable.max() + 1:
+            yield variable
+            joint = codes
+        variable = joint
+    yield variable
+
+
 def _repeat_by_chance(X: Any, targets: np.ndarray, rows: np.ndarray, counts: np.ndarray) -> bool:
     """Tell whether the table is so coarse that independent rows would coincide about that often.
 
@@ -61,13 +76,11 @@ def _repeat_by_chance(X: Any, targets: np.ndarray, rows: np.ndarray, counts: np.
         return False
     # The more rows would be lost as copies, the smaller the share of repeats to be explained.
     needed = max(_MIN_CHANCE_SHARE, 1 / counts.mean()) * np.count_nonzero(counts > 1)
-    edges = np.linspace(0, X.shape[1], min(X.shape[1], _MAX_PARTS) + 1).astype(np.intp)
-    blocks = (X[:, start:end] for start, end in pairwise(edges))
     n = len(rows)
     doubt = min(1, _FEW_ROWS / n)
     groups, agreeing, expected = np.zeros(n, dtype=np.int64), np.full(n, n - 1), np.full(n, n * 1.0)
-    for block in chain([targets], blocks):
-        codes, alike = _others_like(row_hashes(block, rows))
+    for variable in chain([row_hashes(targets, rows)], _variables(X, rows)):
+        codes, alike = _others_like(variable)
         groups, still = _others_like(groups * n + codes)
         alone = (alike + doubt) / (n - 1 + doubt)
         given = np.where(still, still + alone, np.minimum(alone * (agreeing + 1), 1))

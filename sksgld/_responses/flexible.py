@@ -159,7 +159,7 @@ class Flexible(NoiseLevel):
 
     def _terms(self, mean: Tensor, inverse: Tensor, shape: _Shape, targets: Tensor) -> _Terms:
         """`log_joint` leaves out what all normals have in common: see `_log_density`."""
-        values, *reaches = targets.split(self.n_targets)
+        values, *reaches = targets.split(self.n_targets, dim=-2)
         narrowing = shape.log_scale.mul(-math.log2(math.e)).exp2_()
         z = ((values - mean).mul_(inverse)[:, None] - shape.offset).mul_(narrowing)
         if not reaches:
@@ -167,13 +167,13 @@ class Flexible(NoiseLevel):
             log_joint = (shape.log_share - shape.log_scale).sub_(squares, alpha=0.5)
             return _Terms(log_joint, z.mul_(narrowing), squares.sub_(1))
         unit = (narrowing * inverse[:, None]).double()
-        cell = Cell.around(z.double(), *(unit * side.double() for side in reaches))
+        cell = Cell.around(z.double(), *(unit * side.double().unsqueeze(-3) for side in reaches))
         pull, stretch = (moment.to(z) for moment in cell.moments())
         log_joint = cell.log_probability().to(z).add_(shape.log_share)
         return _Terms(log_joint, pull.mul_(narrowing), stretch)
 
     def _log_density(self, terms: _Terms, inverse: Tensor, targets: Tensor) -> Tensor:
-        _, *reaches = targets.split(self.n_targets)
+        _, *reaches = targets.split(self.n_targets, dim=-2)
         total = terms.log_joint.logsumexp(1)
         if not reaches:
             return total + inverse.log() - LOG_ROOT_TAU
@@ -182,9 +182,8 @@ class Flexible(NoiseLevel):
     def log_density(self, outputs: Tensor, targets: Tensor, hyper: Hyper) -> Tensor:
         mean, squashed, shape = self._read(outputs, hyper)
         inverse = self._inverse_noise(squashed, hyper)
-        return self._log_density(self._terms(mean, inverse, shape, targets), inverse, targets).sum(
-            1
-        )
+        terms = self._terms(mean, inverse, shape, targets)
+        return self._log_density(terms, inverse, targets).sum(1)
 
     @staticmethod
     def _slopes_(terms: _Terms, shape: _Shape) -> tuple[Tensor, Tensor]:
@@ -254,7 +253,7 @@ class Flexible(NoiseLevel):
 
     def _distances(self, outputs: Tensor, targets: Tensor) -> Tensor:
         """Return how far f lies from each cell, (chain, target, row)."""
-        values, *reaches = targets.split(self.n_targets)
+        values, *reaches = targets.split(self.n_targets, dim=-2)
         gap, (below, above) = outputs[:, : self.n_targets] - values, reaches or (0, 0)
         return torch.maximum(gap - above, -gap - below).clamp_min(0)
 
