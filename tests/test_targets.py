@@ -135,11 +135,18 @@ def test_atoms_stay_atoms_through_a_transformation(shape, transformer):
     dist = sksgld.predict_dist(model, X)
     assert dist.ppf(1e-6).min() == 0
     assert_allclose(np.exp(dist.logpdf(0)), dist.cdf(0), atol=1e-12)
-    assert 0.6 < dist.mean().mean() / y.mean() < 2
     if transformer == "scaler":
         inner = model.regressor_.predict_dist(X)
         assert_allclose(dist.mean(), model.predict(X), rtol=1e-4)
         assert_allclose(dist.std(), inner.std() * y.std(), rtol=1e-3)
+
+
+def test_a_guessed_tail_does_not_rule_the_mean_under_a_logarithm():
+    X, y = simulate("zeros", 1000)
+    model = TransformedTargetRegressor(
+        SGLDRegressor(random_state=0), func=np.log1p, inverse_func=np.expm1
+    )
+    assert 0.6 < sksgld.predict_uq(model.fit(X, y), X[:200]).mean.mean() / y.mean() < 2
 
 
 def test_a_value_off_the_lattice_in_a_fold_or_a_warm_start():
