@@ -119,7 +119,7 @@ def step_rates(data: Path, results: Results) -> None:
     contenders = {
         "sksgld": same_model,
         "sksgld, one thread": on_one_thread(same_model),
-        "sksgld, default activation, prior and noise": sksgld_fit(X, y),
+        "sksgld, default activation, prior and likelihood": sksgld_fit(X, y),
         "blackjax": blackjax_vmap(X, y),
         "deepuq": deepuq_loop(X, y),
         "bare products": bare_products(X, y),

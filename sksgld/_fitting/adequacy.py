@@ -13,7 +13,7 @@ from sksgld._prediction.ensemble import Ensemble
 from sksgld._responses.base import NumericResponse
 from sksgld._responses.components import Components
 
-_ROWS, _DRAWS = 4000, 8  # The draws are for each chain.
+_DRAWS = 8  # For each chain.
 # An error counts once it exceeds what would matter by so many times what chance would give.
 _MEAN_ERROR, _MEAN_CHANCE = 0.01, 4
 _PIT_DISTANCE, _PIT_CHANCE = 0.06, 1.5
@@ -29,13 +29,13 @@ class Adequacy(NamedTuple):
     problems: list[str]
 
 
-def _spread_by_weight(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _spread_by_weight(weights: np.ndarray, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the numbers of some rows, and the shares of the table that they stand for."""
-    if len(weights) <= _ROWS:
+    if len(weights) <= n_rows:
         return np.arange(len(weights)), weights / weights.sum()
-    marks = (np.arange(_ROWS) + 0.5) / _ROWS * weights.sum()
+    marks = (np.arange(n_rows) + 0.5) / n_rows * weights.sum()
     numbers, counts = np.unique(np.searchsorted(weights.cumsum(), marks), return_counts=True)
-    return numbers, counts / _ROWS
+    return numbers, counts / n_rows
 
 
 def _mean_and_pit(parts: Components, y: np.ndarray, uniforms: np.ndarray) -> list[np.ndarray]:
@@ -122,11 +122,11 @@ def _weight_problems(table: Table, optimism: float) -> list[str]:
     return []
 
 
-def check_adequacy(model: Model, draws: Arrays, table: Table) -> Adequacy:
-    """Compare what some draws predict with some of the training rows."""
+def check_adequacy(model: Model, draws: Arrays, table: Table, n_rows: int) -> Adequacy:
+    """Compare what some draws predict with up to `n_rows` of the training rows."""
     every, response = -(-draws["position"].shape[1] // _DRAWS), model.response
     ensemble = Ensemble(model, {name: array[:, ::-every] for name, array in draws.items()})
-    numbers, shares = _spread_by_weight(table.evidence.weights)
+    numbers, shares = _spread_by_weight(table.evidence.weights, n_rows)
     values, rng = table.values[numbers], np.random.default_rng(0)
 
     def measure(rows: slice) -> list[np.ndarray]:

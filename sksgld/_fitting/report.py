@@ -19,6 +19,8 @@ from sksgld._fitting.fitted import Steps
 from sksgld._fitting.training import Probe, Table
 from sksgld.diagnostics import Diagnostics
 
+_CHECKED_ROWS, _HURRIED_ROWS = 4000, 1000
+
 
 def _approximations(job: Job, n_rows: int, groups: np.ndarray) -> tuple[str, ...]:
     found = list(job.settings.sampler._approximations)
@@ -36,7 +38,8 @@ def diagnose(job: Job, run: Run, steps: Steps, table: Table, probe: Probe) -> Di
     even = np.s_[:, -max(1, (steps.n_steps - steps.even_since) // steps.thin) :]
     log_likelihood = center_by_group(traces.log_likelihood[even], groups)
     tuned = run.state["step_size"][:, 0, 0].astype(np.float64)
-    adequacy = check_adequacy(job.model, run.draws, table)
+    n_checked = _HURRIED_ROWS if job.settings.max_time else _CHECKED_ROWS
+    adequacy = check_adequacy(job.model, run.draws, table, n_checked)
     report = Diagnostics(
         problems=(),
         prediction_ess=effective_size(traces.predictions[even]),
