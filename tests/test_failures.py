@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from sksgld.samplers import SGHMC, SGLD, Langevin, ParallelTempering
 from sksgld.samplers._sghmc import SGHMCKernel
+from sksgld.samplers._sgld import SGLDKernel
 
 
 @pytest.mark.parametrize("sampler", [*SAMPLERS, SGLD(preconditioned=False)], ids=str)
@@ -22,15 +23,15 @@ def test_a_huge_step_is_blamed(kind, sampler, data):
         quick(kind, sampler=sampler, step_size=10).fit(data[0], target_for(kind, data[1]))
 
 
-def sabotage(monkeypatch, at_step, value, chains=3, group_size=None):
-    adapt = SGHMCKernel.adapt
+def sabotage(monkeypatch, at_step, value, chains=3, group_size=None, kernel=SGHMCKernel):
+    adapt = kernel.adapt
 
     def broken(self, phase):
         if phase.step == at_step and group_size in (None, len(self.position)):
             self.position[chains] *= value
         adapt(self, phase)
 
-    monkeypatch.setattr(SGHMCKernel, "adapt", broken)
+    monkeypatch.setattr(kernel, "adapt", broken)
 
 
 @pytest.mark.parametrize("value", [np.nan, 1e3])
@@ -79,6 +80,14 @@ def test_all_chains_restart_when_all_are_lost_in_burn_in(data, monkeypatch):
     model = quick(n_steps=1000).fit(*data)
     assert model.diagnostics_.divergences == 2
     assert model.score(*data) > 0.9
+
+
+@pytest.mark.parametrize(("lost", "count"), [(1, 1), (slice(None), 2)])
+def test_sgld_starts_afresh_after_a_divergence(lost, count, data, monkeypatch):
+    sabotage(monkeypatch, 30, np.nan, chains=lost, kernel=SGLDKernel)
+    model = quick(sampler="sgld", likelihood="gaussian", n_steps=1000).fit(*data)
+    assert model.diagnostics_.divergences == count
+    assert model.score(*data) > 0.7
 
 
 @pytest.mark.parametrize(

@@ -189,3 +189,13 @@ def test_refusals(settings, first, message):
     X, y = simulate("counts", 30)
     with pytest.raises(ValueError, match=message):
         quick(**settings).fit(X, np.r_[first, y[1:]])
+
+
+def test_a_target_of_two_values_leaves_its_noise_level_alone():
+    X, other = simulate("normal", 40)
+    y = np.column_stack([X[:, 0] > np.median(X[:, 0]), other])
+    model = quick(n_steps=600).fit(X, y)
+    levels = model._state.draws["inverse_noise"][..., 0]
+    assert [len(np.unique(levels[..., j])) > 1 for j in range(2)] == [False, True]
+    assert not model.diagnostics_.divergences
+    assert np.abs(model.predict(X) - y)[:, 0].mean() < 0.3

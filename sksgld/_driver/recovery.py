@@ -67,3 +67,4 @@ class Recovery:
         if self._kernel.tunes_step_size:
             self._kernel.base_step_size[to] /= 4 ** max(1, self._restarts)
         self._kernel.target.reload()
+        self._kernel.restart(from_scratch=sources is self._start)

@@ -232,7 +232,10 @@ class Flexible(NoiseLevel):
             ratio = rate[:, None] * (-2 * log_noise).exp()
             return -2 * degrees * log_noise - ratio, 2 * (ratio - degrees)
 
-        level.copy_(metropolis_step(-level.log(), rows, prior, batch, power, rng).neg().exp())
+        moved = metropolis_step(-level.log(), rows, prior, batch, power, rng).neg().exp()
+        for j, support in enumerate(self.supports):
+            if not support.is_binary:  # Two tails tell only f / σ. As in a probit model, τ stays.
+                level[:, j] = moved[:, j]
 
     def components(self, outputs: Tensor, hyper: Hyper) -> list[Components]:
         mean, squashed, shape = self._read(outputs, hyper)

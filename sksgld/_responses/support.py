@@ -35,6 +35,11 @@ class Support(Saved):
         """Whether any value has a probability of its own."""
         return bool(self.step) or math.isfinite(self.low) or math.isfinite(self.high)
 
+    @property
+    def is_binary(self) -> bool:
+        """Whether it has only two values, its ends."""
+        return self.high - self.low < 1.5 * self.step
+
     def nearest(self, x: Tensor) -> Tensor:
         """Return the nearest value of the support."""
         if self.step:

@@ -14,6 +14,8 @@ from sksgld._random import RandomSource
 from sksgld._saved import Saved
 
 Info = dict[str, Tensor]
+# With fewer rows a full step inflates the noise variance, and the curvature changes abruptly.
+_MIN_FULL_STEP_ROWS = 200
 
 
 class Target(Protocol):
@@ -29,7 +31,7 @@ class Target(Protocol):
     prior_precision: Tensor
     #: How many distinct rows the likelihood is a product over.
     n_rows: int
-    #: The most of SGHMC's automatic step that it can bear while it is sampled.
+    #: The most of an automatic step that it can bear without an accept step.
     step_share: float
 
     @property
@@ -50,6 +52,11 @@ class Target(Protocol):
 
     def reload(self) -> None:
         """Take account of new values in `hyper`."""
+
+
+def step_share(target: Target) -> float:
+    """Return how much of its automatic step a sampler with no accept step may take."""
+    return min(target.step_share, max(1 / 8, target.n_rows / _MIN_FULL_STEP_ROWS))
 
 
 class Phase(NamedTuple):
@@ -111,6 +118,10 @@ class Kernel(ABC):
     def unstable(self) -> Tensor | bool:
         """Tell which chains the step size has thrown out of control, though they stay finite."""
         return False
+
+    def restart(self, *, from_scratch: bool) -> None:
+        """Forget what diverged chains left outside `state`, now that theirs has been replaced."""
+        return
 
     def reload(self) -> None:
         """Recompute whatever was derived from `state` or the target, after either changed."""

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from sksgld._random import CheapNoise
-from sksgld.samplers._base import Info, Kernel, Phase
+from sksgld.samplers._base import Info, Kernel, Phase, step_share
 from sksgld.samplers._metric import Metric
 
 # The scale 1/|g| is right near the mode but makes a distant chain crawl. So during burn-in a
@@ -16,9 +16,6 @@ _SEARCH_RATE = 0.02
 _SEARCH_ENDS = 0.85
 # The kinetic temperature, mean(m²), is 1 for an exact sampler; above this the step shrinks.
 _MAX_TEMPERATURE = 1.3
-# With fewer rows the full step inflates the noise variance, so it shrinks in proportion. That
-# waits for the end of the search, which a small step would leave unfinished.
-_MIN_FULL_STEP_ROWS = 200
 _UNSTABLE_TEMPERATURE = 4
 # The metric makes the curvature about 1, where leapfrog needs h = √(2η) < 2. Beyond that it would
 # hide the instability, by shrinking its scales as the gradients blow up.
@@ -74,7 +71,7 @@ class SGHMCKernel(Kernel):
         allowed = _MAX_TEMPERATURE + 4 * math.sqrt(2 / self.position.shape[1])
         excess = self._temperature()[:, None] - allowed
         self.base_step_size.mul_((-0.6 * excess).clamp_(-0.3, 0.3).exp_())
-        share = min(self.target.step_share, max(1 / 8, self.target.n_rows / _MIN_FULL_STEP_ROWS))
+        share = step_share(self.target)  # Only now: a small step leaves the search unfinished.
         self.base_step_size.clamp_(self.initial_step_size / 16, self.initial_step_size * share)
 
     def _temperature(self) -> Tensor:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from sksgld._random import CheapNoise
-from sksgld.samplers._base import Info, Kernel, Phase
+from sksgld.samplers._base import Info, Kernel, Phase, step_share
 from sksgld.samplers._metric import Metric
 
 # A step η inflates the variance along a direction of curvature λ and gradient-noise variance V
@@ -41,7 +41,12 @@ class SGLDKernel(Kernel):
         self.state |= {"stiffest": self._stiffest, "gradient_variance": self._gradient_variance}
         self._gradient: Tensor | None = None
         self._multiplier: float | None = None
+        self._began = 0  # The step at which the chains last set out, and their tuning too.
+        self._restarting = False
         self.reload()
+
+    def restart(self, *, from_scratch: bool) -> None:
+        self._gradient, self._restarting = None, from_scratch
 
     def reload(self) -> None:
         self._metric.reload()
@@ -55,6 +60,9 @@ class SGLDKernel(Kernel):
             torch.mul(self._metric.scale.square(), self.step_size, out=self._drift)
 
     def adapt(self, phase: Phase) -> None:
+        if self._restarting:
+            self._began, self._restarting = phase.step, False
+        phase = phase._replace(step=phase.step - self._began)
         if not (phase.step == 0 or (phase.burning_in and phase.step % _LEARN_EVERY == 0)):
             return
         if self.sampler.preconditioned:
@@ -82,7 +90,7 @@ class SGLDKernel(Kernel):
         care = min(1, max(0, 2.5 * phase.burn_in_done - 1))
         searching = 2 * _SEARCH_BIAS / curvature
         sampling = 2 * _BIAS / (curvature + self._gradient_variance)
-        step_size = searching ** (1 - care) * sampling**care
+        step_size = searching ** (1 - care) * sampling**care * step_share(self.target)
         # One batch can miss the stiff rows, so the step may fall at once but only rise slowly.
         ceiling = 1.2 * self.base_step_size if phase.step else step_size
         self.base_step_size.copy_(torch.minimum(step_size, ceiling))
