@@ -26,7 +26,7 @@ def assert_passes_every_check(estimator):
 
 def short_chains(kind, sampler, **settings):
     sampler = ParallelTempering(n_temperatures=2) if sampler == "parallel_tempering" else sampler
-    return kind((4,), sampler=sampler, n_steps=160, n_chains=2, thin=10, random_state=0, **settings)
+    return kind((4,), sampler=sampler, n_steps=160, n_chains=2, thin=10, **settings)
 
 
 @pytest.mark.filterwarnings("ignore:Can't check dok sparse matrix")
