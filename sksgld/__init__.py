@@ -7,6 +7,8 @@ import importlib as _importlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from sksgld import diagnostics, metrics, plots, samplers
 from sksgld._cross_validation import cross_val_predict_uq
 from sksgld._estimators.classifier import ClassifierMethods
@@ -83,6 +85,7 @@ class SGLDRegressor(RegressorMethods):
         noise: float | str = "auto",
         noise_prior: tuple[float, float] | str = "auto",
         likelihood: str = "auto",
+        categorical_features: ArrayLike | str | None = "from_dtype",
         weighting: str = "auto",
         standardize: bool = True,
         module: ModuleFactory | None = None,
@@ -108,6 +111,7 @@ class SGLDRegressor(RegressorMethods):
         self.noise = noise
         self.noise_prior = noise_prior
         self.likelihood = likelihood
+        self.categorical_features = categorical_features
         self.weighting = weighting
         self.standardize = standardize
         self.module = module
@@ -154,6 +158,7 @@ class SGLDClassifier(ClassifierMethods):
         batch_size: int | str = "auto",
         prior_scale: float | str = "auto",
         class_weight: Mapping[Any, float] | str | None = None,
+        categorical_features: ArrayLike | str | None = "from_dtype",
         weighting: str = "auto",
         standardize: bool = True,
         module: ModuleFactory | None = None,
@@ -177,6 +182,7 @@ class SGLDClassifier(ClassifierMethods):
         self.batch_size = batch_size
         self.prior_scale = prior_scale
         self.class_weight = class_weight
+        self.categorical_features = categorical_features
         self.weighting = weighting
         self.standardize = standardize
         self.module = module

@@ -1,6 +1,6 @@
 """Flat positions seen as a list of matrices."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from enum import Flag, auto
 from typing import NamedTuple
@@ -28,6 +28,8 @@ class Role(Flag):
     OUTPUT = auto()
     #: A tensor of a network whose structure is unknown.
     OPAQUE = auto()
+    #: The numbers that stand for the levels of categories, in one row.
+    EMBEDDING = auto()
 
 
 class Block(NamedTuple):
@@ -68,11 +70,14 @@ class BlockBuffer:
     """Contiguous matrices to write products into, and their way back to a flat tensor.
 
     `bmm` takes its batched path only when its output is contiguous, which a block of a flat
-    tensor is not.
+    tensor is not. Blocks that are `kept` need no product, and are read from `like` as they are.
     """
 
-    def __init__(self, like: Tensor, shapes: Shapes) -> None:
-        self.blocks = [like.new_empty(len(like), *shape) for shape in shapes]
+    def __init__(self, like: Tensor, shapes: Shapes, kept: Container[int] = ()) -> None:
+        self.blocks = [
+            block if number in kept else block.new_empty(block.shape)
+            for number, block in enumerate(split_blocks(like, shapes))
+        ]
         self._rows = [block.flatten(1) for block in self.blocks]
 
     def flatten(self, out: Tensor) -> Tensor:

@@ -3,6 +3,7 @@ import os
 import numpy as np
 import pytest
 import torch
+from helpers import ESTIMATORS, quick, target_for
 
 os.environ["MPLBACKEND"] = "Agg"
 # Test workers share the cores, where spinning torch threads would slow one another.
@@ -22,3 +23,15 @@ def data():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(80, 3))
     return X, np.sin(X[:, 0]) + X[:, 1] + 0.2 * rng.normal(size=80)
+
+
+@pytest.fixture(params=ESTIMATORS)
+def kind(request):
+    return request.param
+
+
+@pytest.fixture
+def fit(kind, data):
+    """Fit each estimator to the targets of `data`."""
+    y = target_for(kind, data[1])
+    return lambda X, **settings: quick(kind, **settings).fit(X, y)

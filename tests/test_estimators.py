@@ -138,7 +138,8 @@ def test_feature_importances_select_the_relevant_columns():
     importances = selector.estimator_.feature_importances_
     assert importances[[1, 4]].min() > 2 * np.delete(importances, [1, 4]).max()
     assert importances.sum() == pytest.approx(1)
-    assert not hasattr(quick(prior_scale=1.0).fit(X, y), "feature_importances_")
+    assert set(quick(prior_scale=1.0).fit(X, y).feature_importances_.argsort()[-2:]) == {1, 4}
+    assert not hasattr(quick(module=torch.nn.Linear, n_steps=20).fit(X, y), "feature_importances_")
 
 
 def test_the_per_unit_prior_keeps_more_units_for_a_harder_function():

@@ -1,6 +1,5 @@
 """Tables as people bring them, for both estimators and every prediction method."""
 
-import datetime
 import io
 import tracemalloc
 
@@ -8,23 +7,12 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import ESTIMATORS, all_predictions, quick, target_for
+from helpers import all_predictions, quick, target_for
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
 from sksgld import SGLDClassifier, SGLDRegressor
-
-
-@pytest.fixture(params=ESTIMATORS)
-def kind(request):
-    return request.param
-
-
-@pytest.fixture
-def fit(kind, data):
-    y = target_for(kind, data[1])
-    return lambda X, **settings: quick(kind, **settings).fit(X, y)
 
 
 def assert_same_within_monte_carlo_error(first, second):
@@ -133,18 +121,24 @@ def test_frames_fit_as_they_are(fit, kind, data):
             all_predictions(fit(other), other), all_predictions(model, plain), atol=5e-3
         )
     unseen = all_predictions(model, plain.assign(text="new", empty="text"))
-    assert_array_equal(unseen, all_predictions(model, plain.assign(text=np.nan)))
+    assert_array_equal(unseen, all_predictions(model, plain.assign(text="newer")))
     with pytest.raises(ValueError, match="'empty' contains infinity"):
         model.predict(plain.assign(empty=np.inf))
     assert_allclose(all_predictions(model, plain[:1]), all_predictions(model, plain)[:1])
 
 
-@pytest.mark.parametrize("missing", [np.nan, None, pd.NA])
-def test_missing_cells_first_met_at_predict(fit, data, missing):
-    model, row = fit(data[0]), np.array([[missing, 1.0, 0.0]], dtype=object)
-    assert_allclose(
-        all_predictions(model, row), all_predictions(model, [[data[0][:, 0].mean(), 1, 0]])
+def test_a_number_first_missing_at_predict_may_be_any_of_its_column(fit, data):
+    model, X = (
+        fit(data[0], n_steps=600),
+        np.column_stack([np.zeros((80, 1)), data[0][:, 1:] * [1, 0]]),
     )
+    filled = model.predict_uq(X)
+    rows = np.array([[0, blank, 0] for blank in (np.nan, None, pd.NA)], dtype=object)
+    uq, expected = model.predict_uq(rows), all_predictions(model, rows[:1])
+    assert_allclose(uq.mean[0], filled.mean.mean(0), atol=0.1)
+    spread = filled.mean.var(0) + filled.epistemic_var.mean(0)
+    assert_allclose(uq.epistemic_var[0], spread, rtol=0.3)
+    assert_allclose(all_predictions(model, rows), expected[[0, 0, 0]], atol=1e-10)
 
 
 def test_missingness_can_carry_the_signal(kind, data):
@@ -184,11 +178,8 @@ def test_a_missing_target_is_refused(kind, y):
 @pytest.mark.parametrize(
     ("values", "message"),
     [
-        (pd.date_range("2020", periods=80), "dates"),
-        ([datetime.date(2020, 1, 1 + i % 5) for i in range(80)], "dates"),
         (["01/02/2024", "03/02/2024"] * 40, "dates"),
-        (["2024-01", "2024-02"] * 40, "dates"),
-        (["Jan 2024", "Feb 2024"] * 40, "dates"),
+        ([str(i) for i in range(79)] + ["\u22125"], "numbers typed as text, such as '\u22125'"),
         ([f"{i % 25} kg" for i in range(80)], "numbers typed as text"),
         ([f"user{i}" if i % 2 else None for i in range(80)], "ID or free text"),
         (["1,5", "2,25"] * 40, "numbers typed as text"),
@@ -213,12 +204,6 @@ def test_masked_cells_are_missing(fit, data):
     assert_array_equal(all_predictions(fit(masked), masked), all_predictions(model, masked))
 
 
-def test_a_column_of_only_new_categories_warns(fit, data):
-    X = pd.DataFrame({"size": np.where(data[1] > 0, "big", "small")})
-    with pytest.warns(UserWarning, match="'size'.*BIG.*count as missing"):
-        fit(X).predict(X.assign(size=X["size"].str.upper()))
-
-
 def test_repeated_column_names_are_refused(fit, data):
     with pytest.raises(ValueError, match="unique column names"):
         fit(pd.DataFrame(data[0], columns=["a", "b", "a"]))
@@ -236,8 +221,8 @@ def test_columns_must_be_those_of_fit(fit, data):
     for wrong in (X[["b", "a", "c"]], X.rename(columns={"a": "z"}), X[["a", "b"]]):
         with pytest.raises(ValueError, match="feature names"):
             model.predict_uq(wrong)
-    with pytest.raises(ValueError, match="'b' held numbers"):
-        model.predict(X.assign(b="text"))
+    with pytest.raises(ValueError, match=r"'b' held numbers.*such as '\u22125'"):
+        model.predict(X.assign(b=["3"] * 79 + ["\u22125"]))
 
 
 def test_layouts(fit, data, tmp_path):

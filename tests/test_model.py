@@ -3,12 +3,17 @@
 import numpy as np
 import pytest
 import torch
-from helpers import location_scale, make_model, make_posterior, rng_for
+from helpers import Projected, location_scale, make_model, make_posterior, mlp, rng_for
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
 from sksgld._blocks import split_blocks
 from sksgld._model.activations import ACTIVATIONS
+from sksgld._model.embeddings import Embeddings
+from sksgld._model.module import ModuleNetwork
+from sksgld._model.posterior import Model
+from sksgld._model.priors import Prior
+from sksgld._prediction.ensemble import Ensemble
 from sksgld._random import CheapNoise
 from sksgld._responses import NUMERIC_RESPONSES
 from sksgld._responses.categorical import Categorical
@@ -123,3 +128,30 @@ def test_cheap_noise_has_the_first_three_moments_of_a_normal():
     CheapNoise(noise, rng_for())(noise)
     assert_allclose([noise.mean(), noise.var(), (noise**3).mean()], [0, 1, 0], atol=0.006)
     assert noise.min() == pytest.approx(-noise.max())
+
+
+@pytest.mark.parametrize("module", [None, Projected])
+def test_the_gradient_reaches_each_chains_own_embeddings(module):
+    rng, response = np.random.default_rng(0), RESPONSES[0]
+    network = ModuleNetwork.of(module, 6, 3, 0) if module else mlp(response, (5, 4), "silu", 6)
+    model = Model(network, response, Prior(scale=3.0), Embeddings(((2, 4), (3, 7))))
+    codes, x = np.column_stack([rng.integers(n, size=12) for n in (4, 7)]), rng.normal(size=(12, 1))
+    targets, X = np.eye(3)[rng.integers(3, size=12)], np.hstack([x, codes.repeat([2, 3], axis=1)])
+    position = torch.tensor(rng.normal(size=(3, model.layout.size)))
+    leaf = position.clone().requires_grad_()
+    weights, first, second = leaf.split([network.layout.size, 2 * 5, 3 * 8], dim=1)
+    looked_up = first.view(3, 2, 5)[..., codes[:, 0]], second.view(3, 3, 8)[..., codes[:, 1]]
+    inputs = torch.cat([torch.tensor(x.T).expand(3, 1, 12), *looked_up, torch.ones(3, 1, 12)], 1)
+    if not module:  # Its activations write into buffers, which autograd cannot follow.
+        values = inputs[:, :-1]
+        for number, layer in enumerate(split_blocks(weights, network.layout.shapes)):
+            values = REFERENCE["silu"](values) if number else values
+            values = layer[:, :, :-1] @ values + layer[:, :, -1:]
+    else:
+        values = network.outputs(weights, inputs)
+    energy = ((weights / 3) ** 2).sum() / 2 + (first**2).sum() / 2 + (second**2).sum() / 2
+    energy = energy - response.log_density(values, torch.tensor(targets.T), {}).sum()
+    gradient = make_posterior(model, X, targets, position).gradient(position)
+    torch.testing.assert_close(gradient, torch.autograd.grad(energy, leaf)[0])
+    ensemble = Ensemble(model, {"position": position[None].numpy()})
+    torch.testing.assert_close(ensemble.outputs(np.column_stack([X, np.ones(12)])), values)

@@ -32,7 +32,7 @@ class Toy:
     def __init__(self, log_likelihood, position, precision):
         self.log_likelihood, self.hyper, self.shapes = log_likelihood, {}, [(1, position.shape[1])]
         self.power, self.fixed = position.new_ones(len(position), 1), {}
-        self.prior_precision = torch.full_like(position, precision)
+        self.prior_precision = self.gradient_floor = torch.full_like(position, precision)
 
     def next_batch(self):
         pass

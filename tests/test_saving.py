@@ -151,7 +151,7 @@ def test_a_retuned_constant_does_not_reach_a_saved_model(data, monkeypatch):
         monkeypatch.setitem(LayerPrior.__init__.__kwdefaults__, name, 3 * value)
     monkeypatch.setattr("sksgld._responses.noise_level._DAMPING", 0.9)
     monkeypatch.setattr("sksgld._responses.noise_level._OUTPUT_GAIN", 1)
-    monkeypatch.setattr("sksgld._input.encoders.numbers._HARMONIC_START", 1)
+    monkeypatch.setattr("sksgld._input.groups._DERIVED_START", 1)
     for first, second in zip(continuations(), expected, strict=True):
         assert_array_equal(first, second)
     assert not np.allclose(draws(quick()), fresh)

@@ -101,11 +101,11 @@ class FittedAttributes(BaseEstimator):
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Each column's share of the first layer's learned prior variance; they sum to 1."""
-        if (importances := self._fitted.importances()) is None:
+        """Each column's share of how much the predictions depend on the columns; they sum to 1."""
+        if (importances := self._fitted.importances) is None:
             raise AttributeError(
-                "feature_importances_ comes from the prior scales learned for each input. It needs "
-                "the built-in MLP, and a prior_scale that is not a number."
+                "feature_importances_ needs a new fit of the built-in MLP. For a module, use "
+                "sklearn.inspection.permutation_importance."
             )
         return importances
 

@@ -19,6 +19,7 @@ from sksgld._fitting.fitted import FittedModel
 from sksgld._fitting.settings import Settings, check_settings
 from sksgld._fitting.warm_start import check_warm_start
 from sksgld._input.encoding import TableEncoder
+from sksgld._input.marking import marked_columns
 from sksgld._input.rows import check_weights
 from sksgld._input.table import read_table
 
@@ -46,7 +47,8 @@ class BaseSGLD(FittedAttributes, ABC):
         Parameters
         ----------
         X : array-like, sparse matrix or DataFrame of shape (n_samples, n_features)
-            Raw columns: numbers, booleans, text or categories, with missing cells allowed.
+            Raw columns: numbers, booleans, text, categories, dates or durations, with missing
+            cells allowed.
         y : array-like of shape (n_samples,), or (n_samples, n_targets) for regression
             Targets or class labels.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -72,8 +74,14 @@ class BaseSGLD(FittedAttributes, ABC):
             check_warm_start(settings, previous)
         table = read_table(X, type(self).__name__)
         validate_data(self, X, y, skip_check_array=True, reset=not previous)
-        encoder = previous.encoder if previous else TableEncoder.of(table)
-        cells = encoder.read(table, fitting=True)
+        if previous:
+            encoder, cells = previous.encoder, previous.encoder.read(table, fitting=True)
+        else:
+            marks, given = (
+                settings.structure.categorical_features,
+                vars(self).get("feature_names_in_"),
+            )
+            encoder, cells = TableEncoder.of(table, marked_columns(marks, table, given))
         del table
         y = y if hasattr(y, "shape") or isinstance(y, list | tuple) else np.asarray(y)
         check_consistent_length(cells, y)

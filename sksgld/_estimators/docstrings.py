@@ -37,6 +37,9 @@ _PARTS = {
         switches off those that it does not need.
     """,
     "run_parameters": """
+    categorical_features : "from_dtype" or list of str, int or bool, default="from_dtype"
+        The columns whose numbers are codes of categories: those with a category dtype, or else
+        those of these names, of these numbers or in this mask. Text needs no mention.
     weighting : {"auto", "frequency", "relative"}, default="auto"
         How much evidence `sample_weight` and repeated rows are. With "frequency", a weight of 2 or
         a row listed twice is two observations. With "relative", equal rows are merged and only the
@@ -70,8 +73,8 @@ _PARTS = {
     diagnostics_ : Diagnostics
         How well the chains sampled, and whether the model suits the training rows. Print it.
     feature_importances_ : ndarray of shape (n_features_in_,)
-        Each column's share of the learned prior variance. It needs the built-in MLP, and a
-        `prior_scale` that is not a number.
+        Each column's share of the squared change in the predictions when its cells are swapped
+        between training rows. Not with a `module`.
     hidden_layer_sizes_, sampler_, step_size_, batch_size_, weighting_, device_
         What these arguments came to.
     n_steps_, burn_in_, thin_, n_chains_, n_draws_ : int

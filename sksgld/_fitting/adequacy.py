@@ -29,12 +29,11 @@ class Adequacy(NamedTuple):
     problems: list[str]
 
 
-def _spread_by_weight(weights: np.ndarray, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+def _spread_by_weight(table: Table, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the numbers of some rows, and the shares of the table that they stand for."""
-    if len(weights) <= n_rows:
+    if len(weights := table.evidence.weights) <= n_rows:
         return np.arange(len(weights)), weights / weights.sum()
-    marks = (np.arange(n_rows) + 0.5) / n_rows * weights.sum()
-    numbers, counts = np.unique(np.searchsorted(weights.cumsum(), marks), return_counts=True)
+    numbers, counts = np.unique(table.spread(n_rows), return_counts=True)
     return numbers, counts / n_rows
 
 
@@ -124,9 +123,8 @@ def _weight_problems(table: Table, optimism: float) -> list[str]:
 
 def check_adequacy(model: Model, draws: Arrays, table: Table, n_rows: int) -> Adequacy:
     """Compare what some draws predict with up to `n_rows` of the training rows."""
-    every, response = -(-draws["position"].shape[1] // _DRAWS), model.response
-    ensemble = Ensemble(model, {name: array[:, ::-every] for name, array in draws.items()})
-    numbers, shares = _spread_by_weight(table.evidence.weights, n_rows)
+    ensemble, response = Ensemble.of_few(model, draws, _DRAWS), model.response
+    numbers, shares = _spread_by_weight(table, n_rows)
     values, rng = table.values[numbers], np.random.default_rng(0)
 
     def measure(rows: slice) -> list[np.ndarray]:

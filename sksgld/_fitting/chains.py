@@ -54,8 +54,8 @@ def start_chains(job: Job, chains: np.ndarray) -> Kernel:
     entropy = [job.seed, job.course.first_step, *chains.tolist()]
     rng = RandomSource(int(np.random.SeedSequence(entropy).generate_state(1)[0]), settings.device)
     numbers = torch.as_tensor(chains.repeat(settings.sampler._replicas), device=settings.device)
-    position = numbers.new_empty(len(numbers), model.network.layout.size, dtype=settings.dtype)
-    model.network.initialize(position, rng)
+    position = numbers.new_empty(len(numbers), model.layout.size, dtype=settings.dtype)
+    model.initialize(position, rng)
     target = Posterior(model, job.data, job.batch_size, position, numbers, rng)
     kernel = settings.sampler._kernel(settings.sampler, target, position, rng, settings.step_size)
     if job.resume is not None:

@@ -1,6 +1,7 @@
 """Each "auto" resolved from the size of the data, and the limit on memory."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,7 +11,8 @@ from sksgld._checks import is_integer
 from sksgld._driver.plan import Plan
 from sksgld._fitting.fitted import Steps
 from sksgld._fitting.settings import Settings
-from sksgld._input.groups import InputGroup
+from sksgld._input.encoders.base import Input
+from sksgld._model.embeddings import Embeddings
 from sksgld._model.module import ModuleNetwork
 from sksgld._model.network import MLP, Network
 from sksgld._model.posterior import Model
@@ -35,12 +37,12 @@ def _choose_layers(settings: Settings, n_rows: int, n_targets: int) -> tuple[int
 
 
 def choose_model(
-    settings: Settings, groups: Sequence[InputGroup], response: Response, n_rows: int, seed: int
+    settings: Settings, inputs: Sequence[Input], response: Response, n_rows: int, seed: int
 ) -> Model:
-    """Return the network and the prior for inputs of these `groups`."""
+    """Return the network, the prior and any embeddings for these `inputs`."""
     network: Network
     learned: Prior
-    scale = settings.structure.prior_scale
+    scale, groups = settings.structure.prior_scale, [item.group for item in inputs]
     if settings.module is None:
         network = MLP(
             n_inputs=len(groups),
@@ -56,7 +58,10 @@ def choose_model(
     else:
         network = ModuleNetwork.of(settings.module, len(groups), response.n_outputs, seed)
         learned = BlockPrior()
-    return Model(network, response, learned if isinstance(scale, str) else Prior(scale=scale))
+    prior = learned if isinstance(scale, str) else Prior(scale=scale)
+    widths = Counter((item.column, item.n_levels) for item in inputs if item.n_levels)
+    shapes = tuple((width, n_levels) for (_, n_levels), width in widths.items())
+    return Model(network, response, prior, Embeddings(shapes) if shapes else None)
 
 
 def choose_chains(settings: Settings) -> int:
@@ -80,7 +85,7 @@ def choose_batch_size(settings: Settings, n_rows: int) -> int:
 
 
 def choose_plan(
-    settings: Settings, network: Network, n_rows: int, n_chains: int, done: Steps | None
+    settings: Settings, model: Model, n_rows: int, n_chains: int, done: Steps | None
 ) -> Plan:
     """Return the steps to take. After those `done` on the same data, none is burn-in."""
     if (n_steps := settings.n_steps) is None:
@@ -89,7 +94,7 @@ def choose_plan(
         if is_integer(settings.burn_in):
             n_steps = max(n_steps, int(settings.burn_in) + n_steps // 2)
     if done is None:
-        n_draws = int(np.clip(_STORED_WEIGHTS // network.layout.size, 64, _N_DRAWS))
+        n_draws = int(np.clip(_STORED_WEIGHTS // model.layout.size, 64, _N_DRAWS))
         plan = Plan.of(
             n_steps, settings.burn_in, settings.thin or "auto", max(8, n_draws // n_chains)
         )
@@ -111,10 +116,10 @@ def _physical_memory() -> int:
 
 
 def check_memory(
-    settings: Settings, network: Network, n_draws: int, n_chains: int, batch_size: int
+    settings: Settings, model: Model, n_draws: int, n_chains: int, batch_size: int
 ) -> None:
     """Refuse a run whose draws and buffers would take over half of this machine's memory."""
-    n_weights, item = network.layout.size, settings.dtype.itemsize
+    network, n_weights, item = model.network, model.layout.size, settings.dtype.itemsize
     # Twice, because the recorded draws are copied once when they are stacked.
     draws = 2 * n_chains * n_draws * n_weights * item
     row = sum(3 * block.rows for block in network.layout.blocks) + network.width

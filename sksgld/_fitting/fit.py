@@ -18,6 +18,7 @@ from sksgld._fitting.defaults import (
     choose_plan,
 )
 from sksgld._fitting.fitted import FittedModel, Steps
+from sksgld._fitting.importance import measure_importances
 from sksgld._fitting.report import diagnose
 from sksgld._fitting.settings import Settings
 from sksgld._fitting.training import EnoughDraws, Table
@@ -25,6 +26,7 @@ from sksgld._fitting.warm_start import continued, warn_of_unused_columns
 from sksgld._input.encoding import TableEncoder
 from sksgld._input.weighting import weigh
 from sksgld._model.posterior import Model
+from sksgld._prediction.ensemble import STAND_IN
 from sksgld._responses.base import Response
 
 _SAMPLING_SHARE = 0.95  # Of max_time; the rest is for the diagnostics.
@@ -58,8 +60,8 @@ def fit_model(
         warn_of_unused_columns(previous, cells, rows, names)
     else:
         encoder = encoder.learn(cells, rows, weights, settings.scaling)
-        groups = [item.group for item in encoder.describe()]
-        model = choose_model(settings, groups, target.learn(values, weights), len(rows), seed)
+        response = target.learn(values, weights)
+        model = choose_model(settings, encoder.describe(), response, len(rows), seed)
     table = Table(cells, evidence, encoder, values, model.response.encode(values))
     fitted = _sample(settings, model, table, previous, seed, started)
     return replace(fitted, class_factors=target.class_factors)
@@ -81,9 +83,9 @@ def _sample(
         previous.shape[0] if previous else choose_chains(settings),
     )
     batch_size = choose_batch_size(settings, n_rows)
-    plan = choose_plan(settings, model.network, n_rows, n_chains, same.steps if same else None)
+    plan = choose_plan(settings, model, n_rows, n_chains, same.steps if same else None)
     n_draws = plan.n_draws + (same.shape[1] if same else 0)
-    check_memory(settings, model.network, n_draws, n_chains, batch_size)
+    check_memory(settings, model, n_draws, n_chains, batch_size)
     data, probe = table.training_data(settings.dtype, batch_size), table.probe(model)
     n_groups, spent = count_groups(settings.n_jobs, n_chains), time.perf_counter() - started
     course = Course(
@@ -106,6 +108,9 @@ def _sample(
         batch_size=batch_size,
         device=str(settings.device),
     )
+    if not previous or STAND_IN in previous.draws:
+        stand_ins = table.stand_ins(model, run.draws["position"], [seed, course.first_step])
+        run = replace(run, draws=run.draws | {STAND_IN: stand_ins})
     if same:
         draws, steps = continued(same, run, steps)
         run = replace(run, draws=draws)
@@ -117,6 +122,7 @@ def _sample(
         chains=run.state,
         steps=steps,
         diagnostics=diagnose(job, run, steps, table, probe),
+        importances=measure_importances(model, run.draws, table),
         fingerprint=evidence.fingerprint,
         weighting=evidence.weighting,
         class_factors=None,

@@ -6,6 +6,7 @@ import numpy as np
 
 from sksgld._arrays import Arrays
 from sksgld._input.encoding import TableEncoder
+from sksgld._input.marking import Marks
 from sksgld._model.posterior import Model
 from sksgld._prediction.ensemble import Ensemble
 from sksgld._saved import Saved
@@ -25,6 +26,7 @@ class Structure(Saved):
     module: bool
     sampler: SavedSampler
     n_chains: int | str
+    categorical_features: Marks
     weighting: str
     noise: float | str | None = None
     noise_prior: tuple[float, float] | str | None = None
@@ -51,12 +53,14 @@ class FittedModel(Saved):
     structure: Structure
     encoder: TableEncoder
     model: Model
-    #: (chain, draw, ...): the position and the hyperparameters.
+    #: (chain, draw, ...): the position, the hyperparameters and the stand-ins.
     draws: Arrays
     #: (chain, replica, ...): what lets the chains go on.
     chains: Arrays
     steps: Steps
     diagnostics: Diagnostics
+    #: Each raw column's share of what the predictions depend on, if that was measured.
+    importances: np.ndarray | None
     #: A hash of the training rows and their weights.
     fingerprint: int
     #: What the `weighting` argument came to.
@@ -73,13 +77,3 @@ class FittedModel(Saved):
     def ensemble(self) -> Ensemble:
         """Return the network at every draw."""
         return Ensemble(self.model, self.draws)
-
-    def importances(self) -> np.ndarray | None:
-        """Return each raw column's share of the learned prior variance, if there is one."""
-        variances, inputs = self.model.prior.input_variances(self.draws), self.encoder.describe()
-        if variances is None:
-            return None
-        # The median, because the scale of an input that hardly matters has a heavy tail.
-        shares = np.median(variances, axis=1).mean(0) * [i.group.input_variance for i in inputs]
-        columns = [item.column for item in inputs]
-        return np.bincount(columns, shares, self.encoder.n_columns) / shares.sum()

@@ -18,7 +18,7 @@ Plain = dict[str, Any]
 FORMAT = 2
 
 #: For each argument that is newer than the first release, the value that acts as that release did.
-OLD_BEHAVIOUR: dict[str, object] = {"weighting": "frequency"}
+OLD_BEHAVIOUR: dict[str, object] = {"weighting": "frequency", "categorical_features": "from_dtype"}
 
 
 def write(fitted: FittedModel) -> Plain:
@@ -38,9 +38,27 @@ def read(saved: Plain) -> FittedModel:
     return from_plain(saved["fitted"])
 
 
-def _encoder_from_1(levels: list[list[str] | None], features: Plain) -> Plain:
+def _sources_in_1(levels: list[list[str] | None]) -> np.ndarray:
     """Format 1 scaled one matrix, in which a category had a column for each level."""
-    sources = np.repeat(np.arange(len(levels)), [len(known or [0]) for known in levels])
+    return np.repeat(np.arange(len(levels)), [len(known or [0]) for known in levels])
+
+
+def _importances_from_1(old: Plain) -> np.ndarray | None:
+    """Without the training rows, these stay each column's share of the learned prior variance."""
+    if "input_precision" not in old["draws"]:
+        return None
+    features, variances = old["features"], 1 / old["draws"]["input_precision"].astype(np.float64)
+    shares = np.median(variances[:, :, 0], axis=1).mean(0) / old["model"]["input_kinds"].clip(1)
+    places = [*features["columns"], *features["indicated"]]
+    places += [
+        places[item["input"]] for item in features["harmonics"] for _ in range(item["count"])
+    ]
+    columns = _sources_in_1(old["levels"])[places or [0]]
+    return np.bincount(columns, shares, len(old["levels"])) / shares.sum()
+
+
+def _encoder_from_1(levels: list[list[str] | None], features: Plain) -> Plain:
+    sources = _sources_in_1(levels)
 
     def own(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, Plain]:
         """Return their places in that matrix and among its scaled inputs, and their scaler."""
@@ -55,7 +73,7 @@ def _encoder_from_1(levels: list[list[str] | None], features: Plain) -> Plain:
         return places, inputs, {"columns": columns, "scaler": scaler}
 
     encoders = [
-        tagged("Categories", levels=tuple(known), **own(np.array([number]))[2])
+        tagged("Indicators", levels=tuple(known), **own(np.array([number]))[2])
         for number, known in enumerate(levels)
         if known
     ]
@@ -110,7 +128,7 @@ def _model_from_1(old: Plain) -> Plain:
                 "InputGroup",
                 name=f"harmonic {kind}" if kind else "plain",
                 start_variance=variance,
-                input_variance=1 / max(kind, 1),
+                share=0.0 if kind else 1.0,
             )
             for kind, variance in zip(kinds.tolist(), start.tolist(), strict=True)
         )
@@ -134,7 +152,7 @@ def _model_from_1(old: Plain) -> Plain:
         network = tagged("ModuleNetwork", **sizes, factory=spec["module"], constants=constants)
         prior = tagged("BlockPrior", scale=1.0, weights_per_shape=10)
     prior = prior if isinstance(scale, str) else tagged("Prior", scale=scale)
-    return tagged("Model", network=network, response=response, prior=prior)
+    return tagged("Model", network=network, response=response, prior=prior, embeddings=None)
 
 
 def _sampler_from_1(old: Plain) -> Plain:
@@ -153,11 +171,14 @@ def _from_1(old: Plain) -> Plain:
     even = expected == old["draws"]["position"].shape[1]
     fitted = tagged(
         "FittedModel",
-        structure=tagged("Structure", **structure, weighting="frequency"),
+        structure=tagged(
+            "Structure", **structure, weighting="frequency", categorical_features="from_dtype"
+        ),
         encoder=_encoder_from_1(old["levels"], old["features"]),
         model=_model_from_1(old),
         steps=tagged("Steps", **steps, even_since=steps["burn_in" if even else "n_steps"]),
         diagnostics=tagged("Diagnostics", **old["diagnostics"], fit_check={}),
+        importances=_importances_from_1(old),
         weighting="frequency",
         class_factors=None,
         **{name: old[name] for name in ("draws", "chains", "fingerprint")},

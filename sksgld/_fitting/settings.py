@@ -17,6 +17,7 @@ from sksgld._checks import (
 )
 from sksgld._driver.plan import Plan
 from sksgld._fitting.fitted import Structure
+from sksgld._input.marking import check_marks
 from sksgld._input.scaling import Scaling
 from sksgld._input.weighting import WEIGHTINGS
 from sksgld._model.activations import ACTIVATIONS
@@ -44,6 +45,7 @@ class Arguments(Protocol):
     n_chains: int | str
     batch_size: int | str
     prior_scale: float | str
+    categorical_features: Any
     weighting: str
     standardize: bool
     module: ModuleFactory | None
@@ -176,6 +178,7 @@ def check_settings(arguments: Arguments) -> Settings:
         module=e.module is not None,
         sampler=SavedSampler.of(sampler),
         n_chains=_count(e.n_chains) or "auto",
+        categorical_features=check_marks(e.categorical_features),
         weighting=e.weighting,
     )
     return Settings(

@@ -18,7 +18,7 @@ from sksgld._prediction.ensemble import Ensemble
 
 _MAX_DENSIFIED_CELLS = 2**22
 _HEAVY_ROW = 4  # Times the mean weight.
-_LIKELIHOOD_ROWS, _PREDICTION_ROWS = 128, 32
+_LIKELIHOOD_ROWS, _PREDICTION_ROWS, _STAND_IN_ROWS = 128, 32, 1000
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,21 @@ class Table:
         n_rows = len(numbers)
         on_demand = sparse.issparse(self.cells) and n_rows * self._width > _MAX_DENSIFIED_CELLS
         return TrainingData(make if on_demand else make(np.arange(n_rows)), n_rows, self._n_inputs)
+
+    def spread(self, count: int) -> np.ndarray:
+        """Return the numbers of `count` rows, each as often as its weight asks for."""
+        weights = self.evidence.weights
+        return np.searchsorted(weights.cumsum(), (np.arange(count) + 0.5) / count * weights.sum())
+
+    def stand_ins(self, model: Model, positions: np.ndarray, seed: list[int]) -> np.ndarray:
+        """Return what each of the (chain, draw) `positions` adds to the inputs that are unknown."""
+        cells = self.cells[self.evidence.rows[self.spread(_STAND_IN_ROWS)]]
+        found = self.encoder.stand_ins(cells, positions.shape[:2], np.random.default_rng(seed))
+        if embeddings := model.embeddings:
+            for draw in np.ndindex(positions.shape[:2]):
+                noise = found[draw][embeddings.inputs]
+                noise[:] = embeddings.new_level(positions[draw], noise)
+        return found.astype(positions.dtype)
 
     def probe(self, model: Model) -> "Probe":
         """Take rows spread evenly over the table."""

@@ -1,10 +1,13 @@
-"""Text columns that are not categories: dates, numbers, IDs and free text."""
+"""Text columns that are not categories: dates, durations, numbers, IDs and free text."""
 
 import re
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-MAX_LEVELS = 255
-_FEW_LEVELS = 20  # Up to here, indicators lose little even if the values are not categories.
+_MOST = 0.8  # Of a column's distinct values.
+_NEARLY_ALL = 0.9  # Of its filled cells.
+# Up to here, little is lost even if the values are not categories.
+_FEW_LEVELS, _FEW_DECLARED_LEVELS = 20, 255
 
 _NUMBER = r"[-+\u2212(]?[$€£]?\s?[-+]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s?"
 _NUMBER_TEXT = re.compile(_NUMBER + r"[%$€£)-]?")
@@ -13,51 +16,57 @@ _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DATE_FORMS = (
     r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}",
     r"\d{1,2}[- ][a-z]{3,9}[- ,]+\d{2,4}",
-    r"[a-z]{3,9}\.? \d{1,2},? \d{4}",
+    r"([a-z]{3,9},? )?[a-z]{3,9}\.? \d{1,2}(st|nd|rd|th)?,? \d{4}",
+    r"[a-z]{3,9},? \d{1,2} " + _MONTH + r" \d{4}",
     r"\d{1,2}:\d\d(:\d\d)?",
-    r"(19|20)\d\d([-/]\d\d|[- ]?q[1-4])",
+    r"(19|20)\d\d([-/]\d\d|[- ]?q[1-4]|\d{4}t\d{4,6}\S*)",
     r"\d\d/(19|20)\d\d",
     _MONTH + r"[- ]\d\d(\d\d)?",
 )
-_DATE_TEXT = re.compile(f"({'|'.join(_DATE_FORMS)})([T ].*)?", re.IGNORECASE)
+_DATE_TEXT = re.compile(f"({'|'.join(_DATE_FORMS)})([T ,].*)?", re.IGNORECASE)
+_CLOCK = r"\d+:\d\d:\d\d(\.\d+)?"
+#: As ISO 8601, pandas and Python write them. Months and years are left out: their length varies.
+DURATION_TEXT = re.compile(
+    rf"-?(P(?=.*\d)(\d+[WD])?(T(\d+H)?(\d+M)?([\d.]+S)?)?|\d+ days?(,? \+?{_CLOCK})?|{_CLOCK})"
+)
 
 
-def dates_error(name: Any) -> ValueError:
-    """Return the error for a column of dates."""
-    return ValueError(
-        f"Column {name!r} holds dates or times. Turn it into numbers that matter for the target "
-        "(days since some start, month, weekday), or drop it."
-    )
+def _count(pattern: re.Pattern[str], levels: Sequence[Any]) -> int:
+    return sum(isinstance(level, str) and bool(pattern.fullmatch(level)) for level in levels)
 
 
-def _count(pattern: re.Pattern[str], levels: list[str]) -> int:
-    return sum(bool(pattern.fullmatch(level)) for level in levels)
+def look_like_dates(levels: Sequence[Any]) -> bool:
+    """Tell whether a column's distinct values are dates or times as text, in any spelling."""
+    return _count(_DATE_TEXT, levels) >= _MOST * len(levels) > 0
+
+
+def first_non_number(levels: Iterable[str]) -> str | None:
+    """Return the text that would stop a column from being read as numbers."""
+    for level in levels:
+        try:
+            float(level)
+        except ValueError:
+            return level
+    return None
 
 
 def refuse_ambiguous(name: Any, levels: list[str], n_filled: int, *, declared: bool) -> None:
-    """Raise unless `levels`, the distinct values of `n_filled` cells, look like categories.
-
-    A column that is `declared` as a category is only held to `MAX_LEVELS`.
-    """
-    example, most = levels[len(levels) // 2], 0.8 * len(levels)
-    if not declared and _count(_DATE_TEXT, levels) >= most:
-        raise dates_error(name)
+    """Raise unless `levels`, the distinct values of `n_filled` cells, look like categories."""
+    example = levels[len(levels) // 2]
     if not declared and (
-        _count(_NUMBER_TEXT, levels) >= most
+        _count(_NUMBER_TEXT, levels) >= _MOST * len(levels)
         or _count(_QUANTITY_TEXT, levels) > max(_FEW_LEVELS, len(levels) / 2)
     ):
-        odd = next((v for v in levels if v != example and not _NUMBER_TEXT.fullmatch(v)), None)
         raise ValueError(
-            f"Column {name!r} holds numbers typed as text, such as {example!r}"
-            + (f" (and also {odd!r})" if odd else "")
-            + ". Convert it to numbers (see decimal=, thousands= and na_values= of "
-            "pandas.read_csv), or give it a category dtype if these are codes."
+            f"Column {name!r} holds numbers typed as text, such as "
+            f"{first_non_number(levels) or example!r}. Convert it to numbers (see decimal=, "
+            "thousands= and na_values= of pandas.read_csv) or, if these are codes, name it in "
+            "categorical_features or give it a category dtype."
         )
-    identifies = not declared and len(levels) > max(_FEW_LEVELS, 0.6 * n_filled)
-    if identifies or len(levels) > MAX_LEVELS:
+    if len(levels) > max(_FEW_DECLARED_LEVELS if declared else _FEW_LEVELS, _NEARLY_ALL * n_filled):
         raise ValueError(
             f"Column {name!r} has {len(levels)} distinct values in {n_filled} cells, such as "
             f"{example[:40]!r}: it looks like an ID or free text. Drop it, or encode it first "
-            "(TargetEncoder, TfidfVectorizer)."
-            + (" A category dtype keeps it as it is." if len(levels) <= MAX_LEVELS else "")
+            "(TfidfVectorizer)."
+            + (" A category dtype keeps it." if len(levels) <= _FEW_DECLARED_LEVELS else "")
         )

@@ -1,5 +1,6 @@
 """A whole table's way to the network's inputs, through the encoders of its columns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -9,18 +10,20 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from sksgld._input.encoders import KINDS
-from sksgld._input.encoders.base import ColumnEncoder, Input, Sample
+from sksgld._input.encoders.base import ColumnEncoder, Input, Sample, Tier
+from sksgld._input.encoders.levels import Levels
 from sksgld._input.encoders.numbers import Numbers
 from sksgld._input.groups import PLAIN
 from sksgld._input.rows import column_ranges, dense
-from sksgld._input.scaling import Scaling, has_spread
-from sksgld._input.table import as_columns
+from sksgld._input.scaling import Scaling
+from sksgld._input.table import Column, as_columns, is_numeric_matrix
 from sksgld._saved import Saved
 
 # Centres, scales and ranks come from an evenly spread sample of at most this many rows.
 _SAMPLE_ROWS, _SAMPLE_CELLS = 50_000, 2**22
-# Derived inputs are added only up to so many inputs in all, and so many cells of training table.
-_MAX_INPUTS, _MAX_CELLS = 72, 2**27
+# Derived inputs are added only up to so many inputs of one encoder, so many in all (the most that
+# a sampler's metric rotates), and so many cells of training table.
+_MAX_OWN_INPUTS, _MAX_INPUTS, _MAX_CELLS = 72, 127, 2**27
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,18 +33,21 @@ class TableEncoder(Saved):
     encoders: tuple[ColumnEncoder, ...]
 
     @classmethod
-    def of(cls, table: Any) -> Self:
-        """Find the kinds of the columns that `read_table` gave, and refuse unclear ones."""
-        if not isinstance(table, list):
+    def of(cls, table: Any, marked: set[int] | None) -> tuple[Self, Any]:
+        """Find the kinds of the columns that `read_table` gave, and return their cells too."""
+        if is_numeric_matrix(table) and not marked:
             count = table.shape[1]
-            return cls((Numbers(columns=np.arange(count), empty=np.zeros(count, dtype=bool)),))
-        left, encoders = dict(enumerate(table)), []
+            found = cls((Numbers(columns=np.arange(count), empty=np.zeros(count, dtype=bool)),))
+            return found, found.read(table)
+        columns = as_columns(table, marked)
+        left, encoders = dict(enumerate(columns)), []
         for kind in KINDS:
             for encoder in kind.claim(left):
                 encoders.append(encoder)
                 for number in encoder.columns:
                     del left[number]
-        return cls(tuple(encoders))
+        found = cls(tuple(encoders))
+        return found, found._read_columns(columns, fitting=True)
 
     @property
     def n_columns(self) -> int:
@@ -50,30 +56,35 @@ class TableEncoder(Saved):
 
     @property
     def _all_numbers(self) -> bool:
-        return all(isinstance(encoder, Numbers) for encoder in self.encoders)
+        return all(type(encoder) is Numbers for encoder in self.encoders)
 
     def read(self, table: Any, *, fitting: bool = False) -> Any:
         """Return the cells: a numeric array or CSR matrix with the columns of the table."""
-        if self._all_numbers and not isinstance(table, list):
+        if self._all_numbers and is_numeric_matrix(table):
             cells = check_array(table, accept_sparse="csr", ensure_all_finite="allow-nan")
             if sparse.issparse(cells):
                 cells = sparse.csr_array(cells, dtype=np.float64, copy=True)
                 cells.sum_duplicates()
             return cells
-        columns = as_columns(table)
+        marked = {int(e.columns[0]) for e in self.encoders if isinstance(e, Levels)}
+        return self._read_columns(as_columns(table, marked), fitting=fitting)
+
+    def _read_columns(self, columns: Sequence[Column], *, fitting: bool) -> np.ndarray:
         read: dict[int, np.ndarray] = {}
         for encoder in self.encoders:
             numbers = encoder.columns.tolist()
             values = encoder.read([columns[number] for number in numbers], fitting=fitting)
             read.update(zip(numbers, values, strict=True))
-        return np.column_stack([read[number] for number in range(len(columns))])
+        return np.array([read[number] for number in range(len(columns))]).T
 
     def coordinates(self, cells: Any) -> Any:
         """Return a matrix of the rows' coordinates, in the order of their raw columns."""
         return cells if self._all_numbers else _Coordinates(self, cells)
 
-    def _own(self, encoder: ColumnEncoder, cells: Any) -> Any:
-        return cells if len(self.encoders) == 1 else cells[:, encoder.columns]
+    def _own(self, encoder: ColumnEncoder, cells: Any, rows: np.ndarray | None = None) -> Any:
+        if len(self.encoders) == 1:
+            return cells if rows is None else cells[rows]
+        return cells[:, encoder.columns] if rows is None else cells[np.ix_(rows, encoder.columns)]
 
     def _ranges(self, cells: Any, rows: np.ndarray) -> list[list[np.ndarray]]:
         """Return `column_ranges` of each encoder's coordinates."""
@@ -83,35 +94,28 @@ class TableEncoder(Saved):
 
     def learn(self, cells: Any, rows: np.ndarray, weights: np.ndarray, scaling: Scaling) -> Self:
         """Return the encoder with scales and derived inputs from the distinct training `rows`."""
-        width, n_rows = self.coordinates(cells).shape[1], len(rows)
-        every = -(-n_rows // np.clip(_SAMPLE_CELLS // width, 1000, _SAMPLE_ROWS))
-        some, shares = cells[rows[::every]], weights[::every]
-        samples = [
-            Sample(self._own(encoder, some), shares, n_rows, low, high, missing, scaling)
-            for encoder, (low, high, missing) in zip(
-                self.encoders, self._ranges(cells, rows), strict=True
-            )
-        ]
+        samples, n_rows = [], len(rows)
+        for encoder, (low, high, missing) in zip(
+            self.encoders, self._ranges(cells, rows), strict=True
+        ):
+            most = np.clip(_SAMPLE_CELLS // len(low), 1000, _SAMPLE_ROWS)
+            every = 1 if encoder.needs_every_row else -(-n_rows // most)
+            some = self._own(encoder, cells, rows[::every])
+            samples.append(Sample(some, weights[::every], n_rows, low, high, missing, scaling))
         encoders = [e.learn(sample) for e, sample in zip(self.encoders, samples, strict=True)]
         if scaling == "rich":
             room = min(n_rows // 4, _MAX_INPUTS, _MAX_CELLS // n_rows)
             room -= sum(len(encoder.describe()) for encoder in encoders)
             for number, (plain, sample) in enumerate(zip(encoders, samples, strict=True)):
-                encoders[number] = plain.enrich(sample, room)
-                room -= len(encoders[number].describe()) - len(plain.describe())
+                count = len(plain.describe())
+                encoders[number] = plain.enrich(sample, min(room, _MAX_OWN_INPUTS - count))
+                room -= len(encoders[number].describe()) - count
         return replace(self, encoders=tuple(encoders))
 
     def unused_columns(self, cells: Any, rows: np.ndarray) -> np.ndarray:
         """Return the raw columns that vary over the `rows` in a way that no input shows."""
-        unused = [
-            encoder.sources[
-                np.setdiff1d(np.flatnonzero(has_spread(low, high)), encoder.scaler.used)
-            ]
-            for encoder, (low, high, _) in zip(
-                self.encoders, self._ranges(cells, rows), strict=True
-            )
-        ]
-        return np.unique(np.concatenate(unused))
+        ranges = zip(self.encoders, self._ranges(cells, rows), strict=True)
+        return np.unique(np.concatenate([e.unused(low, high) for e, (low, high, _) in ranges]))
 
     @cached_property
     def _ordered(self) -> tuple[list[Input], np.ndarray]:
@@ -121,18 +125,34 @@ class TableEncoder(Saved):
 
     def describe(self) -> list[Input]:
         """Say what each input is. With no column that varies there is one, always 0."""
-        return self._ordered[0] or [Input(0, 0, PLAIN)]
+        return self._ordered[0] or [Input(Tier.PLAIN, 0, PLAIN)]
+
+    def _joined(self, parts: list[np.ndarray], constant: float) -> np.ndarray:
+        """Put the encoders' (..., input) numbers in order, and the `constant` after them."""
+        values, order = np.concatenate(parts, axis=-1), self._ordered[1]
+        joined = np.zeros((*values.shape[:-1], len(self.describe()) + 1))
+        joined[..., : len(order)], joined[..., -1] = values.take(order, axis=-1), constant
+        return joined
 
     def inputs(self, cells: Any) -> np.ndarray:
         """Return the float64 inputs of a chunk of rows, and after them the constant 1."""
-        cells, order = dense(cells), self._ordered[1]
-        values = np.hstack([encoder.inputs(self._own(encoder, cells)) for encoder in self.encoders])
-        values = values.take(order, axis=1) if len(order) else np.zeros((len(cells), 1))
-        return np.hstack([values, np.ones((len(cells), 1))])
+        cells = dense(cells)
+        return self._joined([e.inputs(self._own(e, cells)) for e in self.encoders], 1)
+
+    def doubt(self, cells: Any) -> np.ndarray:
+        """Return the factors on the `stand_ins` for each of those inputs."""
+        cells = dense(cells)
+        return self._joined([e.doubt(self._own(e, cells)) for e in self.encoders], 0)
+
+    def stand_ins(self, cells: Any, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+        """Return what each (chain, draw) takes unknown inputs to be, given some training cells."""
+        return self._joined(
+            [e.stand_ins(self._own(e, cells), shape, rng) for e in self.encoders], 0
+        )
 
 
 class _Coordinates:
-    """A matrix that makes its rows when asked, since a cell may have hundreds of coordinates."""
+    """A matrix that makes its rows when asked, since a cell may have many coordinates."""
 
     def __init__(self, table: TableEncoder, cells: np.ndarray) -> None:
         self._encoders, self._cells = table.encoders, cells

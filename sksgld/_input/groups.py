@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from sksgld._saved import Saved
 
+_DERIVED_START = 0.1
+
 
 @dataclass(frozen=True)
 class InputGroup(Saved):
@@ -12,8 +14,13 @@ class InputGroup(Saved):
     name: str
     #: The variance that its weights start at, relative to those of a plain input.
     start_variance: float
-    #: The variance of one of its inputs over the training rows.
-    input_variance: float
+    #: How much of a whole column one of its inputs is. A derived input is none.
+    share: float
 
 
 PLAIN = InputGroup("plain", 1.0, 1.0)
+
+
+def derived(name: str) -> InputGroup:
+    """Return a group that starts nearly off."""
+    return InputGroup(name, _DERIVED_START, 0.0)

@@ -4,11 +4,10 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+import pandas as pd
 from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
-
-from sksgld._input.table import is_missing
 
 _MAX_TARGET = 1e140  # Variances must not overflow.
 
@@ -19,7 +18,7 @@ def as_complete_array(y: Any) -> np.ndarray:
     values = series.to_numpy() if isinstance(series, nw.Series) else np.asarray(y)
     # In a list of strings, NumPy has just turned any NaN into the text "nan".
     cells = np.array(y, dtype=object) if isinstance(y, list | tuple) else values
-    if np.ma.is_masked(y) or (cells.dtype == object and is_missing(cells).any()):
+    if np.ma.is_masked(y) or (cells.dtype == object and pd.isna(cells).any()):
         raise ValueError("Input y contains NaN or a missing value. Drop those rows.")
     if values.dtype != object:
         return values

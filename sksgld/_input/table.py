@@ -1,85 +1,122 @@
 """A user's table, whatever its container, as a list of columns or a matrix of numbers."""
 
 import datetime
-import sys
-from typing import Any, NamedTuple
+import unicodedata
+from collections.abc import Container
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
-from sksgld._input.ambiguity import dates_error
+DATE_TYPES = (datetime.date, np.datetime64, pd.Period)
+DURATION_TYPES = (datetime.timedelta, np.timedelta64, datetime.time)
 
-_DATE_TYPES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 
-
-class Column(NamedTuple):
-    """Values as float64, or as objects with None where missing. `declared`: a category dtype."""
+@dataclass
+class Column:
+    """Values as float64, datetime64, timedelta64, or objects with None where missing."""
 
     name: Any
     values: np.ndarray
+    #: Whether its dtype or `categorical_features` says that it holds categories.
     declared: bool = False
 
+    @cached_property
+    def distinct(self) -> tuple[list[Any], np.ndarray]:
+        """The values of an object column, and each cell's place among them: -1 if it is blank.
 
-def is_missing(values: np.ndarray) -> np.ndarray:
-    """Find None, NaN and pandas' own missing values in an object array."""
-    if pandas := sys.modules.get("pandas"):
-        return pandas.isna(values)
-    return np.frompyfunc(lambda value: value is None or value != value, 1, 1)(values).astype(bool)
+        Text is tidied, so that spacing and Unicode form make no difference.
+        """
+        places, values = pd.factorize(self.values)
+        tidied = [_tidy(value) if isinstance(value, str) else value for value in values]
+        merged, values = pd.factorize(np.fromiter(tidied, dtype=object))
+        return values.tolist(), np.append(merged, -1)[places]
 
-
-def _object_column(name: Any, values: np.ndarray, declared: bool) -> Column:
-    values = np.where(is_missing(values), np.array(None), values)
-    kinds = set(map(type, values)) - {type(None)}
-    if declared:
-        return Column(name, values, declared)
-    if any(issubclass(kind, _DATE_TYPES) for kind in kinds):
-        raise dates_error(name)
-    if any(issubclass(kind, str) for kind in kinds):
-        return Column(name, values)
-    try:
-        return Column(name, values.astype(np.float64))
-    except (TypeError, ValueError) as error:
-        raise TypeError(f"Column {name!r} must hold numbers or text: {error}") from None
+    def by_cell(self, numbers: Any, blank: float = np.nan) -> np.ndarray:
+        """Give each cell the number of its `distinct` value."""
+        return np.append(np.asarray(numbers, dtype=np.float64), blank)[self.distinct[1]]
 
 
-def _frame_column(series: Any) -> Column:
-    dtype = series.dtype
-    if dtype.is_temporal():
-        raise dates_error(series.name)
-    if dtype.is_numeric() or dtype == nw.Boolean:
-        return Column(series.name, series.cast(nw.Float64).to_numpy())
-    values = np.fromiter(series.to_list(), dtype=object, count=len(series))
-    return _object_column(series.name, values, dtype in (nw.Categorical, nw.Enum))
+def _tidy(text: str) -> str | None:
+    return " ".join(unicodedata.normalize("NFKC", text).split()) or None
 
 
 def read_table(X: Any, estimator_name: str) -> Any:
-    """Return a list of columns or, for numbers alone, a checked array or CSR matrix."""
+    """Return a checked frame, array or CSR matrix."""
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError("X is a lazy frame. Collect it first.")
     if isinstance(frame, nw.DataFrame) and not frame.shape[1]:
         raise ValueError("X has no columns. If it was read from a file, check the separator.")
     if isinstance(frame, nw.DataFrame) and len(frame):
-        return [_frame_column(series) for series in frame.iter_columns()]
+        return frame
     if np.ma.is_masked(X):
         X = X.astype(np.float64 if X.dtype.kind in "biuf" else object).filled(np.nan)
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US":
         X = np.array(X, dtype=object)  # Or the numbers in mixed rows would turn into text.
-    array = check_array(
+    return check_array(
         X, accept_sparse="csr", dtype=None, ensure_all_finite=False, estimator=estimator_name
     )
-    if array.dtype.kind in "biuf":
-        return array
-    if array.dtype.kind in "mM":
-        raise dates_error(0)
-    return [_object_column(j, values.astype(object), False) for j, values in enumerate(array.T)]
 
 
-def as_columns(table: Any) -> list[Column]:
-    """Return the columns of what `read_table` gave."""
-    if isinstance(table, list):
-        return table
-    array = table.toarray() if sparse.issparse(table) else table
-    return [Column(j, values) for j, values in enumerate(array.T)]
+def is_numeric_matrix(table: Any) -> bool:
+    """Tell whether what `read_table` gave is an array or sparse matrix of numbers."""
+    return not isinstance(table, nw.DataFrame) and table.dtype.kind in "biuf"
+
+
+def _column(name: Any, values: np.ndarray, declared: bool) -> Column:
+    if values.dtype.kind in "biufmM" and not declared:
+        return Column(name, values if values.dtype.kind in "mM" else values.astype(np.float64))
+    # Through pandas, because NumPy turns a time in nanoseconds into an integer.
+    values = np.asarray(pd.Series(values) if values.dtype.kind in "mM" else values, dtype=object)
+    values = np.where(pd.isna(values), np.array(None), values)
+    kinds = set(map(type, values))
+    if declared or any(issubclass(kind, (str, *DATE_TYPES, *DURATION_TYPES)) for kind in kinds):
+        return Column(name, values, declared)
+    try:
+        return Column(name, values.astype(np.float64))
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"Column {name!r} must hold numbers, text or dates: {error}") from None
+
+
+def _numbers_in(frame: Any, marked: Container[int]) -> dict[int, np.ndarray]:
+    """Return the numeric columns by number. They are taken at once, as frames can be wide."""
+    if isinstance(native := frame.to_native(), pd.DataFrame):  # Narwhals would go one by one.
+        found = [j for j, t in enumerate(native.dtypes) if t.kind in "biuf" and j not in marked]
+        block = native if len(found) == native.shape[1] else native.iloc[:, found]
+        return dict(zip(found, block.to_numpy(np.float64, na_value=np.nan).T, strict=True))
+    kinds = enumerate(frame.schema.dtypes())
+    found = [j for j, t in kinds if (t.is_numeric() or t.is_boolean()) and j not in marked]
+    block = frame if len(found) == frame.shape[1] else frame[:, found]
+    return dict(zip(found, np.asarray(block.to_numpy(), float).T, strict=True)) if found else {}
+
+
+def _series_column(series: Any, marked: bool | None) -> Column:
+    if series.dtype in (nw.Datetime, nw.Date, nw.Duration):
+        return _column(series.name, series.to_numpy(), bool(marked))  # In UTC, if it has a zone.
+    values = np.fromiter(series.to_list(), dtype=object, count=len(series))
+    coded = series.dtype in (nw.Categorical, nw.Enum)
+    declared = coded and (marked is None or any(isinstance(value, str) for value in values))
+    return _column(series.name, values, bool(marked) or declared)
+
+
+def as_columns(table: Any, marked: Container[int] | None) -> list[Column]:
+    """Return the columns of what `read_table` gave.
+
+    Those numbered `marked` are categories, whatever they hold. If it is None, the dtypes say so.
+    """
+    if not isinstance(table, nw.DataFrame):
+        array = table.toarray() if sparse.issparse(table) else table
+        return [_column(j, values, j in (marked or ())) for j, values in enumerate(array.T)]
+    numbers = _numbers_in(table, marked or ())
+    return [
+        Column(name, numbers[j])
+        if j in numbers
+        else _series_column(table[:, j], None if marked is None else j in marked)
+        for j, name in enumerate(table.columns)
+    ]

@@ -142,19 +142,23 @@ class ModuleNetwork(Network):
 
     def outputs(self, position: Tensor, inputs: Tensor) -> Tensor:
         """Evaluate the module at each position."""
-        rows, module, names = inputs[:-1].T.contiguous(), self._module, _trainable(self._module)
+        rows, module, names = (
+            inputs[..., :-1, :].mT.contiguous(),
+            self._module,
+            _trainable(self._module),
+        )
         constants = {
             name: value.to(position if value.is_floating_point() else position.device)
             for name, value in self._tensors.items()
         }
 
-        def call(flat: Tensor) -> Tensor:
+        def call(flat: Tensor, rows: Tensor) -> Tensor:
             parts = flat.split([size.numel() for size in self._sizes])
             named = zip(names, self._sizes, parts, strict=True)
             weights = {name: part.view(size) for name, size, part in named}
             return functional_call(module, (weights, constants), (rows,))
 
-        return vmap(call)(position).mT
+        return vmap(call, (0, 0 if rows.ndim == 3 else None))(position, rows).mT
 
     def bind(self, position: Tensor, n_rows: int) -> Pass:
         """Prepare passes that autograd differentiates."""
@@ -166,10 +170,16 @@ class _AutogradPass:
         self._network, self._position = network, position
 
     def forward(self, inputs: Tensor) -> Tensor:
-        self._leaf = self._position.detach().requires_grad_()
+        self._leaves = [self._position.detach().requires_grad_()]
+        if inputs.ndim == 3:
+            self._leaves.append(inputs := inputs.detach().requires_grad_())
         with torch.enable_grad():
-            self._outputs = self._network.outputs(self._leaf, inputs)
+            self._outputs = self._network.outputs(self._leaves[0], inputs)
         return self._outputs.detach()
 
     def backward(self, output_gradient: Tensor, out: Tensor) -> Tensor:
-        return out.copy_(torch.autograd.grad(self._outputs, self._leaf, output_gradient)[0])
+        self._gradients = torch.autograd.grad(self._outputs, self._leaves, output_gradient)
+        return out.copy_(self._gradients[0])
+
+    def input_gradient(self, inputs: slice) -> Tensor:
+        return self._gradients[1][:, inputs]

@@ -19,10 +19,16 @@ class Pass(Protocol):
     """A network bound to one position tensor, whose values may change, and one batch size."""
 
     def forward(self, inputs: Tensor) -> Tensor:
-        """Map (feature, row) inputs to (chain, output, row) outputs."""
+        """Map ([chain,] input, row) inputs to (chain, output, row) outputs."""
 
     def backward(self, output_gradient: Tensor, out: Tensor) -> Tensor:
         """Pull a gradient in the last outputs back to the position, into `out`."""
+
+    def input_gradient(self, inputs: slice) -> Tensor:
+        """Return the (chain, input, row) gradient in some inputs, after `backward`.
+
+        `forward` must have been given each chain's own inputs.
+        """
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -58,7 +64,7 @@ class Network(Saved, ABC):
 
     @abstractmethod
     def outputs(self, position: Tensor, inputs: Tensor) -> Tensor:
-        """Evaluate the network once, keeping nothing for a backward pass."""
+        """Evaluate it on ([chain,] input, row) inputs, keeping nothing for a backward pass."""
 
     @abstractmethod
     def bind(self, position: Tensor, n_rows: int) -> Pass:
@@ -100,9 +106,12 @@ class MLP(Network):
 
     def outputs(self, position: Tensor, inputs: Tensor) -> Tensor:
         """Evaluate the network once."""
-        first, *rest = split_blocks(position, self.layout.shapes)
-        values = (first.flatten(0, 1) @ inputs).unflatten(0, first.shape[:2])
-        for layer in rest:
+        first = split_blocks(position, self.layout.shapes)[0]
+        return self.finish(position, torch.bmm(first, inputs.expand(len(first), -1, -1)))
+
+    def finish(self, position: Tensor, values: Tensor) -> Tensor:
+        """Map the (chain, unit, row) sums of the first layer to the outputs."""
+        for layer in split_blocks(position, self.layout.shapes)[1:]:
             padded = values.new_empty(len(values), layer.shape[2], values.shape[2])
             padded[:, -1] = 1
             ACTIVATIONS[self.activation].forward(values, padded[:, :-1])
@@ -160,4 +169,8 @@ class _MLPPass:
             delta = multiply(weights_t, delta, out=below)
             self._differentiate(delta, sums, hidden)
         torch.bmm(delta, self._inputs.mT, out=self._gradient.blocks[0])
+        self._first_delta = delta
         return self._gradient.flatten(out)
+
+    def input_gradient(self, inputs: slice) -> Tensor:
+        return torch.bmm(self._layers[0][:, :, inputs].mT, self._first_delta)

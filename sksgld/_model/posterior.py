@@ -1,12 +1,15 @@
 """The posterior: network, response, prior and data joined into a target for the samplers."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
+from sksgld._blocks import Layout
 from sksgld._model.batches import Batches, TrainingData
-from sksgld._model.network import Network
+from sksgld._model.embeddings import EmbeddedPass, Embeddings, LevelFloor
+from sksgld._model.network import Network, Pass
 from sksgld._model.priors import Prior, PriorSampler
 from sksgld._random import RandomSource
 from sksgld._responses.base import Response
@@ -16,6 +19,7 @@ from sksgld._saved import Saved
 _PROBE_ROWS = 1024
 # A chain is astray when it fits this many times worse than a model that has learned nothing.
 _ASTRAY_FACTOR = 5
+_EMBEDDING_START = 0.1  # Nearly alike, so that the first gradients are not those of noise.
 _FEW_ROWS = 16  # With less evidence, a sound chain may fit as badly as the prior does.
 
 
@@ -26,6 +30,26 @@ class Model(Saved):
     network: Network
     response: Response
     prior: Prior
+    embeddings: Embeddings | None = None
+
+    @cached_property
+    def layout(self) -> Layout:
+        """The network's weights, and then any embeddings."""
+        own = self.network.layout
+        return Layout((*own.blocks, self.embeddings.block)) if self.embeddings else own
+
+    def initialize(self, out: Tensor, rng: RandomSource) -> None:
+        """Write a starting position for each chain into `out`."""
+        n_weights = self.network.layout.size
+        self.network.initialize(out[:, :n_weights], rng)
+        if self.embeddings:
+            rng.normal_(out[:, n_weights:]).mul_(_EMBEDDING_START)
+
+    def bind(self, position: Tensor, n_rows: int) -> Pass:
+        """Prepare for many passes over batches of `n_rows` rows."""
+        if self.embeddings:
+            return EmbeddedPass(self.embeddings, self.network, position, n_rows)
+        return self.network.bind(position, n_rows)
 
 
 class Posterior:
@@ -44,22 +68,26 @@ class Posterior:
         rng: RandomSource,
     ) -> None:
         self._response, self._rng = model.response, rng
-        self._prior = PriorSampler(model.prior, model.network.layout)
-        self.shapes, self.n_rows = model.network.layout.shapes, data.n_rows
+        self._prior = PriorSampler(model.prior, model.layout)
+        self.shapes, self.n_rows = model.layout.shapes, data.n_rows
         self.step_share = model.response.step_share
         self._batches = Batches(data, batch_size, like, rng)
         self._position, self._gradient = torch.empty_like(like), torch.empty_like(like)
-        self._pass = model.network.bind(self._position, self._batches.batch_size)
+        self._pass = model.bind(self._position, self._batches.batch_size)
         self._probe_size, self._probe_pass = self._batches.batch_size, self._pass
         if model.response.samples_hyper and self._probe_size < data.n_rows:
             whole = data.n_rows <= max(2 * _PROBE_ROWS, batch_size)
             self._probe_size = data.n_rows if whole else _PROBE_ROWS
-            self._probe_pass = model.network.bind(self._position, self._probe_size)
+            self._probe_pass = model.bind(self._position, self._probe_size)
         self.power = like.new_ones(len(like), 1)
         self.hyper = model.response.initial_hyper(like) | self._prior.initial_hyper(like)
         self.fixed = model.response.fixed_hyper(like, chains)
+        self.prior_precision = self.gradient_floor = torch.empty_like(like)
+        self._levels = model.embeddings and LevelFloor(model.embeddings, data, like)
+        if self._levels:
+            self.hyper["squared_pull"] = self._levels.pooled  # It goes where the weights go.
+            self.gradient_floor = torch.empty_like(like)
         self._all_hyper = self.hyper | self.fixed
-        self.prior_precision = torch.empty_like(like)
         self.reload()
 
     def next_batch(self) -> None:
@@ -88,6 +116,8 @@ class Posterior:
         self._response.anneal(outputs, batch, self._all_hyper, burn_in_done)
         self._response.resample(outputs, batch, self._all_hyper, self.power, self._rng)
         self._prior.resample(position, self.hyper, self._rng)
+        if self._levels and isinstance(self._pass, EmbeddedPass):
+            self._levels.pooled.copy_(self._pass.squared_pull())
         self.reload()
         shares = batch.weights / batch.weights.sum()
         factor = _ASTRAY_FACTOR * (_FEW_ROWS / batch.weights.sum()).clamp_min(1)
@@ -97,6 +127,8 @@ class Posterior:
     def reload(self) -> None:
         """Take account of new values in `hyper`."""
         self._prior.write_precision(self.hyper, self.prior_precision)
+        if self._levels:
+            self._levels.add_to(self.gradient_floor.copy_(self.prior_precision))
 
     def _forward(self, position: Tensor) -> Tensor:
         self._position.copy_(position)

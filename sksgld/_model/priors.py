@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from torch import Tensor
 
 from sksgld._arrays import Arrays
 from sksgld._blocks import Block, Layout, Role
-from sksgld._input.groups import PLAIN, InputGroup
+from sksgld._input.groups import InputGroup
 from sksgld._random import RandomSource
 from sksgld._responses.base import Hyper
 from sksgld._saved import Saved
@@ -59,13 +60,17 @@ class InputPrecisions(Precisions):
 
     groups: Sequence[InputGroup] = ()
 
+    @cached_property
+    def _members(self) -> np.ndarray:
+        names = [group.name for group in self.groups]
+        return np.equal.outer(names, list(dict.fromkeys(names)))
+
     def initial(self, weights: Tensor) -> Hyper:
         variances = weights.new_tensor(initial_input_variances(self.groups))
         return {self.name: variances.reciprocal().repeat(len(weights), 1, 1)}
 
     def resample(self, weights: Tensor, hyper: Hyper, rng: RandomSource) -> None:
-        names = [group.name for group in self.groups]
-        members = weights.new_tensor(np.equal.outer(names, list(dict.fromkeys(names))))
+        members = weights.new_tensor(self._members)
         rates = rng.gamma(
             1 + self.shape * members.sum(0),
             1 / (self.shape * self.variance) + hyper[self.name] @ members,
@@ -73,10 +78,13 @@ class InputPrecisions(Precisions):
         self._draw(weights, hyper, rates @ members.T, rng)
 
 
+def _n_columns(groups: Sequence[InputGroup]) -> float:
+    return max(1, sum(group.share for group in groups))
+
+
 def initial_input_variances(groups: Sequence[InputGroup]) -> np.ndarray:
-    """Give the plain inputs unit total variance."""
-    n_plain = max(1, sum(group.name == PLAIN.name for group in groups))
-    return np.array([group.start_variance for group in groups]) / n_plain
+    """Give the columns unit total variance."""
+    return np.array([group.start_variance for group in groups]) / _n_columns(groups)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -125,7 +133,7 @@ class LayerPrior(Prior):
 
     def precisions(self, layout: Layout) -> list[Precisions]:
         (first,), (last,) = (layout.having(role) for role in (Role.INPUT, Role.OUTPUT))
-        level = float(initial_input_variances(self.groups).max())
+        level = 1 / _n_columns(self.groups)
         inputs = "input_precision", first, _WEIGHTS, _PER_COLUMN, self.input_shape, level
         found = [
             InputPrecisions(*inputs, groups=self.groups),
@@ -184,7 +192,10 @@ class PriorSampler:
     """A prior at work on the positions of one layout."""
 
     def __init__(self, prior: Prior, layout: Layout) -> None:
-        self._layout, self._scale, self._groups = layout, prior.scale, prior.precisions(layout)
+        self._layout, self._scale = layout, prior.scale
+        self._embeddings = layout.having(Role.EMBEDDING)
+        weights = tuple(block for block in layout.blocks if block not in self._embeddings)
+        self._groups = prior.precisions(Layout(weights))
 
     def _parts(self, flat: Tensor) -> list[tuple[Precisions, Tensor]]:
         blocks = self._layout.split(flat)
@@ -205,5 +216,7 @@ class PriorSampler:
     def write_precision(self, hyper: Hyper, out: Tensor) -> None:
         """Write each weight's precision into the (chain, parameter) tensor `out`."""
         out.fill_(self._scale**-2)
+        for block in self._embeddings:
+            self._layout.split(out)[block].fill_(1)
         for group, part in self._parts(out):
             part.copy_(hyper[group.name])

@@ -30,7 +30,8 @@ class _Predictor:
         return self.ensemble.chunk_rows
 
     def _outputs(self, rows: np.ndarray | slice) -> Tensor:
-        return self.ensemble.outputs(self.encoder.inputs(self.cells[rows]))
+        cells = self.cells[rows]
+        return self.ensemble.outputs(self.encoder.inputs(cells), self.encoder.doubt(cells))
 
     def _fill(self, compute: Callable[[slice], Sequence[np.ndarray]]) -> list[np.ndarray]:
         return fill_by_chunks(self.cells.shape[0], self.chunk_rows, compute)

@@ -29,6 +29,8 @@ class Target(Protocol):
     fixed: dict[str, Tensor]
     #: (chain, parameter): the least curvature that the energy has along each parameter.
     prior_precision: Tensor
+    #: That, plus the mean squared gradient of a parameter that too few batches touch to show it.
+    gradient_floor: Tensor
     #: How many distinct rows the likelihood is a product over.
     n_rows: int
     #: The most of an automatic step that it can bear without an accept step.

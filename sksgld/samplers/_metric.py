@@ -52,8 +52,8 @@ class _Rotation:
 
     def __init__(self, metric: "Metric", source: Tensor, *, inverse: bool) -> None:
         self._source, self._out = source, torch.empty_like(source)
-        self._result = BlockBuffer(source, metric.shapes)
-        self._products, self._copies = [], []
+        unrotated = set(range(len(metric.shapes))) - {side.block for side in metric.sides}
+        self._result, self._products = BlockBuffer(source, metric.shapes, unrotated), []
         for block, matrix in enumerate(split_blocks(source, metric.shapes)):
             final = self._result.blocks[block]
             sides = [side for side in metric.sides if side.block == block]
@@ -62,16 +62,12 @@ class _Rotation:
                 basis = side.basis.mT if inverse else side.basis
                 self._products.append((*side.operands(matrix, basis), out))
                 matrix = out
-            if not sides:
-                self._copies.append((final, matrix))
 
     def __call__(self) -> Tensor:
         if not self._products:
             return self._source
         for first, second, out in self._products:
             torch.bmm(first, second, out=out)
-        for out, matrix in self._copies:
-            out.copy_(matrix)
         return self._result.flatten(self._out)
 
 
@@ -147,8 +143,8 @@ class Metric:
             self.reload()
 
     def reload(self) -> None:
-        """Express the prior precision in the eigenbases."""
-        blocks = split_blocks(self._floor.copy_(self._target.prior_precision), self.shapes)
+        """Express the floor under the mean squares in the eigenbases."""
+        blocks = split_blocks(self._floor.copy_(self._target.gradient_floor), self.shapes)
         for side in self.sides:
             self._transform(side, blocks, side.basis.square())
 

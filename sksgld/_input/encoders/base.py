@@ -3,7 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from enum import IntEnum
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -18,12 +20,20 @@ _LINEAR_RANGE = 8.0
 _UNLEARNED = Scaler(np.arange(0), np.ones(0), np.ones(0), np.ones(0), None)
 
 
+class Tier(IntEnum):
+    """Where an input comes among the others."""
+
+    PLAIN, MISSING, DERIVED, EMBEDDED = range(4)
+
+
 class Input(NamedTuple):
     """One input of the network. Inputs are in order of `tier`, and then of raw `column`."""
 
-    tier: int
+    tier: Tier
     column: int
     group: InputGroup
+    #: An EMBEDDED input is the place of one of so many levels, or that count for an unknown one.
+    n_levels: int = 0
 
 
 @dataclass(frozen=True)
@@ -47,15 +57,20 @@ class ColumnEncoder(Saved, ABC):
     `read` gives one number for each cell, and is all that is held for the whole table. The other
     two work on a chunk of rows: `coordinates` place a row in space, which is where rows are
     compared and ordered, and `inputs` are by default those coordinates, scaled.
+
+    Where an input is not known, each posterior draw adds `doubt` times a stand-in of its own.
     """
+
+    #: Whether `learn` must be shown all the distinct rows.
+    needs_every_row: ClassVar[bool] = False
 
     columns: np.ndarray
     scaler: Scaler = _UNLEARNED
 
     @classmethod
-    @abstractmethod
     def claim(cls, columns: Mapping[int, Column]) -> list[Self]:
         """Return encoders for those of the numbered columns that are of this kind."""
+        return []
 
     @abstractmethod
     def read(self, columns: Sequence[Column], *, fitting: bool) -> list[np.ndarray]:
@@ -90,8 +105,34 @@ class ColumnEncoder(Saved, ABC):
 
     def describe(self) -> list[Input]:
         """Say what each of `inputs` is."""
-        return [Input(0, column, PLAIN) for column in self.sources[self.scaler.used].tolist()]
+        return [Input(Tier.PLAIN, j, PLAIN) for j in self.sources[self.scaler.used].tolist()]
 
     def inputs(self, cells: np.ndarray) -> np.ndarray:
         """Map (row, column) cells to (row, input) numbers, all finite."""
         return self.scaler(self.coordinates(cells))
+
+    def unused(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        """Return the raw columns that have no input for a coordinate with these ranges."""
+        return self.sources[np.setdiff1d(np.flatnonzero(has_spread(low, high)), self.scaler.used)]
+
+    @cached_property
+    def _input_columns(self) -> np.ndarray:
+        """Which of its own columns each input comes from."""
+        return np.searchsorted(self.columns, [item.column for item in self.describe()])
+
+    def doubt(self, cells: np.ndarray) -> np.ndarray:
+        """Return (row, input) factors on the stand-ins: 0 if an input is known, and 1 if not."""
+        return np.isnan(cells)[:, self._input_columns]
+
+    def stand_ins(self, cells: Any, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+        """Return what each (chain, draw) adds to the inputs of a missing cell.
+
+        That makes them the inputs of one of the column's quantiles in the training `cells`.
+        """
+        (n_rows, n_columns), count = cells.shape, shape[0] * shape[1]
+        ranks = ((np.arange(count) + 0.5) / count * n_rows).astype(np.intp)
+        parts = chunks(n_columns, chunk_size(n_rows))
+        quantiles = np.hstack([np.sort(dense(cells[:, part]), axis=0)[ranks] for part in parts])
+        missing = self.inputs(np.full((1, n_columns), np.nan))
+        changes = self.inputs(rng.permuted(quantiles, axis=0)) - missing
+        return changes.reshape(*shape, changes.shape[1])

@@ -1,72 +1,134 @@
-"""A column of text or categories: one indicator for each level."""
+"""A column of text or categories. Each level has an embedding, under a scale that they share."""
 
-import unicodedata
-import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from decimal import Decimal
-from numbers import Integral, Real
-from typing import Any, Self
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
+from scipy import stats
 
 from sksgld._input.ambiguity import refuse_ambiguous
-from sksgld._input.encoders.base import ColumnEncoder
+from sksgld._input.encoders.base import Input, Sample, Tier
+from sksgld._input.encoders.levels import BLANK, Levels, label
+from sksgld._input.groups import InputGroup
 from sksgld._input.table import Column
 
-
-def _labels(values: np.ndarray) -> np.ndarray:
-    """Name each value, so that 1 and 1.0, or "a" and "a ", are one category and "" is missing."""
-
-    def label(value: Any) -> str:
-        if isinstance(value, Real | Decimal | np.bool_):
-            if isinstance(value, Integral):  # Long codes would lose digits as floats.
-                return str(int(value))
-            return "" if value != value else repr(float(value)).removesuffix(".0")
-        return "" if value is None else " ".join(unicodedata.normalize("NFKC", str(value)).split())
-
-    items = values.tolist()
-    names = {value: label(value) for value in set(items)}
-    return np.array([names[value] for value in items], dtype=object)
+MAX_LEVELS = 500_000  # In all columns together.
+# A linear model stays linear in its weights for as long as that is affordable.
+_MAX_INDICATORS, _MAX_PLAIN_INDICATORS = 16, 255
+# An embedding narrows where a column would otherwise have more than so many numbers.
+_MIN_WIDTH, _MAX_WIDTH, _MAX_NUMBERS = 2, 4, 2**18
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Categories(ColumnEncoder):
-    """A cell is the number of its level. A missing or unseen one sets no indicator."""
+class Categories(Levels):
+    """With few levels, each has an indicator, whose first-layer weights are its embedding.
 
-    levels: tuple[str, ...]
+    With more, `width` inputs hold the level's place, at which the model looks up sampled numbers.
+    """
+
+    needs_every_row = True
+
+    #: Each level's share of the training rows' weight.
+    shares: np.ndarray = field(default_factory=lambda: np.ones(0))
+    width: int = 0
+    #: Whether indicators are 0 or 1, rather than centred.
+    raw: bool = False
 
     @classmethod
     def claim(cls, columns: Mapping[int, Column]) -> list[Self]:
-        found = []
+        found, total = [], 0
         for number, column in columns.items():
-            if column.values.dtype != object:
+            if column.values.dtype != object or not column.distinct[0]:
                 continue
-            labels = _labels(column.values)
-            if levels := sorted(set(labels) - {""}):
-                n_filled = int(np.count_nonzero(labels != ""))
-                refuse_ambiguous(column.name, levels, n_filled, declared=column.declared)
-                found.append(cls(columns=np.array([number]), levels=tuple(levels)))
+            values, places = column.distinct
+            levels, n_filled = sorted(set(map(label, values))), int(np.count_nonzero(places >= 0))
+            refuse_ambiguous(column.name, levels, n_filled, declared=column.declared)
+            if (total := total + len(levels)) > MAX_LEVELS:
+                raise ValueError(
+                    f"Column {column.name!r} has {len(levels):,} levels, which makes {total:,} in "
+                    f"the table; the limit is {MAX_LEVELS:,}. Merge the rarest, or drop a column."
+                )
+            levels += [BLANK] * (n_filled < len(places))
+            found.append(cls(columns=np.array([number]), levels=tuple(levels)))
+            found[-1].warn_of_twins(column.name)
         return found
 
-    def read(self, columns: Sequence[Column], *, fitting: bool) -> list[np.ndarray]:
-        (column,) = columns
-        labels = _labels(column.values)
-        found = set(labels) - {""}
-        unseen = sorted(found.difference(self.levels))
-        # A new category is to be expected at predict, but not a column of nothing else.
-        if unseen and (fitting or len(unseen) == len(found) > 1):
-            warnings.warn(
-                f"Column {column.name!r} holds {unseen[:3]}, but its categories are those of the "
-                f"first fit, such as {list(self.levels[:3])}. The new ones count as missing.",
-                stacklevel=2,
-            )
-        codes = {level: code for code, level in enumerate(self.levels)}
-        return [np.array([codes.get(label, np.nan) for label in labels], dtype=np.float64)]
+    def learn(self, sample: Sample) -> Self:
+        totals = np.bincount(sample.cells[:, 0].astype(np.intp), sample.weights, len(self.levels))
+        count, width = np.count_nonzero(totals), 0
+        if count > (_MAX_INDICATORS if sample.scaling == "rich" else _MAX_PLAIN_INDICATORS):
+            width = int(np.clip(_MAX_NUMBERS // count, _MIN_WIDTH, _MAX_WIDTH))
+        return replace(
+            self, shares=totals / totals.sum(), width=width, raw=sample.scaling == "none"
+        )
+
+    @cached_property
+    def _seen(self) -> np.ndarray:
+        """The shares of the levels that are not only in rows of no weight."""
+        return self.shares[self.shares > 0]
+
+    @cached_property
+    def _places(self) -> np.ndarray:
+        """Each level's place among those seen. The others, and NaN after them, come last."""
+        seen = np.append(self.shares > 0, False)
+        return np.where(seen, seen.cumsum() - 1, len(self._seen))
+
+    def _place(self, cells: np.ndarray) -> np.ndarray:
+        return self._places[np.nan_to_num(cells, nan=-1).astype(np.intp)]
 
     @property
-    def sources(self) -> np.ndarray:
-        return self.columns.repeat(len(self.levels))
+    def _n_inputs(self) -> int:
+        return (self.width or len(self._seen)) if len(self._seen) > 1 or self.raw else 0
 
-    def coordinates(self, cells: np.ndarray) -> np.ndarray:
-        return (cells == np.arange(len(self.levels))).astype(np.float64)
+    def describe(self) -> list[Input]:
+        column, count = int(self.columns[0]), self._n_inputs
+        # Two levels then start as far apart as two rows of a plain column.
+        start = 1 / self.width if self.width else 2.0
+        group = InputGroup(f"column {column}", start, 1 / max(count, 1))
+        if self.width:
+            return [Input(Tier.EMBEDDED, column, group, len(self._seen))] * count
+        return [Input(Tier.PLAIN, column, group)] * count
+
+    def inputs(self, cells: np.ndarray) -> np.ndarray:
+        places = self._place(cells)
+        if self.width:
+            return places.repeat(self.width, axis=1)
+        count = self._n_inputs
+        indicators = np.where(places < count, places == np.arange(count), 1 / max(count, 1))
+        return indicators if self.raw else indicators - self._seen[:count]
+
+    def unused(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        return self.columns[(high > low) & (not self._n_inputs)]
+
+    def doubt(self, cells: np.ndarray) -> np.ndarray:
+        return (self._place(cells) == len(self._seen)).repeat(self._n_inputs, axis=1)
+
+    def stand_ins(
+        self, cells: np.ndarray, shape: tuple[int, ...], rng: np.random.Generator
+    ) -> np.ndarray:
+        """Draw a new level, in units of the known ones' spread around their mean.
+
+        That spread and mean come from so many levels, which makes the draw a Student's t.
+        """
+        count, n_levels = self._n_inputs, len(self._seen)
+        dof, marks = n_levels + 1, (np.arange(np.prod(shape)) + 0.5) / np.prod(shape)
+        variances = (1 + 1 / n_levels) * dof / stats.chi2.ppf(rng.permutation(marks), dof)
+        noise = _balanced_normals(shape, count, rng) * np.sqrt(variances).reshape(*shape, 1)
+        if self.width:
+            return noise
+        # On indicators, a random contrast has the covariance of the levels' own weights.
+        return (noise - noise.sum(-1, keepdims=True) / n_levels) / np.sqrt(max(n_levels - 1, 1))
+
+
+def _balanced_normals(shape: tuple[int, ...], count: int, rng: np.random.Generator) -> np.ndarray:
+    """Return (chain, draw, `count`) normal numbers, with exact means and covariance in each chain.
+
+    Every new level gets the same few draws, so their chance errors would not average out.
+    """
+    normals = rng.standard_normal((*shape, count))
+    if shape[1] <= count:
+        return normals
+    left, _, right = np.linalg.svd(normals - normals.mean(1, keepdims=True), full_matrices=False)
+    return left @ right * np.sqrt(shape[1])

@@ -5,9 +5,12 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
-from sksgld._input.encoders.base import ColumnEncoder, Input, Sample
-from sksgld._input.groups import PLAIN, InputGroup
+from sksgld._arrays import chunk_size, chunks
+from sksgld._input.ambiguity import first_non_number
+from sksgld._input.encoders.base import ColumnEncoder, Input, Sample, Tier
+from sksgld._input.groups import PLAIN, derived
 from sksgld._input.rows import dense
 from sksgld._input.table import Column
 from sksgld._saved import Saved
@@ -15,7 +18,6 @@ from sksgld._saved import Saved
 _MAX_KNOTS = 33
 # A rank is mixed with the position in the range, or a gap in the data would have no width.
 _POSITION_SHARE = 0.3
-_HARMONIC_START = 0.1  # Of a plain input's variance: nearly off.
 
 
 def _harmonics_each(n_rows: int, room: int, n_ranked: int) -> int:
@@ -52,7 +54,10 @@ class Harmonics(Saved):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Numbers(ColumnEncoder):
-    """All numeric columns at once, as tables can be wide. A missing cell counts as the mean."""
+    """All numeric columns at once, as tables can be wide.
+
+    A missing cell is given the mean, and an indicator if `fit` saw any. If not, it is in doubt.
+    """
 
     #: Which columns held nothing in `fit`, and so may hold text later.
     empty: np.ndarray
@@ -63,12 +68,17 @@ class Numbers(ColumnEncoder):
     @classmethod
     def claim(cls, columns: Mapping[int, Column]) -> list[Self]:
         """Take every column: text that no other kind took is blank."""
-        empty = [c.values.dtype == object or np.isnan(c.values).all() for c in columns.values()]
+        empty = [c.values.dtype != float or np.isnan(c.values).all() for c in columns.values()]
         return [cls(columns=np.array(list(columns)), empty=np.array(empty))] if columns else []
 
     def read(self, columns: Sequence[Column], *, fitting: bool) -> list[np.ndarray]:
         pairs = zip(columns, self.empty.tolist(), strict=True)
-        return [_read_numbers(column, empty=empty, fitting=fitting) for column, empty in pairs]
+        values = [_read_numbers(column, empty=empty, fitting=fitting) for column, empty in pairs]
+        for part in chunks(len(values), chunk_size(len(values[0]))):
+            if (infinite := np.isinf(values[part]).any(1)).any():
+                name = columns[part][int(infinite.argmax())].name
+                raise ValueError(f"Column {name!r} contains infinity. Use NaN for a missing value.")
+        return values
 
     def learn(self, sample: Sample) -> Self:
         indicated = np.flatnonzero(sample.missing & ~np.isnan(sample.low))
@@ -86,12 +96,11 @@ class Numbers(ColumnEncoder):
 
     def describe(self) -> list[Input]:
         inputs = super().describe()
-        inputs += [Input(1, column, PLAIN) for column in self.columns[self.indicated].tolist()]
+        inputs += [Input(Tier.MISSING, j, PLAIN) for j in self.columns[self.indicated].tolist()]
         for item in self.harmonics:
             column = inputs[item.input].column
-            for order in range(1, item.count + 1):
-                group = InputGroup(f"harmonic {order}", _HARMONIC_START, 1 / order)
-                inputs.append(Input(2, column, group))
+            groups = [derived(f"harmonic {order}") for order in range(1, item.count + 1)]
+            inputs += [Input(Tier.DERIVED, column, group) for group in groups]
         return inputs
 
     def inputs(self, cells: np.ndarray) -> np.ndarray:
@@ -99,16 +108,21 @@ class Numbers(ColumnEncoder):
         harmonics = [item(scaled) for item in self.harmonics]
         return np.hstack([scaled, np.isnan(cells[:, self.indicated]), *harmonics])
 
+    def doubt(self, cells: np.ndarray) -> np.ndarray:
+        return super().doubt(cells) & ~np.isin(self._input_columns, self.indicated)
+
 
 def _read_numbers(column: Column, *, empty: bool, fitting: bool) -> np.ndarray:
-    if column.values.dtype == object and any(isinstance(value, str) for value in column.values):
-        if fitting or not empty:
-            raise ValueError(
-                f"Column {column.name!r} held {'nothing' if empty else 'numbers'} in fit, but now "
-                "holds text. Convert it, or fit anew."
-            )
-        return np.full(len(column.values), np.nan)
-    values = np.asarray(column.values, dtype=np.float64)
-    if np.isinf(values).any():
-        raise ValueError(f"Column {column.name!r} contains infinity. Use NaN for a missing value.")
-    return values
+    if column.values.dtype == float:
+        return column.values
+    values = (
+        column.distinct[0] if column.values.dtype == object else pd.Series(column.values).dropna()
+    )
+    if len(values) and (fitting or not empty):
+        texts = [str(value) for value in values]
+        raise ValueError(
+            f"Column {column.name!r} held {'nothing' if empty else 'numbers'} in fit, but now "
+            f"holds text or dates, such as {first_non_number(texts) or texts[0]!r}. Convert it, "
+            "or fit anew."
+        )
+    return np.full(len(column.values), np.nan)

@@ -1,0 +1,164 @@
+"""Many levels, new levels and dates: the defaults on raw frames."""
+
+import pickle
+import warnings
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scale import watched
+from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
+from tables import Results, held_out_rows, parser, timed
+
+from sksgld import SGLDClassifier, SGLDRegressor, metrics
+
+# Levels, training rows, and the standard deviations of the levels' effects and of the noise.
+GROUPS = [(10, 1000, 1, 0.5), (60, 1200, 1, 0.5), (300, 1500, 1, 0.5), (200, 4000, 2, 0.3)]
+
+
+def read(folder: Path, table: str) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+    """Return X, y, and which rows are the test rows of the first split."""
+    X = pd.read_csv(folder / f"{table}.csv")
+    return X, X.pop("target").to_numpy(), X.index.isin(held_out_rows(folder, table, 0))
+
+
+def fitted(kind: type, X: pd.DataFrame, y: np.ndarray, seed: int = 0) -> tuple[Any, dict]:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        model, seconds = timed(kind(random_state=seed).fit, X, y)
+    return model, {"seconds": seconds, "warnings": len(caught)}
+
+
+def intervals(model: SGLDRegressor, X: pd.DataFrame, y: np.ndarray, name: str) -> dict[str, float]:
+    """Coverage is read from randomised PIT values, so that whole-number ends do not add to it."""
+    dist = model.predict_dist(X)
+    return {
+        f"{name} coverage": np.mean(np.abs(metrics.pit_values(y, dist) - 0.5) <= 0.45),
+        f"{name} width": np.diff(dist.interval(0.9)).mean(),
+    }
+
+
+def amazon(data: Path) -> dict[str, float]:
+    X, y, test = read(data / "arena", "amazon")
+    model, found = fitted(SGLDClassifier, X[~test], y[~test])
+    uq = model.predict_uq(X[test])
+    new = ~X["MGR_ID"][test].isin(X["MGR_ID"][~test]).to_numpy()
+    return found | {
+        "1 - AUC": 1 - roc_auc_score(y[test], uq.probs[:, 1]),
+        "log loss": log_loss(y[test], uq.probs),
+        "information, known manager": uq.mutual_information[~new].mean(),
+        "information, new manager": uq.mutual_information[new].mean(),
+    }
+
+
+def bike_sharing(data: Path, *, date: bool) -> dict[str, float]:
+    X, y, test = read(data / "shapes", "bike_sharing")
+    X = X if date else X.drop(columns="dteday")
+    model, found = fitted(SGLDRegressor, X[~test], y[~test])
+    return found | {
+        "rmse": root_mean_squared_error(y[test], model.predict(X[test])) / y[~test].std()
+    }
+
+
+def forecast(data: Path) -> dict[str, float]:
+    X, y, _ = read(data / "shapes", "bike_sharing")
+    future, months = (X["dteday"] >= "2012-10").to_numpy(), X["dteday"].str[:7].to_numpy()
+    model, found = fitted(SGLDRegressor, X[~future], y[~future])
+    for month in np.unique(months[future]):
+        found |= intervals(model, X[months == month], y[months == month], month)
+    rmse = root_mean_squared_error(y[future], model.predict(X[future])) / y[~future].std()
+    return found | intervals(model, X[future], y[future], "all") | {"rmse": rmse}
+
+
+def diamonds(data: Path, clarity: str) -> dict[str, float]:
+    """The last figures give the held-out stones the next clarity, for a width to compare with."""
+    X, y, test = read(data / "arena", "diamonds")
+    new = (X["clarity"] == clarity).to_numpy()
+    model, found = fitted(SGLDRegressor, X[~test & ~new], y[~test & ~new])
+    found |= intervals(model, X[test & ~new], y[test & ~new], "known")
+    X, y = X[test & new], y[test & new]
+    return (
+        found
+        | intervals(model, X, y, "new")
+        | intervals(model, X.assign(clarity="SI2"), y, "as SI2")
+    )
+
+
+def grouped_rows(
+    effects: np.ndarray, n_rows: int, noise: float, rng: np.random.Generator, prefix: str = "town"
+) -> tuple[pd.DataFrame, np.ndarray]:
+    towns, X = rng.integers(len(effects), size=n_rows), pd.DataFrame(rng.normal(size=(n_rows, 2)))
+    y = np.sin(2 * X[0]) + X[1] / 2 + effects[towns] + rng.normal(0, noise, n_rows)
+    X[2], X[3] = (prefix + pd.Series(v).astype(str) for v in (towns, rng.integers(50, size=n_rows)))
+    return X, y.to_numpy()
+
+
+def groups(n_levels: int, n_rows: int, spread: float, noise: float) -> dict[str, float]:
+    """Means over five seeds. The last column is a useless category of 50 levels."""
+
+    def once(seed: int) -> dict[str, float]:
+        rng = np.random.default_rng(seed)
+        effects, others = rng.normal(0, spread, n_levels), rng.normal(0, spread, 5000)
+        X, y = grouped_rows(effects, n_rows, noise, rng)
+        model, found = fitted(SGLDRegressor, X, y, seed)
+        known, (X_new, y_new) = (grouped_rows(e, 2000, noise, rng) for e in (effects, others))
+        X_new[2] = "new " + X_new[2]
+        found |= intervals(model, *known, "known") | intervals(model, X_new, y_new, "new")
+        classifier = fitted(SGLDClassifier, X, y > 0, seed)[0]
+        for name, rows in (("known", known[0]), ("new", X_new)):
+            found[f"{name} information"] = classifier.predict_uq(rows).mutual_information.mean()
+        return found | {"useless importance": model.feature_importances_[3]}
+
+    with warnings.catch_warnings(action="ignore"):
+        runs = pd.DataFrame(map(once, range(5)))
+    return runs.mean().to_dict() | {"new coverages": runs["new coverage"].tolist()}
+
+
+def many_levels(n_levels: int, n_rows: int) -> dict[str, float]:
+    rng = np.random.default_rng(0)
+    effects = rng.normal(size=n_levels)
+    (X, y), (X_test, y_test) = (grouped_rows(effects, n, 0.5, rng) for n in (n_rows, 10_000))
+    (model, found), memory = watched(fitted, SGLDRegressor, X, y)
+    found |= memory | intervals(model, X_test, y_test, "known")
+    found |= {"rmse": root_mean_squared_error(y_test, model.predict(X_test))}
+    found |= intervals(
+        model, X_test.assign().replace({2: {r"^": "new "}}, regex=True), y_test, "new"
+    )
+    return found | {"steps": model.n_steps_, "saved_mb": len(pickle.dumps(model)) / 1e6}
+
+
+def one_wide_row() -> dict[str, float]:
+    """Milliseconds to predict one row of 2,000 columns."""
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(100, 2000))).add_prefix("x")
+    found = {}
+    for name, X in (("array", frame.to_numpy()), ("frame", frame)):
+        model = fitted(SGLDRegressor, X, frame["x0"])[0]
+        found[name] = 1000 * np.median([timed(model.predict, X[:1])[1] for _ in range(30)])
+    return found
+
+
+def main() -> None:
+    arguments = parser(__doc__)
+    arguments.add_argument("--only", default="", help="run the tasks whose names contain this")
+    options = arguments.parse_args()
+    data, results = options.data, Results(options.out, "columns")
+    tasks = {
+        "amazon": partial(amazon, data),
+        "bike_sharing with its date": partial(bike_sharing, data, date=True),
+        "bike_sharing without": partial(bike_sharing, data, date=False),
+        "forecast": partial(forecast, data),
+        **{f"diamonds, {name}": partial(diamonds, data, name) for name in ("SI1", "I1")},
+        **{f"groups {sizes}": partial(groups, *sizes) for sizes in GROUPS},
+        "100,000 levels": partial(many_levels, 100_000, 1_000_000),
+        "one wide row": one_wide_row,
+    }
+    for name, task in tasks.items():
+        if options.only in name:
+            results.measure({"task": name}, task)
+
+
+if __name__ == "__main__":
+    main()

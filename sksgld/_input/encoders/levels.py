@@ -1,0 +1,103 @@
+"""The levels of a category, and which of them a cell means however it is spelled."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from decimal import Decimal, DecimalException
+from functools import cached_property
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from sksgld._input.encoders.base import ColumnEncoder
+from sksgld._input.table import Column
+
+#: The level of the cells that hold nothing.
+BLANK = ""
+# Among more levels than this, rows that all have new ones are new customers, not a new spelling.
+_FEW_LEVELS = 16
+
+
+def label(value: Any) -> str:
+    """Name a value, so that 1 and 1.0 are one level."""
+    if isinstance(value, Integral):  # Long codes would lose digits as floats.
+        return str(int(value))
+    if isinstance(value, Real | Decimal | np.bool_):
+        return repr(float(value)).removesuffix(".0")
+    return str(value)
+
+
+def _gist(level: str) -> str | Decimal:
+    """Return what is left of a level after a change of case, or a trip through a CSV file."""
+    text = level.casefold().removesuffix(" 00:00:00")
+    with suppress(DecimalException):
+        if (number := Decimal({"true": "1", "false": "0"}.get(text, text))).is_finite():
+            return number
+    return text
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Levels(ColumnEncoder):
+    """Reads one column. A cell is the number of its level, or NaN if `fit` had no such level."""
+
+    levels: tuple[str, ...]
+
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        return {level: code for code, level in enumerate(self.levels)}
+
+    @cached_property
+    def _spellings(self) -> dict[str | Decimal, list[str]]:
+        spellings = defaultdict(list)
+        for level in self.levels:
+            spellings[_gist(level)].append(level)
+        return dict(spellings)
+
+    def warn_of_twins(self, name: Any) -> None:
+        """Name levels that are probably one."""
+        if twins := [levels for levels in self._spellings.values() if len(levels) > 1]:
+            warnings.warn(
+                f"Column {name!r} has levels that differ only by case or by how a number is "
+                f"written, such as {twins[0]}. They are kept apart; if they are one, merge them.",
+                stacklevel=2,
+            )
+
+    def _code(self, name: Any, value: Any) -> float:
+        if (level := label(value)) in self._codes:
+            return self._codes[level]
+        matches = self._spellings.get(_gist(level), [])
+        if len(matches) > 1:
+            raise ValueError(
+                f"Column {name!r} holds {value!r}, which could be any of the levels {matches}. "
+                "Spell it as in fit; dtype=str in pandas.read_csv keeps codes as they are."
+            )
+        return self._codes[matches[0]] if matches else np.nan
+
+    def read(self, columns: Sequence[Column], *, fitting: bool) -> list[np.ndarray]:
+        (column,) = columns
+        values = column.distinct[0]
+        codes = [self._code(column.name, value) for value in values]
+        unseen = sorted(label(values[place]) for place in np.flatnonzero(np.isnan(codes)))
+        respelled = len(unseen) == len(values) > 1 and len(self.levels) <= _FEW_LEVELS
+        if unseen and (fitting or respelled):
+            warnings.warn(
+                f"Column {column.name!r} holds {unseen[:3]}, but its levels are those of the first "
+                f"fit, such as {list(self.levels[-3:])}. The new ones count as unknown.",
+                stacklevel=2,
+            )
+        return [column.by_cell(codes, self._codes.get(BLANK, np.nan))]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Indicators(Levels):
+    """A category of saved format 1: each level is a coordinate, and is scaled on its own."""
+
+    @property
+    def sources(self) -> np.ndarray:
+        return self.columns.repeat(len(self.levels))
+
+    def coordinates(self, cells: np.ndarray) -> np.ndarray:
+        return (cells == np.arange(len(self.levels))).astype(np.float64)

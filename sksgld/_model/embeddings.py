@@ -1,0 +1,140 @@
+"""Inputs that are sampled: for each level of a category, a few standard normal numbers.
+
+The first layer's weights on them carry the column's scale. So the levels shrink together, and a
+level with few rows moves freely, as it would not under a scale that is drawn given the levels.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sksgld._blocks import Block, Role
+from sksgld._model.batches import TrainingData
+from sksgld._model.network import Network
+from sksgld._saved import Saved
+
+
+@dataclass(frozen=True)
+class Embeddings(Saved):
+    """The last inputs before the constant hold places, at which each looks up its own numbers.
+
+    Those numbers come last in a position. An input has one for each level, and a spare one.
+    """
+
+    #: Of each column: its inputs, and its levels.
+    shapes: tuple[tuple[int, int], ...]
+
+    @cached_property
+    def n_places(self) -> np.ndarray:
+        """The numbers of each input."""
+        widths, n_levels = np.array(self.shapes).T
+        return (n_levels + 1).repeat(widths)
+
+    @property
+    def starts(self) -> np.ndarray:
+        """Where each input's numbers begin."""
+        return self.n_places.cumsum() - self.n_places
+
+    @property
+    def size(self) -> int:
+        """How many numbers there are."""
+        return int(self.n_places.sum())
+
+    @property
+    def block(self) -> Block:
+        """All in one row, so that many columns cost a step no more operations than one."""
+        return Block("embeddings", Role.EMBEDDING, 1, self.size)
+
+    @property
+    def inputs(self) -> slice:
+        """Which inputs they are."""
+        return slice(-1 - len(self.n_places), -1)
+
+    def look_up(self, positions: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+        """Map (input, row) inputs to the (draw, input, row) values of the embedded ones."""
+        index = inputs[self.inputs].astype(np.intp) + self.starts[:, None]
+        return positions[:, -self.size :][:, index]
+
+    def new_level(self, position: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        """Return what to add to the spare numbers to make a new level, given unit `noise`.
+
+        It gets the mean and covariance that the known levels have, with the prior as one more.
+        Where the data pin the levels down, those stay away from the prior's own for a long time:
+        to get there, the levels and the weights on them would have to move as one.
+        """
+        numbers, found = position[-self.size :], []
+        for width, count in self.shapes:
+            table, numbers = np.split(numbers, [width * (count + 1)])
+            unit, noise = np.split(noise, [width])
+            known, spare = np.hsplit(table.reshape(width, -1).astype(np.float64), [count])
+            covariance = np.cov(known, bias=True) + np.eye(width) / count
+            found.append(known.mean(1) + np.linalg.cholesky(covariance) @ unit - spare[:, 0])
+        return np.concatenate(found)
+
+    def shares(self, inputs: np.ndarray) -> np.ndarray:
+        """Return, for each number, the share of the (row, input) training rows that use it."""
+        columns = zip(inputs[:, self.inputs].T, self.n_places, strict=True)
+        counts = [np.bincount(places.astype(np.intp), minlength=n) for places, n in columns]
+        return np.concatenate(counts) / len(inputs)
+
+
+class EmbeddedPass:
+    """A network's pass, with each chain's own numbers looked up before it."""
+
+    def __init__(
+        self, embeddings: Embeddings, network: Network, position: Tensor, n_rows: int
+    ) -> None:
+        self._sizes = [network.layout.size, embeddings.size]
+        weights, self._numbers = position.split(self._sizes, dim=1)
+        self._inner, self._embedded = network.bind(weights, n_rows), embeddings.inputs
+        self._starts = torch.as_tensor(embeddings.starts[:, None], device=position.device)
+        self._inputs = position.new_empty(len(position), network.n_inputs + 1, n_rows)
+        self._values = self._inputs[:, self._embedded].flatten(1)
+        self._pull = torch.zeros_like(self._inputs[:, self._embedded])
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        self._index = (
+            (inputs[self._embedded].long() + self._starts).flatten().expand_as(self._values)
+        )
+        self._inputs.copy_(inputs)
+        torch.gather(self._numbers, 1, self._index, out=self._values)
+        return self._inner.forward(self._inputs)
+
+    def backward(self, output_gradient: Tensor, out: Tensor) -> Tensor:
+        weights, numbers = out.split(self._sizes, dim=1)
+        self._inner.backward(output_gradient, weights)
+        self._pull = self.input_gradient(self._embedded)
+        numbers.zero_().scatter_add_(1, self._index, self._pull.flatten(1))
+        return out
+
+    def input_gradient(self, inputs: slice) -> Tensor:
+        return self._inner.input_gradient(inputs)
+
+    def squared_pull(self) -> Tensor:
+        """Return the (chain, input) sums of the rows' squared gradients in the last `backward`."""
+        return self._pull.square().sum(2)
+
+
+class LevelFloor:
+    """The mean squared gradient to expect of each level's numbers, pooled over all levels.
+
+    A rare level is in few batches. A running mean of its own would forget them, and let it fall
+    back to the prior between one and the next.
+    """
+
+    def __init__(self, embeddings: Embeddings, data: TrainingData, like: Tensor) -> None:
+        self._shares = like.new_tensor(
+            embeddings.shares(np.asarray(data.table)[:, : data.n_inputs])
+        )
+        self._n_places = torch.as_tensor(embeddings.n_places, device=like.device)
+        #: For each chain and input, what `EmbeddedPass.squared_pull` last gave.
+        self.pooled = like.new_zeros(len(like), len(self._n_places))
+
+    def add_to(self, floor: Tensor) -> None:
+        """Add it to a (chain, parameter) tensor."""
+        size = len(self._shares)
+        pooled = self.pooled.repeat_interleave(self._n_places, 1, output_size=size)
+        floor[:, -size:].addcmul_(pooled, self._shares)

@@ -1,0 +1,161 @@
+"""Dates, datetimes and durations, in every form."""
+
+import datetime
+import io
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from helpers import all_predictions, quick
+from numpy.testing import assert_allclose, assert_array_equal
+
+DAYS = pd.Series(pd.date_range("2021-01-01", periods=80, freq="9D")).mask(np.arange(80) == 7)
+TIMES = DAYS + pd.to_timedelta(np.arange(80) * 7_777_250 % 86_400_000, "ms")
+SPANS = TIMES - TIMES[40]
+
+
+def objects(values):
+    return [None if pd.isna(value) else value for value in values]
+
+
+def saved(values):
+    return pd.read_csv(io.StringIO(pd.DataFrame({"a": values, "b": 0}).to_csv()))["a"]
+
+
+def forms_of_days():
+    yield from (DAYS.dt.as_unit("s"), DAYS.dt.date, DAYS.dt.to_period("D"), saved(DAYS))
+    yield from (DAYS.to_numpy("M8[D]"), pl.Series(objects(DAYS.dt.date)))
+    yield DAYS.dt.strftime(" %Y-%m-%dT00:00Z")
+
+
+def forms_of_times():
+    aware = TIMES.dt.tz_localize("UTC").dt.tz_convert("America/New_York")
+    yield from (TIMES.dt.as_unit("ms"), aware, aware.astype(object), saved(aware))
+    yield from (TIMES.to_numpy("M8[us]"), TIMES.map(pd.Timestamp.isoformat, na_action="ignore"))
+    in_polars = pl.Series(TIMES.to_numpy("M8[ns]"))
+    yield from (in_polars, in_polars.dt.replace_time_zone("UTC").dt.convert_time_zone("Asia/Tokyo"))
+
+
+def forms_of_spans():
+    yield from (SPANS.dt.as_unit("ms"), SPANS.astype(object), saved(SPANS))
+    yield from (SPANS.to_numpy("m8[us]"), pl.Series(SPANS.to_numpy("m8[ms]")))
+    yield SPANS.map(lambda span: "-" * (span.days < 0) + abs(span).isoformat(), na_action="ignore")
+
+
+def as_table(values):
+    if isinstance(values, np.ndarray):
+        return values[:, None]
+    return (pl if isinstance(values, pl.Series) else pd).DataFrame({"when": values})
+
+
+@pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
+@pytest.mark.parametrize(
+    ("clean", "forms"), [(DAYS, forms_of_days), (TIMES, forms_of_times), (SPANS, forms_of_spans)]
+)
+def test_every_form_gives_the_same_result(data, clean, forms):
+    def fit(values):
+        return quick(n_steps=30).fit(as_table(values), data[1])
+
+    model = fit(clean)
+    expected = model.predict_draws(as_table(clean))
+    assert expected.std(2).min() > 0
+    for values in forms():
+        assert_array_equal(model.predict_draws(as_table(values)), expected, err_msg=repr(values))
+        assert_array_equal(fit(values).predict_draws(as_table(clean)), expected)
+
+
+def test_times_of_day_are_durations_since_midnight(data):
+    times = [datetime.time(i % 24, i % 60) for i in range(80)]
+    model = quick(n_steps=30).fit(as_table(times), data[1])
+    for values in (pl.Series(times), saved(times), pd.to_timedelta(list(map(str, times)))):
+        assert_array_equal(model.predict(as_table(values)), model.predict(as_table(times)))
+
+
+@pytest.mark.parametrize(
+    ("step", "signal"),
+    [
+        ("1h", lambda t: np.abs(t.hour - 12) / 6),
+        ("1D", lambda t: 2.0 * (t.dayofweek >= 5)),
+        ("3D", lambda t: np.sin(2 * np.pi * t.dayofyear / 365)),
+    ],
+    ids=["hour", "weekend", "season"],
+)
+def test_a_cycle_and_a_trend_carry_on(step, signal):
+    times = pd.date_range("2020", periods=520, freq=step)
+    truth = np.asarray(signal(times)) + np.arange(520) / 400
+    y = truth + np.random.default_rng(0).normal(0, 0.2, 520)
+    model = quick(n_steps=1000, n_chains=4, likelihood="gaussian").fit(
+        as_table(times[:480]), y[:480]
+    )
+    assert np.abs(model.predict(as_table(times[480:])) - truth[480:]).mean() < 0.2
+
+
+def test_the_future_wanders_as_the_past_did():
+    days = pd.date_range("2020", periods=300)
+    y = np.sin(np.arange(300) / 25) + np.random.default_rng(0).normal(0, 0.1, 300)
+    model = quick(n_steps=800, n_chains=4).fit(as_table(days), y)
+    ahead = days[-1] + pd.to_timedelta([-35, 7, 70, 3500], "D")
+    stds = np.sqrt(model.predict_uq(as_table(ahead)).epistemic_var)
+    assert (np.diff(stds) > 0).all()
+    assert stds[0] < 0.1 < 0.4 < stds[2]
+    del model._state.draws["stand_in"]
+    assert model.predict_uq(as_table(ahead[2:3])).epistemic_var < (stds[2] / 2) ** 2
+
+
+@pytest.mark.parametrize("values", [DAYS, SPANS])
+def test_a_time_first_missing_at_predict_widens(values):
+    X = as_table(values.dropna())
+    model = quick(n_steps=600).fit(X, np.arange(79) + np.random.default_rng(0).normal(size=79))
+    for blank in (np.nan, None, pd.NaT):
+        uq = model.predict_uq(as_table([blank]))
+        assert_allclose([uq.mean[0], np.sqrt(uq.epistemic_var[0])], [39, 23], rtol=0.2)
+
+
+def test_odd_columns_of_dates(fit, data):
+    far = np.array(["1066-10-14", "9999-12-31", *DAYS[2:].astype(str)], dtype="M8[s]")
+    X = pd.DataFrame({"x": data[0][:, 0], "same": DAYS[0], "none": pd.NaT, "far": far})
+    for settings in ({}, {"hidden_layer_sizes": ()}):
+        model = fit(X, **settings)
+        expected = all_predictions(model, X)
+        assert_array_equal(all_predictions(model, X.assign(same=DAYS[1], none=DAYS)), expected)
+
+
+def test_dates_are_not_used_unscaled(data):
+    with pytest.raises(ValueError, match=r"standardize=False.*dates or durations"):
+        quick(standardize=False).fit(as_table(DAYS), data[1])
+
+
+@pytest.mark.parametrize(
+    "odd",
+    ["01/02/2024", "1.2.2024", "Jan 2024", "2 March 2024", "March 2nd, 2024", "2024Q1", "9:30"],
+)
+def test_another_spelling_is_named(data, odd):
+    for values in ([odd] * 80, [*DAYS[:79].dt.strftime("%Y-%m-%d"), odd]):
+        with pytest.raises(ValueError, match=f"'when' holds dates, but '{odd}'.*ISO 8601"):
+            quick().fit(as_table(values), data[1])
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "message"),
+    [
+        (DAYS, [20240101], "holds dates, but '20240101"),
+        (DAYS, ["2024-02-30"], "holds dates, but '2024-02-30'"),
+        (DAYS, SPANS, "holds dates, but"),
+        (SPANS, [3], "holds durations, but '3"),
+        (SPANS, ["P1M"], "holds durations, but 'P1M'"),
+        (SPANS, DAYS, "holds durations, but '2021"),
+        (pd.Series(range(80)), DAYS, "held numbers in fit.*'2021"),
+    ],
+)
+def test_another_kind_at_predict_is_refused(data, first, later, message):
+    model = quick(n_steps=20).fit(as_table(first), data[1])
+    with pytest.raises(ValueError, match=f"'when' {message}"):
+        model.predict(as_table(later))
+
+
+def test_dates_can_be_levels(data):
+    X = as_table(np.resize(DAYS[:4], 80).tolist()).astype("M8[ns]")
+    model = quick(categorical_features=["when"], n_steps=20).fit(X, data[1])
+    assert_array_equal(model.predict(as_table(saved(X["when"]))), model.predict(X))
+    assert np.ptp(model.predict(as_table([DAYS[5]])) - model.predict(as_table([DAYS[60]]))) == 0
