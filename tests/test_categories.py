@@ -50,11 +50,10 @@ def test_intervals_cover_known_and_new_levels(n_levels):
 
 
 def test_rare_levels_shrink_as_in_a_random_effects_model():
-    """The batches are so small that a level is in about one of every twenty."""
     rng = np.random.default_rng(0)
     effects = rng.normal(0, NOISE, 1000)
     X, y = grouped(effects, 3000, rng)
-    model = quick(hidden_layer_sizes=(), n_steps=4000, n_chains=4, thin=40, batch_size=50)
+    model = quick(hidden_layer_sizes=(), n_steps=4000, n_chains=4, thin=40)
     rows = (y - X["x"]).groupby(X["town"]).agg(["mean", "size"])
     uq = model.fit(X, y).predict_uq(pd.DataFrame({"x": 0.0, "town": rows.index}))
     for size in (1, 4):

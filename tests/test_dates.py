@@ -128,7 +128,8 @@ def test_dates_are_not_used_unscaled(data):
 
 @pytest.mark.parametrize(
     "odd",
-    ["01/02/2024", "1.2.2024", "Jan 2024", "2 March 2024", "March 2nd, 2024", "2024Q1", "9:30"],
+    ["01/02/2024", "1.2.2024", "Jan 2024", "2 March 2024", "March 2nd, 2024", "2024Q1", "9:30"]
+    + ["2. März 2024", "Tue, 02 Jan 2024 10:00:00 GMT", "02JAN2024", "2024-W05-1", "2024年1月2日"],
 )
 def test_another_spelling_is_named(data, odd):
     for values in ([odd] * 80, [*DAYS[:79].dt.strftime("%Y-%m-%d"), odd]):
@@ -159,3 +160,8 @@ def test_dates_can_be_levels(data):
     model = quick(categorical_features=["when"], n_steps=20).fit(X, data[1])
     assert_array_equal(model.predict(as_table(saved(X["when"]))), model.predict(X))
     assert np.ptp(model.predict(as_table([DAYS[5]])) - model.predict(as_table([DAYS[60]]))) == 0
+
+
+def test_a_few_terms_in_days_stay_labels(data):
+    model = quick(n_steps=20).fit(as_table(["30 days", "60 days"] * 40), data[1])
+    all_predictions(model, as_table(["on delivery"]))

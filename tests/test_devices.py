@@ -25,6 +25,7 @@ from torch.utils._pytree import tree_leaves
 from sksgld._driver.loop import Course
 from sksgld._fitting import chains
 from sksgld._model.batches import TrainingData
+from sksgld._model.embeddings import Embeddings
 from sksgld._responses.categorical import Categorical
 from sksgld.samplers._base import Phase, as_sampler
 
@@ -68,6 +69,8 @@ def test_sampling_keeps_to_the_device(sampler, response):
     sampler, device, generator = as_sampler(sampler), torch.device("meta"), torch.Generator()
     settings = replace(quick(sampler=sampler)._settings(), device=device)
     model = make_model(response, (4, 4), "silu")
+    if isinstance(response, Categorical):
+        model = replace(model, embeddings=Embeddings(((2, 3),)))
     width = 5 + response.encode(COUNTS[:, : response.n_targets] % 2).shape[1]
     data = TrainingData(np.ones((20, width), dtype=np.float32), 20, 4)
     job = chains.Job(settings, model, data, 20 if sampler._exact else 5, Course(None, None), 0)
@@ -112,7 +115,8 @@ class Tape(TorchDispatchMode):
 def test_a_step_is_the_same_operations_on_the_same_addresses(sampler, data, monkeypatch):
     kernels, start = [], chains.start_chains
     monkeypatch.setattr(chains, "start_chains", lambda *a: kernels.append(start(*a)) or kernels[0])
-    quick(sampler=sampler, batch_size=20 if sampler.startswith("sg") else "auto").fit(*data)
+    model = quick(sampler=sampler, batch_size=20 if sampler.startswith("sg") else "auto")
+    model.set_params(categorical_features=[3]).fit(np.c_[data[0], np.arange(80) % 20], data[1])
     (kernel,), tapes = kernels, []
     for step, multiplier in [(399, 1.0), (400, 0.5)]:
         kernel.target.refresh(kernel.position)
@@ -144,3 +148,11 @@ def test_a_model_fitted_on_cuda_loads_without_it(data, tmp_path):
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, check=True)
     assert_array_equal(np.load(tmp_path / "mean.npy"), model.predict(data[0]))
+
+
+@pytest.mark.cuda
+def test_embeddings_on_cuda():
+    X, effects = np.arange(900)[:, None] % 30, np.random.default_rng(0).normal(size=30)
+    y = effects[X[:, 0]] + np.random.default_rng(1).normal(0, 0.3, 900)
+    model = quick(device="cuda", categorical_features=[0], n_steps=1000).fit(X, y)
+    assert np.abs(model.predict(X[:30]) - effects).mean() < 0.1

@@ -155,3 +155,19 @@ def test_the_gradient_reaches_each_chains_own_embeddings(module):
     torch.testing.assert_close(gradient, torch.autograd.grad(energy, leaf)[0])
     ensemble = Ensemble(model, {"position": position[None].numpy()})
     torch.testing.assert_close(ensemble.outputs(np.column_stack([X, np.ones(12)])), values)
+
+
+def test_the_floor_of_a_rare_level_is_its_expected_squared_gradient_and_its_wait():
+    rng, response = np.random.default_rng(0), location_scale("gaussian", [1.0], ())
+    model = Model(mlp(response, (), "silu", 2), response, Prior(), Embeddings(((2, 500),)))
+    X, y = (np.arange(1000) // 2)[:, None].repeat(2, axis=1), rng.choice([-1.0, 1.0], 1000)
+    position = torch.zeros(1, model.layout.size, dtype=torch.float64)
+    position[0, :2] = torch.tensor([1.0, 3.0])
+    posterior, squares = make_posterior(model, X, y, position, batch_size=10), 0
+    for _ in range(100):
+        posterior.next_batch()
+        squares += posterior.gradient(position)[0, 3:].view(2, 501)[:, :500].square().mean(1) / 100
+    posterior.refresh(position)
+    floor = posterior.gradient_floor[0, 3:].view(2, 501)
+    assert_allclose(floor[:, :500], (1 + squares[:, None] + 49).expand(2, 500), rtol=0.05)
+    assert_allclose(floor[:, 500], 1)

@@ -13,15 +13,14 @@ _NUMBER = r"[-+\u2212(]?[$€£]?\s?[-+]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s?"
 _NUMBER_TEXT = re.compile(_NUMBER + r"[%$€£)-]?")
 _QUANTITY_TEXT = re.compile(_NUMBER + r"([%$€£)-]|[A-Za-zµ°/²]{0,8})")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_WORD, _DAY = r"[^\W\d]{3,9}\.?", r"\d{1,2}(st|nd|rd|th|\.)?"
 _DATE_FORMS = (
-    r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}",
-    r"\d{1,2}[- ][a-z]{3,9}[- ,]+\d{2,4}",
-    r"([a-z]{3,9},? )?[a-z]{3,9}\.? \d{1,2}(st|nd|rd|th)?,? \d{4}",
-    r"[a-z]{3,9},? \d{1,2} " + _MONTH + r" \d{4}",
+    r"\d{1,4}[-/.年]\d{1,2}[-/.月]\d{1,4}日?",
+    rf"({_WORD},? )?({_DAY}[- /]{_WORD}[- /,]+\d{{2,4}}|{_WORD} {_DAY},? \d{{4}})",
     r"\d{1,2}:\d\d(:\d\d)?",
-    r"(19|20)\d\d([-/]\d\d|[- ]?q[1-4]|\d{4}t\d{4,6}\S*)",
+    rf"(19|20)\d\d([-/]\d\d|[- ]?q[1-4]|-w\d\d(-\d)?|\d{{4}}t\d{{4}}\S*|[- ]{_MONTH}(-\d\d)?)",
     r"\d\d/(19|20)\d\d",
-    _MONTH + r"[- ]\d\d(\d\d)?",
+    rf"{_MONTH}([- ]\d\d|([-/]\d\d)?[-/ ]\d{{4}})|\d\d{_MONTH}\d{{4}}",
 )
 _DATE_TEXT = re.compile(f"({'|'.join(_DATE_FORMS)})([T ,].*)?", re.IGNORECASE)
 _CLOCK = r"\d+:\d\d:\d\d(\.\d+)?"
@@ -38,6 +37,13 @@ def _count(pattern: re.Pattern[str], levels: Sequence[Any]) -> int:
 def look_like_dates(levels: Sequence[Any]) -> bool:
     """Tell whether a column's distinct values are dates or times as text, in any spelling."""
     return _count(_DATE_TEXT, levels) >= _MOST * len(levels) > 0
+
+
+def look_like_durations(levels: Sequence[Any]) -> bool:
+    """Tell whether they are all durations as text. A few such as "30 days" are only labels."""
+    if not levels or not all(isinstance(v, str) and DURATION_TEXT.fullmatch(v) for v in levels):
+        return False
+    return len(levels) > _FEW_LEVELS or _count(_QUANTITY_TEXT, levels) < len(levels)
 
 
 def first_non_number(levels: Iterable[str]) -> str | None:

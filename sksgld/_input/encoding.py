@@ -70,12 +70,13 @@ class TableEncoder(Saved):
         return self._read_columns(as_columns(table, marked), fitting=fitting)
 
     def _read_columns(self, columns: Sequence[Column], *, fitting: bool) -> np.ndarray:
-        read: dict[int, np.ndarray] = {}
+        cells = np.empty((len(columns[0].values), len(columns)))
         for encoder in self.encoders:
             numbers = encoder.columns.tolist()
             values = encoder.read([columns[number] for number in numbers], fitting=fitting)
-            read.update(zip(numbers, values, strict=True))
-        return np.array([read[number] for number in range(len(columns))]).T
+            for number, column in zip(numbers, values, strict=True):
+                cells[:, number] = column
+        return cells
 
     def coordinates(self, cells: Any) -> Any:
         """Return a matrix of the rows' coordinates, in the order of their raw columns."""

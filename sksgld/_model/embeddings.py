@@ -119,16 +119,19 @@ class EmbeddedPass:
 
 
 class LevelFloor:
-    """The mean squared gradient to expect of each level's numbers, pooled over all levels.
+    """What slows each level's numbers to the pace at which batches bring news of them.
 
-    A rare level is in few batches. A running mean of its own would forget them, and let it fall
-    back to the prior between one and the next.
+    A rare level is in few batches, and at a full step it would fall back to the prior between one
+    and the next. So its mean squared gradient is pooled over all levels, where a running mean of
+    its own would forget, and the steps that it has to wait are added.
     """
 
-    def __init__(self, embeddings: Embeddings, data: TrainingData, like: Tensor) -> None:
-        self._shares = like.new_tensor(
-            embeddings.shares(np.asarray(data.table)[:, : data.n_inputs])
-        )
+    def __init__(
+        self, embeddings: Embeddings, data: TrainingData, batch_size: int, like: Tensor
+    ) -> None:
+        shares = embeddings.shares(np.asarray(data.table)[:, : data.n_inputs])
+        visits = np.where(shares > 0, batch_size * shares, 1).clip(max=1)
+        self._shares, self._waits = like.new_tensor(shares), like.new_tensor(1 / visits - 1)
         self._n_places = torch.as_tensor(embeddings.n_places, device=like.device)
         #: For each chain and input, what `EmbeddedPass.squared_pull` last gave.
         self.pooled = like.new_zeros(len(like), len(self._n_places))
@@ -137,4 +140,4 @@ class LevelFloor:
         """Add it to a (chain, parameter) tensor."""
         size = len(self._shares)
         pooled = self.pooled.repeat_interleave(self._n_places, 1, output_size=size)
-        floor[:, -size:].addcmul_(pooled, self._shares)
+        floor[:, -size:].addcmul_(pooled, self._shares).add_(self._waits)

@@ -83,7 +83,9 @@ class Posterior:
         self.hyper = model.response.initial_hyper(like) | self._prior.initial_hyper(like)
         self.fixed = model.response.fixed_hyper(like, chains)
         self.prior_precision = self.gradient_floor = torch.empty_like(like)
-        self._levels = model.embeddings and LevelFloor(model.embeddings, data, like)
+        self._levels = model.embeddings and LevelFloor(
+            model.embeddings, data, self._batches.batch_size, like
+        )
         if self._levels:
             self.hyper["squared_pull"] = self._levels.pooled  # It goes where the weights go.
             self.gradient_floor = torch.empty_like(like)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import entr
 
 
@@ -50,14 +51,12 @@ class UQResult:
         values = {item.name: getattr(self, item.name) for item in fields(self)[:-1]}
         return {name: value for name, value in values.items() if value is not None}
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> pd.DataFrame:
         """Return a pandas DataFrame with a row for each prediction.
 
         Fields with a class or target axis get a column each, such as `probs_setosa` or `mean_0`.
         For classification, the fields that only repeat `probs` and `probs_var` are left out.
         """
-        import pandas as pd
-
         repeats = ("mean", "epistemic_var", "total_var") if self.probs is not None else ()
         columns = {}
         for name, value in self._arrays().items():

@@ -29,7 +29,7 @@ class Target(Protocol):
     fixed: dict[str, Tensor]
     #: (chain, parameter): the least curvature that the energy has along each parameter.
     prior_precision: Tensor
-    #: That, plus the mean squared gradient of a parameter that too few batches touch to show it.
+    #: What a metric adds to the mean squared gradient: that, and more where few batches reach.
     gradient_floor: Tensor
     #: How many distinct rows the likelihood is a product over.
     n_rows: int

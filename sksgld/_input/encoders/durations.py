@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from sksgld._input.ambiguity import DURATION_TEXT
+from sksgld._input.ambiguity import DURATION_TEXT, look_like_durations
 from sksgld._input.encoders.base import Sample
 from sksgld._input.encoders.numbers import Numbers
 from sksgld._input.encoders.seconds import TimeReader, refuse_unscaled
@@ -26,8 +26,7 @@ def _holds_durations(column: Column) -> bool:
     if column.values.dtype != object or column.declared:
         return column.values.dtype.kind == "m" and not np.isnat(column.values).all()
     values = column.distinct[0]
-    typed = any(isinstance(value, DURATION_TYPES) for value in values)
-    return typed or (bool(values) and all(map(_is_duration, values)))
+    return any(isinstance(value, DURATION_TYPES) for value in values) or look_like_durations(values)
 
 
 def _parse(values: list[Any]) -> np.ndarray:
