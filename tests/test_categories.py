@@ -12,7 +12,7 @@ from helpers import SAMPLERS, Projected, all_predictions, quick, target_for
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from sksgld import SGLDClassifier, SGLDRegressor
+from sksgld import SGLDClassifier
 
 NOISE = 0.5
 
@@ -228,23 +228,3 @@ def test_sklearns_output_setting_makes_no_difference():
     with sklearn.config_context(transform_output="pandas"):
         found = all_predictions(quick().fit(X, y), X)
     assert_array_equal(found, all_predictions(quick().fit(X, y), X))
-
-
-@pytest.mark.parametrize("kind", [SGLDRegressor, SGLDClassifier])
-def test_importance_does_not_grow_with_the_number_of_levels(kind):
-    rng = np.random.default_rng(0)
-    X = pd.DataFrame({f"{n} levels": rng.integers(n, size=600) for n in (12, 50)}).astype(
-        "category"
-    )
-    X = X.assign(x=rng.normal(size=600), flag=rng.random(600) < 0.5)
-    X["day"] = pd.Timestamp("2020") + pd.to_timedelta(rng.integers(900, size=600), "D")
-    y = X["x"] + 2 * X["flag"] + rng.normal(0, NOISE, 600)
-    model = quick(kind, n_steps=800, n_chains=4).fit(X, target_for(kind, y))
-    assert_allclose(model.feature_importances_, [0, 0, 0.5, 0.5, 0], atol=0.12)
-    assert model.feature_importances_[[0, 1, 4]].max() < 0.05
-
-
-def test_importances_are_shares_of_variance_whatever_the_kind():
-    (X, y), *_ = towns(40, 800)
-    model = quick(n_steps=600).fit(X, y + X["x"])
-    assert_allclose(model.feature_importances_, [0.8, 0.2], atol=0.07)

@@ -26,7 +26,8 @@ def saved(values):
 def forms_of_days():
     yield from (DAYS.dt.as_unit("s"), DAYS.dt.date, DAYS.dt.to_period("D"), saved(DAYS))
     yield from (DAYS.to_numpy("M8[D]"), pl.Series(objects(DAYS.dt.date)))
-    yield DAYS.dt.strftime(" %Y-%m-%dT00:00Z")
+    yield from map(DAYS.dt.strftime, [" %Y-%m-%dT00:00Z", "%G-W%V-%u", "%Y%m%dT0000"])
+    yield DAYS.dt.strftime("%Y-%m-%dT09:00+09:00").where(DAYS.index % 2 == 0, saved(DAYS))
 
 
 def forms_of_times():
@@ -40,7 +41,8 @@ def forms_of_times():
 def forms_of_spans():
     yield from (SPANS.dt.as_unit("ms"), SPANS.astype(object), saved(SPANS))
     yield from (SPANS.to_numpy("m8[us]"), pl.Series(SPANS.to_numpy("m8[ms]")))
-    yield SPANS.map(lambda span: "-" * (span.days < 0) + abs(span).isoformat(), na_action="ignore")
+    for write in (pd.Timedelta.isoformat, lambda span: f"PT{span.total_seconds():.2f}S"):
+        yield SPANS.map(lambda s, f=write: "-" * (s.days < 0) + f(abs(s)), na_action="ignore")
 
 
 def as_table(values):
@@ -118,6 +120,7 @@ def test_odd_columns_of_dates(fit, data):
     for settings in ({}, {"hidden_layer_sizes": ()}):
         model = fit(X, **settings)
         expected = all_predictions(model, X)
+        assert_array_equal(all_predictions(model, X.assign(far=far.astype(str))), expected)
         assert_array_equal(all_predictions(model, X.assign(same=DAYS[1], none=DAYS)), expected)
 
 
@@ -128,8 +131,20 @@ def test_dates_are_not_used_unscaled(data):
 
 @pytest.mark.parametrize(
     "odd",
-    ["01/02/2024", "1.2.2024", "Jan 2024", "2 March 2024", "March 2nd, 2024", "2024Q1", "9:30"]
-    + ["2. März 2024", "Tue, 02 Jan 2024 10:00:00 GMT", "02JAN2024", "2024-W05-1", "2024年1月2日"],
+    [
+        "01/02/2024",
+        "1.2.2024",
+        "Jan 2024",
+        "2 March 2024",
+        "March 2nd, 2024",
+        "2024Q1",
+        "9:30",
+        "2. März 2024",
+        "Tue, 02 Jan 2024 10:00:00 GMT",
+        "02JAN2024",
+        "2024-Jan-02",
+        "2024年1月2日",
+    ],
 )
 def test_another_spelling_is_named(data, odd):
     for values in ([odd] * 80, [*DAYS[:79].dt.strftime("%Y-%m-%d"), odd]):
@@ -142,6 +157,7 @@ def test_another_spelling_is_named(data, odd):
     [
         (DAYS, [20240101], "holds dates, but '20240101"),
         (DAYS, ["2024-02-30"], "holds dates, but '2024-02-30'"),
+        (DAYS, ["today"], "holds dates, but 'today'"),
         (DAYS, SPANS, "holds dates, but"),
         (SPANS, [3], "holds durations, but '3"),
         (SPANS, ["P1M"], "holds durations, but 'P1M'"),
@@ -158,10 +174,17 @@ def test_another_kind_at_predict_is_refused(data, first, later, message):
 def test_dates_can_be_levels(data):
     X = as_table(np.resize(DAYS[:4], 80).tolist()).astype("M8[ns]")
     model = quick(categorical_features=["when"], n_steps=20).fit(X, data[1])
-    assert_array_equal(model.predict(as_table(saved(X["when"]))), model.predict(X))
+    for values in (saved(X["when"]), X["when"].dt.strftime("%Y-%m-%dT01:00+01")):
+        assert_array_equal(model.predict(as_table(values)), model.predict(X))
     assert np.ptp(model.predict(as_table([DAYS[5]])) - model.predict(as_table([DAYS[60]]))) == 0
 
 
-def test_a_few_terms_in_days_stay_labels(data):
-    model = quick(n_steps=20).fit(as_table(["30 days", "60 days"] * 40), data[1])
+@pytest.mark.parametrize("terms", [["30 days", "60 days"], ["P1D", "P1W"]])
+def test_a_few_terms_in_days_stay_labels(data, terms):
+    model = quick(n_steps=20).fit(as_table(terms * 40), data[1])
     all_predictions(model, as_table(["on delivery"]))
+
+
+def test_a_stray_cell_among_durations_is_named(data):
+    with pytest.raises(ValueError, match="'when' holds durations, but 'unknown'"):
+        quick().fit(as_table([*saved(SPANS)[:79], "unknown"]), data[1])

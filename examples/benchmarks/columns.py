@@ -91,7 +91,8 @@ def grouped_rows(
 ) -> tuple[pd.DataFrame, np.ndarray]:
     towns, X = rng.integers(len(effects), size=n_rows), pd.DataFrame(rng.normal(size=(n_rows, 2)))
     y = np.sin(2 * X[0]) + X[1] / 2 + effects[towns] + rng.normal(0, noise, n_rows)
-    X[2], X[3] = (prefix + pd.Series(v).astype(str) for v in (towns, rng.integers(50, size=n_rows)))
+    X[2] = prefix + pd.Series(towns).astype(str)
+    X[3] = "kind" + pd.Series(rng.integers(50, size=n_rows)).astype(str)
     return X, y.to_numpy()
 
 
@@ -103,15 +104,15 @@ def groups(n_levels: int, n_rows: int, spread: float, noise: float) -> dict[str,
         effects, others = rng.normal(0, spread, n_levels), rng.normal(0, spread, 5000)
         X, y = grouped_rows(effects, n_rows, noise, rng)
         model, found = fitted(SGLDRegressor, X, y, seed)
-        known, (X_new, y_new) = (grouped_rows(e, 2000, noise, rng) for e in (effects, others))
-        X_new[2] = "new " + X_new[2]
-        found |= intervals(model, *known, "known") | intervals(model, X_new, y_new, "new")
+        known = grouped_rows(effects, 2000, noise, rng)
+        new = grouped_rows(others, 2000, noise, rng, "new")
+        found |= intervals(model, *known, "known") | intervals(model, *new, "new")
         classifier = fitted(SGLDClassifier, X, y > 0, seed)[0]
-        for name, rows in (("known", known[0]), ("new", X_new)):
+        for name, rows in (("known", known[0]), ("new", new[0])):
             found[f"{name} information"] = classifier.predict_uq(rows).mutual_information.mean()
         return found | {"useless importance": model.feature_importances_[3]}
 
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"):  # That all of ten levels were replaced.
         runs = pd.DataFrame(map(once, range(5)))
     return runs.mean().to_dict() | {"new coverages": runs["new coverage"].tolist()}
 
@@ -123,9 +124,7 @@ def many_levels(n_levels: int, n_rows: int) -> dict[str, float]:
     (model, found), memory = watched(fitted, SGLDRegressor, X, y)
     found |= memory | intervals(model, X_test, y_test, "known")
     found |= {"rmse": root_mean_squared_error(y_test, model.predict(X_test))}
-    found |= intervals(
-        model, X_test.assign().replace({2: {r"^": "new "}}, regex=True), y_test, "new"
-    )
+    found |= intervals(model, *grouped_rows(rng.normal(size=5000), 10_000, 0.5, rng, "new"), "new")
     return found | {"steps": model.n_steps_, "saved_mb": len(pickle.dumps(model)) / 1e6}
 
 

@@ -27,14 +27,17 @@ LEVELS = (np.arange(50) + 0.5) / 50
 
 
 def load(data: Path, table: str, split: int) -> list[Any]:
-    """Return X, y, X_test and y_test, raw but for a date, which becomes a number of days."""
+    """Return X, y, X_test and y_test, raw."""
     X = pd.read_csv(data / TABLES[table] / f"{table}.csv")
     y = X.pop("target").to_numpy(float)
-    if "dteday" in X:
-        X["dteday"] = (pd.to_datetime(X["dteday"]) - pd.Timestamp("2011-01-01")).dt.days
     test = held_out_rows(data / TABLES[table], table, split)
     train = np.setdiff1d(np.arange(len(y)), test)
     return [X.iloc[train], y[train], X.iloc[test], y[test]]
+
+
+def with_days(X: pd.DataFrame) -> pd.DataFrame:
+    """The peers take no date, so they get a number of days."""
+    return X.assign(dteday=(pd.to_datetime(X["dteday"]) - pd.Timestamp("2011-01-01")).dt.days)
 
 
 def crps(y: np.ndarray, quantiles: np.ndarray) -> float:
@@ -113,7 +116,10 @@ METHODS = {
 
 
 def evaluate(data: Path, key: dict[str, Any]) -> dict[str, Any]:
-    scores, seconds = timed(METHODS[key["method"]], *load(data, key["table"], key["split"]))
+    X, y, X_test, y_test = load(data, key["table"], key["split"])
+    if "dteday" in X and not key["method"].startswith("sksgld"):
+        X, X_test = map(with_days, (X, X_test))
+    scores, seconds = timed(METHODS[key["method"]], X, y, X_test, y_test)
     return key | scores | {"seconds": seconds}
 
 

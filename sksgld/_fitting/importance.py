@@ -1,7 +1,7 @@
 """How much the predictions depend on each raw column.
 
 A cell of a training row is swapped for that of another row, and the squared change of the mean
-prediction is summed by column: Sobol's total effect, as estimated by Jansen (1999).
+prediction is averaged by column: Sobol's total effect.
 """
 
 import numpy as np
@@ -16,37 +16,41 @@ from sksgld._model.posterior import Model
 from sksgld._prediction.ensemble import Ensemble, plain_torch
 
 _DRAWS = 16  # Over all chains.
-# Rows are taken, within these limits, until so many of their cells have been changed.
-_MIN_ROWS, _MAX_ROWS, _SWAPS = 32, 1024, 2**13
+# Many rows are searched, so that a rare value is met. They hold about so many inputs.
+_MIN_ROWS, _MAX_ROWS, _SEARCHED_INPUTS = 256, 8192, 2**23
+# Of the swaps that change a cell, so many are evaluated: in all, and within limits for a column.
+_SWAPS, _MIN_SWAPS, _MAX_SWAPS = 2**13, 32, 1024
 
 
 def _squared_changes(
-    ensemble: Ensemble, network: MLP, table: Table, rows: np.ndarray, donors: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the column and the effect of each swap that changes a cell of the `rows`.
+    ensemble: Ensemble,
+    network: MLP,
+    pairs: np.ndarray,
+    targets: np.ndarray,
+    swaps: sparse.coo_array,
+    rows: np.ndarray,
+) -> np.ndarray:
+    """Return the effect of each swap. `swaps` marks the inputs that it takes from the donor.
 
-    Only the first layer's sums are updated, so that the cost is linear in the number of columns.
+    `pairs` are (own or donor, row, input), and `rows` say which pair each swap is of. Only the
+    first layer's sums are updated, so that the cost is linear in the number of columns.
     """
-    sources = np.array([item.column for item in table.encoder.describe()])
-    inputs = np.vstack([table.inputs(rows), table.inputs(donors)])
-    count, n_columns = len(rows), table.encoder.n_columns
-    changed_rows, changed = np.nonzero(inputs[:count] != inputs[count:])
-    swaps, swap_of = np.unique(changed_rows * n_columns + sources[changed], return_inverse=True)
-    origins = np.concatenate([np.arange(count), swaps // n_columns])
-    targets, total = as_double(table.targets[rows[origins]].T), torch.zeros(())
-    dtype = getattr(torch, ensemble.dtype.name)
+    count, (numbers, changed) = pairs.shape[1], swaps.coords
+    origins = np.concatenate([np.arange(count), rows])  # The rows as they are, and then the swaps.
+    dtype, total = getattr(torch, ensemble.dtype.name), torch.zeros(())
     for draw in chunks(ensemble.n_draws, 1):
         # Single precision is several times faster, and enough where it was enough to sample in.
         weights = ensemble.weights(draw).to(dtype)
-        own = ensemble.own_inputs(inputs, draw)[0].to(dtype)
+        own, donor = (ensemble.own_inputs(inputs, draw)[0].to(dtype) for inputs in pairs)
         first = split_blocks(weights, network.layout.shapes)[0][0].T
-        steps = (own[changed, changed_rows + count] - own[changed, changed_rows]).numpy()
-        changes = sparse.csr_array((steps, (count + swap_of, changed)), (len(origins), len(own)))
-        sums = (own[:, :count].T @ first)[origins] + torch.from_numpy(changes @ first.numpy())
+        steps = (donor - own).numpy()[changed, rows[numbers]]
+        changes = sparse.csr_array((steps, (count + numbers, changed)), (len(origins), len(own)))
+        sums = (own.T @ first)[origins] + torch.from_numpy(changes @ first.numpy())
         outputs = network.finish(weights, sums.T[None].contiguous()).double()
         hyper = {name: values[draw] for name, values in ensemble.hyper.items()}
-        total = total + ensemble.model.response.summary(outputs, targets, hyper)[0][0]
-    return swaps % n_columns, (total - total[:, origins]).square().sum(0)[count:].numpy()
+        summary = ensemble.model.response.summary(outputs, as_double(targets[origins].T), hyper)
+        total = total + summary[0][0]
+    return (total - total[:, origins]).square().sum(0)[count:].numpy()
 
 
 def measure_importances(model: Model, draws: Arrays, table: Table) -> np.ndarray | None:
@@ -54,15 +58,23 @@ def measure_importances(model: Model, draws: Arrays, table: Table) -> np.ndarray
     if not isinstance(network := model.network, MLP):
         return None
     ensemble = Ensemble.of_few(model, draws, -(-_DRAWS // len(draws["position"])))
-    rng, n_columns = np.random.default_rng(0), table.encoder.n_columns
-    spread = table.spread(min(_MAX_ROWS, 4 * len(table.values)))
-    rows, donors = rng.permutation(spread), rng.permutation(spread)
-    size = min(chunk_size(network.n_inputs), max(_MIN_ROWS, _SWAPS // n_columns))
-    effects, n_swaps = np.zeros(n_columns), 0
-    with plain_torch():
-        for part in chunks(len(rows), size):
-            columns, squares = _squared_changes(ensemble, network, table, rows[part], donors[part])
-            effects += np.bincount(columns, squares, n_columns)
-            if (n_swaps := n_swaps + len(columns)) >= _SWAPS / 2 and part.stop >= _MIN_ROWS:
-                break
+    sources, n_columns = [i.column for i in table.encoder.describe()], table.encoder.n_columns
+    members = sparse.eye_array(n_columns, format="csr")[:, sources]
+    n_rows = np.clip(_SEARCHED_INPUTS // len(sources), _MIN_ROWS, _MAX_ROWS)
+    spread, rng = table.spread(min(n_rows, 4 * len(table.values))), np.random.default_rng(0)
+    own, donors = rng.permutation(spread), rng.permutation(spread)
+    quota = np.clip(_SWAPS // n_columns, _MIN_SWAPS, _MAX_SWAPS)
+    sums, n_changed = np.zeros((2, n_columns))
+    for part in chunks(len(own), chunk_size(len(sources))):
+        pairs = np.stack([table.inputs(own[part]), table.inputs(donors[part])])
+        changed = (members @ (pairs[0] != pairs[1]).T[:-1]).T > 0
+        rows, columns = np.nonzero(changed & (n_changed + changed.cumsum(0) <= quota))
+        n_changed += changed.sum(0)
+        if len(rows):
+            used, rows = np.unique(rows, return_inverse=True)
+            targets, swaps = table.targets[own[part][used]], members[columns].tocoo()
+            with plain_torch():
+                squares = _squared_changes(ensemble, network, pairs[:, used], targets, swaps, rows)
+            sums += np.bincount(columns, squares, n_columns)
+    effects = sums * np.maximum(n_changed / quota, 1)
     return effects / effects.sum() if effects.any() else np.full(n_columns, 1 / n_columns)

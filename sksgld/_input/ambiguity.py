@@ -26,7 +26,7 @@ _DATE_TEXT = re.compile(f"({'|'.join(_DATE_FORMS)})([T ,].*)?", re.IGNORECASE)
 _CLOCK = r"\d+:\d\d:\d\d(\.\d+)?"
 #: As ISO 8601, pandas and Python write them. Months and years are left out: their length varies.
 DURATION_TEXT = re.compile(
-    rf"-?(P(?=.*\d)(\d+[WD])?(T(\d+H)?(\d+M)?([\d.]+S)?)?|\d+ days?(,? \+?{_CLOCK})?|{_CLOCK})"
+    rf"-?(P(?=.*\d)(-?\d+[WD])?(T(\d+H)?(\d+M)?([\d.]+S)?)?|\d+ days?(,? \+?{_CLOCK})?|{_CLOCK})"
 )
 
 
@@ -40,10 +40,10 @@ def look_like_dates(levels: Sequence[Any]) -> bool:
 
 
 def look_like_durations(levels: Sequence[Any]) -> bool:
-    """Tell whether they are all durations as text. A few such as "30 days" are only labels."""
-    if not levels or not all(isinstance(v, str) and DURATION_TEXT.fullmatch(v) for v in levels):
-        return False
-    return len(levels) > _FEW_LEVELS or _count(_QUANTITY_TEXT, levels) < len(levels)
+    """Tell whether they are durations as text. A few such as "30 days" or "P1W" are only labels."""
+    timed = any(re.search(r"[:T]\d", level) for level in levels if isinstance(level, str))
+    most = _count(DURATION_TEXT, levels) >= _MOST * len(levels)
+    return most and (timed or len(levels) > _FEW_LEVELS)
 
 
 def first_non_number(levels: Iterable[str]) -> str | None:

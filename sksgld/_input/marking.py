@@ -14,7 +14,7 @@ def check_marks(value: Any) -> Marks:
     if isinstance(value, str) and value == "from_dtype":
         return value
     items = () if value is None else value
-    if np.iterable(items) and not isinstance(items, str):
+    if np.iterable(items) and not isinstance(items, str | dict):
         items = tuple(item.item() if isinstance(item, np.generic) else item for item in items)
         if set(map(type, items)) in (set(), {str}, {int}, {bool}):
             return items

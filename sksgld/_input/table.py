@@ -28,7 +28,7 @@ class Column:
 
     @cached_property
     def distinct(self) -> tuple[list[Any], np.ndarray]:
-        """The values of an object column, and each cell's place among them: -1 if it is blank.
+        """The distinct values as objects, and each cell's place among them: -1 if it is blank.
 
         Text is tidied, so that spacing and Unicode form make no difference.
         """
@@ -57,8 +57,8 @@ def read_table(X: Any, estimator_name: str) -> Any:
         return frame
     if np.ma.is_masked(X):
         X = X.astype(np.float64 if X.dtype.kind in "biuf" else object).filled(np.nan)
-    if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US":
-        X = np.array(X, dtype=object)  # Or the numbers in mixed rows would turn into text.
+    if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "USm":
+        X = np.array(X, dtype=object)  # Or the numbers in mixed rows would become text or times.
     return check_array(
         X, accept_sparse="csr", dtype=None, ensure_all_finite=False, estimator=estimator_name
     )
@@ -84,6 +84,10 @@ def _column(name: Any, values: np.ndarray, declared: bool) -> Column:
         raise TypeError(f"Column {name!r} must hold numbers, text or dates: {error}") from None
 
 
+def _numpy_has(dtype: Any) -> bool:
+    return dtype.is_float() or dtype.is_boolean() or (dtype.is_integer() and dtype != nw.Int128)
+
+
 def _numbers_in(frame: Any, marked: Container[int]) -> dict[int, np.ndarray]:
     """Return the numeric columns by number. They are taken at once, as frames can be wide."""
     if isinstance(native := frame.to_native(), pd.DataFrame):  # Narwhals would go one by one.
@@ -91,7 +95,7 @@ def _numbers_in(frame: Any, marked: Container[int]) -> dict[int, np.ndarray]:
         block = native if len(found) == native.shape[1] else native.iloc[:, found]
         return dict(zip(found, block.to_numpy(np.float64, na_value=np.nan).T, strict=True))
     kinds = enumerate(frame.schema.dtypes())
-    found = [j for j, t in kinds if (t.is_numeric() or t.is_boolean()) and j not in marked]
+    found = [j for j, t in kinds if _numpy_has(t) and j not in marked]
     block = frame if len(found) == frame.shape[1] else frame[:, found]
     return dict(zip(found, np.asarray(block.to_numpy(), float).T, strict=True)) if found else {}
 

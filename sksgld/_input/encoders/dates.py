@@ -2,25 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-import pandas as pd
 
 from sksgld._input.ambiguity import look_like_dates
 from sksgld._input.encoders.base import Input, Sample, Tier
-from sksgld._input.encoders.numbers import Numbers
-from sksgld._input.encoders.seconds import TimeReader, refuse_unscaled
+from sksgld._input.encoders.durations import Durations
 from sksgld._input.groups import derived
 from sksgld._input.table import DATE_TYPES, Column
+from sksgld._input.times import read_dates
 from sksgld._saved import Saved
 
 # For each of NumPy's units of time: its length in days, and the most harmonics that it gets.
 _CYCLES = {"D": (1, 4), "W": (7, 3), "M": (31, 1), "Y": (365, 2)}
-_ADVICE = (
-    "Convert it with pandas.to_datetime and its format=, or write it in ISO 8601, as '2024-03-31' "
-    "or '2024-03-31T14:30:00'. If these are labels, name it in categorical_features."
-)
 
 
 def _holds_dates(column: Column) -> bool:
@@ -28,14 +23,6 @@ def _holds_dates(column: Column) -> bool:
         return column.values.dtype.kind == "M" and not np.isnat(column.values).all()
     values = column.distinct[0]
     return any(isinstance(value, DATE_TYPES) for value in values) or look_like_dates(values)
-
-
-def _parse(values: list[Any]) -> np.ndarray:
-    values = [value.start_time if isinstance(value, pd.Period) else value for value in values]
-    return pd.to_datetime(values, format="ISO8601", utc=True, errors="coerce").values
-
-
-_read = TimeReader("M", _parse, "dates", _ADVICE)
 
 
 @dataclass(frozen=True)
@@ -54,8 +41,8 @@ class Wave(Saved):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Dates(Numbers):
-    """A cell is its seconds since 1970 in UTC. As a number, with its harmonics, it is the trend."""
+class Dates(Durations):
+    """A cell is the duration since 1970 began in UTC. That, with its harmonics, is the trend."""
 
     waves: tuple[Wave, ...] = ()
 
@@ -65,11 +52,10 @@ class Dates(Numbers):
         return [cls(columns=np.array([number]), empty=np.array([False])) for number in found]
 
     def read(self, columns: Sequence[Column], *, fitting: bool) -> list[np.ndarray]:
-        return [_read(columns[0])]
+        return [read_dates(columns[0])]
 
     def learn(self, sample: Sample) -> Self:
         """Give each cycle its first wave, if the rows span it and fall on different parts of it."""
-        refuse_unscaled(sample)
         return replace(super().learn(sample), waves=tuple(_waves(sample, first=True)))
 
     def enrich(self, sample: Sample, room: int) -> Self:

@@ -14,6 +14,7 @@ import numpy as np
 
 from sksgld._input.encoders.base import ColumnEncoder
 from sksgld._input.table import Column
+from sksgld._input.times import parse_date
 
 #: The level of the cells that hold nothing.
 BLANK = ""
@@ -30,12 +31,15 @@ def label(value: Any) -> str:
     return str(value)
 
 
-def _gist(level: str) -> str | Decimal:
+def _gist(level: str) -> object:
     """Return what is left of a level after a change of case, or a trip through a CSV file."""
-    text = level.casefold().removesuffix(" 00:00:00")
+    text = level.casefold()
     with suppress(DecimalException):
         if (number := Decimal({"true": "1", "false": "0"}.get(text, text))).is_finite():
             return number
+    with suppress(ValueError, OverflowError):
+        if text[4:8:3] == "--":
+            return parse_date(level)
     return text
 
 
@@ -50,7 +54,7 @@ class Levels(ColumnEncoder):
         return {level: code for code, level in enumerate(self.levels)}
 
     @cached_property
-    def _spellings(self) -> dict[str | Decimal, list[str]]:
+    def _spellings(self) -> dict[object, list[str]]:
         spellings = defaultdict(list)
         for level in self.levels:
             spellings[_gist(level)].append(level)
@@ -60,8 +64,8 @@ class Levels(ColumnEncoder):
         """Name levels that are probably one."""
         if twins := [levels for levels in self._spellings.values() if len(levels) > 1]:
             warnings.warn(
-                f"Column {name!r} has levels that differ only by case or by how a number is "
-                f"written, such as {twins[0]}. They are kept apart; if they are one, merge them.",
+                f"Column {name!r} has levels that differ only by case or by how a number or date "
+                f"is written, such as {twins[0]}. They are kept apart; if they are one, merge them.",
                 stacklevel=2,
             )
 

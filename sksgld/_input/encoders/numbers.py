@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
-import pandas as pd
 
 from sksgld._arrays import chunk_size, chunks
 from sksgld._input.ambiguity import first_non_number
@@ -115,11 +114,7 @@ class Numbers(ColumnEncoder):
 def _read_numbers(column: Column, *, empty: bool, fitting: bool) -> np.ndarray:
     if column.values.dtype == float:
         return column.values
-    values = (
-        column.distinct[0] if column.values.dtype == object else pd.Series(column.values).dropna()
-    )
-    if len(values) and (fitting or not empty):
-        texts = [str(value) for value in values]
+    if (texts := list(map(str, column.distinct[0]))) and (fitting or not empty):
         raise ValueError(
             f"Column {column.name!r} held {'nothing' if empty else 'numbers'} in fit, but now "
             f"holds text or dates, such as {first_non_number(texts) or texts[0]!r}. Convert it, "

@@ -1,0 +1,80 @@
+"""Dates and durations, in whatever form, as seconds."""
+
+import datetime
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import isodate
+import numpy as np
+import pandas as pd
+from dateutil.parser import isoparse
+
+from sksgld._input.ambiguity import DURATION_TEXT
+from sksgld._input.table import Column
+
+
+def parse_date(value: Any) -> np.datetime64:
+    """Return the instant in UTC, or raise a ValueError. Without a zone, it is in UTC already."""
+    if isinstance(value, pd.Period):
+        value = value.start_time
+    # Not by pandas, which lends one cell's offset to the next, and has a short range of years.
+    time = value if isinstance(value, datetime.datetime) else isoparse(str(value))
+    offset = np.timedelta64(time.utcoffset() or datetime.timedelta())
+    return np.datetime64(time.replace(tzinfo=None), "us") - offset
+
+
+def parse_duration(value: Any) -> np.timedelta64:
+    """Return the duration, or raise a ValueError. A time of day is the time since midnight."""
+    if not isinstance(value, datetime.timedelta | np.timedelta64):
+        if not DURATION_TEXT.fullmatch(text := str(value)):
+            raise ValueError(text)
+        value = isodate.parse_duration(text) if "P" in text else text
+    return pd.Timedelta(value).to_timedelta64()
+
+
+@dataclass(frozen=True)
+class TimeReader:
+    """Reads a column of NumPy's dtype `kind`, or one of objects that `parse` takes to it."""
+
+    kind: str
+    parse: Callable[[Any], Any]
+    #: For the error: what the column holds, and how to write that.
+    noun: str
+    advice: str
+
+    def __call__(self, column: Column) -> np.ndarray:
+        if column.values.dtype.kind == self.kind:
+            return self._seconds(column.values)
+        times = [self._parse(column.name, value) for value in column.distinct[0]]
+        return column.by_cell(self._seconds(np.array(times, dtype=f"{self.kind}8")))
+
+    def _parse(self, name: Any, value: Any) -> Any:
+        with suppress(ValueError, OverflowError):
+            if not isinstance(value, int | float):
+                return None if str(value) == "NaT" else self.parse(value)
+        raise ValueError(
+            f"Column {name!r} holds {self.noun}, but {str(value)!r} cannot be read as one of them. "
+            f"{self.advice} If these are labels, name the column in categorical_features."
+        )
+
+    def _seconds(self, times: np.ndarray) -> np.ndarray:
+        """Whole seconds and their fraction are exact, so every unit gives the same numbers."""
+        whole = times.astype(f"{self.kind}8[s]")
+        return whole.astype(np.int64) + (times - whole) / np.timedelta64(1, "s")
+
+
+read_dates = TimeReader(
+    "M",
+    parse_date,
+    "dates",
+    "Convert it with pandas.to_datetime and its format=, or write it in ISO 8601, as '2024-03-31' "
+    "or '2024-03-31T14:30:00'.",
+)
+read_durations = TimeReader(
+    "m",
+    parse_duration,
+    "durations",
+    "Convert it with pandas.to_timedelta, or write it as 'P1DT2H' or '26:00:00'.",
+)
