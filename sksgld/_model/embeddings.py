@@ -96,9 +96,8 @@ class EmbeddedPass:
         self._pull = torch.zeros_like(self._inputs[:, self._embedded])
 
     def forward(self, inputs: Tensor) -> Tensor:
-        self._index = (
-            (inputs[self._embedded].long() + self._starts).flatten().expand_as(self._values)
-        )
+        index = inputs[self._embedded].long() + self._starts
+        self._index = index.flatten().expand_as(self._values)
         self._inputs.copy_(inputs)
         torch.gather(self._numbers, 1, self._index, out=self._values)
         return self._inner.forward(self._inputs)
@@ -115,7 +114,7 @@ class EmbeddedPass:
 
     def squared_pull(self) -> Tensor:
         """Return the (chain, input) sums of the rows' squared gradients in the last `backward`."""
-        return self._pull.square().sum(2)
+        return self._pull.square().sum(2).nan_to_num_(0, 0)  # A rejected proposal may overflow.
 
 
 class LevelFloor:

@@ -61,9 +61,8 @@ class Dates(Durations):
     def enrich(self, sample: Sample, room: int) -> Self:
         trend = super().enrich(sample, room)
         room -= sum(item.count for item in trend.harmonics)
-        return replace(
-            trend, waves=(*self.waves, *_waves(sample, first=False)[: max(room, 0) // 2])
-        )
+        further = _waves(sample, first=False)[: max(room, 0) // 2]
+        return replace(trend, waves=(*self.waves, *further))
 
     def describe(self) -> list[Input]:
         column = int(self.columns[0])

@@ -65,7 +65,7 @@ class Levels(ColumnEncoder):
         if twins := [levels for levels in self._spellings.values() if len(levels) > 1]:
             warnings.warn(
                 f"Column {name!r} has levels that differ only by case or by how a number or date "
-                f"is written, such as {twins[0]}. They are kept apart; if they are one, merge them.",
+                f"is written, such as {twins[0]}. They are kept apart: merge any that are one.",
                 stacklevel=2,
             )
 
