@@ -12,7 +12,8 @@ from helpers import SAMPLERS, Projected, all_predictions, quick, target_for
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from sksgld import SGLDClassifier
+from sksgld import SGLDClassifier, SGLDRegressor
+from sksgld._fitting.defaults import choose_plan
 
 NOISE = 0.5
 
@@ -108,7 +109,7 @@ def test_a_blank_that_fit_saw_is_a_level(n_levels):
 def test_every_model_and_sampler_takes_many_levels_and_goes_on(settings):
     (X, y), (known, _), _ = towns(300, 900)
     model = quick(n_steps=60, warm_start=True, **settings).fit(X, y)
-    assert model._state.model.embeddings.shapes == ((4, X["town"].nunique()),)
+    assert model._state.model.embeddings.shapes == ((2, X["town"].nunique()),)
     rows = known[:3].assign(town=[*X["town"][:2], "new"])
     all_predictions(model, rows)
     before = model.predict_draws(rows)
@@ -129,6 +130,17 @@ def test_the_weights_grow_no_faster_than_the_levels():
     model = quick(categorical_features=["user"], n_steps=2, thin=1, n_chains=1)
     size = model.fit(X, np.arange(200_000) % 3 / 7)._state.model.layout.size
     assert 100_000 < size < 3 * 100_000
+
+
+def test_many_levels_get_fewer_and_larger_batches():
+    X, y = np.arange(8000)[:, None] % 2000, np.random.default_rng(0).normal(size=8000)
+    model = quick(categorical_features=[0], n_steps=2, thin=1).fit(X, y)
+    assert model.batch_size_ == 2000
+    plans = [
+        choose_plan(SGLDRegressor(batch_size=size)._settings(), model._state.model, 8000, 4, None)
+        for size in ("auto", 512)
+    ]
+    assert [plan.n_steps for plan in plans] == [3000, 5900]
 
 
 def test_too_many_levels_are_refused(monkeypatch):

@@ -23,6 +23,7 @@ _N_CHAINS = 4
 _N_DRAWS = 200  # Over all chains; fewer where they would exceed _STORED_WEIGHTS.
 _STORED_WEIGHTS = 3_000_000
 _MIN_STEPS, _MAX_STEPS = 2000, 20_000
+_MAX_BATCH = 4096
 _TARGET_ESS_STRETCH = 8  # With target_ess, sampling may go on this many times longer.
 _STATE_COPIES = 20  # Tensors the size of a position that a sampler works with.
 
@@ -70,11 +71,26 @@ def choose_chains(settings: Settings) -> int:
     return _N_CHAINS if isinstance(wanted, str) else wanted
 
 
-def choose_batch_size(settings: Settings, n_rows: int) -> int:
+def _usual_batch(n_rows: int) -> int:
+    return 256 if n_rows < 4000 else 512
+
+
+def _batch_growth(settings: Settings, model: Model, n_rows: int) -> float:
+    """Return by how much an automatic batch is enlarged, so that most levels are in most batches.
+
+    A level that waits long for its next row drifts away from it, and is then shrunk too much.
+    """
+    if not model.embeddings or settings.batch_size or settings.sampler._exact:
+        return 1
+    n_levels = max(count for _, count in model.embeddings.shapes)
+    return max(1, min(n_levels, _MAX_BATCH) / _usual_batch(n_rows))
+
+
+def choose_batch_size(settings: Settings, model: Model, n_rows: int) -> int:
     """Return the rows in a step; "auto" divides the data evenly, so that few sit an epoch out."""
     size, sampler = settings.batch_size, settings.sampler
     if size is None:
-        wanted = 256 if n_rows < 4000 else 512
+        wanted = _usual_batch(n_rows) * _batch_growth(settings, model, n_rows)
         return n_rows if sampler._exact else n_rows // max(1, round(n_rows / wanted))
     if sampler._exact and size < n_rows:
         raise ValueError(
@@ -90,6 +106,7 @@ def choose_plan(
     """Return the steps to take. After those `done` on the same data, none is burn-in."""
     if (n_steps := settings.n_steps) is None:
         base = np.clip(3000 * (n_rows / 1500) ** 0.4, _MIN_STEPS, _MAX_STEPS)
+        base = max(base / np.sqrt(_batch_growth(settings, model, n_rows)), _MIN_STEPS)
         n_steps = int(round(base * settings.sampler._effort, -2))
         if is_integer(settings.burn_in):
             n_steps = max(n_steps, int(settings.burn_in) + n_steps // 2)

@@ -82,7 +82,7 @@ def _sample(
         len(evidence.rows),
         previous.shape[0] if previous else choose_chains(settings),
     )
-    batch_size = choose_batch_size(settings, n_rows)
+    batch_size = choose_batch_size(settings, model, n_rows)
     plan = choose_plan(settings, model, n_rows, n_chains, same.steps if same else None)
     n_draws = plan.n_draws + (same.shape[1] if same else 0)
     check_memory(settings, model, n_draws, n_chains, batch_size)

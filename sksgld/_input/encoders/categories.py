@@ -17,8 +17,8 @@ from sksgld._input.table import Column
 MAX_LEVELS = 500_000  # In all columns together.
 # A linear model stays linear in its weights for as long as that is affordable.
 _MAX_INDICATORS, _MAX_PLAIN_INDICATORS = 16, 255
-# An embedding narrows where a column would otherwise have more than so many numbers.
-_MIN_WIDTH, _MAX_WIDTH, _MAX_NUMBERS = 2, 4, 2**18
+# An embedding gains a number each time that the rows of a level double: few rows pin down few.
+_MIN_WIDTH, _MAX_WIDTH = 2, 4
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -59,7 +59,7 @@ class Categories(Levels):
         totals = np.bincount(sample.cells[:, 0].astype(np.intp), sample.weights, len(self.levels))
         count, width = np.count_nonzero(totals), 0
         if count > (_MAX_INDICATORS if sample.scaling == "rich" else _MAX_PLAIN_INDICATORS):
-            width = int(np.clip(_MAX_NUMBERS // count, _MIN_WIDTH, _MAX_WIDTH))
+            width = int(np.clip(np.log2(sample.n_rows / count), _MIN_WIDTH, _MAX_WIDTH))
         return replace(
             self, shares=totals / totals.sum(), width=width, raw=sample.scaling == "none"
         )
