@@ -122,7 +122,7 @@ def _sample(
         chains=run.state,
         steps=steps,
         diagnostics=diagnose(job, run, steps, table, probe),
-        importances=measure_importances(model, run.draws, table),
+        importances=measure_importances(model, run.draws, table, hurried=bool(settings.max_time)),
         fingerprint=evidence.fingerprint,
         weighting=evidence.weighting,
         class_factors=None,

@@ -20,6 +20,7 @@ _DRAWS = 16  # Over all chains.
 _MIN_ROWS, _MAX_ROWS, _SEARCHED_INPUTS = 256, 8192, 2**23
 # Of the swaps that change a cell, so many are evaluated: in all, and within limits for a column.
 _SWAPS, _MIN_SWAPS, _MAX_SWAPS = 2**13, 32, 1024
+_HURRY = 8  # Under max_time, so many times fewer rows and swaps.
 
 
 def _squared_changes(
@@ -53,17 +54,20 @@ def _squared_changes(
     return (total - total[:, origins]).square().sum(0)[count:].numpy()
 
 
-def measure_importances(model: Model, draws: Arrays, table: Table) -> np.ndarray | None:
+def measure_importances(
+    model: Model, draws: Arrays, table: Table, *, hurried: bool
+) -> np.ndarray | None:
     """Return each column's share, or None for a network whose first layer is not known."""
     if not isinstance(network := model.network, MLP):
         return None
     ensemble = Ensemble.of_few(model, draws, -(-_DRAWS // len(draws["position"])))
     sources, n_columns = [i.column for i in table.encoder.describe()], table.encoder.n_columns
     members = sparse.eye_array(n_columns, format="csr")[:, sources]
-    n_rows = np.clip(_SEARCHED_INPUTS // len(sources), _MIN_ROWS, _MAX_ROWS)
+    saving = _HURRY if hurried else 1
+    n_rows = np.clip(_SEARCHED_INPUTS // len(sources), _MIN_ROWS, _MAX_ROWS) // saving
     spread, rng = table.spread(min(n_rows, 4 * len(table.values))), np.random.default_rng(0)
     own, donors = rng.permutation(spread), rng.permutation(spread)
-    quota = np.clip(_SWAPS // n_columns, _MIN_SWAPS, _MAX_SWAPS)
+    quota = np.clip(_SWAPS // saving // n_columns, _MIN_SWAPS, _MAX_SWAPS)
     sums, n_changed = np.zeros((2, n_columns))
     for part in chunks(len(own), chunk_size(len(sources))):
         pairs = np.stack([table.inputs(own[part]), table.inputs(donors[part])])
