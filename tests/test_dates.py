@@ -78,8 +78,8 @@ def test_times_of_day_are_durations_since_midnight(data):
     ("step", "signal"),
     [
         ("1h", lambda t: np.abs(t.hour - 12) / 6),
-        ("1D", lambda t: 2.0 * (t.dayofweek >= 5)),
-        ("3D", lambda t: np.sin(2 * np.pi * t.dayofyear / 365)),
+        ("1D", lambda t: 2.0 * (t.day_of_week >= 5)),
+        ("3D", lambda t: np.sin(2 * np.pi * t.day_of_year / 365)),
     ],
     ids=["hour", "weekend", "season"],
 )
@@ -115,7 +115,9 @@ def test_a_time_first_missing_at_predict_widens(values):
 
 
 def test_odd_columns_of_dates(fit, data):
-    far = np.array(["1066-10-14", "9999-12-31", *DAYS[2:].astype(str)], dtype="M8[s]")
+    far = np.array(
+        ["1066-10-14", "9999-12-31", *DAYS[2:].to_numpy("M8[D]").astype(str)], dtype="M8[s]"
+    )
     X = pd.DataFrame({"x": data[0][:, 0], "same": DAYS[0], "none": pd.NaT, "far": far})
     for settings in ({}, {"hidden_layer_sizes": ()}):
         model = fit(X, **settings)
