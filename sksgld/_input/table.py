@@ -85,7 +85,7 @@ def _column(name: Any, values: np.ndarray, declared: bool) -> Column:
 
 
 def _numpy_has(dtype: Any) -> bool:
-    return dtype.is_float() or dtype.is_boolean() or (dtype.is_integer() and dtype != nw.Int128)
+    return dtype.is_float() or dtype == nw.Boolean or (dtype.is_integer() and dtype != nw.Int128)
 
 
 def _numbers_in(frame: Any, marked: Container[int]) -> dict[int, np.ndarray]:
