@@ -90,6 +90,7 @@ class SGLDRegressor(RegressorMethods):
         standardize: bool = True,
         module: ModuleFactory | None = None,
         device: str = "cpu",
+        backend: str = "auto",
         max_time: float | None = None,
         target_ess: float | None = None,
         warm_start: bool = False,
@@ -116,6 +117,7 @@ class SGLDRegressor(RegressorMethods):
         self.standardize = standardize
         self.module = module
         self.device = device
+        self.backend = backend
         self.max_time = max_time
         self.target_ess = target_ess
         self.warm_start = warm_start
@@ -163,6 +165,7 @@ class SGLDClassifier(ClassifierMethods):
         standardize: bool = True,
         module: ModuleFactory | None = None,
         device: str = "cpu",
+        backend: str = "auto",
         max_time: float | None = None,
         target_ess: float | None = None,
         warm_start: bool = False,
@@ -187,6 +190,7 @@ class SGLDClassifier(ClassifierMethods):
         self.standardize = standardize
         self.module = module
         self.device = device
+        self.backend = backend
         self.max_time = max_time
         self.target_ess = target_ess
         self.warm_start = warm_start

@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sksgld._threads import for_each
+
 #: Named arrays, each with the chain first.
 Arrays = dict[str, np.ndarray]
 
@@ -28,13 +30,20 @@ def chunk_size(width: float) -> int:
 
 
 def fill_by_chunks(
-    n_rows: int, size: int, compute: Callable[[slice], Sequence[np.ndarray]]
+    n_rows: int,
+    size: int,
+    compute: Callable[[slice], Sequence[np.ndarray]],
+    *,
+    threaded: bool = False,
 ) -> list[np.ndarray]:
-    """Assemble arrays with the row first, holding only one chunk's work at a time."""
-    results: list[np.ndarray] = []
-    for rows in chunks(n_rows, size):
-        parts = compute(rows)
-        results = results or [np.empty((n_rows, *p.shape[1:]), dtype=p.dtype) for p in parts]
-        for result, part in zip(results, parts, strict=True):
-            result[rows] = part
-    return results
+    """Assemble arrays with the row first, holding only one chunk's work for each thread."""
+    results: dict[int, np.ndarray] = {}
+
+    def fill(rows: slice) -> None:
+        for place, part in enumerate(compute(rows)):
+            if place not in results:  # Another thread may yet come first.
+                results.setdefault(place, np.empty((n_rows, *part.shape[1:]), dtype=part.dtype))
+            results[place][rows] = part
+
+    for_each(fill, chunks(n_rows, size), -(-n_rows // size) if threaded else 1)
+    return list(results.values())

@@ -21,6 +21,10 @@ class RandomSource:
         """Fill `out` with numbers from U(0, 1)."""
         return out.uniform_(generator=self.generator)
 
+    def bits_(self, out: Tensor) -> Tensor:
+        """Fill an int64 tensor with random bits."""
+        return out.random_(-(2**63), None, generator=self.generator)
+
     def gamma(self, shape: float | Tensor, rate: Tensor) -> Tensor:
         """Draw one Gamma(shape, rate) number for each entry of `rate`."""
         # torch.distributions.Gamma calls this same kernel, but takes no generator.
@@ -40,7 +44,7 @@ class CheapNoise:
     """
 
     def __init__(self, like: Tensor, rng: RandomSource) -> None:
-        self._generator = rng.generator
+        self._rng = rng
         self._words = torch.empty(-(-like.numel() // 8), dtype=torch.int64, device=like.device)
         self._bytes = self._words.view(torch.int8)[: like.numel()].view(like.shape)
         self._spacing = math.sqrt(12 / (256**2 - 1))
@@ -48,5 +52,5 @@ class CheapNoise:
 
     def __call__(self, out: Tensor) -> Tensor:
         """Fill `out` with fresh noise."""
-        self._words.random_(-(2**63), None, generator=self._generator)
+        self._rng.bits_(self._words)
         return torch.add(self._offset, out.copy_(self._bytes), alpha=self._spacing, out=out)

@@ -109,8 +109,7 @@ class _Loop:
             with _progress(self._course) as show:
                 while self._done < self._plan.n_steps:
                     self._advance()
-                    if self._done % 20 == 0 or self._done == self._plan.n_steps:
-                        show(self._done, self._plan)
+                    show(self._done, self._plan)
         except KeyboardInterrupt:
             if not len(self._recorder):
                 raise
@@ -118,8 +117,8 @@ class _Loop:
         self._refresh(self._phase())
         return self._result(interrupted)
 
-    def _phase(self) -> Phase:
-        done, plan, first = self._done, self._plan, self._course.first_step
+    def _phase(self, ahead: int = 0) -> Phase:
+        done, plan, first = self._done + ahead, self._plan, self._course.first_step
         multiplier = self._course.schedule(
             first + min(done, plan.n_steps - 1), first + plan.n_steps
         )
@@ -128,11 +127,19 @@ class _Loop:
         share = done / plan.burn_in if plan.burn_in else 1 + done
         return Phase(first + done, share, float(multiplier), plan.burn_in)
 
+    def _steps_to_go(self) -> int:
+        """Return the steps that may be taken before the loop has anything to do."""
+        done, plan, interval = self._done, self._plan, self._kernel.refresh_interval
+        steps = min(plan.n_steps - done, plan.steps_to_record(done), interval - done % interval)
+        if self._course.max_time is None:
+            return steps
+        return min(steps, _REPLAN_EVERY - done % _REPLAN_EVERY)
+
     def _advance(self) -> None:
-        phase = self._phase()
-        self._kernel.prepare(phase)
-        info = self._kernel.step()
-        self._done += 1
+        count = self._kernel.stretch(self._course.first_step + self._done, self._steps_to_go())
+        phases = [self._phase(ahead) for ahead in range(count)]
+        info, phase = self._kernel.advance(phases), phases[-1]
+        self._done += count
         if not phase.burning_in:
             for name, value in info.items():
                 self._sums[name] = self._sums.get(name, 0) + value

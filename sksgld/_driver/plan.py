@@ -55,6 +55,11 @@ class Plan:
         """Tell whether the position after `done` steps is a draw."""
         return done > self.burn_in and (self.lead + done - self.burn_in) % self.thin == 0
 
+    def steps_to_record(self, done: int) -> int:
+        """Return how many steps after `done` the next draw is."""
+        start = max(done, self.burn_in)
+        return start - done + self.thin - (self.lead + start - self.burn_in) % self.thin
+
     def shortened(self, n_steps: int) -> "Plan":
         """Return the plan for at most `n_steps` steps, with the same share of burn-in."""
         n_steps, regular = int(min(n_steps, self.n_steps)), self.n_steps - self.reserve

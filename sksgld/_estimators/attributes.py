@@ -85,8 +85,13 @@ class FittedAttributes(BaseEstimator):
 
     @property
     def device_(self) -> str:
-        """The device that sampled. Prediction always runs on the CPU."""
+        """The device that sampled."""
         return self._fitted.steps.device
+
+    @property
+    def backend_(self) -> str:
+        """The back end that sampled: "fused" or "torch"."""
+        return self._fitted.steps.backend
 
     @property
     def acceptance_rate_(self) -> float | None:

@@ -4,6 +4,7 @@ import copy
 import time
 import warnings
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,20 +13,27 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import validate_data
 
+from sksgld._checks import check_count
 from sksgld._estimators.attributes import FittedAttributes
 from sksgld._fitting import export
+from sksgld._fitting.backends import choose_backend, predicting_ensemble
 from sksgld._fitting.fit import Target, fit_model
 from sksgld._fitting.fitted import FittedModel
 from sksgld._fitting.settings import Settings, check_settings
+from sksgld._fitting.subsample import subsampled
 from sksgld._fitting.warm_start import check_warm_start
 from sksgld._input.encoding import TableEncoder
 from sksgld._input.marking import marked_columns
 from sksgld._input.rows import check_weights
 from sksgld._input.table import read_table
+from sksgld._prediction.ensemble import Ensemble
 
 
 class BaseSGLD(FittedAttributes, ABC):
     """A Bayesian neural network. The two estimators differ only in how they treat the target."""
+
+    backend: str
+    device: str
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -68,7 +76,8 @@ class BaseSGLD(FittedAttributes, ABC):
         return self
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> FittedModel:
-        started, settings = time.perf_counter(), self._settings()
+        settings = self._settings()
+        settings, started = replace(settings, backend=choose_backend(settings)), time.perf_counter()
         previous = vars(self).get("_state") if settings.warm_start else None
         if previous:
             check_warm_start(settings, previous)
@@ -95,6 +104,32 @@ class BaseSGLD(FittedAttributes, ABC):
         encoder, table = self._fitted.encoder, read_table(X, type(self).__name__)
         validate_data(self, X, skip_check_array=True, reset=False)
         return encoder.read(table)
+
+    @property
+    def _ensemble(self) -> Ensemble:
+        return predicting_ensemble(self._fitted, self.backend, self.device)
+
+    def subsample_draws(self, n_draws: int) -> Self:
+        """Return a lighter fitted copy, for serving and explaining.
+
+        It predicts faster and saves smaller, in proportion. Its diagnostics and importances are
+        those of the whole run. It drops the samplers' state, so a warm start burns in anew.
+
+        Parameters
+        ----------
+        n_draws : int
+            The draws to keep in all, evenly spread over the chains; all if there are no more. If
+            it is no multiple of `n_chains_`, the copy holds them as one chain.
+
+        Returns
+        -------
+        estimator
+            The copy. This estimator is unchanged.
+        """
+        check_count("n_draws", n_draws, minimum=2)
+        lighter = copy.copy(self)
+        lighter._state = subsampled(self._fitted, n_draws)
+        return copy.deepcopy(lighter)
 
     @property
     def _provenance(self) -> tuple[str, int]:

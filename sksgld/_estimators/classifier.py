@@ -35,9 +35,7 @@ class ClassifierMethods(ClassifierMixin, BaseSGLD):
 
     def _predictor(self, X: Any) -> Classification:
         fitted = self._fitted
-        return Classification(
-            self._cells(X), fitted.encoder, fitted.ensemble(), fitted.class_factors
-        )
+        return Classification(self._cells(X), fitted.encoder, self._ensemble, fitted.class_factors)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the most probable class of each row."""

@@ -53,10 +53,15 @@ _PARTS = {
         `(n_inputs, n_outputs) -> torch.nn.Module`, in place of the MLP; `hidden_layer_sizes` and
         `activation` are then unused. Dropout is switched off, and batch norm is refused.
     device : str, default="cpu"
-        Where to sample: "cpu", "cuda", "cuda:N", or "auto" for CUDA where there is one.
+        Where to sample: "cpu", "cuda", "cuda:N", or "auto" for CUDA where there is one. A model
+        that was fitted on a GPU predicts on it too, where it is present.
+    backend : {"auto", "fused", "torch"}, default="auto"
+        What samples and predicts. "fused" is compiled float32 kernels for the built-in MLP on the
+        CPU, and is refused where they do not apply. "torch" serves every model, and predicts in
+        float64. "auto" is "fused" wherever it applies. It may be changed after `fit`.
     max_time : float or None, default=None
-        Seconds after which `fit` ends; the burn-in shrinks to suit. The result then depends on
-        the machine's speed as well as on `random_state`.
+        Seconds after which `fit` ends; the burn-in shrinks to suit. Loading or compiling kernels
+        does not count. The result depends on the machine's speed as well as on `random_state`.
     target_ess : float or None, default=None
         Stop once the median effective sample size of the predictions reaches this. With
         `n_steps="auto"`, sampling may go on up to 8 times longer to get there.
@@ -68,7 +73,7 @@ _PARTS = {
     verbose : int, default=0
         1 shows a progress bar.
     random_state : int, RandomState or None, default=None
-        The seed. With `n_jobs` and `device`, it determines the result.
+        The seed. With `n_jobs`, `device` and `backend`, it determines the result.
     """,
     "attributes": """
     diagnostics_ : Diagnostics
@@ -76,7 +81,7 @@ _PARTS = {
     feature_importances_ : ndarray of shape (n_features_in_,)
         Each column's share of the squared change in the predictions when its cells are swapped
         between training rows. Not with a `module`.
-    hidden_layer_sizes_, sampler_, step_size_, batch_size_, weighting_, device_
+    hidden_layer_sizes_, sampler_, step_size_, batch_size_, weighting_, device_, backend_
         What these arguments came to.
     n_steps_, burn_in_, thin_, n_chains_, n_draws_ : int
         The steps of each chain, the chains that were kept, and the draws of each.

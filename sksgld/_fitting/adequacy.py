@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from sksgld._arrays import Arrays, as_double, fill_by_chunks
+from sksgld._arrays import as_double, fill_by_chunks
 from sksgld._fitting.training import Table
 from sksgld._input.scaling import has_spread
-from sksgld._model.posterior import Model
 from sksgld._prediction.ensemble import Ensemble
 from sksgld._responses.base import NumericResponse
 from sksgld._responses.components import Components
@@ -121,9 +120,9 @@ def _weight_problems(table: Table, optimism: float) -> list[str]:
     return []
 
 
-def check_adequacy(model: Model, draws: Arrays, table: Table, n_rows: int) -> Adequacy:
+def check_adequacy(whole: Ensemble, table: Table, n_rows: int) -> Adequacy:
     """Compare what some draws predict with up to `n_rows` of the training rows."""
-    ensemble, response = Ensemble.of_few(model, draws, _DRAWS), model.response
+    ensemble, response = whole.few(_DRAWS), whole.model.response
     numbers, shares = _spread_by_weight(table, n_rows)
     values, rng = table.values[numbers], np.random.default_rng(0)
 

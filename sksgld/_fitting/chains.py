@@ -1,9 +1,9 @@
 """Groups of chains started, run through joblib and joined."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -12,14 +12,17 @@ from joblib import Parallel, cpu_count, delayed, effective_n_jobs
 from sksgld._arrays import Arrays
 from sksgld._driver.loop import Course, Run, drive
 from sksgld._driver.recovery import StepSizeError
+from sksgld._fitting.backends import fused
 from sksgld._fitting.settings import Settings
 from sksgld._model.batches import TrainingData
 from sksgld._model.posterior import Model, Posterior
 from sksgld._prediction.ensemble import plain_torch
 from sksgld._random import RandomSource
+from sksgld._threads import Team, torch_threads
 from sksgld.samplers._base import Kernel
 
 _THREAD_GRAIN = 32768  # torch gives a thread at least this many elements.
+_TEAM_GRAIN = 2**18  # Weights times rows in a step. For less, waking a thread is not worth it.
 
 
 @dataclass(frozen=True)
@@ -35,29 +38,23 @@ class Job:
     resume: Arrays | None = None
 
 
-@contextmanager
-def _at_most_threads(limit: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    if before <= limit:
-        yield
-        return
-    torch.set_num_threads(limit)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
+def start_chains(job: Job, chains: np.ndarray, team: Team | None = None) -> Kernel:
+    """Set up the chains numbered `chains`, seeded by those numbers and not by the worker.
 
-
-def start_chains(job: Job, chains: np.ndarray) -> Kernel:
-    """Set up the chains numbered `chains`, seeded by those numbers and not by the worker."""
+    With a `team` to run them, they are the fused back end's.
+    """
     settings, model = job.settings, job.model
     entropy = [job.seed, job.course.first_step, *chains.tolist()]
     rng = RandomSource(int(np.random.SeedSequence(entropy).generate_state(1)[0]), settings.device)
     numbers = torch.as_tensor(chains.repeat(settings.sampler._replicas), device=settings.device)
     position = numbers.new_empty(len(numbers), model.layout.size, dtype=settings.dtype)
     model.initialize(position, rng)
-    target = Posterior(model, job.data, job.batch_size, position, numbers, rng)
-    kernel = settings.sampler._kernel(settings.sampler, target, position, rng, settings.step_size)
+    posterior, kind = Posterior, settings.sampler._kernel
+    if team:
+        posterior = partial(fused().FusedPosterior, team=team)  # type: ignore[assignment]
+        kind = fused().KERNELS[settings.sampler._name]
+    target = posterior(model, job.data, job.batch_size, position, numbers, rng)
+    kernel = kind(settings.sampler, target, position, rng, settings.step_size)
     if job.resume is not None:
         # A new burn-in keeps only the weights: the old noise and tuning would stall it on new data.
         whole = kernel.state | target.hyper | target.fixed
@@ -79,13 +76,19 @@ def _useful_threads(kernel: Kernel, batch_size: int) -> int:
 
 
 def _run_group(job: Job, chains: np.ndarray) -> Run:
-    started, course = time.perf_counter(), job.course
-    with plain_torch(inference=not job.model.network.needs_autograd):
-        kernel = start_chains(job, chains)
+    settings, course, team = job.settings, job.course, None
+    with ExitStack() as stack:
+        inference = not job.model.network.needs_autograd
+        stack.enter_context(plain_torch(settings.device, inference=inference))
+        if settings.backend == "fused":
+            fused()  # Before the clock starts, since a new worker has yet to load it.
+            useful = len(chains) * job.model.layout.size * job.batch_size // _TEAM_GRAIN
+            team = stack.enter_context(Team.gathered(min(len(chains), useful)))
+        started, kernel = time.perf_counter(), start_chains(job, chains, team)
         max_time = course.max_time and course.max_time - (time.perf_counter() - started)
         course = replace(course, max_time=max_time, verbose=course.verbose and chains[0] == 0)
-        with _at_most_threads(_useful_threads(kernel, job.batch_size)):
-            return drive(job.settings.sampler, kernel, course)
+        stack.enter_context(torch_threads(_useful_threads(kernel, job.batch_size)))
+        return drive(settings.sampler, kernel, course)
 
 
 def _run_or_lose_group(job: Job, chains: np.ndarray) -> Run | StepSizeError:

@@ -3,12 +3,14 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import check_random_state
 
 from sksgld._driver.loop import Course
+from sksgld._fitting.backends import ensemble_of
 from sksgld._fitting.chains import Job, count_groups, run_chains
 from sksgld._fitting.defaults import (
     check_memory,
@@ -77,7 +79,8 @@ def _sample(
 ) -> FittedModel:
     """On the same data as before there is no second burn-in, and the new draws join the old."""
     evidence = table.evidence
-    same = previous if previous and previous.fingerprint == evidence.fingerprint else None
+    resumable = previous and previous.chains and previous.fingerprint == evidence.fingerprint
+    same = previous if resumable else None
     n_rows, n_chains = (
         len(evidence.rows),
         previous.shape[0] if previous else choose_chains(settings),
@@ -86,12 +89,15 @@ def _sample(
     plan = choose_plan(settings, model, n_rows, n_chains, same.steps if same else None)
     n_draws = plan.n_draws + (same.shape[1] if same else 0)
     check_memory(settings, model, n_draws, n_chains, batch_size)
-    data, probe = table.training_data(settings.dtype, batch_size), table.probe(model)
+    evaluator = partial(ensemble_of, settings.backend, model)
+    data, probe = table.training_data(settings.dtype, batch_size), table.probe(evaluator)
     n_groups, spent = count_groups(settings.n_jobs, n_chains), time.perf_counter() - started
     course = Course(
         plan,
         settings.schedule,
-        first_step=previous.steps.n_steps if previous and not plan.burn_in else 0,
+        first_step=previous.steps.n_steps
+        if previous and previous.chains and not plan.burn_in
+        else 0,
         max_time=settings.max_time and _SAMPLING_SHARE * settings.max_time - spent,
         enough=EnoughDraws(probe, settings.target_ess / n_groups) if settings.target_ess else None,
         verbose=settings.verbose,
@@ -107,6 +113,7 @@ def _sample(
         even_since=run.plan.burn_in,
         batch_size=batch_size,
         device=str(settings.device),
+        backend=settings.backend,
     )
     if not previous or STAND_IN in previous.draws:
         stand_ins = table.stand_ins(model, run.draws["position"], [seed, course.first_step])
@@ -122,7 +129,9 @@ def _sample(
         chains=run.state,
         steps=steps,
         diagnostics=diagnose(job, run, steps, table, probe),
-        importances=measure_importances(model, run.draws, table, hurried=bool(settings.max_time)),
+        importances=measure_importances(
+            evaluator(run.draws), table, hurried=bool(settings.max_time)
+        ),
         fingerprint=evidence.fingerprint,
         weighting=evidence.weighting,
         class_factors=None,

@@ -1,6 +1,7 @@
 """All that prediction and a warm start need."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -44,6 +45,7 @@ class Steps(Saved):
     even_since: int
     batch_size: int
     device: str
+    backend: str
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -55,7 +57,7 @@ class FittedModel(Saved):
     model: Model
     #: (chain, draw, ...): the position, the hyperparameters and the stand-ins.
     draws: Arrays
-    #: (chain, replica, ...): what lets the chains go on.
+    #: (chain, replica, ...): what lets the chains go on. Empty after `subsample_draws`.
     chains: Arrays
     steps: Steps
     diagnostics: Diagnostics
@@ -74,6 +76,7 @@ class FittedModel(Saved):
         """The chains, and the draws of each."""
         return self.draws["position"].shape[:2]
 
-    def ensemble(self) -> Ensemble:
-        """Return the network at every draw."""
-        return Ensemble(self.model, self.draws)
+    @cached_property
+    def ensembles(self) -> dict[str, Ensemble]:
+        """Those that have predicted so far, by back end. They are not saved."""
+        return {}

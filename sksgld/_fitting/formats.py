@@ -18,7 +18,11 @@ Plain = dict[str, Any]
 FORMAT = 2
 
 #: For each argument that is newer than the first release, the value that acts as that release did.
-OLD_BEHAVIOUR: dict[str, object] = {"weighting": "frequency", "categorical_features": "from_dtype"}
+OLD_BEHAVIOUR: dict[str, object] = {
+    "weighting": "frequency",
+    "categorical_features": "from_dtype",
+    "backend": "torch",
+}
 
 
 def write(fitted: FittedModel) -> Plain:
@@ -161,7 +165,7 @@ def _sampler_from_1(old: Plain) -> Plain:
 
 
 def _from_1(old: Plain) -> Plain:
-    steps = dict(old["run"])
+    steps = dict(old["run"], backend="torch")
     structure = {n: tuple(v) if isinstance(v, list) else v for n, v in old["structure"].items()}
     structure["sampler"] = _sampler_from_1(steps.pop("sampler"))
     if isinstance(structure["hidden_layer_sizes"], int):

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from sksgld._arrays import Arrays, as_double, chunk_size, chunks
+from sksgld._arrays import chunk_size, chunks
 from sksgld._blocks import split_blocks
 from sksgld._fitting.training import Table
 from sksgld._model.network import MLP
-from sksgld._model.posterior import Model
 from sksgld._prediction.ensemble import Ensemble, plain_torch
+from sksgld._threads import for_each
 
 _DRAWS = 16  # Over all chains.
 # Many rows are searched, so that a rare value is met. They hold about so many inputs.
@@ -25,7 +25,6 @@ _HURRY = 8  # Under max_time, so many times fewer rows and swaps.
 
 def _squared_changes(
     ensemble: Ensemble,
-    network: MLP,
     pairs: np.ndarray,
     targets: np.ndarray,
     swaps: sparse.coo_array,
@@ -38,29 +37,28 @@ def _squared_changes(
     """
     count, (numbers, changed) = pairs.shape[1], swaps.coords
     origins = np.concatenate([np.arange(count), rows])  # The rows as they are, and then the swaps.
-    dtype, total = getattr(torch, ensemble.dtype.name), torch.zeros(())
-    for draw in chunks(ensemble.n_draws, 1):
+    dtype, summaries = getattr(torch, ensemble.dtype.name), {}
+
+    def summarise(draw: slice) -> None:
         # Single precision is several times faster, and enough where it was enough to sample in.
         weights = ensemble.weights(draw).to(dtype)
         own, donor = (ensemble.own_inputs(inputs, draw)[0].to(dtype) for inputs in pairs)
-        first = split_blocks(weights, network.layout.shapes)[0][0].T
+        first = split_blocks(weights, ensemble.model.network.layout.shapes)[0][0].T
         steps = (donor - own).numpy()[changed, rows[numbers]]
         changes = sparse.csr_array((steps, (count + numbers, changed)), (len(origins), len(own)))
         sums = (own.T @ first)[origins] + torch.from_numpy(changes @ first.numpy())
-        outputs = network.finish(weights, sums.T[None].contiguous()).double()
-        hyper = {name: values[draw] for name, values in ensemble.hyper.items()}
-        summary = ensemble.model.response.summary(outputs, as_double(targets[origins].T), hyper)
-        total = total + summary[0][0]
+        summaries[draw.start] = ensemble.summary_of_sums(draw, sums, targets[origins])
+
+    for_each(summarise, chunks(ensemble.n_draws, 1), ensemble.n_draws if ensemble.threaded else 1)
+    total = torch.stack([summaries[draw] for draw in range(ensemble.n_draws)]).sum(0)
     return (total - total[:, origins]).square().sum(0)[count:].numpy()
 
 
-def measure_importances(
-    model: Model, draws: Arrays, table: Table, *, hurried: bool
-) -> np.ndarray | None:
+def measure_importances(whole: Ensemble, table: Table, *, hurried: bool) -> np.ndarray | None:
     """Return each column's share, or None for a network whose first layer is not known."""
-    if not isinstance(network := model.network, MLP):
+    if not isinstance(whole.model.network, MLP):
         return None
-    ensemble = Ensemble.of_few(model, draws, -(-_DRAWS // len(draws["position"])))
+    ensemble = whole.few(-(-_DRAWS // whole.shape[0]))
     sources, n_columns = [i.column for i in table.encoder.describe()], table.encoder.n_columns
     members = sparse.eye_array(n_columns, format="csr")[:, sources]
     saving = _HURRY if hurried else 1
@@ -78,7 +76,7 @@ def measure_importances(
             used, rows = np.unique(rows, return_inverse=True)
             targets, swaps = table.targets[own[part][used]], members[columns].tocoo()
             with plain_torch():
-                squares = _squared_changes(ensemble, network, pairs[:, used], targets, swaps, rows)
+                squares = _squared_changes(ensemble, pairs[:, used], targets, swaps, rows)
             sums += np.bincount(columns, squares, n_columns)
     effects = sums * np.maximum(n_changed / quota, 1)
     return effects / effects.sum() if effects.any() else np.full(n_columns, 1 / n_columns)

@@ -39,7 +39,7 @@ def diagnose(job: Job, run: Run, steps: Steps, table: Table, probe: Probe) -> Di
     log_likelihood = center_by_group(traces.log_likelihood[even], groups)
     tuned = run.state["step_size"][:, 0, 0].astype(np.float64)
     n_checked = _HURRIED_ROWS if job.settings.max_time else _CHECKED_ROWS
-    adequacy = check_adequacy(job.model, run.draws, table, n_checked)
+    adequacy = check_adequacy(probe.ensemble_of(run.draws), table, n_checked)
     report = Diagnostics(
         problems=(),
         prediction_ess=effective_size(traces.predictions[even]),

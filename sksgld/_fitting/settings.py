@@ -50,6 +50,7 @@ class Arguments(Protocol):
     standardize: bool
     module: ModuleFactory | None
     device: str
+    backend: str
     max_time: float | None
     target_ess: float | None
     warm_start: bool
@@ -72,6 +73,7 @@ class Settings:
     thin: int | None
     batch_size: int | None
     device: torch.device
+    backend: str
     max_time: float | None
     target_ess: float | None
     warm_start: bool
@@ -145,6 +147,12 @@ def _number_or_word(value: float | str) -> float | str:
     return value if isinstance(value, str) else float(value)
 
 
+def check_backend(value: Any) -> str:
+    """Refuse anything but the name of a back end, or "auto"."""
+    check_option("backend", value, ("auto", "torch", "fused"))
+    return value
+
+
 def check_settings(arguments: Arguments) -> Settings:
     """Refuse bad values of the arguments that both estimators have."""
     e = arguments
@@ -192,6 +200,7 @@ def check_settings(arguments: Arguments) -> Settings:
         thin=_count(e.thin),
         batch_size=_count(e.batch_size),
         device=_device(e.device),
+        backend=check_backend(e.backend),
         max_time=e.max_time,
         target_ess=e.target_ess,
         warm_start=bool(e.warm_start),

@@ -1,5 +1,6 @@
 """The training rows in the sampler's form, and the few that convergence is judged on."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -86,27 +87,30 @@ class Table:
                 noise[:] = embeddings.new_level(positions[draw], noise)
         return found.astype(positions.dtype)
 
-    def probe(self, model: Model) -> "Probe":
+    def probe(self, ensemble_of: Callable[[Arrays], Ensemble]) -> "Probe":
         """Take rows spread evenly over the table."""
         weights = self.evidence.weights
         count = min(len(weights), _LIKELIHOOD_ROWS)
         numbers = np.linspace(0, len(weights) - 1, count).astype(np.intp)
         shares = weights[numbers] / weights[numbers].sum()
-        return Probe(model, self.inputs(numbers), self.targets[numbers], shares * weights.sum())
+        return Probe(
+            ensemble_of, self.inputs(numbers), self.targets[numbers], shares * weights.sum()
+        )
 
 
 @dataclass(frozen=True)
 class Probe:
     """Training rows on which draws are compared. Weights permute, so functions of them must be."""
 
-    model: Model
+    ensemble_of: Callable[[Arrays], Ensemble]
     inputs: np.ndarray
     targets: np.ndarray
     weights: np.ndarray
 
     def traces(self, draws: Arrays) -> Traces:
         """Evaluate the draws on these rows."""
-        ensemble, response = Ensemble(self.model, draws), self.model.response
+        ensemble = self.ensemble_of(draws)
+        response = ensemble.model.response
         outputs, targets = ensemble.outputs(self.inputs), as_double(self.targets.T)
         densities = response.log_density(outputs, targets, ensemble.hyper).numpy()
         every = -(-len(self.inputs) // _PREDICTION_ROWS)

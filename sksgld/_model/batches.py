@@ -42,7 +42,7 @@ class Batches:
         self._table = data.table if callable(data.table) else self._tensor(data.table)
         self._upcoming = self._shuffled()
         self._buffer = self._gather(torch.arange(self.batch_size, device=rng.device)).contiguous()
-        self.current = self._as_batch(self._buffer)
+        self.n_columns, self.current = len(self._buffer), self._as_batch(self._buffer)
 
     def advance(self) -> None:
         """Load the next minibatch into `current`."""
@@ -67,12 +67,15 @@ class Batches:
         writable = np.require(array, requirements="W")
         return torch.from_numpy(writable).to(self._like)
 
+    def _epoch(self) -> Tensor:
+        size = self.batch_size
+        return self._rng.permutation(self.n_rows)[: self.n_rows // size * size]
+
     def _shuffled(self) -> Iterator[Tensor]:
         size = self.batch_size
         rows_at_once = size * max(1, _GATHERED_CELLS // self._buffer.numel())
         while True:
-            order = self._rng.permutation(self.n_rows)[: self.n_rows // size * size]
-            for rows in order.split(rows_at_once):
+            for rows in self._epoch().split(rows_at_once):
                 columns = self._gather(rows)
                 columns[-1].mul_(self.n_rows / size)
                 yield from columns.split(size, dim=1)

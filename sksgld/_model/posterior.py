@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -12,7 +13,7 @@ from sksgld._model.embeddings import EmbeddedPass, Embeddings, LevelFloor
 from sksgld._model.network import Network, Pass
 from sksgld._model.priors import Prior, PriorSampler
 from sksgld._random import RandomSource
-from sksgld._responses.base import Response
+from sksgld._responses.base import Batch, Response
 from sksgld._saved import Saved
 
 # Rows that a minibatch run looks at to redraw the noise variance: a cost free of the row count.
@@ -58,6 +59,8 @@ class Posterior:
     It allocates for the chains, dtype and device of `like`. `chains` holds their numbers.
     """
 
+    _batches_type = Batches
+
     def __init__(
         self,
         model: Model,
@@ -71,8 +74,8 @@ class Posterior:
         self._prior = PriorSampler(model.prior, model.layout)
         self.shapes, self.n_rows = model.layout.shapes, data.n_rows
         self.step_share = model.response.step_share
-        self._batches = Batches(data, batch_size, like, rng)
-        self._position, self._gradient = torch.empty_like(like), torch.empty_like(like)
+        self._batches = self._batches_type(data, batch_size, like, rng)
+        self._position, self._gradient = torch.empty_like(like), torch.zeros_like(like)
         self._pass = model.bind(self._position, self._batches.batch_size)
         self._probe_size, self._probe_pass = self._batches.batch_size, self._pass
         if model.response.samples_hyper and self._probe_size < data.n_rows:
@@ -111,15 +114,13 @@ class Posterior:
 
     def refresh(self, position: Tensor, burn_in_done: float = 1.0) -> Tensor:
         """Redraw `hyper` given the weights, and return which chains have gone astray."""
-        stepping = self._probe_pass is self._pass
-        batch = self._batches.current if stepping else self._batches.sample(self._probe_size)
-        self._position.copy_(position)
-        outputs = self._probe_pass.forward(batch.inputs)
+        batch = self._probe_batch()
+        outputs = self._probe(position, batch.inputs)
         self._response.anneal(outputs, batch, self._all_hyper, burn_in_done)
-        self._response.resample(outputs, batch, self._all_hyper, self.power, self._rng)
+        self._resample_response(outputs, batch)
         self._prior.resample(position, self.hyper, self._rng)
-        if self._levels and isinstance(self._pass, EmbeddedPass):
-            self._levels.pooled.copy_(self._pass.squared_pull())
+        if self._levels:
+            self._levels.pooled.copy_(self._squared_pull())
         self.reload()
         shares = batch.weights / batch.weights.sum()
         factor = _ASTRAY_FACTOR * (_FEW_ROWS / batch.weights.sum()).clamp_min(1)
@@ -131,6 +132,20 @@ class Posterior:
         self._prior.write_precision(self.hyper, self.prior_precision)
         if self._levels:
             self._levels.add_to(self.gradient_floor.copy_(self.prior_precision))
+
+    def _probe_batch(self) -> Batch:
+        stepping = self._probe_pass is self._pass
+        return self._batches.current if stepping else self._batches.sample(self._probe_size)
+
+    def _probe(self, position: Tensor, inputs: Tensor) -> Tensor:
+        self._position.copy_(position)
+        return self._probe_pass.forward(inputs)
+
+    def _resample_response(self, outputs: Tensor, batch: Batch) -> None:
+        self._response.resample(outputs, batch, self._all_hyper, self.power, self._rng)
+
+    def _squared_pull(self) -> Tensor:
+        return cast(EmbeddedPass, self._pass).squared_pull()
 
     def _forward(self, position: Tensor) -> Tensor:
         self._position.copy_(position)

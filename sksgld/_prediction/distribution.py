@@ -16,6 +16,7 @@ from sksgld._prediction.mixture import Mixture
 from sksgld._prediction.transformed import transformed
 from sksgld._responses.gaussian import Gaussian
 from sksgld._responses.location_scale import ShiftedNoise
+from sksgld._threads import for_each
 
 
 class Source(Protocol):
@@ -24,6 +25,10 @@ class Source(Protocol):
     @property
     def chunk_rows(self) -> int:
         """How many rows to ask for at a time."""
+
+    @property
+    def threaded(self) -> bool:
+        """Whether to ask for several chunks at once."""
 
     def chunk(self, rows: np.ndarray) -> Sequence[Marginal]:
         """Return each target's distributions for the rows numbered `rows`."""
@@ -36,6 +41,7 @@ class _Normals:
     loc: np.ndarray
     scale: np.ndarray
     chunk_rows: int = 1024
+    threaded: bool = False
 
     def chunk(self, rows: np.ndarray) -> Sequence[Marginal]:
         pairs = zip(as_double(self.loc[:, rows]), as_double(self.scale[:, rows]), strict=True)
@@ -46,6 +52,7 @@ class _Normals:
 class _TransformedSource:
     inner: Source
     transformer: TransformerMixin
+    threaded: bool = False  # The user's transformer need not be safe in threads.
 
     @property
     def chunk_rows(self) -> int:
@@ -181,13 +188,18 @@ class PredictiveDistribution:
         `given` maps the numbers of a chunk's rows to (row, target, ...) arguments for `compute`.
         """
         result = np.empty((len(self), size, self._n_targets))
+
+        def fill(task: tuple[Source, np.ndarray, np.ndarray | None]) -> None:
+            source, rows, arguments = task
+            for j, target in enumerate(source.chunk(self._index[rows, 1])):
+                result[rows, :, j] = compute(target, None if arguments is None else arguments[:, j])
+
         for number, source in enumerate(self._sources):
             members = np.flatnonzero(self._index[:, 0] == number)
-            for rows in (members[part] for part in chunks(len(members), source.chunk_rows)):
-                arguments = given(rows) if given else None
-                for j, target in enumerate(source.chunk(self._index[rows, 1])):
-                    own = None if arguments is None else arguments[:, j]
-                    result[rows, :, j] = compute(target, own)
+            parts = [members[part] for part in chunks(len(members), source.chunk_rows)]
+            # `given` may draw random numbers, so it is called as the tasks are drawn: in order.
+            tasks = ((source, rows, given(rows) if given else None) for rows in parts)
+            for_each(fill, tasks, len(parts) if source.threaded else 1)
         return result.reshape(len(self), size, *self._target_shape)
 
 

@@ -2,36 +2,51 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from sksgld._arrays import Arrays, as_double, chunk_size, chunks
+from sksgld._model.network import MLP
 from sksgld._model.posterior import Model
+from sksgld._prediction.mixture import Mixture
+from sksgld._responses.base import NumericResponse
 
-_MAX_CHUNK_ROWS = 512
+_ROW_MULTIPLE = 16  # Of a chunk: whole vectors on any processor.
 
 #: Among the draws: what each takes unknown inputs to be. Models of format 1 have none.
 STAND_IN = "stand_in"
 
 
 @contextmanager
-def plain_torch(*, inference: bool = False) -> Iterator[None]:
+def plain_torch(device: torch.device | str = "cpu", *, inference: bool = False) -> Iterator[None]:
     """Compute the same whatever gradient mode or autocast the caller is in.
 
     `inference` makes every operation a little cheaper, and rules out autograd.
     """
-    with torch.inference_mode(inference), torch.no_grad(), torch.autocast("cpu", enabled=False):
+    with (
+        torch.inference_mode(inference),
+        torch.no_grad(),
+        torch.autocast("cpu", enabled=False),
+        torch.autocast(torch.device(device).type, enabled=False),
+    ):
         yield
 
 
 class Ensemble:
-    """A model with its (chain, draw, ...) draws. Results put all draws along their first axis."""
+    """A model with its (chain, draw, ...) draws. Results put all draws along their first axis.
 
-    def __init__(self, model: Model, draws: Arrays) -> None:
-        self.model = model
+    The network runs on `device`, in float64. Results are on the CPU.
+    """
+
+    #: Whether chunks of rows should be shared out among threads, as its methods use only one.
+    threaded = False
+    _max_chunk_rows = 512
+
+    def __init__(self, model: Model, draws: Arrays, device: str = "cpu") -> None:
+        self.model, self._draws, self._device = model, draws, device
         self.shape, self.dtype = draws["position"].shape[:2], draws["position"].dtype
         flat = {name: array.reshape(-1, *array.shape[2:]) for name, array in draws.items()}
         self._positions = flat.pop("position")
@@ -39,13 +54,13 @@ class Ensemble:
         self.hyper = {name: as_double(array) for name, array in flat.items()}
         self.n_draws = len(self._positions)
         row_size = max(self.n_draws * model.response.n_outputs, model.network.n_inputs + 1)
-        self.chunk_rows = int(np.clip(chunk_size(row_size), 16, _MAX_CHUNK_ROWS))
+        rows = chunk_size(row_size * _ROW_MULTIPLE) * _ROW_MULTIPLE
+        self.chunk_rows = min(rows, self._max_chunk_rows)
 
-    @classmethod
-    def of_few(cls, model: Model, draws: Arrays, count: int) -> Self:
+    def few(self, count: int) -> Self:
         """Take up to `count` evenly spaced draws of each chain, ending with its last."""
-        every = -(-draws["position"].shape[1] // count)
-        return cls(model, {name: array[:, ::-every] for name, array in draws.items()})
+        every = -(-self.shape[1] // count)
+        return type(self)(self.model, {name: a[:, ::-every] for name, a in self._draws.items()})
 
     def weights(self, draws: slice) -> Tensor:
         """Return the network's weights at some draws."""
@@ -62,23 +77,38 @@ class Ensemble:
     def outputs(self, inputs: np.ndarray, doubt: np.ndarray | None = None) -> Tensor:
         """Map (row, input) inputs, and any `doubt` about them, to (draw, output, row) outputs."""
         network, stand_ins = self.model.network, self._stand_ins
-        unsure = stand_ins is not None and doubt is not None and doubt.any()
-        shared = None if unsure or self.model.embeddings else as_double(inputs.T)
+        factors = as_double(doubt.T) if doubt is not None and doubt.any() else None
+        unsure = stand_ins is not None and factors is not None
+        shared = None if unsure or self.model.embeddings else as_double(inputs.T).to(self._device)
         width = network.width + (shared is None) * inputs.shape[1]
 
         def at(draws: slice) -> Tensor:
             columns = self.own_inputs(inputs, draws) if shared is None else shared
-            if shared is None and stand_ins is not None and doubt is not None:
-                columns.addcmul_(as_double(stand_ins[draws])[:, :, None], as_double(doubt.T))
-            return network.outputs(self.weights(draws), columns)
+            if stand_ins is not None and factors is not None:
+                columns.addcmul_(as_double(stand_ins[draws])[:, :, None], factors)
+            return network.outputs(self.weights(draws).to(self._device), columns.to(self._device))
 
         size = chunk_size(max(width * len(inputs), network.layout.size))
-        with plain_torch():
+        with plain_torch(self._device):
             parts = [at(draws) for draws in chunks(self.n_draws, size)]
-        outputs = torch.cat(parts)
+        outputs = torch.cat(parts).cpu()
         if not outputs.abs().amax() < 1e150:
             raise ValueError(
                 "The network overflows on these rows of X: they are too far from the scale of the "
                 "training data. Check their units."
             )
         return outputs
+
+    def mixtures(self, inputs: np.ndarray, doubt: np.ndarray | None) -> list[Mixture]:
+        """Return each target's distributions under a numeric response."""
+        response = cast(NumericResponse, self.model.response)
+        return [Mixture(p) for p in response.components(self.outputs(inputs, doubt), self.hyper)]
+
+    def summary_of_sums(self, draw: slice, sums: Tensor, targets: np.ndarray) -> Tensor:
+        """Map the (row, unit) sums of an MLP's first layer to one draw's (value, row) summary."""
+        network, weights = cast(MLP, self.model.network), self.weights(draw).to(sums)
+        return self._summary(draw, network.finish(weights, sums.T[None].contiguous()), targets)
+
+    def _summary(self, draw: slice, outputs: Tensor, targets: np.ndarray) -> Tensor:
+        hyper = {name: values[draw] for name, values in self.hyper.items()}
+        return self.model.response.summary(outputs.double(), as_double(targets.T), hyper)[0][0]

@@ -12,6 +12,7 @@ from sksgld._arrays import as_double
 from sksgld._prediction.marginal import NODES, PANEL_LEVELS, Marginal, Steps
 from sksgld._prediction.quantiles import quantile
 from sksgld._responses.components import Components, Node
+from sksgld._responses.support import Support
 
 
 def _summation_rule(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -35,8 +36,12 @@ class Mixture(Marginal):
     """Nothing here assumes that the components are symmetric, or continuous."""
 
     def __init__(self, parts: Components) -> None:
-        self._parts, self._support = parts, parts.support
-        self.seen = None if parts.support.seen is None else np.array([parts.support.seen])
+        self._parts = parts
+        self._lie_on(parts.support)
+
+    def _lie_on(self, support: Support) -> None:
+        self._support = support
+        self.seen = None if support.seen is None else np.array([support.seen])
 
     def _pointwise(self, y: np.ndarray, compute: Callable[[Tensor], Tensor]) -> np.ndarray:
         points = self._support.settle(as_double(y)).split(1, dim=-1)

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from sksgld._arrays import as_double, fill_by_chunks
 from sksgld._input.encoding import TableEncoder
+from sksgld._input.rows import dense
 from sksgld._prediction.distribution import PredictiveDistribution, from_source
 from sksgld._prediction.ensemble import Ensemble
 from sksgld._prediction.mixture import Mixture
@@ -29,12 +30,17 @@ class _Predictor:
         """How many rows to ask for at a time."""
         return self.ensemble.chunk_rows
 
-    def _outputs(self, rows: np.ndarray | slice) -> Tensor:
-        cells = self.cells[rows]
-        return self.ensemble.outputs(self.encoder.inputs(cells), self.encoder.doubt(cells))
+    @property
+    def threaded(self) -> bool:
+        """Whether to ask for several chunks at once."""
+        return self.ensemble.threaded
+
+    def _inputs(self, rows: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
+        cells = dense(self.cells[rows])
+        return self.encoder.inputs(cells), self.encoder.doubt(cells)
 
     def _fill(self, compute: Callable[[slice], Sequence[np.ndarray]]) -> list[np.ndarray]:
-        return fill_by_chunks(self.cells.shape[0], self.chunk_rows, compute)
+        return fill_by_chunks(self.cells.shape[0], self.chunk_rows, compute, threaded=self.threaded)
 
     def _by_chain(self, values: np.ndarray) -> np.ndarray:
         """Turn (row, draw, ...) into (chain, draw, row, ...)."""
@@ -54,8 +60,7 @@ class Regression(_Predictor):
 
     def chunk(self, rows: np.ndarray | slice) -> list[Mixture]:
         """Return each target's mixtures for some rows."""
-        targets = self._response.components(self._outputs(rows), self.ensemble.hyper)
-        return [Mixture(parts) for parts in targets]
+        return self.ensemble.mixtures(*self._inputs(rows))
 
     def distribution(self) -> PredictiveDistribution:
         """Return the distribution of all rows. A single target has no axis of its own."""
@@ -76,7 +81,7 @@ class Classification(_Predictor):
 
     def _reduce(self, reduce: Callable[[Tensor], Sequence[np.ndarray]]) -> list[np.ndarray]:
         """Apply `reduce` to the (draw, class, row) logits of each chunk of rows."""
-        return self._fill(lambda rows: reduce(self._outputs(rows)))
+        return self._fill(lambda rows: reduce(self.ensemble.outputs(*self._inputs(rows))))
 
     def _log_mean(self, logits: Tensor) -> Tensor:
         sums = logits.log_softmax(1).logsumexp(0)

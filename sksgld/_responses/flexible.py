@@ -13,7 +13,7 @@ from sksgld._arrays import as_double
 from sksgld._random import RandomSource
 from sksgld._responses.base import Batch, Hyper, NoiseOptions
 from sksgld._responses.components import Components
-from sksgld._responses.metropolis import metropolis_step
+from sksgld._responses.metropolis import Density, metropolis_step
 from sksgld._responses.noise_level import NoiseLevel, reach
 from sksgld._responses.normal_cells import LOG_ROOT_TAU, Cell
 from sksgld._responses.normal_mixture import NormalMixture
@@ -217,16 +217,24 @@ class Flexible(NoiseLevel):
     def resample(
         self, outputs: Tensor, batch: Batch, hyper: Hyper, power: Tensor, rng: RandomSource
     ) -> None:
-        if self.prior is None:
-            return
         mean, squashed, shape = self._read(outputs, hyper)
-        level, (degrees, scales) = hyper["inverse_noise"], self.prior
-        relative, rate = self._inverse_noise(squashed, hyper) / level, level.new_tensor(scales)
+        relative = self._inverse_noise(squashed, hyper) / hyper["inverse_noise"]
 
         def rows(log_noise: Tensor) -> tuple[Tensor, Tensor]:
             inverse = relative * log_noise.neg().exp()
             terms = self._terms(mean, inverse, shape, batch.targets)
             return self._log_density(terms, inverse, batch.targets), self._slopes_(terms, shape)[1]
+
+        self.move_level(rows, batch, hyper, power, rng)
+
+    def move_level(
+        self, rows: Density, batch: Batch, hyper: Hyper, power: Tensor, rng: RandomSource
+    ) -> None:
+        """Take a Metropolis step in log τ, given the `rows`' densities as a function of that."""
+        if self.prior is None:
+            return
+        level, (degrees, scales) = hyper["inverse_noise"], self.prior
+        rate = level.new_tensor(scales)
 
         def prior(log_noise: Tensor) -> tuple[Tensor, Tensor]:
             ratio = rate[:, None] * (-2 * log_noise).exp()

@@ -12,9 +12,9 @@ _LOG2_E = math.log2(math.e)
 _FAR = 30.0  # In float64, erfc underflows beyond 37 standard deviations.
 # A rounded normal is summed over this many points each way while its standard deviation is under
 # 1. From there on, as many terms of the Euler-Maclaurin series are right to 1e-6 of a step.
-_TERMS = 6
-_ORDERS = range(2, 2 * _TERMS + 1, 2)
-_MIDPOINT_TERMS = [(1 - 2 ** (1 - n)) * bernoulli(n)[n] / factorial(n) for n in _ORDERS]
+TERMS = 6
+_ORDERS = range(2, 2 * TERMS + 1, 2)
+MIDPOINT_TERMS = tuple((1 - 2 ** (1 - n)) * bernoulli(n)[n] / factorial(n) for n in _ORDERS)
 
 
 def upper_tail(z: Tensor) -> Tensor:
@@ -77,7 +77,7 @@ def _overshoot(gap: Tensor, scale: Tensor, *, whole: bool) -> tuple[Tensor, Tens
     for n in range(1, _ORDERS[-1] - 1):
         hermite.append(z * hermite[n] - (n - 1) * hermite[n - 1])
     inverse, power = scale.reciprocal(), torch.ones_like(scale)
-    for order, term in zip(_ORDERS, _MIDPOINT_TERMS, strict=True):
+    for order, term in zip(_ORDERS, MIDPOINT_TERMS, strict=True):
         second.addcmul_(power, hermite[order - 2], value=2 * (order - 1) * term)
         first.addcmul_(power.mul_(inverse), hermite[order - 1], value=-term)
         power.mul_(inverse)
@@ -115,7 +115,7 @@ def rounded_moments(loc: Tensor, scale: Tensor, low: float, high: float) -> tupl
     first, second = torch.zeros_like(loc), torch.zeros_like(loc)
     for sign, room in ((-1, center - low), (1, high - center)):
         gap = sign * (center - loc)
-        for steps in range(1, int(min(_TERMS, high - low)) + 1):
+        for steps in range(1, int(min(TERMS, high - low)) + 1):
             reached = upper_tail((gap + (steps - 0.5)).div_(scale)).mul_(room >= steps)
             first.add_(reached, alpha=sign)
             second.add_(reached, alpha=2 * steps - 1)

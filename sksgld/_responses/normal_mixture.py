@@ -51,17 +51,11 @@ class NormalMixture(Components):
         overall = self._mixed(mean.clone()).clamp_(support.low, support.high)
         return overall, self._mixed(variance + (mean - overall[..., None]).square())
 
-    def _edge(self, y: Tensor) -> Tensor:
-        """Return the greatest value of the normals that is moved to y or below."""
-        support = self.support
-        edge = support.floor(y) + support.step / 2 if support.step else y
-        return edge.masked_fill(y < support.low, -math.inf).masked_fill(y >= support.high, math.inf)
-
     def cdf(self, y: Tensor) -> Tensor:
-        return self._mixed(upper_tail(self._scores(self._edge(y)).neg_()))
+        return self._mixed(upper_tail(self._scores(self.support.edge(y)).neg_()))
 
     def sf(self, y: Tensor) -> Tensor:
-        return self._mixed(upper_tail(self._scores(self._edge(y))))
+        return self._mixed(upper_tail(self._scores(self.support.edge(y))))
 
     def slope(self, y: Tensor) -> Tensor:
         return self._mixed(density(self._scores(y)).div_(self.scale))

@@ -69,6 +69,11 @@ class Support(Saved):
         point = self.nearest(y)
         return point.where(point <= y, point - self.step)
 
+    def edge(self, y: Tensor) -> Tensor:
+        """Return the greatest number that `nearest` moves to y or below."""
+        edge = self.floor(y) + self.step / 2 if self.step else y
+        return edge.masked_fill(y < self.low, -math.inf).masked_fill(y >= self.high, math.inf)
+
     def holds(self, y: Tensor) -> Tensor:
         """Tell which values lie in the support, but for rounding."""
         return (self.nearest(y) - y).abs() <= self.slack

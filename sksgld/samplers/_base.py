@@ -1,6 +1,7 @@
 """What samplers ask of a target, and what the driver asks of samplers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Protocol
 
@@ -102,6 +103,16 @@ class Kernel(ABC):
         )
         self.step_size = self.base_step_size.clone()
         self.state = {"position": position, "step_size": self.base_step_size}
+
+    def stretch(self, step: int, most: int) -> int:
+        """Return how many steps `advance` should be given from `step` on, up to `most`."""
+        return 1
+
+    def advance(self, phases: Sequence[Phase]) -> Info:
+        """Take a step for each of the `phases`, and return what the last one reports."""
+        (phase,) = phases
+        self.prepare(phase)
+        return self.step()
 
     def prepare(self, phase: Phase) -> None:
         """Load a batch, adapt, and set this step's size."""

@@ -6,6 +6,8 @@ and there every coordinate has the scale (E[g²] + prior precision)^(-1/2). This
 of EKFAC (George et al. 2018) and SOAP (Vyas et al. 2024). With no rotation it is RMSprop's.
 """
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -15,17 +17,16 @@ from sksgld.samplers._base import Phase, Target
 # A longer side is not rotated: its eigendecomposition would cost more than it saves.
 _MAX_SIDE = 128
 _OBSERVE_EVERY = 5
-_COVARIANCE_MEMORY = 0.97
+COVARIANCE_MEMORY = 0.97
 _EARLY_REBASES = (10, 30)
 
 
 class _Side:
     """The gradient covariance along the rows or the columns of a block, and its eigenbasis."""
 
-    def __init__(self, block: int, size: int, *, left: bool, like: Tensor) -> None:
-        self.block, self.left = block, left
-        self.covariance = like.new_zeros(len(like), size, size)
-        self.basis = torch.diag_embed(like.new_ones(len(like), size))
+    def __init__(self, block: int, left: bool, covariance: Tensor, basis: Tensor) -> None:
+        self.block, self.left, self.covariance, self.basis = block, left, covariance, basis
+        basis.diagonal(dim1=1, dim2=2).fill_(1)
 
     def operands(self, matrix: Tensor, basis: Tensor) -> tuple[Tensor, Tensor]:
         """Return the two factors whose product expresses `matrix` in `basis`."""
@@ -33,7 +34,7 @@ class _Side:
 
     def observe(self, gradient: Tensor) -> None:
         factor = gradient if self.left else gradient.mT
-        self.covariance.baddbmm_(factor, factor.mT, beta=_COVARIANCE_MEMORY)
+        self.covariance.baddbmm_(factor, factor.mT, beta=COVARIANCE_MEMORY)
 
     def rebase(self) -> Tensor:
         """Move to the current eigenbasis, and return it in the coordinates of the old one."""
@@ -76,11 +77,20 @@ class Metric:
 
     def __init__(self, target: Target, like: Tensor, *, rotate: bool) -> None:
         self.shapes, self._target = target.shapes, target
-        self.sides = [
-            _Side(block, size, left=left, like=like)
+        rotated = [
+            (block, left, (len(like), size, size))
             for block, shape in enumerate(self.shapes)
             for size, left in zip(shape, (True, False), strict=True)
             if rotate and 1 < size <= _MAX_SIDE
+        ]
+        lengths = [math.prod(shape) for *_, shape in rotated]
+        #: Those of all sides, end to end.
+        self.covariances, self.bases = like.new_zeros(sum(lengths)), like.new_zeros(sum(lengths))
+        self.sides = [
+            _Side(block, left, covariance.view(shape), basis.view(shape))
+            for (block, left, shape), covariance, basis in zip(
+                rotated, self.covariances.split(lengths), self.bases.split(lengths), strict=True
+            )
         ]
         self.scale = torch.ones_like(like)
         self._mean_square, self._floor = torch.zeros_like(like), torch.ones_like(like)
@@ -109,30 +119,52 @@ class Metric:
         self._mean_square.lerp_(squares, self._rate)
         torch.add(self._mean_square, self._floor, out=self.scale).rsqrt_()
 
-    def set_memory(self, phase: Phase, steps: int) -> None:
-        """Make the running mean span `steps` steps, or as many as there have been."""
-        self._rate.fill_(1 / min(steps, phase.step + 1))
+    def set_rate(self, rate: float) -> None:
+        """Give each new gradient that weight in the running mean."""
+        self._rate.fill_(rate)
+
+    @staticmethod
+    def learning_rate(phase: Phase, every: int) -> float:
+        """Return the rate for every `every`-th gradient of a burn-in. It soon forgets at first."""
+        span = phase.burn_in_steps // (40 if phase.burn_in_done < 0.6 else 10)
+        return 1 / min(max(10, span // every), phase.step // every + 1)
+
+    def remember(self, phase: Phase, gradient: Tensor, every: int) -> None:
+        """Fold a gradient of a burn-in into the running mean square alone."""
+        self._mean_square.lerp_(self.rotate(gradient).square(), self.learning_rate(phase, every))
 
     def learn_scale(self, phase: Phase, gradient: Tensor, every: int = 1) -> None:
         """Update `scale` from every `every`-th step of a burn-in, to be fixed afterwards.
 
         Far from the mode a gradient is large because of the distance, not the curvature, and its
-        scale would brake the very direction to go in. So the scales start out all equal, and the
-        early gradients are soon forgotten.
+        scale would brake the very direction to go in. So the scales start out all equal.
         """
-        span = phase.burn_in_steps // (40 if phase.burn_in_done < 0.6 else 10)
-        self.set_memory(phase._replace(step=phase.step // every), max(10, span // every))
+        self.set_rate(self.learning_rate(phase, every))
         self.update_scale(self.rotate(gradient))
         trust = max(0, (phase.burn_in_done - 0.1) / 0.4)
         if trust < 1:
             self.scale.log2_().lerp_(self.scale.mean(1, keepdim=True), 1 - trust).exp2_()
 
+    @staticmethod
+    def observes_at(step: int) -> bool:
+        """Tell whether `learn_bases` looks at the last gradient before this step."""
+        return step % _OBSERVE_EVERY == 1
+
+    @staticmethod
+    def rebases_at(step: int, interval: int) -> bool:
+        """Tell whether `learn_bases` changes the bases before this step."""
+        return step in _EARLY_REBASES or (step > 0 and step % interval == 0)
+
+    def observe(self) -> None:
+        """Fold the gradient last rotated into the covariances."""
+        for side in self.sides:
+            side.observe(self._gradient_blocks[side.block])
+
     def learn_bases(self, phase: Phase, interval: int, momentum: Tensor | None = None) -> None:
         """Learn from the gradient last rotated; a `momentum` follows any change of basis."""
-        if phase.step % _OBSERVE_EVERY == 1:
-            for side in self.sides:
-                side.observe(self._gradient_blocks[side.block])
-        if phase.step in _EARLY_REBASES or (phase.step and phase.step % interval == 0):
+        if self.observes_at(phase.step):
+            self.observe()
+        if self.rebases_at(phase.step, interval):
             mean_squares = split_blocks(self._mean_square, self.shapes)
             momenta = None if momentum is None else split_blocks(momentum, self.shapes)
             for side in self.sides:

@@ -28,10 +28,11 @@ class SGHMCKernel(Kernel):
     """The BAOAB splitting (Leimkuhler & Matthews 2013), with momentum in the metric's bases."""
 
     initial_step_size = 0.005
+    _metric_type = Metric
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
-        self._metric = Metric(self.target, self.position, rotate=True)
+        self._metric = self._metric_type(self.target, self.position, rotate=True)
         self._momentum = torch.zeros_like(self.position)
         self._sum, self._stride = torch.empty_like(self.position), torch.empty_like(self.position)
         self._noise, self._fill = (
@@ -53,13 +54,19 @@ class SGHMCKernel(Kernel):
         super().prepare(phase)
         torch.div(self.step_size, 2, out=self._half_time).sqrt_()
 
+    def _rate(self, phase: Phase) -> float:
+        return 1 / min(_BURN_IN_MEMORY if phase.burning_in else _SAMPLING_MEMORY, phase.step + 1)
+
+    def _searches(self, phase: Phase) -> bool:
+        return self.tunes_step_size and phase.burn_in_done < _SEARCH_ENDS
+
     def adapt(self, phase: Phase) -> None:
         early = phase.burning_in
-        self._metric.set_memory(phase, _BURN_IN_MEMORY if early else _SAMPLING_MEMORY)
+        self._metric.set_rate(self._rate(phase))
         self._metric.learn_bases(
             phase, _BURN_IN_REBASE if early else _SAMPLING_REBASE, self._momentum
         )
-        self._searching = self.tunes_step_size and phase.burn_in_done < _SEARCH_ENDS
+        self._searching = self._searches(phase)
         if not (self.tunes_step_size and early and phase.step % self.refresh_interval == 0):
             return
         search = min(1, max(0, 2 * (1 - phase.burn_in_done / _SEARCH_ENDS)))

@@ -13,7 +13,7 @@ from sksgld.samplers._metric import Metric
 # by about η (λ + V) / 2. The tuned step holds that to _BIAS along the stiffest direction.
 _BIAS = 0.1
 _SEARCH_BIAS = 0.25
-_LEARN_EVERY = 5
+_EARLY_STEPS = 50  # Until then, it is tuned whenever the metric learns.
 
 
 def langevin_move(
@@ -27,10 +27,12 @@ class SGLDKernel(Kernel):
     """SGLD with a diagonal preconditioner that is frozen after burn-in."""
 
     initial_step_size = 1e-6
+    learn_interval = 5
+    _metric_type = Metric
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
-        self._metric = Metric(self.target, self.position, rotate=False)
+        self._metric = self._metric_type(self.target, self.position, rotate=False)
         self._noise = torch.empty_like(self.position)
         cheap = CheapNoise(self.position, self.rng)
         self._fill = cheap if self.sampler.preconditioned else self.rng.normal_
@@ -41,12 +43,12 @@ class SGLDKernel(Kernel):
         self.state |= {"stiffest": self._stiffest, "gradient_variance": self._gradient_variance}
         self._gradient: Tensor | None = None
         self._multiplier: float | None = None
-        self._began = 0  # The step at which the chains last set out, and their tuning too.
-        self._restarting = False
+        # The step at which the chains last set out, and their tuning too. None is the next one.
+        self._began: int | None = 0
         self.reload()
 
     def restart(self, *, from_scratch: bool) -> None:
-        self._gradient, self._restarting = None, from_scratch
+        self._gradient, self._began = None, None if from_scratch else self._began
 
     def reload(self) -> None:
         self._metric.reload()
@@ -59,18 +61,34 @@ class SGLDKernel(Kernel):
             torch.mul(self._metric.scale, (2 * self.step_size).sqrt(), out=self._noise_std)
             torch.mul(self._metric.scale.square(), self.step_size, out=self._drift)
 
+    def _own_phase(self, phase: Phase) -> Phase:
+        if self._began is None:
+            self._began = phase.step
+        return Phase(phase.step - self._began, *phase[1:])
+
+    def _tunes_at(self, step: int) -> bool:
+        return step % (self.learn_interval if step <= _EARLY_STEPS else self.refresh_interval) == 0
+
+    def _only_remembers(self, phase: Phase) -> bool:
+        """Between two tunings the metric's scale stays, since the step size was tuned to it."""
+        learns = phase.burning_in and phase.step % self.learn_interval == 0
+        return learns and self.sampler.preconditioned and not self._tunes_at(phase.step)
+
+    def _last_gradient(self) -> Tensor:
+        return self.target.gradient(self.position) if self._gradient is None else self._gradient
+
+    def _remember(self, phase: Phase) -> None:
+        self._metric.remember(phase, self._last_gradient(), self.learn_interval)
+
     def adapt(self, phase: Phase) -> None:
-        if self._restarting:
-            self._began, self._restarting = phase.step, False
-        phase = phase._replace(step=phase.step - self._began)
-        if not (phase.step == 0 or (phase.burning_in and phase.step % _LEARN_EVERY == 0)):
-            return
-        if self.sampler.preconditioned:
-            last = self.target.gradient(self.position) if self._gradient is None else self._gradient
-            self._metric.learn_scale(phase, last, _LEARN_EVERY)
-        if self.tunes_step_size and (phase.step <= 50 or phase.step % self.refresh_interval == 0):
-            self._tune(phase)
-        self._multiplier = None
+        if self._only_remembers(phase := self._own_phase(phase)):
+            self._remember(phase)
+        elif phase.step == 0 or (phase.burning_in and self._tunes_at(phase.step)):
+            if self.sampler.preconditioned:
+                self._metric.learn_scale(phase, self._last_gradient(), self.learn_interval)
+            if self.tunes_step_size:
+                self._tune(phase)
+            self._multiplier = None
 
     def _tune(self, phase: Phase) -> None:
         """Find the stiffest direction by power iteration on differences of gradients."""

@@ -1,0 +1,80 @@
+"""Networks and responses in the form that the kernels take."""
+
+import numpy as np
+import torch
+
+from sksgld._blocks import Shapes
+from sksgld._kernels import flexible, network, noise
+from sksgld._kernels.vectors import LANES
+from sksgld._model.embeddings import Embeddings
+from sksgld._responses.base import Hyper, Response
+from sksgld._responses.categorical import Categorical
+from sksgld._responses.flexible import Flexible
+from sksgld._responses.gaussian import Gaussian
+from sksgld._responses.student_t import StudentT
+
+_KINDS = {
+    Categorical: noise.CATEGORICAL,
+    Gaussian: noise.GAUSSIAN,
+    StudentT: noise.STUDENT_T,
+    Flexible: noise.FLEXIBLE,
+}
+
+
+def floats(*shape: int) -> np.ndarray:
+    """Return an empty float32 array. Unlike NumPy's, torch's start on a cache line."""
+    return torch.empty(shape, dtype=torch.float32, device="cpu").numpy()
+
+
+NOTHING = floats(0, 0)
+
+
+def padded(values: np.ndarray) -> np.ndarray:
+    """Copy a matrix into float32, with its last column repeated up to a whole vector."""
+    n_rows, n_columns = values.shape
+    result = floats(n_rows, -(-n_columns // LANES) * LANES)
+    with np.errstate(over="ignore"):
+        result[:, :n_columns], result[:, n_columns:] = values, values[:, -1:]
+    return result
+
+
+def layers_of(
+    shapes: Shapes, activation: str, embeddings: Embeddings | None, n_columns: int, n_rows: int
+) -> network.Layers:
+    """Lay out an MLP for a table of `n_columns`, and for up to `n_rows` rows at once."""
+    places, start, inputs, free = [], 0, 0, n_columns
+    for rows, columns in shapes:
+        places.append((start, rows, columns, inputs, free))
+        start, inputs, free = start + rows * columns, free + rows, free + 2 * rows + 1
+    embedded = start + embeddings.starts if embeddings else np.arange(0)
+    width = LANES if n_rows <= LANES else network.BLOCK_ROWS
+    values = floats(inputs, width)
+    values.fill(1)
+    return network.Layers(
+        np.array(places, dtype=np.int64),
+        network.ACTIVATIONS.index(activation),
+        embedded.astype(np.int64),
+        values,
+        np.empty((len(embedded), width), dtype=np.int64),
+    )
+
+
+def write_hyper(hyper: Hyper, out: np.ndarray) -> np.ndarray:
+    """Fill `Likelihood.hyper`."""
+    for place, name in enumerate(noise.HYPER):
+        out[..., place] = hyper[name].numpy()[..., 0] if name in hyper else 0
+    return out
+
+
+def likelihood_of(response: Response, hyper: np.ndarray) -> noise.Likelihood:
+    """Describe a response. The fields that its kind lacks go unread."""
+    origin = np.array(getattr(response, "origin", [[]]), dtype=np.float32)
+    return noise.Likelihood(
+        _KINDS[type(response)],
+        hyper,
+        np.float32(getattr(response, "damping", 0)),
+        origin,
+        np.array(getattr(response, "shape_damping", []), dtype=np.float32),
+        np.float32(getattr(response, "scale_bound", 0)),
+        floats(origin.shape[1], flexible.NORMAL_SIZE),
+    )

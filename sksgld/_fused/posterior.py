@@ -1,0 +1,132 @@
+"""The posterior, with its passes over the data in kernels."""
+
+from collections.abc import Iterator
+from itertools import islice, repeat
+from typing import Any, cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sksgld._fused.arguments import NOTHING, floats, layers_of, likelihood_of, padded, write_hyper
+from sksgld._kernels.flexible import noise_terms
+from sksgld._kernels.network import BLOCK_ROWS, evaluate
+from sksgld._kernels.noise import HYPER, INVERSE_NOISE
+from sksgld._kernels.posterior import Energy, Minibatches, gradients
+from sksgld._model.batches import Batches, TrainingData
+from sksgld._model.network import MLP
+from sksgld._model.posterior import Model, Posterior
+from sksgld._responses.base import Batch
+from sksgld._responses.flexible import Flexible
+from sksgld._threads import Team
+
+# A call's limit, in weights times rows, so that Ctrl-C and `max_time` are soon heeded. A weight's
+# own update costs about as much as so many rows.
+_MAX_WORK, _UPDATE_ROWS = 2**30, 32
+
+
+class _NumberedBatches(Batches):
+    """Kernels fetch their own rows, so `current` is loaded only when asked for."""
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self._numbers, whole = np.arange(self.batch_size), self.batch_size == self.n_rows
+        self._coming = repeat(self._numbers) if whole else self._batch_numbers()
+
+    def _batch_numbers(self) -> Iterator[np.ndarray]:
+        while True:
+            yield from self._epoch().numpy().reshape(-1, self.batch_size)
+
+    def advance(self) -> None:
+        self._numbers = next(self._coming)
+
+    def take(self, count: int) -> Minibatches:
+        """Return `count` batches from the current one on, and move to the last of them."""
+        numbers = np.array([self._numbers, *islice(self._coming, count - 1)])
+        self._numbers, factor = numbers[-1], np.float32(self.n_rows / self.batch_size)
+        if not callable(self._table):
+            return Minibatches(self._table.numpy(), numbers, factor)
+        places = np.arange(numbers.size).reshape(numbers.shape)
+        return Minibatches(self._table(numbers.ravel()), places, factor)
+
+    def load(self) -> None:
+        """Bring `current` up to date."""
+        if self.batch_size < self.n_rows:
+            self.current = self._as_batch(self._gather(torch.from_numpy(self._numbers)))
+
+
+class FusedPosterior(Posterior):
+    """Each member of the `team` takes whole chains, so its size does not affect a result."""
+
+    _batches: _NumberedBatches
+    _batches_type = _NumberedBatches
+
+    def __init__(self, model: Model, data: TrainingData, *args: Any, team: Team) -> None:
+        super().__init__(model, data, *args)
+        self.team, work = team, self._position.numel() * (self._batches.batch_size + _UPDATE_ROWS)
+        #: The most steps to take in a call. Rows that are made on demand may be very wide.
+        self.longest_stretch = 1 if callable(data.table) else max(1, _MAX_WORK // work)
+        mlp, n_chains = cast(MLP, model.network), len(self._position)
+        self._hyper = floats(n_chains, model.response.n_targets, len(HYPER))
+        self._n_outputs = mlp.n_outputs
+        table = mlp.layout.shapes, mlp.activation, model.embeddings, self._batches.n_columns
+        layers = [layers_of(*table, BLOCK_ROWS) for _ in range(team.size)]
+        self._pull = np.zeros((n_chains, len(layers[0].embedded)), dtype=np.float32)
+        shared = self.prior_precision.numpy(), self._gradient.numpy(), self._pull
+        self._energies = [
+            Energy(own, likelihood_of(model.response, self._hyper), *shared) for own in layers
+        ]
+
+    @property
+    def last_gradient(self) -> Tensor:
+        """The buffer that every step writes its gradient to."""
+        return self._gradient
+
+    def with_batches(self, count: int) -> tuple[list[Energy], Minibatches]:
+        """Return each member's `Energy`, and `count` batches from the current one on."""
+        write_hyper(self._all_hyper, self._hyper)
+        return self._energies, self._batches.take(count)
+
+    def gradient(self, position: Tensor) -> Tensor:
+        (energies, batches), positions = self.with_batches(1), position.numpy()
+        self.team.split(
+            len(positions),
+            lambda member, part: gradients(
+                energies[member], batches, positions, part.start, part.stop
+            ),
+        )
+        return self._gradient
+
+    def _probe_batch(self) -> Batch:
+        if self._probe_pass is self._pass:
+            self._batches.load()
+        return super()._probe_batch()
+
+    def _probe(self, position: Tensor, inputs: Tensor) -> Tensor:
+        positions, columns = position.numpy(), padded(inputs.numpy())
+        out = floats(len(positions), self._n_outputs, columns.shape[1])
+        self.team.split(
+            len(positions),
+            lambda member, part: evaluate(
+                self._energies[member].layers, positions[part], columns, NOTHING, NOTHING, out[part]
+            ),
+        )
+        self._outputs = out
+        return torch.from_numpy(out[..., : inputs.shape[1]])
+
+    def _resample_response(self, outputs: Tensor, batch: Batch) -> None:
+        if not isinstance(response := self._response, Flexible):
+            return super()._resample_response(outputs, batch)
+        targets, hyper = padded(batch.targets.numpy()), write_hyper(self._all_hyper, self._hyper)
+
+        def rows(log_noise: Tensor) -> tuple[Tensor, Tensor]:
+            hyper[..., INVERSE_NOISE] = log_noise.neg().exp().numpy()[..., 0]
+            out = floats(len(hyper), 2 * response.n_targets, targets.shape[1])
+            noise_terms(self._energies[0].likelihood, self._outputs, targets, out)
+            densities, slopes = torch.from_numpy(out[..., : outputs.shape[2]]).chunk(2, dim=1)
+            return densities, slopes
+
+        return response.move_level(rows, batch, self._all_hyper, self.power, self._rng)
+
+    def _squared_pull(self) -> Tensor:
+        return torch.from_numpy(self._pull).nan_to_num(0, 0)

@@ -1,0 +1,142 @@
+"""SGHMC and SGLD, with all the steps between two adaptations in one call."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from sksgld._fused.arguments import NOTHING, floats
+from sksgld._fused.posterior import FusedPosterior
+from sksgld._kernels import steps
+from sksgld._kernels.metric import Rotations
+from sksgld.samplers._base import Info, Kernel, Phase
+from sksgld.samplers._metric import COVARIANCE_MEMORY, Metric
+from sksgld.samplers._sghmc import SGHMCKernel
+from sksgld.samplers._sgld import SGLDKernel
+
+
+class _FusedMetric(Metric):
+    """The kernels observe the gradients, and rotate the floor, for themselves."""
+
+    def observe(self) -> None:
+        return
+
+    def reload(self) -> None:
+        if not self.sides:
+            super().reload()
+
+    def rotations(self) -> Rotations:
+        """Describe the metric, with memory for one thread."""
+        sizes, start, largest = np.prod(self.shapes, axis=1), 0, 0
+        blocks = np.full((len(sizes), 5), -1, dtype=np.int64)
+        blocks[:, 0], blocks[:, 1:3] = sizes.cumsum() - sizes, self.shapes
+        for side in self.sides:
+            blocks[side.block, 3 if side.left else 4] = start
+            start += side.basis[0].numel()
+            largest = max(largest, side.basis[0].numel(), sizes[side.block])
+        state = self.bases.numpy(), self.covariances.numpy(), len(self.scale)
+        memory = floats(3, start), floats(2, largest)
+        return Rotations(blocks, *state, np.float32(COVARIANCE_MEMORY), *memory)
+
+
+class _Fused(Kernel):
+    """The sampler's own `adapt` runs before each stretch of steps."""
+
+    target: FusedPosterior
+    _metric: _FusedMetric
+    _metric_type = _FusedMetric
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        (n_chains, size), members = self.position.shape, range(self.target.team.size)
+        keys = self.position.new_empty(n_chains, dtype=torch.int64)
+        self._keys = self.rng.bits_(keys).numpy().view(np.uint64)
+        self._rotations = [self._metric.rotations() for _ in members]
+        self._memory = [(np.empty(-(-size // 8), np.uint64), floats(3, size)) for _ in members]
+        shared = (
+            self.position,
+            self.base_step_size[:, 0],
+            self.state["mean_square"],
+            self.state["scale"],
+            self.target.gradient_floor,
+        )
+        self._chains = steps.Chains(*(t.numpy() for t in shared), NOTHING, floats(0), np.float32(0))
+
+    @abstractmethod
+    def _controls(self, phase: Phase) -> tuple[float, ...]:
+        """Return a row of `Stretch.controls`."""
+
+    @abstractmethod
+    def _adapts_at(self, step: int) -> bool:
+        """Tell whether `adapt` may have work for the host at this step."""
+
+    def _given_noise(self, n_steps: int) -> np.ndarray:
+        return floats(0, 0, 0)
+
+    def stretch(self, step: int, most: int) -> int:
+        most = min(most, self.target.longest_stretch)
+        return next((count for count in range(1, most) if self._adapts_at(step + count)), most)
+
+    def advance(self, phases: Sequence[Phase]) -> Info:
+        self.prepare(phases[0])
+        controls = np.array([self._controls(phase) for phase in phases], dtype=np.float32)
+        energies, batches = self.target.with_batches(len(phases))
+        common = phases[0].step, controls, self._given_noise(len(phases)), self._keys
+
+        def work(member: int, part: slice) -> None:
+            stretch = steps.Stretch(*common, *self._memory[member])
+            own = self._chains, self._rotations[member], stretch
+            steps.advance(energies[member], batches, *own, part.start, part.stop)
+
+        self.target.team.split(len(self.position), work)
+        torch.mul(self.base_step_size, phases[-1].multiplier, out=self.step_size)
+        return {}
+
+
+class FusedSGHMC(_Fused, SGHMCKernel):
+    """`SGHMCKernel` in kernels."""
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self._chains = self._chains._replace(
+            momentum=self._momentum.numpy(),
+            search_rate=self._search_rate.numpy()[:, 0],
+            friction=np.float32(self.sampler.friction),
+        )
+
+    def _adapts_at(self, step: int) -> bool:
+        return self._metric.rebases_at(step, self.refresh_interval)
+
+    def _controls(self, phase: Phase) -> tuple[float, ...]:
+        learning = self._metric.observes_at(phase.step)
+        return phase.multiplier, self._rate(phase), learning, self._searches(phase)
+
+
+class FusedSGLD(_Fused, SGLDKernel):
+    """`SGLDKernel` in kernels."""
+
+    def _adapts_at(self, step: int) -> bool:
+        return self._began is None or self._tunes_at(step - self._began)
+
+    def _remember(self, phase: Phase) -> None:
+        return
+
+    def _controls(self, phase: Phase) -> tuple[float, ...]:
+        if self._only_remembers(phase := self._own_phase(phase)):
+            return phase.multiplier, self._metric.learning_rate(phase, self.learn_interval), 1, 0
+        return phase.multiplier, 0, 0, 0
+
+    def _given_noise(self, n_steps: int) -> np.ndarray:
+        if self.sampler.preconditioned:
+            return super()._given_noise(n_steps)
+        noise = self.position.new_empty(n_steps, *self.position.shape)
+        for step in noise:  # One at a time, so that the numbers do not depend on the stretches.
+            self.rng.normal_(step)
+        return noise.numpy()
+
+    def advance(self, phases: Sequence[Phase]) -> Info:
+        info = super().advance(phases)
+        self._gradient = self.target.last_gradient
+        return info

@@ -1,0 +1,5 @@
+"""Vectorised float32 kernels for the CPU, compiled by Numba. They know arrays and nothing else.
+
+Importing a module with an `entry` compiles it or loads it from the cache, so only `_fused` does.
+Rows of a table lie along the lanes of a vector: a row gets the same arithmetic wherever it stands.
+"""

@@ -1,0 +1,69 @@
+"""How kernels are compiled and cached."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Annotated, Any, TypeVar, get_type_hints
+
+import numba
+import numpy as np
+from filelock import FileLock
+from numba import types
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+#: Any strides, but only columns that lie side by side can be loaded as a vector.
+Matrix = Annotated[np.ndarray, types.float32[:, :]]
+Floats = Annotated[np.ndarray, types.float32[::1]]
+Table = Annotated[np.ndarray, types.float32[:, ::1]]
+Stack = Annotated[np.ndarray, types.float32[:, :, ::1]]
+Integers = Annotated[np.ndarray, types.int64[::1]]
+IntegerTable = Annotated[np.ndarray, types.int64[:, ::1]]
+Words = Annotated[np.ndarray, types.uint64[::1]]
+
+_SCALARS = {bool: types.boolean, int: types.int64, float: types.float32}
+# Kernels allocate nothing, so they need no reference counts, for which threads would contend.
+# There is no fast-math either, so a NaN gets through to where divergence is checked.
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def _numba_type(hint: Any) -> Any:
+    if hasattr(hint, "_fields"):
+        return types.BaseTuple.from_types(_numba_types(hint), hint)
+    return _SCALARS.get(hint) or hint.__metadata__[0]
+
+
+def _numba_types(annotated: Any) -> tuple[Any, ...]:
+    hints = get_type_hints(annotated, include_extras=True)
+    return tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
+
+
+def _fingerprint() -> str:
+    """Numba would notice a change to an entry's own file, but not to what it calls."""
+    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    return hashlib.sha256(repr((sources, numba.config.BOUNDSCHECK)).encode()).hexdigest()[:12]
+
+
+def inner(function: _Function) -> _Function:
+    """Make a function that kernels can call."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def inline(function: _Function) -> _Function:
+    """Make a small function that becomes part of the kernels which call it."""
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+
+
+def entry(function: _Function) -> _Function:
+    """Compile a kernel for Python to call, with the annotated types. It releases the GIL."""
+    function.__qualname__ += f"_{_fingerprint()}"
+    kernel: Any = numba.njit(nogil=True, **_OPTIONS)(function)
+    with ExitStack() as stack:
+        # With no folder to write to, or none that can be locked, each process compiles for itself.
+        with suppress(RuntimeError, OSError):
+            kernel.enable_caching()
+            stack.enter_context(FileLock(Path(kernel.stats.cache_path, "compiling.lock")))
+        kernel.compile(_numba_types(function))
+    kernel.disable_compile()
+    return kernel

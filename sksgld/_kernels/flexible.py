@@ -1,0 +1,162 @@
+"""The flexible response's density and gradient."""
+
+import math
+
+from sksgld._kernels.compiling import Matrix, Stack, entry, inline, inner
+from sksgld._kernels.functions import exp, mills, sigmoid
+from sksgld._kernels.noise import SHAPE_FREEDOM, Likelihood, noise_at
+from sksgld._kernels.vectors import LANES, Vector, any_lane, load, log, store, where
+
+# Where each quantity of a normal lies in its row of `Likelihood.normals`.
+LOGIT, SHARE, OFFSET, NARROWING, _BEND, _POWER, _PART, _PULL, _STRETCH, NORMAL_SIZE = range(
+    0, 10 * LANES, LANES
+)
+_POINT = 1e-7  # The reach of an exact value's cell.
+# Where half a cell's width times (1 + |z|) is less, a series beats a difference of two tails.
+_NARROW = 0.1
+_ROOT_TAU = math.sqrt(2 * math.pi)
+
+
+@inner
+def read_shape(likelihood: Likelihood, chain: int, outputs: Matrix, target: int, r: int) -> None:
+    """Write each normal's logit, share, centred offset and reciprocal scale, from row `r` on."""
+    normals, origin, bound = likelihood.normals, likelihood.origin, likelihood.scale_bound
+    count, n_targets = len(normals), likelihood.hyper.shape[1]
+    freedom, greatest = likelihood.hyper[chain, target, SHAPE_FREEDOM], -math.inf
+
+    def damped(kind: int, k: int) -> Vector:
+        output = load(outputs, (2 + kind * count + k) * n_targets + target, r)
+        return output * (freedom * likelihood.shape_damping[kind]) + origin[kind, k]
+
+    for k in range(count):
+        squashed, logit = sigmoid(damped(1, k) * (2 / bound)), damped(2, k)
+        store(normals, k, OFFSET, damped(0, k))
+        store(normals, k, NARROWING, exp((1 - 2 * squashed) * bound))
+        store(normals, k, _BEND, 4 * squashed * (1 - squashed))
+        store(normals, k, LOGIT, logit)
+        greatest = max(logit, greatest)
+    total, center = 0, 0
+    for k in range(count):
+        store(normals, k, LOGIT, load(normals, k, LOGIT) - greatest)
+        store(normals, k, SHARE, exp(load(normals, k, LOGIT)))
+        total += load(normals, k, SHARE)
+        center += load(normals, k, SHARE) * load(normals, k, OFFSET)
+    unit = 1 / total
+    for k in range(count):
+        store(normals, k, SHARE, load(normals, k, SHARE) * unit)
+        store(normals, k, OFFSET, load(normals, k, OFFSET) - center * unit)
+
+
+@inline
+def _cell(z: Vector, below: Vector, above: Vector) -> tuple[Vector, Vector, Vector, Vector]:
+    """Return a power, a factor, E[Z] and E[Z²] - 1 for the cell from z - below to z + above.
+
+    Its probability is exp(power) * factor / √(2π).
+    """
+    center, half = z + (above - below) * 0.5, (above + below) * 0.5
+    square, third = center * center, half * half * (1 / 3)
+    power, factor = (third * (square - 1) - square) * 0.5, half + half
+    first, second = center * (1 - third), square - 1 + third * (1 - 2 * square)
+    wide = half * (1 + abs(center)) > _NARROW
+    if not any_lane(wide):
+        return power, factor, first, second
+    # Mirrored to lie mostly above zero, and with densities relative to that at its `peak`.
+    near, far = max(z - below, -z - above), max(z + above, below - z)
+    peak = max(near, 0)
+    at_near = exp((peak - near) * near * 0.5)
+    at_far = exp(where(near > 0, -half, far * -0.5) * (far + peak))
+    beyond = at_near * mills(abs(near))
+    mass = where(near > 0, beyond, _ROOT_TAU - beyond) - at_far * mills(far)
+    return (
+        where(wide, peak * peak * -0.5, power),
+        where(wide, mass, factor),
+        where(wide, where(center > 0, at_near - at_far, at_far - at_near) / mass, first),
+        where(wide, (at_near * near - at_far * far) / mass, second),
+    )
+
+
+@inner
+def _weigh(
+    normals: Matrix, error: Vector, below: Vector, above: Vector
+) -> tuple[Vector, Vector, Vector, Vector]:
+    """Write each normal's part in a cell's probability, and its weighted slopes. Units are σ.
+
+    Return the probability as a power and a factor, up to a constant, and the slopes of its
+    logarithm in the mean and in log σ.
+    """
+    greatest, total, pull, widening = -math.inf, 0, 0, 0
+    for k in range(len(normals)):
+        narrowing = load(normals, k, NARROWING)
+        z = (error - load(normals, k, OFFSET)) * narrowing
+        power, factor, first, second = _cell(z, below * narrowing, above * narrowing)
+        store(normals, k, _POWER, power + load(normals, k, LOGIT))
+        store(normals, k, _PART, factor)
+        store(normals, k, _PULL, first * narrowing)
+        store(normals, k, _STRETCH, second)
+        greatest = max(load(normals, k, _POWER), greatest)
+    for k in range(len(normals)):
+        store(normals, k, _PART, load(normals, k, _PART) * exp(load(normals, k, _POWER) - greatest))
+        total += load(normals, k, _PART)
+    unit = 1 / total
+    for k in range(len(normals)):
+        part = load(normals, k, _PART) * unit
+        store(normals, k, _PART, part)
+        store(normals, k, _PULL, load(normals, k, _PULL) * part)
+        store(normals, k, _STRETCH, load(normals, k, _STRETCH) * part)
+        pull += load(normals, k, _PULL)
+        widening += load(normals, k, _STRETCH) + load(normals, k, _PULL) * load(normals, k, OFFSET)
+    return greatest, total, pull, widening
+
+
+@inline
+def _target(targets: Matrix, n_targets: int, j: int, r: int) -> tuple[Vector, Vector, Vector]:
+    """Return a value, and the reach of its cell below and above."""
+    below, above = _POINT, _POINT
+    if len(targets) > n_targets:
+        below, above = load(targets, n_targets + j, r), load(targets, 2 * n_targets + j, r)
+    return load(targets, j, r), below, above
+
+
+@inner
+def differentiate(likelihood: Likelihood, chain: int, outputs: Matrix, targets: Matrix) -> None:
+    """Replace the outputs by the gradient of minus each row's log density."""
+    normals, n_targets = likelihood.normals, likelihood.hyper.shape[1]
+    stride, dampings = len(normals) * n_targets, likelihood.shape_damping
+    for j in range(n_targets):
+        freedom = -likelihood.hyper[chain, j, SHAPE_FREEDOM]
+        for r in range(0, outputs.shape[1], LANES):
+            read_shape(likelihood, chain, outputs, j, r)
+            inverse, slope = noise_at(likelihood, chain, j, load(outputs, n_targets + j, r))
+            value, below, above = _target(targets, n_targets, j, r)
+            error = (value - load(outputs, j, r)) * inverse
+            _, _, pull, widening = _weigh(normals, error, below * inverse, above * inverse)
+            store(outputs, j, r, -pull * inverse)
+            store(outputs, n_targets + j, r, -widening * slope)
+            for k in range(len(normals)):
+                row, share = (2 + k) * n_targets + j, load(normals, k, SHARE)
+                offset = load(normals, k, _PULL) - share * pull
+                scale = load(normals, k, _STRETCH) * load(normals, k, _BEND)
+                logit = load(normals, k, _PART) - share - share * pull * load(normals, k, OFFSET)
+                store(outputs, row, r, offset * (freedom * dampings[0]))
+                store(outputs, row + stride, r, scale * (freedom * dampings[1]))
+                store(outputs, row + 2 * stride, r, logit * (freedom * dampings[2]))
+
+
+@entry
+def noise_terms(likelihood: Likelihood, outputs: Stack, targets: Matrix, out: Stack) -> None:
+    """Write the rows' log densities, up to terms that are free of σ, and their slopes in log σ.
+
+    `out` is (chain, 2 * target, row), with the slopes after the densities.
+    """
+    n_targets, normals = likelihood.hyper.shape[1], likelihood.normals
+    for chain in range(len(outputs)):
+        own, results = outputs[chain, :, :], out[chain]
+        for j in range(n_targets):
+            for r in range(0, own.shape[1], LANES):
+                read_shape(likelihood, chain, own, j, r)
+                inverse, _ = noise_at(likelihood, chain, j, load(own, n_targets + j, r))
+                value, below, above = _target(targets, n_targets, j, r)
+                error = (value - load(own, j, r)) * inverse
+                power, factor, _, slope = _weigh(normals, error, below * inverse, above * inverse)
+                store(results, j, r, power + log(factor))
+                store(results, n_targets + j, r, slope)

@@ -1,0 +1,99 @@
+"""Each draw's mean and variance under the flexible response; `normal_cells` has the reasoning."""
+
+from sksgld._kernels.compiling import Floats, Stack, entry, inline
+from sksgld._kernels.flexible import NARROWING, OFFSET, SHARE, read_shape
+from sksgld._kernels.functions import density, mills
+from sksgld._kernels.noise import Likelihood, noise_at
+from sksgld._kernels.vectors import LANES, Vector, any_lane, load, nearest_whole, store, where
+from sksgld._responses.normal_cells import MIDPOINT_TERMS, TERMS
+
+_FAR = 10  # Standard deviations, beyond which `density` is flat.
+
+
+@inline
+def _overshoot(gap: Vector, scale: Vector, whole: bool) -> tuple[Vector, Vector]:
+    z = min(gap / scale, _FAR)
+    height = where(z < _FAR, density(z), 0)
+    tail = height * mills(z)
+    first = scale * (height - z * tail)
+    second = scale * scale * tail - gap * first
+    if whole:
+        inverse, power, even, odd, order = 1 / max(scale, 1), 1, tail, height, 2
+        for term in MIDPOINT_TERMS:
+            second += power * even * (2 * (order - 1) * term)
+            first -= power * inverse * odd * term
+            even = z * odd - (order - 2) * even
+            odd = z * even - (order - 1) * odd
+            power, order = power * inverse * inverse, order + 2
+    return first, second
+
+
+@inline
+def _clipped(
+    loc: Vector, scale: Vector, low: Vector, high: Vector, whole: bool
+) -> tuple[Vector, Vector]:
+    center = min(max(loc, low), high)
+    first, second = 0, where(abs(loc - center) > 0, 0, scale * scale + whole / 12)
+    for sign in (-1, 1):
+        end = low if sign < 0 else high
+        gap = sign * (end - loc)
+        if any_lane(abs(gap) < _FAR * scale):  # Otherwise every term is 0.
+            beyond, squared = _overshoot(abs(gap), scale, whole)
+            first -= sign * beyond
+            second += where(gap < 0, squared, -squared) - 2 * abs(end - center) * beyond
+    return center + first, max(second - first * first, 0)
+
+
+@inline
+def _rounded(loc: Vector, scale: Vector, low: Vector, high: Vector) -> tuple[Vector, Vector]:
+    center, inverse = min(max(nearest_whole(loc), low), high), 1 / scale
+    first, second = 0, 0
+    for sign in (-1, 1):
+        room, gap = sign * ((low if sign < 0 else high) - center), sign * (center - loc)
+        for steps in range(1, TERMS + 1):
+            z = where(room > steps - 0.5, (gap + (steps - 0.5)) * inverse, _FAR)
+            if not any_lane(z < _FAR):
+                break
+            reached = where(z < _FAR, density(z) * mills(z), 0)
+            first += sign * reached
+            second += (2 * steps - 1) * reached
+    return center + first, max(second - first * first, 0)
+
+
+@entry
+def moments(
+    likelihood: Likelihood, outputs: Stack, target: int, frame: Floats, whole: bool, out: Stack
+) -> None:
+    """Write the (mean or variance, draw, row) moments of one target.
+
+    `frame` has a factor and a shift that take the scaled target to the results' units, and then the
+    ends of the support in those. If it is `whole`, the support is the whole numbers between them.
+    """
+    normals, n_targets = likelihood.normals, likelihood.hyper.shape[1]
+    factor, shift, least, most = frame[0], frame[1], frame[2], frame[3]
+    for draw in range(len(outputs)):
+        own = outputs[draw, :, :]
+        for r in range(0, own.shape[1], LANES):
+            read_shape(likelihood, draw, own, target, r)
+            noise = factor / noise_at(likelihood, draw, target, load(own, n_targets + target, r))[0]
+            # Measured from a nearby point of the support, a narrow mixture keeps its digits.
+            f = load(own, target, r) * factor + shift
+            anchor = min(max(nearest_whole(f) if whole else f, least), most)
+            low, high = least - anchor, most - anchor
+            total, squares = 0, 0
+            for k in range(len(normals)):
+                loc = (f - anchor) + noise * load(normals, k, OFFSET)
+                scale = noise / load(normals, k, NARROWING)
+                mean, variance = _clipped(loc, scale, low, high, whole)
+                if whole and any_lane(scale < 1):
+                    narrow = _rounded(loc, scale, low, high)
+                    mean = where(scale < 1, narrow[0], mean)
+                    variance = where(scale < 1, narrow[1], variance)
+                total += load(normals, k, SHARE) * mean
+                squares += load(normals, k, SHARE) * variance
+                store(normals, k, OFFSET, mean)
+            for k in range(len(normals)):
+                gap = load(normals, k, OFFSET) - total
+                squares += load(normals, k, SHARE) * gap * gap
+            store(out[0], draw, r, anchor + total)
+            store(out[1], draw, r, squares)

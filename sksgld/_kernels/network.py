@@ -1,0 +1,136 @@
+"""The MLP's forward and backward passes, on a block of rows at a time."""
+
+from typing import NamedTuple
+
+from sksgld._kernels.compiling import (
+    Floats,
+    Integers,
+    IntegerTable,
+    Stack,
+    Table,
+    entry,
+    inline,
+    inner,
+)
+from sksgld._kernels.functions import sigmoid
+from sksgld._kernels.matrices import add_dots, block, product
+from sksgld._kernels.vectors import LANES, Vector, load, store, where
+
+ACTIVATIONS = ("silu", "relu", "tanh", "logistic")
+_SILU, _RELU, _TANH, _LOGISTIC = range(4)
+#: The most rows in a block. An odd number of cache lines, so that a column spreads over the cache.
+BLOCK_ROWS = 17 * 16
+
+
+class Layers(NamedTuple):
+    """An MLP, and the memory in which one thread evaluates it."""
+
+    #: Of each layer: where its weights start, their rows and columns, and where in `values` its
+    #: inputs and its sums start. A hidden layer's units are the next one's inputs.
+    places: IntegerTable
+    activation: int
+    #: Where the numbers of each embedded input start in a position.
+    embedded: Integers
+    #: (value, row), starting with a table's columns. It is made full of ones, for the biases.
+    values: Table
+    #: (embedded input, row): where in a position each value came from.
+    sources: IntegerTable
+
+
+@inline
+def _activated(activation: int, z: Vector) -> tuple[Vector, Vector]:
+    """Return the activation and its derivative."""
+    if activation == _RELU:
+        return max(z, 0), where(z > 0, 1, 0)
+    s = sigmoid(z + z if activation == _TANH else z)
+    if activation == _SILU:
+        return z * s, s + z * s * (1 - s)
+    if activation == _TANH:
+        return 2 * s - 1, 4 * s * (1 - s)
+    return s, s * (1 - s)
+
+
+@inner
+def look_up(layers: Layers, position: Floats, n_rows: int) -> None:
+    """Replace the places that the embedded inputs hold by the numbers at them."""
+    first = layers.places[0, 2] - 1 - len(layers.embedded)
+    for i, start in enumerate(layers.embedded):
+        for r in range(n_rows):
+            layers.sources[i, r] = source = start + int(layers.values[first + i, r])
+            layers.values[first + i, r] = position[source]
+
+
+@inner
+def forward(layers: Layers, position: Floats, n_rows: int) -> None:
+    """Fill in every layer's values. In a hidden layer, derivatives replace the sums."""
+    values, places = layers.values[:, :n_rows], layers.places
+    for layer in range(len(places)):
+        start, n_units, n_inputs, inputs, sums = places[layer]
+        weights = block(position, start, n_units, n_inputs)
+        product(weights, values[inputs:], values[sums : sums + n_units])
+        if layer + 1 < len(places):
+            units = places[layer + 1, 3]
+            for i in range(n_units):
+                for r in range(0, n_rows, LANES):
+                    unit, slope = _activated(layers.activation, load(values, sums + i, r))
+                    store(values, units + i, r, unit)
+                    store(values, sums + i, r, slope)
+
+
+@inner
+def backward(layers: Layers, position: Floats, n_rows: int, gradient: Floats, pull: Floats) -> None:
+    """Given a gradient in place of the outputs, add the position's to `gradient`.
+
+    `pull` gains each embedded input's sum of squared gradients.
+    """
+    values, places = layers.values[:, :n_rows], layers.places
+    for layer in range(len(places) - 1, -1, -1):
+        start, n_units, n_inputs, inputs, sums = places[layer]
+        add_dots(values[sums:], values[inputs:], block(gradient, start, n_units, n_inputs))
+        # The inputs have served, so their own gradient takes their place.
+        first, end = 0 if layer else n_inputs - 1 - len(pull), n_inputs - 1
+        weights = block(position, start, n_units, n_inputs).T[first:end]
+        below = values[inputs + first : inputs + end]
+        product(weights, values[sums:], below)
+        for i in range(len(below)):
+            if layer:
+                slopes = places[layer - 1, 4] + i
+                for r in range(0, n_rows, LANES):
+                    store(values, slopes, r, load(values, slopes, r) * load(below, i, r))
+            else:
+                for r in range(n_rows):
+                    gradient[layers.sources[i, r]] += below[i, r]
+                    pull[i] += below[i, r] * below[i, r]
+
+
+@inline
+def block_rows(n_rows: int) -> int:
+    """Return the size of the fewest equal blocks, in whole vectors, that hold so many rows."""
+    n_blocks = -(-n_rows // BLOCK_ROWS)
+    return -(-n_rows // (n_blocks * LANES)) * LANES
+
+
+@entry
+def evaluate(
+    layers: Layers, positions: Table, inputs: Table, doubt: Table, stand_ins: Table, out: Stack
+) -> None:
+    """Write the (draw, output, row) outputs for (input, row) inputs, in whole vectors of rows.
+
+    Unless `doubt` is empty, a draw adds it to the inputs, times its own `stand_ins`.
+    """
+    values, outputs, size = layers.values, layers.places[-1, 4], block_rows(inputs.shape[1])
+    for first in range(0, inputs.shape[1], size):
+        n_rows = min(size, inputs.shape[1] - first)
+        for draw in range(len(positions)):
+            for i in range(len(inputs) if len(doubt) or len(layers.embedded) or not draw else 0):
+                for r in range(0, n_rows, LANES):
+                    store(values, i, r, load(inputs, i, first + r))
+            look_up(layers, positions[draw], n_rows)
+            for i in range(len(doubt)):
+                for r in range(0, n_rows, LANES):
+                    change = load(doubt, i, first + r) * stand_ins[draw, i]
+                    store(values, i, r, load(values, i, r) + change)
+            forward(layers, positions[draw], n_rows)
+            for i in range(out.shape[1]):
+                for r in range(0, n_rows, LANES):
+                    store(out[draw], i, first + r, load(values, outputs + i, r))

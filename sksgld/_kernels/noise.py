@@ -1,0 +1,33 @@
+"""A response as the kernels see it, and the noise level that the numeric ones share."""
+
+from typing import NamedTuple
+
+from sksgld._kernels.compiling import Floats, Stack, Table, inline
+from sksgld._kernels.functions import exp, sigmoid
+from sksgld._kernels.vectors import Vector
+
+CATEGORICAL, GAUSSIAN, STUDENT_T, FLEXIBLE = range(4)
+HYPER = ("inverse_noise", "noise_bound", "shape_freedom")
+INVERSE_NOISE, NOISE_BOUND, SHAPE_FREEDOM = range(3)
+
+
+class Likelihood(NamedTuple):
+    """The fields of a `Response`, and the memory in which one thread evaluates it."""
+
+    kind: int
+    #: (chain or draw, target, `HYPER`)
+    hyper: Stack
+    damping: float
+    origin: Table
+    shape_damping: Floats
+    scale_bound: float
+    #: A row for each normal of a mixture, with a vector for each of its quantities.
+    normals: Table
+
+
+@inline
+def noise_at(likelihood: Likelihood, chain: int, target: int, g: Vector) -> tuple[Vector, Vector]:
+    """Return 1 / σ, and the derivative of log σ in the output g."""
+    squashed, bound = sigmoid(g * likelihood.damping), likelihood.hyper[chain, target, NOISE_BOUND]
+    inverse = exp((0.5 - squashed) * bound) * likelihood.hyper[chain, target, INVERSE_NOISE]
+    return inverse, squashed * (1 - squashed) * bound * likelihood.damping

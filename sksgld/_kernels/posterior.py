@@ -1,0 +1,67 @@
+"""The gradient of the energy on a minibatch."""
+
+from typing import NamedTuple
+
+from sksgld._kernels.compiling import IntegerTable, Table, entry, inner
+from sksgld._kernels.matrices import gather
+from sksgld._kernels.network import Layers, backward, block_rows, forward, look_up
+from sksgld._kernels.noise import Likelihood
+from sksgld._kernels.responses import differentiate
+from sksgld._kernels.vectors import LANES, load, store
+
+
+class Energy(NamedTuple):
+    """A posterior without its data. Arrays have the chain first."""
+
+    layers: Layers
+    likelihood: Likelihood
+    precision: Table
+    #: Results: see `backward`.
+    gradient: Table
+    pull: Table
+
+
+class Minibatches(NamedTuple):
+    """(batch, row) numbers of rows of a `TrainingData.table`, and the factor on their weights."""
+
+    table: Table
+    rows: IntegerTable
+    factor: float
+
+
+@inner
+def differentiate_energy(
+    energy: Energy, batches: Minibatches, batch: int, positions: Table, chain: int
+) -> None:
+    """Write one chain's gradient on one of the batches."""
+    layers, position, gradient = energy.layers, positions[chain], energy.gradient[chain]
+    precision, pull = energy.precision[chain], energy.pull[chain]
+    rows, weights = batches.rows[batch], batches.table.shape[1] - 1
+    for i in range(len(gradient)):
+        gradient[i] = precision[i] * position[i]
+    for i in range(len(pull)):
+        pull[i] = 0
+    size = block_rows(len(rows))
+    for first in range(0, len(rows), size):
+        some = rows[first : first + size]
+        n_rows = -(-len(some) // LANES) * LANES
+        values = layers.values[:, :n_rows]
+        gather(batches.table, some, values)
+        for r in range(len(some), n_rows):
+            values[weights, r] = 0
+        look_up(layers, position, n_rows)
+        forward(layers, position, n_rows)
+        outputs = values[layers.places[-1, 4] :]
+        differentiate(energy.likelihood, chain, outputs, values[layers.places[0, 2] : weights])
+        for i in range(len(outputs)):
+            for r in range(0, n_rows, LANES):
+                weight = load(values, weights, r) * batches.factor
+                store(outputs, i, r, load(outputs, i, r) * weight)
+        backward(layers, position, n_rows, gradient, pull)
+
+
+@entry
+def gradients(energy: Energy, batches: Minibatches, positions: Table, first: int, end: int) -> None:
+    """Write the gradients of the chains from `first` to `end`, on the last of the batches."""
+    for chain in range(first, end):
+        differentiate_energy(energy, batches, len(batches.rows) - 1, positions, chain)

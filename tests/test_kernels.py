@@ -1,0 +1,239 @@
+"""Each kernel against its twin in torch, on odd shapes.
+
+`test_backends.py` runs this file again for a generic processor, with bounds checks.
+"""
+
+import os
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from helpers import largest_z, learned, location_scale, make_model, rng_for
+from numpy.testing import assert_allclose, assert_array_equal
+
+from sksgld._fused import KERNELS, FusedEnsemble, FusedPosterior
+from sksgld._fused.arguments import NOTHING, floats, layers_of
+from sksgld._kernels.network import evaluate
+from sksgld._model.batches import TrainingData
+from sksgld._model.embeddings import Embeddings
+from sksgld._model.posterior import Posterior
+from sksgld._prediction.ensemble import Ensemble
+from sksgld._responses.categorical import Categorical
+from sksgld._threads import Team
+from sksgld.samplers import SGHMC, SGLD
+from sksgld.samplers._base import Phase
+
+NORMAL = np.random.default_rng(0).normal(size=(600, 2))
+TARGETS = {
+    "line": NORMAL[:, :1],
+    "positive": np.exp(NORMAL[:, :1]),
+    "far from zero": 1e6 + NORMAL[:, :1],
+    "zeros": np.maximum(NORMAL[:, :1] - 1, 0),
+    "caps": NORMAL[:, :1].clip(-1, 1),
+    "binary": 1.0 * (NORMAL[:, :1] > 0),
+    "half stars": np.round(2 * NORMAL[:, :1].clip(-1, 1)) / 2,
+    "counts": np.floor(np.exp(1 + NORMAL[:, :1])),
+    "rounded and exact": np.c_[np.round(30 * NORMAL[:, 0]), NORMAL[:, 1]],
+}
+RESPONSES = {name: (learned("flexible", y), y) for name, y in TARGETS.items()} | {
+    "constant noise": (location_scale("gaussian", [1], ()), NORMAL[:, :1]),
+    "gaussian": (location_scale("gaussian", [1, 2], (3, 0)), NORMAL),
+    "student_t": (location_scale("student_t", [1], (3, 1)), NORMAL[:, :1]),
+    "2 classes": (Categorical.of(2), 1.0 * (NORMAL[:, :1] > 0)),
+    "19 classes": (Categorical.of(19), np.arange(600.0)[:, None] % 19),
+}
+SHAPES = [((), 1), ((1,), 7), ((5, 2), 17), ((17, 33), 100), ((50, 3, 25), 273), ((130, 9), 600)]
+
+
+def problem(name, hidden=(9, 5), n_rows=37, activation="silu", embedded=False):
+    response, y = RESPONSES[name]
+    model, rng = make_model(response, hidden, activation), np.random.default_rng(1)
+    inputs = np.c_[rng.normal(size=(n_rows, 3)), np.ones(n_rows)]
+    if embedded:
+        model = replace(model, embeddings=Embeddings(((2, 5),)))
+        inputs[:, 1:3] = rng.integers(6, size=(n_rows, 1))
+    position = rng.normal(size=(3, model.layout.size)) / np.sqrt(max(hidden, default=1))
+    table = np.c_[inputs, response.encode(y)[:n_rows], rng.uniform(0.5, 2, n_rows)]
+    return model, table.astype(np.float32), torch.tensor(position, dtype=torch.float32)
+
+
+def posteriors(model, table, position, batch_size=None, dtype=torch.float64):
+    """The fused posterior, and its twin."""
+    common = model, TrainingData(table, len(table), 4), batch_size or len(table)
+    fused = FusedPosterior(*common, position, torch.arange(3), rng_for(), team=Team())
+    return fused, Posterior(*common, position.to(dtype), torch.arange(3), rng_for())
+
+
+def assert_close(found, expected, tolerance=1e-4):
+    expected = np.asarray(expected)
+    assert_allclose(found, expected, rtol=tolerance, atol=tolerance * np.abs(expected).max() / 10)
+
+
+@pytest.mark.parametrize(("hidden", "n_rows"), SHAPES)
+@pytest.mark.parametrize("activation", ["silu", "relu", "tanh", "logistic"])
+@pytest.mark.parametrize("embedded", [False, True])
+def test_the_networks_gradient(hidden, n_rows, activation, embedded):
+    model, table, position = problem("gaussian", hidden, n_rows, activation, embedded)
+    fused, twin = posteriors(model, table, position)
+    assert_close(fused.gradient(position), twin.gradient(position.double()))
+    if embedded:
+        assert_close(fused._squared_pull(), twin._squared_pull())
+
+
+@pytest.mark.parametrize("name", RESPONSES)
+@pytest.mark.parametrize("inverse_noise", [0.05, 1, 4])
+def test_the_responses_gradients_on_minibatches(name, inverse_noise):
+    model, table, position = problem(name, n_rows=90)
+    fused, twin = posteriors(model, table, position, batch_size=29)
+    for target in (fused, twin):
+        target.hyper.get("inverse_noise", torch.ones(1)).fill_(inverse_noise)
+        target.hyper.get("shape_freedom", torch.ones(3))[0] = 0.3
+        target.next_batch()
+    assert_close(fused.gradient(position), twin.gradient(position.double()), 1e-3)
+
+
+@pytest.mark.parametrize("name", RESPONSES)
+@pytest.mark.parametrize("batch_size", [None, 29])
+def test_a_refresh(name, batch_size):
+    """With the same random numbers, the steps for the noise and the prior come out the same."""
+    model, table, position = problem(name, n_rows=90)
+    fused, twin = posteriors(model, table, position, batch_size, torch.float32)
+    for burn_in_done in (0.1, 0.5, 1, 1, 1):
+        fused.next_batch(), twin.next_batch()
+        assert_array_equal(*(target.refresh(position, burn_in_done) for target in (fused, twin)))
+    for key, expected in twin.hyper.items():
+        assert_close(fused.hyper[key], expected, 2e-3)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize("activation", ["silu", "relu", "tanh", "logistic"])
+@pytest.mark.parametrize("name", ["line", "counts", "gaussian", "2 classes"])
+def test_a_lost_chain_is_seen_and_harms_no_other(name, activation, value):
+    model, table, position = problem(name, activation=activation)
+    fused, _ = posteriors(model, table, position)
+    before = fused.gradient(position).clone()
+    position[1, 0] = value
+    assert not fused.gradient(position)[1].isfinite().all()
+    assert_array_equal(fused.gradient(position)[::2], before[::2])
+
+
+@pytest.mark.parametrize(("hidden", "n_rows"), SHAPES)
+@pytest.mark.parametrize("sampler", [SGHMC(), SGLD(), SGLD(preconditioned=False)], ids=repr)
+@pytest.mark.parametrize("step_size", [None, 1e-5])
+def test_a_stretch_of_steps(hidden, n_rows, sampler, step_size):
+    """From any metric and with the same noise, every part of the state comes out the same."""
+    model, table, position = problem("constant noise", hidden, n_rows, embedded=len(hidden) == 2)
+    targets = posteriors(model, table, position, -(-n_rows // 2), torch.float32)
+    fused, twin = (
+        kind(sampler, target, position.clone(), rng_for(), step_size)
+        for kind, target in zip((KERNELS[sampler._name], sampler._kernel), targets, strict=True)
+    )
+    rng = rng_for(2)
+    for key, tensor in twin.state.items():
+        if key.startswith("basis"):
+            tensor.copy_(torch.linalg.qr(rng.normal_(tensor)).Q)
+        elif key in ("momentum", "mean_square", "scale") or key.startswith("covariance"):
+            rng.uniform_(tensor).add_(0.1)
+        fused.state[key].copy_(tensor)
+    phases = [Phase(step, step / 100, 1 / (1 + step % 3), 100) for step in range(76, 92)]
+    noise = rng.normal_(torch.empty(len(phases), *position.shape))
+    fused._given_noise, left = lambda _: noise.numpy(), iter(noise)
+    twin._fill = lambda _: next(left)
+    for kernel in (fused, twin):
+        getattr(kernel, "_search_rate", torch.ones(1)).fill_(0.02)
+        kernel.reload()
+    assert fused.stretch(76, 16) == 16
+    fused.advance(phases)
+    for phase in phases:
+        twin.advance([phase])
+    assert_close(fused.position - position, twin.position - position, 1e-2)
+    for key in twin.state.keys() - {"scale"}:
+        assert_close(fused.state[key], twin.state[key], 1e-2)
+
+
+def test_the_noise_is_white_and_does_not_depend_on_the_stretches():
+    model, table, position = problem("constant noise", (100, 100), 1)
+    table[:, -1] = 0
+
+    def moves(lengths):
+        target, _ = posteriors(model, table, position)
+        target.prior_precision.zero_()
+        kernel, found = KERNELS["sgld"](SGLD(), target, 0 * position, rng_for(), 0.5), []
+        for steps in np.split(np.arange(101, 105), np.cumsum(lengths)[:-1]):
+            kernel.advance([Phase(step, 2) for step in steps.tolist()])
+            found.append(kernel.position.numpy().copy())
+        return np.array(found)
+
+    assert_array_equal(moves([3, 1])[-1], moves([1] * 4)[-1])
+    noise = np.diff(moves([1] * 4), axis=0, prepend=0).reshape(12, -1)
+    noise = np.r_[noise[:, 1:], noise[:, :-1]].T  # Over steps, chains and neighbouring weights.
+    products = (noise[:, :, None] * noise[:, None]).reshape(len(noise), -1)
+    assert max(largest_z(noise, 0), largest_z(products, np.eye(24).ravel())) < 5.5
+
+
+def ensembles(name, *args, noise=1.0, **settings):
+    model, table, position = problem(name, *args, **settings)
+    target, _ = posteriors(model, table, position)
+    target.hyper.get("inverse_noise", torch.ones(1)).div_(noise)
+    draws = {"position": position, "stand_in": torch.ones(3, 4).cumsum(0)} | target._all_hyper
+    draws = {key: tensor[None].numpy() for key, tensor in draws.items()}
+    return FusedEnsemble(model, draws), Ensemble(model, draws), table[:, :4].astype(np.float64)
+
+
+@pytest.mark.parametrize(("hidden", "n_rows"), SHAPES)
+@pytest.mark.parametrize("embedded", [False, True])
+def test_the_outputs(hidden, n_rows, embedded):
+    fused, twin, inputs = ensembles("19 classes", hidden, n_rows, embedded=embedded)
+    doubt = np.random.default_rng(0).integers(2, size=inputs.shape) * [1.0, 1, 1, 0]
+    for unknown in (None, doubt):
+        assert_close(fused.outputs(inputs, unknown), twin.outputs(inputs, unknown))
+    assert_array_equal(
+        fused.outputs(inputs[-1:], doubt[-1:]), fused.outputs(inputs, doubt)[..., -1:]
+    )
+
+
+@pytest.mark.parametrize("size", [1e20, 1e60])
+def test_outputs_beyond_float32_come_from_torch(size):
+    fused, twin, inputs = ensembles("line")
+    assert_array_equal(fused.outputs(size * inputs), twin.outputs(size * inputs))
+
+
+@pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.parametrize("noise", [1e-3, 0.2, 1, 5])
+def test_the_moments_and_the_crps(name, noise):
+    fused, twin, inputs = ensembles(name, n_rows=19, noise=noise)
+    pairs = zip(fused.mixtures(inputs, None), twin.mixtures(inputs, None), strict=True)
+    for (found, expected), y, unit in zip(
+        pairs, TARGETS[name].T, RESPONSES[name][0].scale, strict=True
+    ):
+        means, variances = zip(found.component_moments(), expected.component_moments(), strict=True)
+        assert_allclose(*means, rtol=0, atol=unit * 2e-4)
+        assert_allclose(*variances, rtol=5e-3, atol=(unit * noise) ** 2 * 1e-5)
+        for values in (y[:19, None], np.full((19, 1), -1e3 * unit)):
+            assert_allclose(found.crps(values), expected.crps(values), rtol=1e-3, atol=unit * 2e-4)
+    alone = fused.mixtures(inputs[-1:], None)[-1].component_moments()
+    assert_array_equal(alone, np.array(found.component_moments())[:, -1:])
+
+
+@pytest.mark.parametrize("hidden", [(), (9, 5)])
+@pytest.mark.parametrize("name", ["counts", "rounded and exact", "gaussian", "19 classes"])
+def test_the_summary_of_a_first_layer(name, hidden):
+    fused, twin, _ = ensembles(name, hidden)
+    response, y = RESPONSES[name]
+    sums = rng_for().normal_(torch.empty(21, fused.model.layout.shapes[0][0]))
+    arguments = slice(1, 2), sums, response.encode(y)[:21]
+    assert_close(fused.summary_of_sums(*arguments), twin.summary_of_sums(*arguments))
+
+
+@pytest.mark.skipif(not os.environ.get("NUMBA_BOUNDSCHECK"), reason="needs bounds checks")
+@pytest.mark.parametrize(
+    ("n_weights", "n_outputs", "n_columns"), [(5, 2, 16), (6, 3, 16), (6, 2, 15)]
+)
+def test_the_bounds_checks_are_on(n_weights, n_outputs, n_columns):
+    layers, inputs = layers_of([(2, 3)], "relu", None, 3, 16), floats(3, 16)
+    evaluate(layers, floats(1, 6), inputs, NOTHING, NOTHING, floats(1, 2, 16))
+    with pytest.raises(IndexError):
+        evaluate(
+            layers, floats(1, n_weights), inputs, NOTHING, NOTHING, floats(1, n_outputs, n_columns)
+        )
