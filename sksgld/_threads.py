@@ -40,46 +40,47 @@ class Team:
         with torch_threads(1), team._pool:
             yield team
 
-    def _run(self, task: Callable[[int], object]) -> None:
-        """Call `task` with each member's number. None is at work once this returns or fails."""
-        futures = [self._pool.submit(task, member) for member in range(1, self.size)]
-        try:
-            task(0)
-            for future in futures:
-                future.result()
-        except BaseException:
-            wait(futures)
-            raise
+    def each(self, task: Callable[[int, _Item], object], items: Iterable[_Item]) -> None:
+        """Call `task` on a member's number and each item, in the caller's inference mode.
 
-    def split(self, count: int, task: Callable[[int, slice], object]) -> None:
-        """Call `task` with each member's number, and its part of `count` items."""
-        edges = [count * member // self.size for member in range(self.size + 1)]
-        self._run(lambda member: task(member, slice(*edges[member : member + 2])))
-
-    def each(self, task: Callable[[_Item], object], items: Iterable[_Item]) -> None:
-        """Call `task` on each item. They are drawn in order, and none once a call has failed."""
+        Items are drawn in order, and none after a failure. No member is at work once this ends.
+        """
         left, lock, failed = iter(items), threading.Lock(), threading.Event()
+        inference = torch.is_inference_mode_enabled()
 
-        def work(_: int) -> None:
+        def work(member: int) -> None:
+            while not failed.is_set():
+                with lock:
+                    taken = list(islice(left, 1))
+                if not taken:
+                    return
+                task(member, *taken)
+
+        def help_out(member: int) -> None:
             try:
-                while not failed.is_set():
-                    with lock:
-                        taken = list(islice(left, 1))
-                    if not taken:
-                        return
-                    task(*taken)
+                with torch.inference_mode(inference):
+                    work(member)
             except BaseException:
                 failed.set()
                 raise
 
-        self._run(work)
+        futures = [self._pool.submit(help_out, member) for member in range(1, self.size)]
+        try:
+            work(0)
+            for future in futures:
+                if not future.cancel():  # One that has not woken yet has nothing left to do.
+                    future.result()
+        except BaseException:
+            failed.set()
+            wait(futures)
+            raise
 
 
 def for_each(task: Callable[[_Item], object], items: Iterable[_Item], most_threads: int) -> None:
     """Call `task` on each item, with a team of up to `most_threads`."""
     if most_threads > 1:
         with Team.gathered(most_threads) as team:
-            team.each(task, items)
+            team.each(lambda _, item: task(item), items)
     else:
         for item in items:
             task(item)

@@ -22,7 +22,6 @@ from sksgld._threads import Team, torch_threads
 from sksgld.samplers._base import Kernel
 
 _THREAD_GRAIN = 32768  # torch gives a thread at least this many elements.
-_TEAM_GRAIN = 2**18  # Weights times rows in a step. For less, waking a thread is not worth it.
 
 
 @dataclass(frozen=True)
@@ -82,8 +81,7 @@ def _run_group(job: Job, chains: np.ndarray) -> Run:
         stack.enter_context(plain_torch(settings.device, inference=inference))
         if settings.backend == "fused":
             fused()  # Before the clock starts, since a new worker has yet to load it.
-            useful = len(chains) * job.model.layout.size * job.batch_size // _TEAM_GRAIN
-            team = stack.enter_context(Team.gathered(min(len(chains), useful)))
+            team = stack.enter_context(Team.gathered(len(chains)))
         started, kernel = time.perf_counter(), start_chains(job, chains, team)
         max_time = course.max_time and course.max_time - (time.perf_counter() - started)
         course = replace(course, max_time=max_time, verbose=course.verbose and chains[0] == 0)

@@ -7,6 +7,7 @@ prediction is averaged by column: Sobol's total effect.
 import numpy as np
 import torch
 from scipy import sparse
+from torch import Tensor
 
 from sksgld._arrays import chunk_size, chunks
 from sksgld._blocks import split_blocks
@@ -38,16 +39,22 @@ def _squared_changes(
     count, (numbers, changed) = pairs.shape[1], swaps.coords
     origins = np.concatenate([np.arange(count), rows])  # The rows as they are, and then the swaps.
     dtype, summaries = getattr(torch, ensemble.dtype.name), {}
+    targets, model = targets[origins], ensemble.model
+
+    def inputs_at(draw: slice) -> tuple[Tensor, sparse.csr_array]:
+        own, donor = (ensemble.own_inputs(inputs, draw)[0].to(dtype) for inputs in pairs)
+        steps = (donor - own).numpy()[changed, rows[numbers]]
+        return own, sparse.csr_array((steps, (count + numbers, changed)), (len(origins), len(own)))
+
+    shared = None if model.embeddings else inputs_at(slice(1))
 
     def summarise(draw: slice) -> None:
         # Single precision is several times faster, and enough where it was enough to sample in.
-        weights = ensemble.weights(draw).to(dtype)
-        own, donor = (ensemble.own_inputs(inputs, draw)[0].to(dtype) for inputs in pairs)
-        first = split_blocks(weights, ensemble.model.network.layout.shapes)[0][0].T
-        steps = (donor - own).numpy()[changed, rows[numbers]]
-        changes = sparse.csr_array((steps, (count + numbers, changed)), (len(origins), len(own)))
-        sums = (own.T @ first)[origins] + torch.from_numpy(changes @ first.numpy())
-        summaries[draw.start] = ensemble.summary_of_sums(draw, sums, targets[origins])
+        first = split_blocks(ensemble.weights(draw).to(dtype), model.network.layout.shapes)[0][0]
+        own, changes = shared or inputs_at(draw)
+        sums = torch.from_numpy(changes @ first.T.numpy())
+        sums += (own.T @ first.T).index_select(0, torch.from_numpy(origins))
+        summaries[draw.start] = ensemble.summary_of_sums(draw, sums, targets)
 
     for_each(summarise, chunks(ensemble.n_draws, 1), ensemble.n_draws if ensemble.threaded else 1)
     total = torch.stack([summaries[draw] for draw in range(ensemble.n_draws)]).sum(0)

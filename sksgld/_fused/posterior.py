@@ -1,7 +1,7 @@
 """The posterior, with its passes over the data in kernels."""
 
-from collections.abc import Iterator
-from itertools import islice, repeat
+from collections.abc import Callable, Iterator
+from itertools import islice, pairwise, repeat, starmap
 from typing import Any, cast
 
 import numpy as np
@@ -23,6 +23,7 @@ from sksgld._threads import Team
 # A call's limit, in weights times rows, so that Ctrl-C and `max_time` are soon heeded. A weight's
 # own update costs about as much as so many rows.
 _MAX_WORK, _UPDATE_ROWS = 2**30, 32
+_LEAST_WORK = 2**21  # For less, waking a thread is not worth it.
 
 
 class _NumberedBatches(Batches):
@@ -87,13 +88,23 @@ class FusedPosterior(Posterior):
         write_hyper(self._all_hyper, self._hyper)
         return self._energies, self._batches.take(count)
 
+    def share_out(self, task: Callable[[int, slice], object], n_rows: int) -> None:
+        """Call `task` on members' numbers and runs of chains, each of which passes over `n_rows`."""
+        (n_chains, size), team = self._position.shape, self.team
+        least = -(-_LEAST_WORK // (size * n_rows))
+        if least < n_chains and team.size > 1:
+            ends = [*range(0, n_chains, least), n_chains]
+            team.each(task, starmap(slice, pairwise(ends)))
+        else:
+            task(0, slice(0, n_chains))
+
     def gradient(self, position: Tensor) -> Tensor:
         (energies, batches), positions = self.with_batches(1), position.numpy()
-        self.team.split(
-            len(positions),
+        self.share_out(
             lambda member, part: gradients(
                 energies[member], batches, positions, part.start, part.stop
             ),
+            batches.rows.size,
         )
         return self._gradient
 
@@ -105,11 +116,11 @@ class FusedPosterior(Posterior):
     def _probe(self, position: Tensor, inputs: Tensor) -> Tensor:
         positions, columns = position.numpy(), padded(inputs.numpy())
         out = floats(len(positions), self._n_outputs, columns.shape[1])
-        self.team.split(
-            len(positions),
+        self.share_out(
             lambda member, part: evaluate(
                 self._energies[member].layers, positions[part], columns, NOTHING, NOTHING, out[part]
             ),
+            columns.shape[1],
         )
         self._outputs = out
         return torch.from_numpy(out[..., : inputs.shape[1]])

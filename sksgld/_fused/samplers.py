@@ -1,7 +1,7 @@
 """SGHMC and SGLD, with all the steps between two adaptations in one call."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,11 @@ from sksgld.samplers._sgld import SGLDKernel
 
 class _FusedMetric(Metric):
     """The kernels observe the gradients, and rotate the floor, for themselves."""
+
+    _target: FusedPosterior
+
+    def _each_block(self, task: Callable[[int], object]) -> None:
+        self._target.team.each(lambda _, block: task(block), range(len(self.shapes)))
 
     def observe(self) -> None:
         return
@@ -90,7 +95,7 @@ class _Fused(Kernel):
             own = self._chains, self._rotations[member], stretch
             steps.advance(energies[member], batches, *own, part.start, part.stop)
 
-        self.target.team.split(len(self.position), work)
+        self.target.share_out(work, batches.rows.size)
         torch.mul(self.base_step_size, phases[-1].multiplier, out=self.step_size)
         return {}
 

@@ -6,6 +6,7 @@ from sksgld._kernels.compiling import (
     Floats,
     Integers,
     IntegerTable,
+    Matrix,
     Stack,
     Table,
     entry,
@@ -14,10 +15,10 @@ from sksgld._kernels.compiling import (
 )
 from sksgld._kernels.functions import sigmoid
 from sksgld._kernels.matrices import add_dots, block, product
-from sksgld._kernels.vectors import LANES, Vector, load, store, where
+from sksgld._kernels.vectors import LANES, load, store, where
 
 ACTIVATIONS = ("silu", "relu", "tanh", "logistic")
-_SILU, _RELU, _TANH, _LOGISTIC = range(4)
+_SILU, _RELU, _TANH = range(3)
 #: The most rows in a block. An odd number of cache lines, so that a column spreads over the cache.
 BLOCK_ROWS = 17 * 16
 
@@ -37,17 +38,28 @@ class Layers(NamedTuple):
     sources: IntegerTable
 
 
-@inline
-def _activated(activation: int, z: Vector) -> tuple[Vector, Vector]:
-    """Return the activation and its derivative."""
-    if activation == _RELU:
-        return max(z, 0), where(z > 0, 1, 0)
-    s = sigmoid(z + z if activation == _TANH else z)
-    if activation == _SILU:
-        return z * s, s + z * s * (1 - s)
-    if activation == _TANH:
-        return 2 * s - 1, 4 * s * (1 - s)
-    return s, s * (1 - s)
+@inner
+def _activate(activation: int, sums: Matrix, units: Matrix) -> None:
+    """Write the units, and replace their sums by the activation's derivative."""
+    for i in range(len(sums)):
+        rows = range(0, sums.shape[1], LANES)
+        if activation == _SILU:
+            for r in rows:
+                z = load(sums, i, r)
+                s = sigmoid(z)
+                store(units, i, r, z * s)
+                store(sums, i, r, s + z * s * (1 - s))
+        elif activation == _RELU:
+            for r in rows:
+                z = load(sums, i, r)
+                store(units, i, r, max(z, 0))
+                store(sums, i, r, where(z > 0, 1, 0))
+        else:  # tanh z = 2 logistic(2z) - 1
+            gain = 2 if activation == _TANH else 1
+            for r in rows:
+                s = sigmoid(gain * load(sums, i, r))
+                store(units, i, r, gain * s - (gain - 1))
+                store(sums, i, r, gain * gain * s * (1 - s))
 
 
 @inner
@@ -69,12 +81,7 @@ def forward(layers: Layers, position: Floats, n_rows: int) -> None:
         weights = block(position, start, n_units, n_inputs)
         product(weights, values[inputs:], values[sums : sums + n_units])
         if layer + 1 < len(places):
-            units = places[layer + 1, 3]
-            for i in range(n_units):
-                for r in range(0, n_rows, LANES):
-                    unit, slope = _activated(layers.activation, load(values, sums + i, r))
-                    store(values, units + i, r, unit)
-                    store(values, sums + i, r, slope)
+            _activate(layers.activation, values[sums : sums + n_units], values[sums + n_units :])
 
 
 @inner

@@ -7,6 +7,7 @@ of EKFAC (George et al. 2018) and SOAP (Vyas et al. 2024). With no rotation it i
 """
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -164,15 +165,24 @@ class Metric:
         """Learn from the gradient last rotated; a `momentum` follows any change of basis."""
         if self.observes_at(phase.step):
             self.observe()
-        if self.rebases_at(phase.step, interval):
-            mean_squares = split_blocks(self._mean_square, self.shapes)
-            momenta = None if momentum is None else split_blocks(momentum, self.shapes)
-            for side in self.sides:
+        if not self.rebases_at(phase.step, interval):
+            return
+        mean_squares = split_blocks(self._mean_square, self.shapes)
+        momenta = None if momentum is None else split_blocks(momentum, self.shapes)
+
+        def rebase(block: int) -> None:
+            for side in (side for side in self.sides if side.block == block):
                 change = side.rebase()
                 self._transform(side, mean_squares, change.square())
                 if momenta is not None:
                     self._transform(side, momenta, change)
-            self.reload()
+
+        self._each_block(rebase)
+        self.reload()
+
+    def _each_block(self, task: Callable[[int], object]) -> None:
+        for block in range(len(self.shapes)):
+            task(block)
 
     def reload(self) -> None:
         """Express the floor under the mean squares in the eigenbases."""
