@@ -30,7 +30,8 @@ class FittedAttributes(BaseEstimator):
 
     @property
     def _fitted(self) -> FittedModel:
-        check_is_fitted(self)
+        if not self.__sklearn_is_fitted__():  # It is asked often, and scikit-learn's check is slow.
+            check_is_fitted(self)
         return self._state
 
     @property

@@ -34,8 +34,9 @@ class ClassifierMethods(ClassifierMixin, BaseSGLD):
         return Target(values, weights, lambda *_: response, factors)
 
     def _predictor(self, X: Any) -> Classification:
-        fitted = self._fitted
-        return Classification(self._cells(X), fitted.encoder, self._ensemble, fitted.class_factors)
+        encoder, factors = self._fitted.encoder, self._fitted.class_factors
+        factors = None if factors is None or (factors == factors[0]).all() else factors
+        return Classification(self._cells(X), encoder, self._ensemble, factors)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the most probable class of each row."""

@@ -2,18 +2,24 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 import torch
 from scipy.special import ndtri
 
 from sksgld._arrays import as_double
-from sksgld._fused.arguments import floats, padded
+from sksgld._fused.arguments import floats, likelihood_of, padded
 from sksgld._kernels import mixtures
+from sksgld._kernels.moments import moments
 from sksgld._prediction.marginal import PANEL_TOLERANCE
 from sksgld._prediction.mixture import Mixture
+from sksgld._responses.components import Components
+from sksgld._responses.flexible import Flexible
 from sksgld._responses.normal_mixture import NormalMixture
-from sksgld._responses.support import Support
+
+_NEAR_END = 4  # In scales of y, from its centre.
+_NO_END = 1e30  # Unlike infinity, it gives 0 when multiplied by 0.
 
 
 class _RoughMixture(Mixture):
@@ -41,24 +47,62 @@ class _RoughMixture(Mixture):
         return self._support.nearest(values).numpy().copy()
 
 
+class FlexibleTarget:
+    """One target of the flexible response. Its `moments` are in `unit`s, from an `origin`."""
+
+    def __init__(self, response: Flexible, number: int) -> None:
+        support, center = response.supports[number], response.center[number]
+        self._response, self.number, self.support = response, number, support
+        scale, ends = response.scale[number], np.array([support.low, support.high])
+        # Measured from an end, a tiny mean keeps its digits.
+        near = ends[np.abs(ends - center) < _NEAR_END * scale]
+        self.origin = near[0] if len(near) else support.nearest(as_double(center)).item()
+        self.unit = support.step or scale
+        ends = ((ends - self.origin) / self.unit).clip(-_NO_END, _NO_END)
+        shift, ends = (center - self.origin) / self.unit, ends.round() if support.step else ends
+        self._frame = np.array([scale / self.unit, shift, *ends], dtype=np.float32)
+
+    def moments(self, hyper: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        """Map (draw, output, row) outputs to (mean or variance, draw, row) moments."""
+        likelihood, whole = likelihood_of(self._response, hyper), bool(self.support.step)
+        out = floats(2, len(outputs), outputs.shape[2])
+        moments(likelihood, outputs, self.number, self._frame, whole, out)
+        return out
+
+    def mean_in_y(self, mean: np.ndarray) -> np.ndarray:
+        """Return a mean in y's units, and in float64."""
+        mean = self.origin + self.unit * mean.astype(np.float64)
+        return mean.clip(self.support.low, self.support.high)
+
+
 class FusedMixture(Mixture):
     """The flexible response's mixture. Its float64 components are made only if they are needed."""
 
     def __init__(
         self,
-        support: Support,
-        components: Callable[[], NormalMixture],
-        moments: Callable[[], tuple[np.ndarray, np.ndarray]],
+        target: FlexibleTarget,
+        hyper: np.ndarray,
+        outputs: np.ndarray,
+        n_rows: int,
+        components: Callable[[], list[Components]],
     ) -> None:
-        self._components, self._moments = components, moments
-        self._lie_on(support)
+        self._target, self._components = target, components
+        self._own_moments = lambda: target.moments(hyper, outputs)[..., :n_rows]
+        self._lie_on(target.support)
 
     @cached_property
     def _parts(self) -> NormalMixture:  # type: ignore[override]
-        return self._components()
+        return cast(NormalMixture, self._components()[self._target.number])
 
     def component_moments(self) -> tuple[np.ndarray, np.ndarray]:
-        return self._moments()
+        target, (means, variances) = self._target, self._own_moments()
+        return target.mean_in_y(means.T), target.unit**2 * variances.T.astype(np.float64)
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        target, both = self._target, self._own_moments()
+        mean, noise = both.sum(1, dtype=np.float64) / both.shape[1]
+        spread = np.square(both[0] - mean).sum(0) / both.shape[1]
+        return target.mean_in_y(mean), target.unit**2 * spread, target.unit**2 * noise
 
     def crps(self, y: np.ndarray) -> np.ndarray:
         return _RoughMixture(self._parts).crps(y)

@@ -89,7 +89,7 @@ class FusedPosterior(Posterior):
         return self._energies, self._batches.take(count)
 
     def share_out(self, task: Callable[[int, slice], object], n_rows: int) -> None:
-        """Call `task` on members' numbers and runs of chains, each of which passes over `n_rows`."""
+        """Call `task` on members' numbers and runs of chains, which each pass over `n_rows`."""
         (n_chains, size), team = self._position.shape, self.team
         least = -(-_LEAST_WORK // (size * n_rows))
         if least < n_chains and team.size > 1:

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import check_array
+from sklearn.utils import assert_all_finite
 
 from sksgld._input.encoders import KINDS
 from sksgld._input.encoders.base import ColumnEncoder, Input, Sample, Tier
@@ -61,11 +61,11 @@ class TableEncoder(Saved):
     def read(self, table: Any, *, fitting: bool = False) -> Any:
         """Return the cells: a numeric array or CSR matrix with the columns of the table."""
         if self._all_numbers and is_numeric_matrix(table):
-            cells = check_array(table, accept_sparse="csr", ensure_all_finite="allow-nan")
-            if sparse.issparse(cells):
-                cells = sparse.csr_array(cells, dtype=np.float64, copy=True)
-                cells.sum_duplicates()
-            return cells
+            assert_all_finite(table, allow_nan=True)
+            if sparse.issparse(table):
+                table = sparse.csr_array(table, dtype=np.float64, copy=True)
+                table.sum_duplicates()
+            return table
         marked = {int(e.columns[0]) for e in self.encoders if isinstance(e, Levels)}
         return self._read_columns(as_columns(table, marked), fitting=fitting)
 

@@ -48,6 +48,8 @@ def _tidy(text: str) -> str | None:
 
 def read_table(X: Any, estimator_name: str) -> Any:
     """Return a checked frame, array or CSR matrix."""
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
+        return X  # The checks would take longer than the prediction of a row.
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError("X is a lazy frame. Collect it first.")

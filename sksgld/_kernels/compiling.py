@@ -55,6 +55,15 @@ def inline(function: _Function) -> _Function:
     return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
 
 
+def spliced(function: _Function) -> _Function:
+    """Make a function whose source takes the place of its call.
+
+    An `inner` function is optimised anew with all that it calls. This saves that time for one
+    which does little but call large ones.
+    """
+    return numba.njit(inline="always", **_OPTIONS)(function)
+
+
 def entry(function: _Function) -> _Function:
     """Compile a kernel for Python to call, with the annotated types. It releases the GIL."""
     function.__qualname__ += f"_{_fingerprint()}"

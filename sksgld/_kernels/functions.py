@@ -10,11 +10,12 @@ from scipy.special import erfcx
 from sksgld._kernels.compiling import inline
 from sksgld._kernels.vectors import Vector, shifted_bits
 
-_LOG2_E, _ROOT_TAU = math.log2(math.e), math.sqrt(2 * math.pi)
+_LN_2, _LOG2_E, _ROOT_TAU = math.log(2), math.log2(math.e), math.sqrt(2 * math.pi)
 # Adding this rounds to a whole number, and leaves it in the lowest bits as a biased exponent.
 _ROUNDER = 1.5 * 2**23 + 127
-# `exp` stops at 2 to these powers: short of infinity, and well short of the slow subnormal numbers.
-_LEAST_POWER, _GREATEST_POWER = -80, 80
+_GREATEST_POWER = (
+    80  # Of 2 or 1/2: short of infinity, and well short of the slow subnormal numbers.
+)
 _MILLS_UNIT = 3.0
 
 
@@ -26,7 +27,7 @@ def _interpolant(
     return tuple(series.convert(kind=Polynomial).coef[::-1].tolist())
 
 
-_EXP2 = (*_interpolant(lambda x: np.expm1(x * math.log(2)) / x, 5, -0.5, 0.5), 1.0)
+_EXP2 = (*_interpolant(lambda x: np.expm1(x * _LN_2) / x, 5, -0.5, 0.5), 1.0)
 _MILLS = _interpolant(
     lambda t: erfcx(_MILLS_UNIT * (1 / t - 1) / math.sqrt(2)) * _ROOT_TAU / 2 / t, 10, 0, 1
 )
@@ -41,17 +42,28 @@ def _polynomial(x: Vector, coefficients: tuple[float, ...]) -> Vector:
 
 
 @inline
+def _split(power: Vector) -> tuple[Vector, Vector]:
+    """Return 2ⁿ for the whole n that is nearest to the `power`, and what is left of that."""
+    power = min(max(power, -_GREATEST_POWER), _GREATEST_POWER)
+    rounded = power + _ROUNDER
+    return shifted_bits(rounded), power - (rounded - _ROUNDER)
+
+
+@inline
 def exp(x: Vector) -> Vector:
     """Return eˣ, held between about 1e-24 and 1e24."""
-    power = min(max(x * _LOG2_E, _LEAST_POWER), _GREATEST_POWER)
-    rounded = power + _ROUNDER
-    return _polynomial(power - (rounded - _ROUNDER), _EXP2) * shifted_bits(rounded)
+    whole, rest = _split(x * _LOG2_E)
+    return _polynomial(rest, _EXP2) * whole
 
 
 @inline
 def sigmoid(x: Vector) -> Vector:
-    """Return 1 / (1 + e⁻ˣ)."""
-    return 1 / (1 + exp(-x))
+    """Return 1 / (1 + e⁻ˣ). The [3/3] Padé approximant of the power shares its one division."""
+    whole, rest = _split(x * -_LOG2_E)
+    even = rest * rest * (_LN_2**2 / 10) + 1
+    odd = rest * rest * (_LN_2**3 / 120) + _LN_2 / 2
+    denominator = even - rest * odd
+    return denominator / (denominator + (even + rest * odd) * whole)
 
 
 @inline

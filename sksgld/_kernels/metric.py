@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sksgld._kernels.compiling import Floats, IntegerTable, Matrix, Table, inner
+from sksgld._kernels.compiling import Floats, IntegerTable, Matrix, Table, inner, spliced
 from sksgld._kernels.matrices import block, copy, product
 
 
@@ -23,7 +23,7 @@ class Rotations(NamedTuple):
     spare: Table
 
 
-@inner
+@spliced
 def take_bases(rotations: Rotations, chain: int) -> None:
     """Fill `own` for a chain."""
     plain, transposed, squared = rotations.own[0], rotations.own[1], rotations.own[2]
@@ -58,7 +58,7 @@ def rotate(rotations: Rotations, bases: Floats, source: Floats, out: Floats) -> 
             copy(matrix, result)
 
 
-@inner
+@spliced
 def _observe_side(rotations: Rotations, chain: int, start: int, a: Matrix, b: Matrix) -> None:
     size = len(a)
     product(a, b, block(rotations.spare[1], 0, size, size))
@@ -68,7 +68,7 @@ def _observe_side(rotations: Rotations, chain: int, start: int, a: Matrix, b: Ma
         covariance[i] = covariance[i] * rotations.covariance_memory + news[i]
 
 
-@inner
+@spliced
 def observe(rotations: Rotations, chain: int, gradient: Floats) -> None:
     """Fold a gradient into a chain's covariances."""
     for number in range(len(rotations.blocks)):

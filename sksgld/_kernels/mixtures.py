@@ -4,7 +4,7 @@ import math
 
 from sksgld._kernels.compiling import Matrix, Stack, Table, entry, inline
 from sksgld._kernels.functions import density, mills
-from sksgld._kernels.vectors import LANES, Vector, any_lane, load, log, store, where
+from sksgld._kernels.vectors import LANES, Vector, any_lane, load, log, store, vector, where
 
 _MAX_ITERATIONS = 60
 
@@ -28,7 +28,7 @@ def cdf(normals: Stack, points: Table) -> None:
     for row in range(len(points)):
         for j in range(0, points.shape[1], LANES):
             y = load(points, row, j)
-            store(points, row, j, _tail(normals[row], -1, -y)[0])
+            store(points, row, j, _tail(normals[row], vector(-1), -y)[0])
 
 
 @entry
@@ -41,7 +41,7 @@ def quantiles(normals: Stack, levels: Table, tolerance: float, out: Table) -> No
         own = normals[row]
         for j in range(0, out.shape[1], LANES):
             sign, wanted = load(levels, 0, j), load(levels, 1, j)
-            low, high, x = math.inf, -math.inf, 0
+            low, high, x = vector(math.inf), vector(-math.inf), vector(0)
             for k in range(own.shape[1]):
                 end = sign * own[1, k] + load(levels, 2, j) * (1 / own[2, k])
                 low, high, x = min(end, low), max(end, high), x + end * own[0, k]

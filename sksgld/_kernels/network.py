@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from sksgld._kernels.compiling import (
     Floats,
     Integers,
@@ -15,12 +17,13 @@ from sksgld._kernels.compiling import (
 )
 from sksgld._kernels.functions import sigmoid
 from sksgld._kernels.matrices import add_dots, block, product
-from sksgld._kernels.vectors import LANES, load, store, where
+from sksgld._kernels.vectors import LANES, any_lane, load, store, vector, where
 
 ACTIVATIONS = ("silu", "relu", "tanh", "logistic")
 _SILU, _RELU, _TANH = range(3)
 #: The most rows in a block. An odd number of cache lines, so that a column spreads over the cache.
 BLOCK_ROWS = 17 * 16
+_MAX_OUTPUT = 1e9
 
 
 class Layers(NamedTuple):
@@ -39,11 +42,14 @@ class Layers(NamedTuple):
 
 
 @inner
-def _activate(activation: int, sums: Matrix, units: Matrix) -> None:
-    """Write the units, and replace their sums by the activation's derivative."""
+def _activate(activation: int, sums: Matrix, units: Matrix, training: bool) -> None:
+    """Write the units. In `training`, replace their sums by the activation's derivative."""
     for i in range(len(sums)):
         rows = range(0, sums.shape[1], LANES)
-        if activation == _SILU:
+        if activation == _SILU and not training:
+            for r in rows:
+                store(units, i, r, load(sums, i, r) * sigmoid(load(sums, i, r)))
+        elif activation == _SILU:
             for r in rows:
                 z = load(sums, i, r)
                 s = sigmoid(z)
@@ -73,15 +79,16 @@ def look_up(layers: Layers, position: Floats, n_rows: int) -> None:
 
 
 @inner
-def forward(layers: Layers, position: Floats, n_rows: int) -> None:
-    """Fill in every layer's values. In a hidden layer, derivatives replace the sums."""
+def forward(layers: Layers, position: Floats, n_rows: int, training: bool) -> None:
+    """Fill in every layer's values. `backward` can follow only in `training`."""
     values, places = layers.values[:, :n_rows], layers.places
     for layer in range(len(places)):
         start, n_units, n_inputs, inputs, sums = places[layer]
         weights = block(position, start, n_units, n_inputs)
-        product(weights, values[inputs:], values[sums : sums + n_units])
+        own = values[sums : sums + n_units]
+        product(weights, values[inputs:], own)
         if layer + 1 < len(places):
-            _activate(layers.activation, values[sums : sums + n_units], values[sums + n_units :])
+            _activate(layers.activation, own, values[sums + n_units :], training)
 
 
 @inner
@@ -120,11 +127,13 @@ def block_rows(n_rows: int) -> int:
 @entry
 def evaluate(
     layers: Layers, positions: Table, inputs: Table, doubt: Table, stand_ins: Table, out: Stack
-) -> None:
+) -> bool:
     """Write the (draw, output, row) outputs for (input, row) inputs, in whole vectors of rows.
 
-    Unless `doubt` is empty, a draw adds it to the inputs, times its own `stand_ins`.
+    Unless `doubt` is empty, a draw adds it to the inputs, times its own `stand_ins`. Return
+    whether float32 holds all outputs with room to spare.
     """
+    sound = vector(1)
     values, outputs, size = layers.values, layers.places[-1, 4], block_rows(inputs.shape[1])
     for first in range(0, inputs.shape[1], size):
         n_rows = min(size, inputs.shape[1] - first)
@@ -137,7 +146,10 @@ def evaluate(
                 for r in range(0, n_rows, LANES):
                     change = load(doubt, i, first + r) * stand_ins[draw, i]
                     store(values, i, r, load(values, i, r) + change)
-            forward(layers, positions[draw], n_rows)
+            forward(layers, positions[draw], n_rows, np.False_)
             for i in range(out.shape[1]):
                 for r in range(0, n_rows, LANES):
-                    store(out[draw], i, first + r, load(values, outputs + i, r))
+                    output = load(values, outputs + i, r)
+                    store(out[draw], i, first + r, output)
+                    sound = where(abs(output) < _MAX_OUTPUT, sound, 0)
+    return not any_lane(sound < 1)

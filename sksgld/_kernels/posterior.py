@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from sksgld._kernels.compiling import IntegerTable, Table, entry, inner
 from sksgld._kernels.matrices import gather
 from sksgld._kernels.network import Layers, backward, block_rows, forward, look_up
@@ -50,7 +52,7 @@ def differentiate_energy(
         for r in range(len(some), n_rows):
             values[weights, r] = 0
         look_up(layers, position, n_rows)
-        forward(layers, position, n_rows)
+        forward(layers, position, n_rows, np.True_)
         outputs = values[layers.places[-1, 4] :]
         differentiate(energy.likelihood, chain, outputs, values[layers.places[0, 2] : weights])
         for i in range(len(outputs)):

@@ -1,7 +1,7 @@
 """The responses' gradients. `sksgld._responses` states the models, and has their twins in torch."""
 
 from sksgld._kernels import flexible
-from sksgld._kernels.compiling import Matrix, inner
+from sksgld._kernels.compiling import Matrix, inner, spliced
 from sksgld._kernels.functions import exp
 from sksgld._kernels.noise import (
     CATEGORICAL,
@@ -43,7 +43,7 @@ def _location_scale(likelihood: Likelihood, chain: int, outputs: Matrix, targets
                 store(outputs, n_targets + j, r, slope * (1 - score * z))
 
 
-@inner
+@spliced
 def differentiate(likelihood: Likelihood, chain: int, outputs: Matrix, targets: Matrix) -> None:
     """Replace the (output, row) outputs by the gradient of minus each row's log density."""
     if likelihood.kind == CATEGORICAL:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sksgld._kernels.compiling import Floats, Stack, Table, Words, entry, inner
+from sksgld._kernels.compiling import Floats, Stack, Table, Words, entry, inner, spliced
 from sksgld._kernels.metric import Rotations, observe, rotate, take_bases
 from sksgld._kernels.posterior import Energy, Minibatches, differentiate_energy
 
@@ -45,7 +45,7 @@ class Chains(NamedTuple):
     friction: float
 
 
-@inner
+@spliced
 def _noise(stretch: Stretch, step: int, chain: int, out: Floats) -> None:
     if len(stretch.noise):
         for i in range(len(out)):
@@ -69,7 +69,7 @@ def _remember(mean_square: Floats, gradient: Floats, rate: float) -> None:
         mean_square[i] += (gradient[i] * gradient[i] - mean_square[i]) * rate
 
 
-@inner
+@spliced
 def _sgld(energy: Energy, chains: Chains, stretch: Stretch, step: int, chain: int) -> None:
     position, gradient, scale = chains.position[chain], energy.gradient[chain], chains.scale[chain]
     size = chains.step_size[chain] * stretch.controls[step, MULTIPLIER]
@@ -78,7 +78,7 @@ def _sgld(energy: Energy, chains: Chains, stretch: Stretch, step: int, chain: in
         position[i] += scale[i] * (noise_std * noise[i] - size * scale[i] * gradient[i])
 
 
-@inner
+@spliced
 def _sghmc(
     energy: Energy, chains: Chains, rotations: Rotations, stretch: Stretch, step: int, chain: int
 ) -> None:

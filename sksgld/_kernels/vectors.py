@@ -81,6 +81,12 @@ def _broadcast(context: Any, builder: Any, source: Any, target: Any, value: Any)
 
 
 @intrinsic
+def vector(_: Any, number: Any) -> Any:
+    """Return the number in every lane."""
+    return _vector(_vector), lambda context, builder, _, args: args[0]
+
+
+@intrinsic
 def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     """Return matrix[row, column : column + LANES]."""
 

@@ -35,7 +35,7 @@ class _Predictor:
         """Whether to ask for several chunks at once."""
         return self.ensemble.threaded
 
-    def _inputs(self, rows: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
+    def _inputs(self, rows: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray | None]:
         cells = dense(self.cells[rows])
         return self.encoder.inputs(cells), self.encoder.doubt(cells)
 
@@ -90,14 +90,14 @@ class Classification(_Predictor):
         return sums.log_softmax(0)
 
     def _each(self, logits: Tensor) -> Tensor:
-        probs = logits.softmax(1)
+        probs = _softmax(logits)[0]
         return probs if self.factors is None else _with_mean(probs, self._log_mean(logits).exp())
 
     def probabilities(self) -> np.ndarray:
         """Return the mean over draws."""
         if self.factors is not None:
             return np.exp(self.log_probabilities())
-        return self._reduce(lambda logits: [logits.softmax(1).mean(0).T.numpy()])[0]
+        return self._reduce(lambda logits: [_softmax(logits)[0].mean(0).T.numpy()])[0]
 
     def log_probabilities(self) -> np.ndarray:
         """Return its logarithm, which stays finite where it rounds to 0."""
@@ -105,12 +105,29 @@ class Classification(_Predictor):
 
     def moments(self) -> list[np.ndarray]:
         """Return `class_moments`."""
-        return self._reduce(lambda logits: class_moments([self._each(logits).mT.numpy()]))
+        if self.factors is not None:
+            return self._reduce(lambda logits: class_moments([self._each(logits).mT.numpy()]))
+
+        def reduce(logits: Tensor) -> list[np.ndarray]:
+            probs, log_probs = _softmax(logits)
+            mean, entropies = probs.mean(0), log_probs.mul_(probs).sum(1)
+            variance = probs.sub_(mean).square_().mean(0)
+            return [mean.T.numpy(), variance.T.numpy(), -entropies.mean(0).numpy()]
+
+        return self._reduce(reduce)
 
     def draws(self) -> np.ndarray:
         """Return each draw's probabilities."""
         (probs,) = self._reduce(lambda logits: [self._each(logits).permute(2, 0, 1).numpy()])
         return self._by_chain(probs)
+
+
+def _softmax(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the probabilities and their logarithms. torch's own is slow along a middle axis."""
+    shifted = logits - logits.amax(1, keepdim=True)
+    powers = shifted.exp()
+    total = powers.sum(1, keepdim=True)
+    return powers.div_(total), shifted.sub_(total.log())
 
 
 def _with_mean(probs: Tensor, mean: Tensor) -> Tensor:

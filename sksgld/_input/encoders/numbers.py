@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -46,9 +47,9 @@ class Harmonics(Saved):
     knots: np.ndarray
     count: int
 
-    def __call__(self, scaled: np.ndarray) -> np.ndarray:
-        ranks, orders = np.interp(scaled[:, self.input], *self.knots), np.arange(1, self.count + 1)
-        return np.cos(np.pi * ranks[:, None] * orders) * np.sqrt(2 / orders)
+    def ranks(self, scaled: np.ndarray) -> np.ndarray:
+        """Return r for (row, input) scaled inputs."""
+        return np.interp(scaled[:, self.input], self.knots[0], self.knots[1])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -102,13 +103,25 @@ class Numbers(ColumnEncoder):
             inputs += [Input(Tier.DERIVED, column, group) for group in groups]
         return inputs
 
+    @cached_property
+    def _waves(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each derived input: the number of its `Harmonics`, and its k."""
+        pairs = [(n, k + 1) for n, item in enumerate(self.harmonics) for k in range(item.count)]
+        sources, orders = np.array(pairs, dtype=np.intp).reshape(-1, 2).T
+        return sources, orders
+
     def inputs(self, cells: np.ndarray) -> np.ndarray:
-        scaled = super().inputs(cells)
-        harmonics = [item(scaled) for item in self.harmonics]
-        return np.hstack([scaled, np.isnan(cells[:, self.indicated]), *harmonics])
+        scaled, (sources, orders) = super().inputs(cells), self._waves
+        ranks = np.reshape([item.ranks(scaled) for item in self.harmonics], (-1, len(cells))).T
+        waves = np.cos(np.pi * ranks[:, sources] * orders) * np.sqrt(2 / orders)
+        return np.hstack([scaled, np.isnan(cells[:, self.indicated]), waves])
+
+    @cached_property
+    def _unindicated(self) -> np.ndarray:
+        return ~np.isin(self._input_columns, self.indicated)
 
     def doubt(self, cells: np.ndarray) -> np.ndarray:
-        return super().doubt(cells) & ~np.isin(self._input_columns, self.indicated)
+        return super().doubt(cells) & self._unindicated
 
 
 def _read_numbers(column: Column, *, empty: bool, fitting: bool) -> np.ndarray:
