@@ -30,7 +30,7 @@ from torch.utils.data import IterableDataset
 
 from sksgld._checks import check_count, check_option, check_positive, is_integer
 from sksgld._driver.plan import Plan
-from sksgld._model.module import refuse_batch_norm
+from sksgld._model.module import evaluating, refuse_batch_norm
 from sksgld._prediction.distribution import PredictiveDistribution, from_normals
 from sksgld._prediction.result import (
     UQResult,
@@ -195,9 +195,10 @@ class _SamplingNet(NeuralNet):
         """Compute the gradient with dropout off; a short last batch counts for less."""
         self._set_training(False)
         Xi, yi = unpack_data(batch)
-        y_pred = self.infer(Xi, **fit_params)
-        loss = self.get_loss(y_pred, yi, X=Xi, training=True)
-        (loss * (len(yi) / (self._sampling_["batch_size"] or len(yi)))).backward()
+        with evaluating(self.module_):
+            y_pred = self.infer(Xi, **fit_params)
+            loss = self.get_loss(y_pred, yi, X=Xi, training=True)
+            (loss * (len(yi) / (self._sampling_["batch_size"] or len(yi)))).backward()
         return {"loss": loss, "y_pred": y_pred}
 
     def train_step(self, batch: Any, **fit_params: Any) -> dict[str, Any]:
@@ -268,7 +269,7 @@ class SGLDNetRegressor(_SamplingNet, NeuralNetRegressor):
                 state["n_data"] * state["n_targets"],
                 state["squares"] / state["rows"],
             )
-            rng = RandomSource(int(torch.randint(2**62, ())), torch.device("cpu"))
+            rng = RandomSource(int(torch.randint(2**62, (), device="cpu")), torch.device("cpu"))
             rate = _NOISE_PRIOR[1] + count * mean_square.cpu().double() / 2
             state["variance"] = 1 / rng.gamma(_NOISE_PRIOR[0] + count / 2, rate).item()
 
@@ -288,7 +289,7 @@ class SGLDNetRegressor(_SamplingNet, NeuralNetRegressor):
         return error * state["n_targets"] / (2 * self._variance())
 
     def _draw(self) -> dict[str, Tensor]:
-        return super()._draw() | {".noise_variance": torch.tensor(self._variance())}
+        return super()._draw() | {".noise_variance": torch.tensor(self._variance(), device="cpu")}
 
     def _weights(self, draw: dict[str, Tensor]) -> dict[str, Tensor]:
         return {name: value for name, value in draw.items() if name != ".noise_variance"}

@@ -30,6 +30,11 @@ def kind(request):
     return request.param
 
 
+@pytest.fixture(params=["fused", "torch"])
+def backend(request):
+    return request.param
+
+
 @pytest.fixture
 def fit(kind, data):
     """Fit each estimator to the targets of `data`."""

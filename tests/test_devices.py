@@ -12,13 +12,14 @@ import pytest
 import torch
 from helpers import (
     SAMPLERS,
+    Projected,
     assert_fit_recovers_linear_regression,
     learned,
     location_scale,
     make_model,
     quick,
 )
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
@@ -26,8 +27,12 @@ from sksgld._driver.loop import Course
 from sksgld._fitting import chains
 from sksgld._model.batches import TrainingData
 from sksgld._model.embeddings import Embeddings
+from sksgld._prediction.ensemble import Ensemble, plain_torch
 from sksgld._responses.categorical import Categorical
+from sksgld.samplers import _metric
 from sksgld.samplers._base import Phase, as_sampler
+from sksgld.skorch import SGLDNetRegressor
+from sksgld.torch import SGLDOptimizer, collect_posterior_samples, predict_with_samples
 
 COUNTS = np.arange(40.0).reshape(20, 2) % 7
 
@@ -64,8 +69,9 @@ def test_the_placement_check_catches_mistakes():
         learned("negative_binomial", COUNTS),
     ],
 )
-def test_sampling_keeps_to_the_device(sampler, response):
+def test_sampling_keeps_to_the_device(sampler, response, monkeypatch):
     """A meta tensor has no values, so any read by the host raises."""
+    monkeypatch.setattr(_metric, "_eigenvectors", torch.empty_like)  # That alone is the host's.
     sampler, device, generator = as_sampler(sampler), torch.device("meta"), torch.Generator()
     settings = replace(quick(sampler=sampler)._settings(), device=device)
     model = make_model(response, (4, 4), "silu")
@@ -115,7 +121,8 @@ class Tape(TorchDispatchMode):
 def test_a_step_is_the_same_operations_on_the_same_addresses(sampler, data, monkeypatch):
     kernels, start = [], chains.start_chains
     monkeypatch.setattr(chains, "start_chains", lambda *a: kernels.append(start(*a)) or kernels[0])
-    model = quick(sampler=sampler, batch_size=20 if sampler.startswith("sg") else "auto")
+    batch_size = 20 if sampler.startswith("sg") else "auto"
+    model = quick(sampler=sampler, batch_size=batch_size, backend="torch")
     model.set_params(categorical_features=[3]).fit(np.c_[data[0], np.arange(80) % 20], data[1])
     (kernel,), tapes = kernels, []
     for step, multiplier in [(399, 1.0), (400, 0.5)]:
@@ -128,6 +135,82 @@ def test_a_step_is_the_same_operations_on_the_same_addresses(sampler, data, monk
     assert len(tapes[0].entries) > 20
     assert tapes[0].entries == tapes[1].entries
     assert not any("_local_scalar_dense" in str(func) for func, _ in tapes[0].entries)
+
+
+def test_the_callers_cuda_autocast_is_switched_off():
+    torch.set_autocast_enabled("cuda", True)
+    try:
+        with plain_torch("cuda:0"):
+            assert not torch.is_autocast_enabled("cuda")
+        assert torch.is_autocast_enabled("cuda")
+    finally:
+        torch.set_autocast_enabled("cuda", False)
+
+
+def test_the_default_device_changes_nothing(data):
+    X, y = (torch.tensor(a, dtype=torch.float32) for a in (data[0], data[1][:, None]))
+    nets = [torch.nn.Linear(3, 1), torch.nn.Linear(3, 1)]
+    nets[1].load_state_dict(nets[0].state_dict())
+
+    def results(net):
+        torch.manual_seed(0)
+        seed = SGLDOptimizer(net.parameters()).state_dict()["random"]["seed"]
+        draws = collect_posterior_samples(net, [(X, y)], 10, loss_fn=torch.nn.MSELoss(), seed=0)
+        mean = predict_with_samples(net, draws, X, apply_softmax=False)[0]
+        return [seed, *mean[:, 0].tolist(), *quick(module=Projected).fit(*data).predict(data[0])]
+
+    expected = results(nets[0])
+    with torch.device("meta"):
+        assert results(nets[1]) == expected
+
+
+class Recurrent(torch.nn.Module):
+    """Raises where cuDNN would, and where dropout is on."""
+
+    def __init__(self):
+        super().__init__()
+        self.rnn = torch.nn.GRU(3, 4, num_layers=2, dropout=0.5, batch_first=True)
+        self.head = torch.nn.Linear(4, 1)
+
+    def forward(self, x):
+        assert self.rnn.training or not torch.is_grad_enabled()
+        assert not (self.rnn.training and self.rnn.dropout)
+        return self.head(self.rnn(x[:, None])[0][:, 0])
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def test_a_recurrent_layer_has_a_backward_pass_and_no_dropout(device, data):
+    X, y = (torch.tensor(a, dtype=torch.float32) for a in (data[0], data[1][:, None]))
+    net = Recurrent().eval()
+    collect_posterior_samples(net, [(X, y)], 5, loss_fn=torch.nn.MSELoss(), device=device)
+    SGLDNetRegressor(net, max_epochs=2, verbose=0, device=device).fit(X, y).predict(X)
+    assert (net.rnn.training, net.rnn.dropout) == (False, 0.5)
+
+
+def test_a_failed_eigendecomposition_keeps_the_last_basis(data, monkeypatch):
+    monkeypatch.setattr(torch.linalg, "eigh", mock.Mock(side_effect=torch.linalg.LinAlgError))
+    model = quick(n_steps=600).fit(*data)
+    assert_array_equal(model._state.chains["basis_0"][0, 0], np.eye(8))
+    assert model.score(*data) > 0.8
+
+
+@pytest.mark.parametrize(
+    ("n_gpus", "device", "expected"), [(2, "auto", "cuda:1"), (1, "auto", "cpu"), (2, "cpu", "cpu")]
+)
+def test_a_model_predicts_on_its_gpu_where_that_is_present(n_gpus, device, expected, data):
+    model = quick().fit(*data).set_params(device=device)
+    model._state = replace(model._state, steps=replace(model._state.steps, device="cuda:1"))
+    with mock.patch("torch.cuda.device_count", return_value=n_gpus):
+        assert (type(model._ensemble), model._ensemble._device) == (Ensemble, expected)
+
+
+@pytest.mark.parametrize("settings", [{}, {"categorical_features": [2]}, {"module": Projected}])
+def test_prediction_keeps_to_the_device_until_its_result_is_copied(settings, data, monkeypatch):
+    fitted = quick(n_steps=20, **settings).fit(np.c_[data[0][:, :2], np.arange(80) % 20], data[1])
+    fitted, inputs = fitted._state, np.ones((5, fitted._state.model.network.n_inputs + 1))
+    monkeypatch.setattr(torch, "autocast", mock.MagicMock())  # It knows no meta device.
+    with OneDevice(), pytest.raises(NotImplementedError, match="copy out of meta"):
+        Ensemble(fitted.model, fitted.draws, "meta").outputs(inputs, inputs)
 
 
 @pytest.mark.cuda
@@ -147,7 +230,7 @@ def test_a_model_fitted_on_cuda_loads_without_it(data, tmp_path):
     )
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, check=True)
-    assert_array_equal(np.load(tmp_path / "mean.npy"), model.predict(data[0]))
+    assert_allclose(np.load(tmp_path / "mean.npy"), model.predict(data[0]), atol=1e-10)
 
 
 @pytest.mark.cuda

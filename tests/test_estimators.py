@@ -90,11 +90,15 @@ def test_given_noise_is_a_standard_deviation_in_the_units_of_y(likelihood, data)
     assert_allclose(model.predict_uq(data[0]).aleatoric_var, 900, rtol=1e-6)
 
 
-def test_heteroscedastic_noise_follows_the_input():
+def test_heteroscedastic_noise_follows_the_input(backend):
     rng = np.random.default_rng(0)
     X = rng.uniform(-1, 1, (500, 1))
     y = X[:, 0] + 0.3 * np.exp(X[:, 0]) * rng.normal(size=500)
-    uq = quick(noise="heteroscedastic", n_steps=1500).fit(X, y).predict_uq([[-0.8], [0.8]])
+    uq = (
+        quick(backend=backend, noise="heteroscedastic", n_steps=1500)
+        .fit(X, y)
+        .predict_uq([[-0.8], [0.8]])
+    )
     assert_allclose(np.sqrt(uq.aleatoric_var), 0.3 * np.exp([-0.8, 0.8]), rtol=0.25)
 
 
@@ -104,10 +108,10 @@ def test_the_default_noise_depends_on_the_rows(n_rows, noise):
     assert quick(n_steps=20).fit(X, X[:, 0]).noise_ == noise
 
 
-def test_the_progress_bar_shows_only_when_asked(data, capsys):
-    quick().fit(*data)
+def test_the_progress_bar_shows_only_when_asked(data, capsys, backend):
+    quick(backend=backend).fit(*data)
     assert capsys.readouterr() == ("", "")
-    quick(verbose=1).fit(*data)
+    quick(backend=backend, verbose=1).fit(*data)
     assert "200/200" in capsys.readouterr().err
 
 
@@ -167,10 +171,10 @@ def test_warm_start_continues_the_chains(sampler, data):
     assert jumps[99] < 3 * np.delete(jumps, 99).max()
 
 
-def test_a_warm_start_goes_on_with_the_schedule_and_the_spacing(data, monkeypatch):
+def test_a_warm_start_goes_on_with_the_schedule_and_the_spacing(data, monkeypatch, backend):
     calls, recorded, record = [], [], _Recorder.record
     monkeypatch.setattr(_Recorder, "record", lambda r: recorded.append(calls[-1][0]) or record(r))
-    model = quick(thin="auto", n_steps=1430, n_chains=4, warm_start=True)
+    model = quick(backend=backend, thin="auto", n_steps=1430, n_chains=4, warm_start=True)
     model.set_params(schedule=lambda *args: calls.append(args) or 1.0).fit(*data)
     thin, before = model.thin_, len(calls)
     model.set_params(n_steps=100).fit(*data)
@@ -219,7 +223,7 @@ def test_warm_start_says_what_it_cannot_learn(data):
         {"n_steps": 1500, "n_jobs": 2},
     ],
 )
-def test_max_time_shortens_the_burn_in_to_suit(settings, data, monkeypatch):
+def test_max_time_shortens_the_burn_in_to_suit(settings, data, monkeypatch, backend):
     clock = [0.0]
 
     def one_millisecond_a_step(step, n_steps):
@@ -227,7 +231,9 @@ def test_max_time_shortens_the_burn_in_to_suit(settings, data, monkeypatch):
         return 1.0
 
     monkeypatch.setattr(time, "perf_counter", lambda: clock[0])
-    model = quick(thin="auto", max_time=1, schedule=one_millisecond_a_step, **settings)
+    model = quick(
+        backend=backend, thin="auto", max_time=1, schedule=one_millisecond_a_step, **settings
+    )
     with parallel_config(backend="sequential"):
         model.fit(*data)
     assert 0.9 < clock[0] <= 1
@@ -236,9 +242,9 @@ def test_max_time_shortens_the_burn_in_to_suit(settings, data, monkeypatch):
     assert model.score(*data) > 0.9
 
 
-def test_max_time_leaves_a_draw_however_short(data):
+def test_max_time_leaves_a_draw_however_short(data, backend):
     with pytest.warns(ConvergenceWarning, match="too short"):
-        assert quick(max_time=1e-6).fit(*data).n_draws_ == 1
+        assert quick(backend=backend, max_time=1e-6).fit(*data).n_draws_ == 1
 
 
 def test_target_ess_stops_on_convergence(data):

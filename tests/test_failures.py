@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partialmethod
 
 import numpy as np
 import pytest
@@ -11,9 +12,9 @@ from joblib import Parallel, delayed, parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
+from sksgld._fused.samplers import _Fused
 from sksgld.samplers import SGHMC, SGLD, Langevin, ParallelTempering
-from sksgld.samplers._sghmc import SGHMCKernel
-from sksgld.samplers._sgld import SGLDKernel
+from sksgld.samplers._base import Kernel
 
 
 @pytest.mark.parametrize("sampler", [*SAMPLERS, SGLD(preconditioned=False)], ids=str)
@@ -23,40 +24,41 @@ def test_a_huge_step_is_blamed(kind, sampler, data):
         quick(kind, sampler=sampler, step_size=10).fit(data[0], target_for(kind, data[1]))
 
 
-def sabotage(monkeypatch, at_step, value, chains=3, group_size=None, kernel=SGHMCKernel):
-    adapt = kernel.adapt
-
-    def broken(self, phase):
-        if phase.step == at_step and group_size in (None, len(self.position)):
+def sabotage(monkeypatch, at_step, value, chains=3, group_size=None):
+    def broken(self, phases, advance):
+        if at_step in [p.step for p in phases] and group_size in (None, len(self.position)):
             self.position[chains] *= value
-        adapt(self, phase)
+        return advance(self, phases)
 
-    monkeypatch.setattr(kernel, "adapt", broken)
+    for kernel in (Kernel, _Fused):
+        monkeypatch.setattr(kernel, "advance", partialmethod(broken, advance=kernel.advance))
 
 
 @pytest.mark.parametrize("value", [np.nan, 1e3])
-def test_a_chain_lost_in_burn_in_is_recovered(value, data, monkeypatch):
+def test_a_chain_lost_in_burn_in_is_recovered(value, data, backend, monkeypatch):
     sabotage(monkeypatch, 160, value)
-    model = quick(n_chains=8, n_steps=600).fit(*data)
+    model = quick(backend=backend, n_chains=8, n_steps=600).fit(*data)
     assert (model.n_chains_, model.diagnostics_.divergences) == (8, 1)
     assert np.abs(model.predict_draws(data[0]) - data[1]).max() < 2
 
 
 @pytest.mark.parametrize("value", [np.nan, 1e3])
 @pytest.mark.parametrize("at_step", [400, 598])
-def test_a_chain_lost_later_is_dropped_and_reported(value, at_step, data, monkeypatch):
+def test_a_chain_lost_later_is_dropped_and_reported(value, at_step, data, backend, monkeypatch):
     sabotage(monkeypatch, at_step, value)
     with pytest.warns(ConvergenceWarning, match="1 chain.*dropped"):
-        model = quick(n_chains=8, n_steps=600).fit(*data)
+        model = quick(backend=backend, n_chains=8, n_steps=600).fit(*data)
     assert (model.n_chains_, model.diagnostics_.n_dropped_chains) == (7, 1)
     assert np.abs(model.predict_draws(data[0]) - data[1]).max() < 2
 
 
 @pytest.mark.parametrize("lost", [1, slice(None)])
-def test_a_recovered_chain_keeps_its_own_noise_model(lost, data, monkeypatch):
-    expected = quick(n_chains=4, n_steps=600).fit(*data)._state.draws["noise_bound"]
+def test_a_recovered_chain_keeps_its_own_noise_model(lost, data, backend, monkeypatch):
+    expected = (
+        quick(backend=backend, n_chains=4, n_steps=600).fit(*data)._state.draws["noise_bound"]
+    )
     sabotage(monkeypatch, 30, np.nan, chains=lost)
-    model = quick(n_chains=4, n_steps=600).fit(*data)
+    model = quick(backend=backend, n_chains=4, n_steps=600).fit(*data)
     assert model.diagnostics_.divergences
     assert len(np.unique(expected)) == 4
     assert_array_equal(model._state.draws["noise_bound"], expected)
@@ -68,24 +70,24 @@ def test_a_lost_group_counts_as_dropped_chains(data, monkeypatch):
         assert quick(n_chains=3, n_jobs=2).fit(*data).n_chains_ == 2
 
 
-def test_a_warm_start_that_loses_a_chain_keeps_the_others_draws(data, monkeypatch):
-    model = quick(n_chains=4, warm_start=True).fit(*data)
+def test_a_warm_start_that_loses_a_chain_keeps_the_others_draws(data, backend, monkeypatch):
+    model = quick(backend=backend, n_chains=4, warm_start=True).fit(*data)
     before = model.predict_draws(data[0])
     sabotage(monkeypatch, 300, np.nan, chains=1)
     assert_allclose(model.fit(*data).predict_draws(data[0])[:, :20], before[[0, 2, 3]])
 
 
-def test_all_chains_restart_when_all_are_lost_in_burn_in(data, monkeypatch):
+def test_all_chains_restart_when_all_are_lost_in_burn_in(data, backend, monkeypatch):
     sabotage(monkeypatch, 30, np.nan, chains=slice(None))
-    model = quick(n_steps=1000).fit(*data)
+    model = quick(backend=backend, n_steps=1000).fit(*data)
     assert model.diagnostics_.divergences == 2
     assert model.score(*data) > 0.9
 
 
 @pytest.mark.parametrize(("lost", "count"), [(1, 1), (slice(None), 2)])
-def test_sgld_starts_afresh_after_a_divergence(lost, count, data, monkeypatch):
-    sabotage(monkeypatch, 30, np.nan, chains=lost, kernel=SGLDKernel)
-    model = quick(sampler="sgld", likelihood="gaussian", n_steps=1000).fit(*data)
+def test_sgld_starts_afresh_after_a_divergence(lost, count, data, backend, monkeypatch):
+    sabotage(monkeypatch, 30, np.nan, chains=lost)
+    model = quick(backend=backend, sampler="sgld", likelihood="gaussian", n_steps=1000).fit(*data)
     assert model.diagnostics_.divergences == count
     assert model.score(*data) > 0.7
 
@@ -118,12 +120,18 @@ def test_sgld_starts_afresh_after_a_divergence(lost, count, data, monkeypatch):
         ({"max_time": 0}, "max_time"),
         ({"device": "cuda:99"}, "CUDA device"),
         ({"device": "gpu"}, "device must"),
+        ({"backend": "numba"}, "backend must"),
+        ({"backend": "fused", "sampler": "langevin"}, "does not apply.*'langevin'"),
+        ({"backend": "fused", "module": torch.nn.Linear}, "does not apply.*module"),
+        ({"backend": "fused", "standardize": False}, "does not apply.*standardize"),
+        ({"backend": "fused", "likelihood": "negative_binomial"}, "does not apply.*negative"),
         ({"n_steps": 10**11, "thin": 1}, "GB of memory.*Raise thin"),
         ({"hidden_layer_sizes": (10**6, 10**6)}, "GB of memory"),
     ],
 )
 def test_bad_settings_are_refused_before_any_step(settings, message, data, monkeypatch):
-    monkeypatch.setattr(SGHMCKernel, "step", lambda self: pytest.fail("a step was taken"))
+    for kernel in (Kernel, _Fused):
+        monkeypatch.setattr(kernel, "advance", lambda *_: pytest.fail("a step was taken"))
     with pytest.raises(ValueError, match=message):
         quick(**settings).fit(*data)
 
@@ -144,14 +152,17 @@ def interrupt_at(stop):
     return schedule
 
 
-def test_an_interrupt_after_burn_in_keeps_the_draws(data):
+def test_an_interrupt_after_burn_in_keeps_the_draws(data, backend):
     with pytest.warns(ConvergenceWarning, match="interrupted"):
-        model = quick(schedule=interrupt_at(150)).fit(*data)
-    assert_allclose(model.predict_draws(data[0]), quick().fit(*data).predict_draws(data[0])[:, :10])
+        model = quick(backend=backend, schedule=interrupt_at(150)).fit(*data)
+    assert_allclose(
+        model.predict_draws(data[0]),
+        quick(backend=backend).fit(*data).predict_draws(data[0])[:, :10],
+    )
 
 
-def test_an_interrupt_in_burn_in_leaves_the_estimator_unfitted(data):
-    model = quick(schedule=interrupt_at(50))
+def test_an_interrupt_in_burn_in_leaves_the_estimator_unfitted(data, backend):
+    model = quick(backend=backend, schedule=interrupt_at(50))
     with pytest.raises(KeyboardInterrupt):
         model.fit(*data)
     assert not hasattr(model, "n_features_in_")
@@ -177,24 +188,25 @@ def double_by_default():
     torch.set_default_dtype(torch.float32)
 
 
-def fit_and_predict(kind, X, y):
-    return all_predictions(quick(kind).fit(X, target_for(kind, y)), X[:5])
+def fit_and_predict(kind, backend, X, y):
+    return all_predictions(quick(kind, backend=backend).fit(X, target_for(kind, y)), X[:5])
 
 
 @pytest.mark.parametrize("kind", ESTIMATORS)
-def test_the_callers_state_changes_nothing(kind, data):
-    expected = fit_and_predict(kind, *data)
+def test_the_callers_state_changes_nothing(kind, backend, data):
+    expected = fit_and_predict(kind, backend, *data)
     for context in (
         torch.no_grad,
         torch.inference_mode,
         double_by_default,
         lambda: torch.autocast("cpu"),
+        lambda: torch.device("meta"),
     ):
         with context():
-            assert_array_equal(fit_and_predict(kind, *data), expected)
+            assert_array_equal(fit_and_predict(kind, backend, *data), expected)
     with ThreadPoolExecutor(2) as pool:
-        results = list(pool.map(lambda _: fit_and_predict(kind, *data), range(2)))
-    results += Parallel(2)([delayed(fit_and_predict)(kind, *data)])
+        results = list(pool.map(lambda _: fit_and_predict(kind, backend, *data), range(2)))
+    results += Parallel(2)([delayed(fit_and_predict)(kind, backend, *data)])
     for result in results:
         assert_allclose(result, expected, atol=5e-3)
 
@@ -216,6 +228,6 @@ def test_the_callers_state_is_left_as_it_was(settings, data):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_the_preconditioner_does_not_hide_an_unstable_step(seed, data):
+def test_the_preconditioner_does_not_hide_an_unstable_step(seed, data, backend):
     with pytest.raises(ValueError, match="step_size=3 is too large"):
-        quick(step_size=3, random_state=seed).fit(*data)
+        quick(backend=backend, step_size=3, random_state=seed).fit(*data)

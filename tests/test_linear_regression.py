@@ -57,7 +57,7 @@ def test_the_noise_prior_is_in_the_units_of_y(sampler):
     assert noise == pytest.approx((50 * 30**2 + squares / 2) / (50 + 96 / 2 - 1), rel=0.05)
 
 
-def errors_as_shipped(n_rows, sampler="auto", tell_weights=True):
+def errors_as_shipped(n_rows, sampler="auto", backend="auto", tell_weights=True):
     """Return the largest errors of the mean, the epistemic std and the noise variance.
 
     The fit has float32, its own scaling, friction, step and batch size, adaptation, and Gibbs steps
@@ -67,6 +67,7 @@ def errors_as_shipped(n_rows, sampler="auto", tell_weights=True):
     weights = np.random.default_rng(1).choice([0.5, 1, 5], n_rows)
     model = SGLDRegressor((), sampler=sampler, prior_scale=PRIOR_SCALE, noise_prior=(2, 0.5))
     model.set_params(n_steps=8000, n_chains=32, thin=10, weighting="frequency", random_state=0)
+    model.set_params(backend=backend)
     uq = model.fit(1e3 * X, y + 50, weights if tell_weights else None).predict_uq(1e3 * X_test)
     assert model._state.draws["position"].dtype == np.float32
 
@@ -95,9 +96,9 @@ def errors_as_shipped(n_rows, sampler="auto", tell_weights=True):
 
 
 @pytest.mark.parametrize("n_rows", [60, 1000])
-@pytest.mark.parametrize("sampler", ["auto", "sgld"])
-def test_what_ships_finds_the_exact_posterior_under_unequal_weights(sampler, n_rows):
-    assert_array_less(errors_as_shipped(n_rows, sampler), [0.25, 0.15, 0.03])
+@pytest.mark.parametrize("sampler", ["auto", "sgld", PLAIN], ids=str)
+def test_what_ships_finds_the_exact_posterior_under_unequal_weights(sampler, backend, n_rows):
+    assert_array_less(errors_as_shipped(n_rows, sampler, backend), [0.25, 0.15, 0.03])
 
 
 def test_that_fails_when_the_weights_are_ignored():

@@ -30,10 +30,18 @@ def short_chains(kind, sampler, **settings):
 
 
 @pytest.mark.filterwarnings("ignore:Can't check dok sparse matrix")
-@pytest.mark.parametrize("sampler", SAMPLERS)
+@pytest.mark.parametrize(
+    ("sampler", "backend"),
+    [("sghmc", "fused"), ("sgld", "fused"), ("sghmc", "torch"), ("langevin", "torch")]
+    + [
+        pytest.param(name, "torch", marks=pytest.mark.slow)
+        for name in SAMPLERS
+        if name not in ("sghmc", "langevin")
+    ],
+)
 @pytest.mark.parametrize("kind", ESTIMATORS)
-def test_check_estimator(kind, sampler):
-    assert_passes_every_check(short_chains(kind, sampler))
+def test_check_estimator(kind, sampler, backend):
+    assert_passes_every_check(short_chains(kind, sampler, backend=backend))
 
 
 @pytest.mark.cuda

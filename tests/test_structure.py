@@ -16,11 +16,13 @@ import sksgld
 PACKAGE = Path(sksgld.__file__).parent
 # A module may import its own group, and those of earlier lines.
 LAYERS = [
+    ["_threads"],
     ["_arrays", "_blocks", "_checks", "_random", "_saved"],
     ["_input", "samplers", "diagnostics"],
     ["_responses", "_convergence"],
-    ["_model", "_driver"],
+    ["_model", "_driver", "_kernels"],
     ["_prediction"],
+    ["_fused"],
     ["_fitting"],
     ["_estimators"],
     ["_wrappers", "_calibration", "torch"],
@@ -42,7 +44,8 @@ def test_imports_point_one_way():
 
 
 def test_optional_packages_are_imported_late():
-    code = "import sys, sksgld; print(*{'matplotlib', 'skorch', 'arviz'} & set(sys.modules))"
+    late = {"matplotlib", "skorch", "arviz", "sksgld._kernels"}
+    code = f"import sys, sksgld; print(*{late} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b""
 
 

@@ -55,14 +55,6 @@ def step_cost(X: np.ndarray, y: np.ndarray) -> dict[str, float]:
     return {f"ms at {n_rows} rows": value for n_rows, value in zip(sizes, times, strict=True)}
 
 
-def concrete(data: Path) -> dict[str, float]:
-    X, y, *_ = load(data, "concrete", 0)
-    model, rows = SGLDRegressor(random_state=0), np.resize(X, (10_000, X.shape[1]))
-    times = [[timed(model.fit, X, y)[1], timed(model.predict_uq, rows)[1]] for _ in range(5)]
-    fit, predict = np.median(times, axis=0)
-    return {"fit": fit, "predict_uq_10000": predict, "saved_mb": len(pickle.dumps(model)) / 1e6}
-
-
 def time_limit(data: Path, max_time: float) -> dict[str, float]:
     X, y, X_test, y_test = load(data, "protein", 0)
     model, seconds = timed(SGLDRegressor(max_time=max_time, random_state=0).fit, X, y)
@@ -75,7 +67,6 @@ def main() -> None:
     X, y = make_friedman1(1_000_000, 50, noise=1.0, random_state=0)
     results.measure({"task": "a million rows"}, partial(million_rows, X, y))
     results.measure({"task": "step cost"}, partial(step_cost, X, y))
-    results.measure({"task": "concrete"}, partial(concrete, options.data))
     for limit in (2, 10):
         results.measure({"max_time": limit}, partial(time_limit, options.data, limit))
     print(*results.rows, sep="\n")

@@ -1,8 +1,8 @@
-"""Step rates against blackjax and deepuq, fit times against NGBoost, and airfoil against bde.
+"""Speed: against the torch back end, version 0.1, blackjax, deepuq, NGBoost and bde.
 
-For the step rates every contender runs SGLD on kin8nm with a 50 x 50 ReLU network and batches of
-128. They take turns, round after round, so that a noisy machine slows them alike. Run nothing else
-meanwhile.
+Contenders take turns, round after round, so that a noisy machine slows them alike. Run nothing else
+meanwhile. For the step rates every one runs SGLD on kin8nm with a 50 x 50 ReLU network and batches
+of 128.
 """
 
 import warnings
@@ -11,6 +11,7 @@ from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
+import backends
 import numpy as np
 import peers
 import torch
@@ -23,6 +24,7 @@ from tables import LARGE, SMALL, Results, load, parser, timed
 from sksgld import SGLDRegressor
 
 CHAINS, BATCH, HIDDEN, STEPS, NOISE = 8, 128, (50, 50), 6000, 0.3
+SAME_MODEL = {"activation": "relu", "noise": NOISE, "prior_scale": 1.0}
 MORE_TIME = {"n_steps": 20_000, "batch_size": 400}
 
 # A contender runs once and returns the chain-steps that it took.
@@ -85,23 +87,6 @@ def deepuq_loop(X: np.ndarray, y: np.ndarray) -> Contender:
     return run
 
 
-def bare_products(X: np.ndarray, y: np.ndarray) -> Contender:
-    """The eight batched products of a forward and backward pass, and nothing else."""
-    products = []
-    for layer, (m, n) in enumerate(pairwise([X.shape[1], *HIDDEN, 1])):
-        weights, below, above = (torch.randn(CHAINS, *s) for s in [(n, m), (m, BATCH), (n, BATCH)])
-        pairs = [(weights, below), (above, below.mT), (weights.mT, above)][: 3 if layer else 2]
-        products += [(first, second, first @ second) for first, second in pairs]
-
-    def run() -> int:
-        for _ in range(STEPS):
-            for first, second, out in products:
-                torch.bmm(first, second, out=out)
-        return STEPS * CHAINS
-
-    return run
-
-
 def on_one_thread(contender: Contender) -> Contender:
     def run() -> int:
         before = torch.get_num_threads()
@@ -115,14 +100,14 @@ def on_one_thread(contender: Contender) -> Contender:
 
 def step_rates(data: Path, results: Results) -> None:
     X, y = map(scale, load(data, "kin8nm", 0)[:2])
-    same_model = sksgld_fit(X, y, activation="relu", noise=NOISE, prior_scale=1.0)
+    same_model = sksgld_fit(X, y, **SAME_MODEL)
     contenders = {
         "sksgld": same_model,
         "sksgld, one thread": on_one_thread(same_model),
+        "sksgld, torch back end": sksgld_fit(X, y, **SAME_MODEL, backend="torch"),
         "sksgld, default activation, prior and likelihood": sksgld_fit(X, y),
         "blackjax": blackjax_vmap(X, y),
         "deepuq": deepuq_loop(X, y),
-        "bare products": bare_products(X, y),
     }
 
     def one_round() -> dict[str, float]:
@@ -130,7 +115,7 @@ def step_rates(data: Path, results: Results) -> None:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             return {name: np.divide(*timed(run)) for name, run in contenders.items()}
 
-    rounds = [results.measure({"round": number}, one_round) for number in range(5)]
+    rounds = [results.measure({"rates": 0, "round": number}, one_round) for number in range(5)]
     print("| contender | chain-steps a second | sksgld's ratio to it |\n| --- | --- | --- |")
     for name in contenders:
         ratios = np.quantile([row["sksgld"] / row[name] for row in rounds], [0.5, 0, 1])
@@ -147,10 +132,13 @@ def fit_seconds(data: Path, table: str) -> dict[str, float]:
 
 
 def cross_validation_seconds(data: Path) -> dict[str, float]:
-    """Time five folds of concrete; starting the workers counts."""
+    """Time five folds of concrete. The first call with two workers starts them."""
     X, y, *_ = load(data, "concrete", 0)
     score = partial(cross_val_score, SGLDRegressor(random_state=0), X, y, cv=5)
-    return {f"n_jobs={n}": timed(partial(score, n_jobs=n))[1] for n in (1, 2)}
+    one, two = np.transpose(
+        [[timed(partial(score, n_jobs=n))[1] for n in (1, 2)] for _ in range(4)]
+    )
+    return {"n_jobs=1": np.median(one), "n_jobs=2, first": two[0], "n_jobs=2": np.median(two[1:])}
 
 
 def airfoil(data: Path, bde_python: Path | None) -> dict[str, float]:
@@ -167,8 +155,14 @@ def airfoil(data: Path, bde_python: Path | None) -> dict[str, float]:
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--bde-python", type=Path, help="an interpreter that has bde")
+    arguments.add_argument("--released", type=Path, help="a folder with version 0.1 installed")
     options = arguments.parse_args()
     data, results = options.data, Results(options.out, "speed")
+    results.measure({"start": "seconds"}, backends.start_seconds)
+    backends.fits(data, results)
+    if options.released:
+        backends.predictions(data, options.released, results)
+    results.measure({"subsample_draws": 32}, partial(backends.cost_of_fewer_draws, data))
     step_rates(data, results)
     for table in SMALL + LARGE:
         results.measure({"fit": table}, partial(fit_seconds, data, table))

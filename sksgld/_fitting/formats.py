@@ -165,7 +165,7 @@ def _sampler_from_1(old: Plain) -> Plain:
 
 
 def _from_1(old: Plain) -> Plain:
-    steps = dict(old["run"], backend="torch")
+    steps = old["run"] | {"backend": "torch"}
     structure = {n: tuple(v) if isinstance(v, list) else v for n, v in old["structure"].items()}
     structure["sampler"] = _sampler_from_1(steps.pop("sampler"))
     if isinstance(structure["hidden_layer_sizes"], int):

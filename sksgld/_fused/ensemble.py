@@ -30,7 +30,7 @@ class FusedEnsemble(Ensemble):
         super().__init__(model, draws)
         self._network = cast(MLP, model.network)
         # joblib hands large arrays to workers read-only, which is another type to Numba.
-        self._positions = np.require(self._positions, requirements="CW")
+        self._positions = np.require(self._positions, requirements=["C", "W"])
         shape = self.n_draws, model.response.n_targets, len(HYPER)
         self._hyper = write_hyper(self.hyper, floats(*shape))
 

@@ -42,7 +42,7 @@ class _RoughMixture(Mixture):
         tails = np.minimum(levels, 1 - levels)
         table = padded(np.stack([np.where(levels > 0.5, 1, -1), tails, -ndtri(tails)]))
         out = floats(len(self._normals), table.shape[1])
-        mixtures.quantiles(self._normals, table, tolerance, out)
+        mixtures.quantiles(self._normals, table, np.float32(tolerance), out)
         values = self._center + self._unit * as_double(out[:, : len(levels)])
         return self._support.nearest(values).numpy().copy()
 

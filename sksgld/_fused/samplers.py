@@ -50,7 +50,7 @@ class _Fused(Kernel):
     """The sampler's own `adapt` runs before each stretch of steps."""
 
     target: FusedPosterior
-    _metric: _FusedMetric
+    _metric: Any
     _metric_type = _FusedMetric
 
     def __init__(self, *args: Any) -> None:
@@ -60,14 +60,16 @@ class _Fused(Kernel):
         self._keys = self.rng.bits_(keys).numpy().view(np.uint64)
         self._rotations = [self._metric.rotations() for _ in members]
         self._memory = [(np.empty(-(-size // 8), np.uint64), floats(3, size)) for _ in members]
-        shared = (
-            self.position,
-            self.base_step_size[:, 0],
-            self.state["mean_square"],
-            self.state["scale"],
-            self.target.gradient_floor,
+        self._chains = steps.Chains(
+            position=self.position.numpy(),
+            step_size=self.base_step_size.numpy()[:, 0],
+            mean_square=self.state["mean_square"].numpy(),
+            scale=self.state["scale"].numpy(),
+            floor=self.target.gradient_floor.numpy(),
+            momentum=NOTHING,
+            search_rate=floats(0),
+            friction=np.float32(0),
         )
-        self._chains = steps.Chains(*(t.numpy() for t in shared), NOTHING, floats(0), np.float32(0))
 
     @abstractmethod
     def _controls(self, phase: Phase) -> tuple[float, ...]:

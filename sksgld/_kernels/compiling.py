@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_type_hints
 
@@ -22,7 +22,7 @@ Integers = Annotated[np.ndarray, types.int64[::1]]
 IntegerTable = Annotated[np.ndarray, types.int64[:, ::1]]
 Words = Annotated[np.ndarray, types.uint64[::1]]
 
-_SCALARS = {bool: types.boolean, int: types.int64, float: types.float32}
+_SCALARS = {bool: types.boolean, int: types.int64, np.float32: types.float32}
 # Kernels allocate nothing, so they need no reference counts, for which threads would contend.
 # There is no fast-math either, so a NaN gets through to where divergence is checked.
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -68,11 +68,12 @@ def entry(function: _Function) -> _Function:
     """Compile a kernel for Python to call, with the annotated types. It releases the GIL."""
     function.__qualname__ += f"_{_fingerprint()}"
     kernel: Any = numba.njit(nogil=True, **_OPTIONS)(function)
-    with ExitStack() as stack:
-        # With no folder to write to, or none that can be locked, each process compiles for itself.
-        with suppress(RuntimeError, OSError):
-            kernel.enable_caching()
-            stack.enter_context(FileLock(Path(kernel.stats.cache_path, "compiling.lock")))
-        kernel.compile(_numba_types(function))
+    signature = _numba_types(function)
+    with suppress(RuntimeError, OSError):
+        kernel.enable_caching()
+        # Of workers that start together, one compiles and the others wait for its result.
+        with FileLock(Path(kernel.stats.cache_path, "compiling.lock")):
+            kernel.compile(signature)
+    kernel.compile(signature)  # Only if there was no folder to write to.
     kernel.disable_compile()
     return kernel

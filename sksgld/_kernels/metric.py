@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from sksgld._kernels.compiling import Floats, IntegerTable, Matrix, Table, inner, spliced
 from sksgld._kernels.matrices import block, copy, product
 
@@ -16,7 +18,7 @@ class Rotations(NamedTuple):
     bases: Floats
     covariances: Floats
     n_chains: int
-    covariance_memory: float
+    covariance_memory: np.float32
     #: One chain's bases: as they are, transposed, and squared.
     own: Table
     #: Two rows, each as long as any block or basis.

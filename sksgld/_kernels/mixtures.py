@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from sksgld._kernels.compiling import Matrix, Stack, Table, entry, inline
 from sksgld._kernels.functions import density, mills
 from sksgld._kernels.vectors import LANES, Vector, any_lane, load, log, store, vector, where
@@ -32,7 +34,7 @@ def cdf(normals: Stack, points: Table) -> None:
 
 
 @entry
-def quantiles(normals: Stack, levels: Table, tolerance: float, out: Table) -> None:
+def quantiles(normals: Stack, levels: Table, tolerance: np.float32, out: Table) -> None:
     """Write (row, level) quantiles, by Newton's method on the log of the tail, within a bracket.
 
     The rows of `levels` are the sign of the nearer tail, its probability, and its normal score.

@@ -4,7 +4,16 @@ from sksgld._kernels.compiling import Floats, Stack, entry, inline
 from sksgld._kernels.flexible import NARROWING, OFFSET, SHARE, read_shape
 from sksgld._kernels.functions import density, mills
 from sksgld._kernels.noise import Likelihood, noise_at
-from sksgld._kernels.vectors import LANES, Vector, any_lane, load, nearest_whole, store, where
+from sksgld._kernels.vectors import (
+    LANES,
+    Vector,
+    any_lane,
+    load,
+    nearest_whole,
+    store,
+    vector,
+    where,
+)
 from sksgld._responses.normal_cells import MIDPOINT_TERMS, TERMS
 
 _FAR = 10  # Standard deviations, beyond which `density` is flat.
@@ -18,7 +27,7 @@ def _overshoot(gap: Vector, scale: Vector, whole: bool) -> tuple[Vector, Vector]
     first = scale * (height - z * tail)
     second = scale * scale * tail - gap * first
     if whole:
-        inverse, power, even, odd, order = 1 / max(scale, 1), 1, tail, height, 2
+        inverse, power, even, odd, order = 1 / max(scale, 1), vector(1), tail, height, 2
         for term in MIDPOINT_TERMS:
             second += power * even * (2 * (order - 1) * term)
             first -= power * inverse * odd * term

@@ -42,7 +42,7 @@ class Layers(NamedTuple):
 
 
 @inner
-def _activate(activation: int, sums: Matrix, units: Matrix, training: bool) -> None:
+def _activate(activation: int, sums: Matrix, units: Matrix, training: np.bool) -> None:
     """Write the units. In `training`, replace their sums by the activation's derivative."""
     for i in range(len(sums)):
         rows = range(0, sums.shape[1], LANES)
@@ -79,7 +79,7 @@ def look_up(layers: Layers, position: Floats, n_rows: int) -> None:
 
 
 @inner
-def forward(layers: Layers, position: Floats, n_rows: int, training: bool) -> None:
+def forward(layers: Layers, position: Floats, n_rows: int, training: np.bool) -> None:
     """Fill in every layer's values. `backward` can follow only in `training`."""
     values, places = layers.values[:, :n_rows], layers.places
     for layer in range(len(places)):

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from sksgld._kernels.compiling import Floats, Stack, Table, inline
 from sksgld._kernels.functions import exp, sigmoid
 from sksgld._kernels.vectors import Vector
@@ -17,10 +19,10 @@ class Likelihood(NamedTuple):
     kind: int
     #: (chain or draw, target, `HYPER`)
     hyper: Stack
-    damping: float
+    damping: np.float32
     origin: Table
     shape_damping: Floats
-    scale_bound: float
+    scale_bound: np.float32
     #: A row for each normal of a mixture, with a vector for each of its quantities.
     normals: Table
 

@@ -28,7 +28,7 @@ class Minibatches(NamedTuple):
 
     table: Table
     rows: IntegerTable
-    factor: float
+    factor: np.float32
 
 
 @inner

@@ -42,7 +42,7 @@ class Chains(NamedTuple):
     floor: Table
     momentum: Table
     search_rate: Floats
-    friction: float
+    friction: np.float32
 
 
 @spliced

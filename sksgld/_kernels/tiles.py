@@ -16,7 +16,7 @@ from sksgld._kernels.vectors import FLOATS, FUSE, INT, LANES, address, shuffle, 
 
 # Enough sums to hide the latency of a multiply-add, in the 16 registers of AVX2.
 HEIGHT, BREADTH = 4, 3
-GATHERED = 4
+GATHERED = 4  # Columns at a time. A table has an input, the constant, a target and a weight.
 
 
 class _Operand:

@@ -1,7 +1,8 @@
 """Any torch module as a network, with chains batched by `torch.func`."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Self
@@ -32,8 +33,30 @@ def refuse_batch_norm(module: nn.Module) -> None:
             )
 
 
+@contextmanager
+def evaluating(module: nn.Module) -> Iterator[None]:
+    """Switch dropout off, and afterwards give each layer its own mode back."""
+    modes = [(layer, layer.training) for layer in module.modules()]
+    rates = [(layer, layer.dropout) for layer, _ in modes if isinstance(layer, nn.RNNBase)]
+    module.eval()
+    for recurrent, _ in rates:  # cuDNN has no backward pass for one in eval mode.
+        recurrent.training, recurrent.dropout = True, 0.0
+    try:
+        yield
+    finally:
+        for layer, mode in modes:
+            layer.training = mode
+        for recurrent, rate in rates:
+            recurrent.dropout = rate
+
+
 def _build(factory: ModuleFactory, n_inputs: int, n_outputs: int, seed: int) -> nn.Module:
-    with _GLOBAL_SEED_LOCK, torch.random.fork_rng(devices=[]), torch.inference_mode(False):
+    with (
+        _GLOBAL_SEED_LOCK,
+        torch.random.fork_rng(devices=[]),
+        torch.inference_mode(False),
+        torch.device("cpu"),  # Whatever the default, so that the seed holds.
+    ):
         torch.default_generator.manual_seed(seed)
         module = factory(n_inputs, n_outputs)
     if not isinstance(module, nn.Module):
@@ -104,7 +127,7 @@ class ModuleNetwork(Network):
 
     @cached_property
     def _tensors(self) -> dict[str, Tensor]:
-        return {name: torch.tensor(value) for name, value in self.constants.items()}
+        return {name: torch.tensor(value, device="cpu") for name, value in self.constants.items()}
 
     @cached_property
     def _sizes(self) -> list[torch.Size]:

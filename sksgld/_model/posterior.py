@@ -1,5 +1,6 @@
 """The posterior: network, response, prior and data joined into a target for the samplers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import cast
@@ -59,7 +60,7 @@ class Posterior:
     It allocates for the chains, dtype and device of `like`. `chains` holds their numbers.
     """
 
-    _batches_type = Batches
+    _batches_type: Callable[..., Batches] = Batches
 
     def __init__(
         self,

@@ -95,8 +95,7 @@ class Marginal(ABC):
         half, starts = half[:, used], edges[:, :-1][:, used]
         if not used.any():
             return np.zeros_like(y)
-        total = sum(
-            weight * (self.cdf(starts + (1 + node) * half) - (starts >= y)) ** 2
-            for node, weight in zip(NODES, NODE_WEIGHTS, strict=True)
-        )
+        points = starts[..., None] + (1 + NODES) * half[..., None]
+        levels = self.cdf(points.reshape(len(y), -1)).reshape(points.shape)
+        total = ((levels - (starts >= y)[..., None]) ** 2 * NODE_WEIGHTS).sum(-1)
         return (total * half).sum(-1, keepdims=True)

@@ -22,6 +22,11 @@ COVARIANCE_MEMORY = 0.97
 _EARLY_REBASES = (10, 30)
 
 
+def _eigenvectors(matrices: Tensor) -> Tensor:
+    """Use the CPU. CUDA takes matrices over 32 x 32 one at a time, and can fail on a low rank."""
+    return torch.linalg.eigh(matrices.cpu()).eigenvectors.to(matrices.device)
+
+
 class _Side:
     """The gradient covariance along the rows or the columns of a block, and its eigenbasis."""
 
@@ -43,7 +48,10 @@ class _Side:
         # A diverged chain must not make eigh fail for the others.
         covariance = (self.covariance / size).nan_to_num_(0.0, 0.0, 0.0)
         covariance.diagonal(dim1=1, dim2=2).mul_(1 + 1e-5).add_(1e-12)
-        basis = torch.linalg.eigh(covariance).eigenvectors
+        try:
+            basis = _eigenvectors(covariance)
+        except torch.linalg.LinAlgError:  # Any basis is valid, and the next one may be found.
+            basis = self.basis.clone()
         change = self.basis.mT @ basis
         self.basis.copy_(basis)
         return change

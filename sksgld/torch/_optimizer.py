@@ -39,7 +39,7 @@ class SGLDOptimizer(torch.optim.Optimizer):
         seed: int | None = None,
     ) -> None:
         super().__init__(params, {"lr": lr, "weight_decay": weight_decay, "n_data": n_data})
-        self._seed = int(torch.randint(2**62, ())) if seed is None else int(seed)
+        self._seed = int(torch.randint(2**62, (), device="cpu")) if seed is None else int(seed)
         self._generators: dict[str, torch.Generator] = {}
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:

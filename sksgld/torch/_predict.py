@@ -1,7 +1,6 @@
 """Predictions averaged over state dicts."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -10,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
+from sksgld._model.module import evaluating
 from sksgld._prediction.result import (
     UQResult,
     class_moments,
@@ -17,18 +17,6 @@ from sksgld._prediction.result import (
     draw_moments,
     regression_result,
 )
-
-
-@contextmanager
-def evaluating(model: nn.Module) -> Iterator[None]:
-    """Switch dropout off, and afterwards give each layer its own mode back."""
-    modes = [(layer, layer.training) for layer in model.modules()]
-    model.eval()
-    try:
-        yield
-    finally:
-        for layer, mode in modes:
-            layer.training = mode
 
 
 def outputs_by_draw(

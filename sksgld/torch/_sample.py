@@ -9,9 +9,8 @@ from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor, nn
 
 from sksgld._driver.plan import Plan
-from sksgld._model.module import refuse_batch_norm
+from sksgld._model.module import evaluating, refuse_batch_norm
 from sksgld.torch._optimizer import SGLDOptimizer
-from sksgld.torch._predict import evaluating
 
 _MAX_WEIGHT = 1e7  # A chain can be lost long before it overflows.
 

@@ -1,0 +1,225 @@
+"""The choice of back end, threads, the kernels' cache, and lighter copies."""
+
+import os
+import pickle
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from helpers import all_predictions, quick, target_for
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.exceptions import NotFittedError
+
+from sksgld import SGLDRegressor
+from sksgld._driver.plan import Plan
+from sksgld._fused.posterior import FusedPosterior
+from sksgld._threads import Team
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({}, "fused"),
+        ({"sampler": "sgld", "likelihood": "student_t", "hidden_layer_sizes": ()}, "fused"),
+        ({"backend": "torch"}, "torch"),
+        ({"sampler": "langevin"}, "torch"),
+        ({"standardize": False}, "torch"),
+        ({"module": torch.nn.Linear}, "torch"),
+        ({"likelihood": "negative_binomial"}, "torch"),
+    ],
+)
+def test_the_choice(settings, expected, data):
+    assert quick(n_steps=20, **settings).fit(data[0], np.arange(80) % 7).backend_ == expected
+
+
+def test_with_numba_switched_off_torch_serves(data, monkeypatch):
+    monkeypatch.setattr("numba.config.DISABLE_JIT", 1)
+    assert quick().fit(*data).backend_ == "torch"
+    with pytest.raises(ValueError, match="NUMBA_DISABLE_JIT"):
+        quick(backend="fused").fit(*data)
+
+
+def test_a_float64_model_refuses_to_predict_in_kernels(data):
+    with pytest.raises(ValueError, match="sampled in float64"):
+        quick(standardize=False).fit(*data).set_params(backend="fused").predict(data[0])
+
+
+def test_a_model_fitted_on_one_predicts_and_goes_on_with_the_other(kind, backend, data):
+    X, y = pd.DataFrame(data[0]).assign(level=np.arange(80) % 20), target_for(kind, data[1])
+    X.columns, other = list("abcd"), {"fused": "torch", "torch": "fused"}[backend]
+    new = X[:9].assign(a=[np.nan, *range(8)], d=range(15, 24))
+    model = quick(kind, backend=backend, categorical_features=[3], n_steps=400, warm_start=True)
+    own = all_predictions(model.fit(X, y), new)
+    assert_allclose(all_predictions(model.set_params(backend=other), new), own, 1e-3, 1e-4)
+    score = model.score(X, y)
+    assert (model.fit(X, y).backend_, model.n_draws_) == (other, 120)
+    assert model.score(X, y) == pytest.approx(score, abs=0.1)
+
+
+@contextmanager
+def threads(count):
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@pytest.mark.parametrize("sampler", ["sghmc", "sgld"])
+def test_threads_are_limited_and_change_no_result(kind, sampler, monkeypatch):
+    X = np.random.default_rng(0).normal(size=(5000, 3))
+    y, results, share_out, members = (
+        target_for(kind, X[:, 0] ** 2),
+        [],
+        FusedPosterior.share_out,
+        set(),
+    )
+
+    def watched(self, task, n_rows):
+        share_out(self, lambda *a: (members.add(threading.get_ident()), task(*a)), n_rows)
+
+    monkeypatch.setattr(FusedPosterior, "share_out", watched)
+    monkeypatch.setattr("sksgld._fused.posterior._LEAST_WORK", 1)
+    for count in (1, 3):
+        with threads(count):
+            model = quick(kind, sampler=sampler, n_chains=5, thin=25).fit(X[:2000], y[:2000])
+            noisy = model.sample_y(X, 2) if kind is SGLDRegressor else X
+            results.append(np.c_[all_predictions(model, X), noisy])
+            assert torch.get_num_threads() == count
+        assert len(members) <= count
+    assert_array_equal(*results)
+    assert not [thread for thread in threading.enumerate() if thread.name.startswith("sksgld")]
+
+
+@pytest.mark.parametrize(("failing", "error"), [(0, KeyboardInterrupt), (1, ValueError)])
+def test_a_team_stops_and_is_idle_once_a_member_fails(failing, error):
+    both, done = threading.Barrier(2), []
+
+    def task(member, item):
+        if item < 2:
+            both.wait(60)
+        if member == failing:
+            raise error
+        time.sleep(0.05)
+        done.append(item)
+
+    with pytest.raises(error):
+        Team(2).each(task, range(1000))
+    assert 1 <= len(done) < 999
+
+
+@pytest.mark.parametrize("settings", [{}, {"sampler": "sgld", "schedule": "cosine"}])
+def test_thinning_and_the_length_of_a_call_do_not_change_the_chains(settings, data, monkeypatch):
+    def draws(thin):
+        return quick(thin=thin, batch_size=20, **settings).fit(*data)._state.draws["position"]
+
+    expected = draws(25)
+    assert_array_equal(draws(1)[:, 24::25], expected)
+    monkeypatch.setattr("sksgld._fused.posterior._MAX_WORK", 0)
+    assert_array_equal(draws(25), expected)
+
+
+def test_rows_made_on_demand_give_the_same_chains(data, monkeypatch):
+    def draws():
+        return quick(batch_size=20).fit(sparse.csr_array(data[0]), data[1])._state.draws["position"]
+
+    expected = draws()
+    monkeypatch.setattr("sksgld._fitting.training._MAX_DENSIFIED_CELLS", 0)
+    assert_array_equal(draws(), expected)
+
+
+@pytest.mark.parametrize("plan", [Plan(40, 9, 4), Plan(40, 0, 7, lead=3), Plan(40, 5, 1)])
+def test_no_stretch_passes_a_draw(plan):
+    for done in range(30):
+        assert plan.steps_to_record(done) == next(n for n in range(1, 99) if plan.records(done + n))
+
+
+def test_read_only_models_and_distributions_predict(data, tmp_path):
+    model = quick().fit(*data)
+    joblib.dump((model, model.predict_dist(data[0])), tmp_path / "model")
+    loaded, dist = joblib.load(tmp_path / "model", mmap_mode="r")
+    assert_array_equal([loaded.predict(data[0]), dist.mean()], [model.predict(data[0])] * 2)
+
+
+def test_the_kernels_on_a_generic_processor_with_bounds_checks(tmp_path):
+    settings = {"NUMBA_CPU_NAME": "generic", "NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": tmp_path}
+    command = [sys.executable, "-m", "pytest", "-q", Path(__file__).with_name("test_kernels.py")]
+    run = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout
+    assert "skipped" not in run.stdout
+
+
+KERNEL = """
+import runpy, sys
+entry = runpy.run_path(sys.argv[1])["entry"]
+
+@entry
+def twice(x: int) -> int:
+    return 2 * x
+
+print(twice(21), len(twice.stats.cache_misses))
+"""
+
+
+def test_the_cache(tmp_path):
+    """A file in the place of a folder is read-only to any user."""
+    source = Path(sys.modules["sksgld._kernels.compiling"].__file__).read_text()
+    (tmp_path / "compiling.py").write_text(source)
+    (tmp_path / "kernel.py").write_text(KERNEL)
+    (tmp_path / "__pycache__").touch()
+
+    def compilations(home, n_workers=1):
+        settings = {name: v for name, v in os.environ.items() if name != "NUMBA_CACHE_DIR"}
+        settings |= dict.fromkeys(["HOME", "XDG_CACHE_HOME"], tmp_path / home)
+        command = [sys.executable, tmp_path / "kernel.py", tmp_path / "compiling.py"]
+        workers = [
+            subprocess.Popen(command, env=settings, stdout=subprocess.PIPE)
+            for _ in range(n_workers)
+        ]
+        results = np.array([worker.communicate()[0].split() for worker in workers], dtype=int)
+        assert (results[:, 0] == 42).all()
+        return results[:, 1].sum()
+
+    assert compilations("home", n_workers=3) == 1
+    assert compilations("home") == 0
+    (tmp_path / "callee.py").touch()
+    assert compilations("home") == 1
+    assert compilations("__pycache__") == 1
+
+
+@pytest.mark.parametrize(("count", "shape"), [(8, (2, 4)), (7, (1, 7)), (999, (2, 20))])
+def test_a_lighter_copy(kind, count, shape, data):
+    X, y = data[0], target_for(kind, data[1])
+    model = quick(kind).fit(X, y)
+    before, lighter = pickle.dumps(model), pickle.loads(pickle.dumps(model.subsample_draws(count)))
+    assert pickle.dumps(model) == before
+    assert len(pickle.dumps(lighter)) < len(before)
+    assert (lighter.n_chains_, lighter.n_draws_) == shape
+    assert lighter.predict_uq(X).metadata["num_samples"] == np.prod(shape)
+    whole, kept = (
+        m.predict_draws(X).reshape(m.n_chains_ * m.n_draws_, -1) for m in (model, lighter)
+    )
+    places = [np.flatnonzero((whole == draw).all(1))[0] for draw in kept]
+    assert places[-1] == 39
+    assert np.ptp(np.diff([-1, *places])) <= 1
+    assert lighter.to_arviz().posterior["prediction"].shape[:2] == shape
+    assert lighter.set_params(warm_start=True).fit(X, y).burn_in_ == 100
+    assert (lighter.n_draws_, lighter.score(X, y) > 0.7) == (20, True)
+
+
+def test_a_lighter_copy_needs_a_fit_and_two_draws(data):
+    with pytest.raises(NotFittedError):
+        quick().subsample_draws(4)
+    for count in (1, 0.5, "all"):
+        with pytest.raises(ValueError, match="n_draws"):
+            quick().fit(*data).subsample_draws(count)
