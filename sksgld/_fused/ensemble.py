@@ -11,7 +11,7 @@ from torch import Tensor
 from sksgld._arrays import Arrays, as_double
 from sksgld._fused.arguments import NOTHING, floats, layers_of, padded, write_hyper
 from sksgld._fused.mixture import FlexibleTarget, FusedMixture
-from sksgld._kernels.network import evaluate
+from sksgld._kernels.network import BLOCK_ROWS, evaluate
 from sksgld._kernels.noise import HYPER
 from sksgld._model.network import MLP
 from sksgld._model.posterior import Model
@@ -24,7 +24,7 @@ class FusedEnsemble(Ensemble):
     """Its methods use one thread each, and release the GIL."""
 
     threaded = True
-    _max_chunk_rows = 2048
+    _max_chunk_rows = 4 * BLOCK_ROWS
 
     def __init__(self, model: Model, draws: Arrays) -> None:
         super().__init__(model, draws)
@@ -40,7 +40,7 @@ class FusedEnsemble(Ensemble):
     def _evaluate(self, inputs: np.ndarray, doubt: np.ndarray | None) -> np.ndarray | None:
         """Return the outputs for whole vectors of rows, or None if float32 cannot hold them."""
         network, columns, unknown = self._network, padded(inputs.T), (NOTHING, NOTHING)
-        if self._stand_ins is not None and doubt is not None and doubt.any():
+        if self._stand_ins is not None and doubt is not None:
             unknown = padded(doubt.T), np.array(self._stand_ins, dtype=np.float32)
         layers = layers_of(
             network.layout.shapes, network.activation, self.model.embeddings, *columns.shape

@@ -12,7 +12,7 @@ from sksgld._arrays import as_double
 from sksgld._fused.arguments import floats, likelihood_of, padded
 from sksgld._kernels import mixtures
 from sksgld._kernels.moments import moments
-from sksgld._prediction.marginal import PANEL_TOLERANCE
+from sksgld._prediction.marginal import PANEL_LEVELS, PANEL_TOLERANCE
 from sksgld._prediction.mixture import Mixture
 from sksgld._responses.components import Components
 from sksgld._responses.flexible import Flexible
@@ -24,6 +24,8 @@ _NO_END = 1e30  # Unlike infinity, it gives 0 when multiplied by 0.
 
 class _RoughMixture(Mixture):
     """Its `cdf` is right to about 1e-6 and its quantiles are rough, which is all the CRPS needs."""
+
+    _panel_levels = PANEL_LEVELS[1::2]
 
     def __init__(self, parts: NormalMixture) -> None:
         super().__init__(parts)

@@ -140,10 +140,10 @@ class TableEncoder(Saved):
         cells = dense(cells)
         return self._joined([e.inputs(self._own(e, cells)) for e in self.encoders], 1)
 
-    def doubt(self, cells: Any) -> np.ndarray:
-        """Return the factors on the `stand_ins` for each of those inputs."""
-        cells = dense(cells)
-        return self._joined([e.doubt(self._own(e, cells)) for e in self.encoders], 0)
+    def doubt(self, cells: np.ndarray) -> np.ndarray | None:
+        """Return the factors on the `stand_ins` for each of those inputs, unless all are 0."""
+        parts = [encoder.doubt(self._own(encoder, cells)) for encoder in self.encoders]
+        return self._joined(parts, 0) if any(part.any() for part in parts) else None
 
     def stand_ins(self, cells: Any, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
         """Return what each (chain, draw) takes unknown inputs to be, given some training cells."""

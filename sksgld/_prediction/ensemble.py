@@ -77,7 +77,7 @@ class Ensemble:
     def outputs(self, inputs: np.ndarray, doubt: np.ndarray | None = None) -> Tensor:
         """Map (row, input) inputs, and any `doubt` about them, to (draw, output, row) outputs."""
         network, stand_ins = self.model.network, self._stand_ins
-        factors = as_double(doubt.T) if doubt is not None and doubt.any() else None
+        factors = None if doubt is None else as_double(doubt.T)
         unsure = stand_ins is not None and factors is not None
         shared = None if unsure or self.model.embeddings else as_double(inputs.T).to(self._device)
         width = network.width + (shared is None) * inputs.shape[1]

@@ -34,6 +34,7 @@ class Marginal(ABC):
 
     #: `Support.seen`, as a (1, 2) array in these units.
     seen: np.ndarray | None
+    _panel_levels = PANEL_LEVELS
 
     @abstractmethod
     def component_moments(self) -> tuple[np.ndarray, np.ndarray]:
@@ -89,7 +90,7 @@ class Marginal(ABC):
             inside = steps.weight * (steps.level**2 * below + (1 - steps.level) ** 2 * above)
             outside = np.abs(y - np.clip(y, steps.span[:, :1], steps.span[:, 1:]))
             return inside.sum(-1, keepdims=True) + outside
-        edges = np.sort(np.hstack([self.ppf(PANEL_LEVELS, PANEL_TOLERANCE), y]))
+        edges = np.sort(np.hstack([self.ppf(self._panel_levels, PANEL_TOLERANCE), y]))
         half = np.diff(edges) / 2
         used = half.any(0)  # An atom leaves many panels with no width.
         half, starts = half[:, used], edges[:, :-1][:, used]

@@ -9,7 +9,7 @@ from scipy.special import comb
 from torch import Tensor
 
 from sksgld._arrays import as_double
-from sksgld._prediction.marginal import NODES, PANEL_LEVELS, Marginal, Steps
+from sksgld._prediction.marginal import NODES, Marginal, Steps
 from sksgld._prediction.quantiles import quantile
 from sksgld._responses.components import Components, Node
 from sksgld._responses.support import Support
@@ -88,7 +88,7 @@ class Mixture(Marginal):
     def steps(self, y: np.ndarray) -> Steps | None:
         if not self._support.step:
             return None
-        edges = self.ppf(PANEL_LEVELS)
+        edges = self.ppf(self._panel_levels)
         cuts = self._support.floor(as_double(y)).numpy() + np.array([0, self._support.step])
         edges = np.sort(np.hstack([edges, np.clip(cuts, edges[:, :1], edges[:, -1:])]))
         start, end, weight = self._summands(edges)
@@ -99,7 +99,7 @@ class Mixture(Marginal):
             yield from self._parts.quadrature()
             return
         # E g(Y) = g(first) + Σ P(Y > k) (g(next) - g(k)), which holds up where a draw is narrow.
-        edges = self.ppf(PANEL_LEVELS)
+        edges = self.ppf(self._panel_levels)
         yield Node(edges[:, :1], 1.0)
         for start, end, weight in zip(
             *(a.T[..., None] for a in self._summands(edges)), strict=True
