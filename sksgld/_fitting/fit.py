@@ -78,13 +78,10 @@ def _sample(
     started: float,
 ) -> FittedModel:
     """On the same data as before there is no second burn-in, and the new draws join the old."""
-    evidence = table.evidence
-    resumable = previous and previous.chains and previous.fingerprint == evidence.fingerprint
-    same = previous if resumable else None
-    n_rows, n_chains = (
-        len(evidence.rows),
-        previous.shape[0] if previous else choose_chains(settings),
-    )
+    evidence, n_rows = table.evidence, len(table.evidence.rows)
+    resumed = previous if previous and previous.chains else None
+    same = resumed if resumed and resumed.fingerprint == evidence.fingerprint else None
+    n_chains = previous.shape[0] if previous else choose_chains(settings)
     batch_size = choose_batch_size(settings, model, n_rows)
     plan = choose_plan(settings, model, n_rows, n_chains, same.steps if same else None)
     n_draws = plan.n_draws + (same.shape[1] if same else 0)
@@ -95,9 +92,7 @@ def _sample(
     course = Course(
         plan,
         settings.schedule,
-        first_step=previous.steps.n_steps
-        if previous and previous.chains and not plan.burn_in
-        else 0,
+        first_step=resumed.steps.n_steps if resumed and not plan.burn_in else 0,
         max_time=settings.max_time and _SAMPLING_SHARE * settings.max_time - spent,
         enough=EnoughDraws(probe, settings.target_ess / n_groups) if settings.target_ess else None,
         verbose=settings.verbose,

@@ -77,8 +77,8 @@ class FusedEnsemble(Ensemble):
         layers = layers_of([identity.shape, *later], network.activation, None, *columns.shape)
         out = floats(1, network.n_outputs, columns.shape[1])
         positions = np.hstack([identity.reshape(1, -1), weights])
-        evaluate(layers, positions, columns, NOTHING, NOTHING, out)
-        if type(response) is not Flexible:
+        sound = evaluate(layers, positions, columns, NOTHING, NOTHING, out)
+        if type(response) is not Flexible or not sound:
             return self._summary(draw, as_double(out[..., :n_rows]), targets)
         means = [
             t.mean_in_y(t.moments(self._hyper[draw], out)[0, 0, :n_rows]) for t in self._targets

@@ -109,12 +109,17 @@ def _weigh(
 
 
 @inline
-def _target(targets: Matrix, n_targets: int, j: int, r: int) -> tuple[Vector, Vector, Vector]:
-    """Return a value, and the reach of its cell below and above."""
-    below, above = _POINT, _POINT
+def _read_rows(
+    likelihood: Likelihood, chain: int, outputs: Matrix, targets: Matrix, j: int, r: int
+) -> tuple[tuple[Vector, Vector], tuple[Vector, Vector, Vector, Vector]]:
+    """Return what `noise_at` and `_weigh` do, for target `j` from row `r` on."""
+    n_targets, below, above = likelihood.hyper.shape[1], _POINT, _POINT
     if len(targets) > n_targets:
         below, above = load(targets, n_targets + j, r), load(targets, 2 * n_targets + j, r)
-    return load(targets, j, r), below, above
+    read_shape(likelihood, chain, outputs, j, r)
+    inverse, slope = noise_at(likelihood, chain, j, load(outputs, n_targets + j, r))
+    error = (load(targets, j, r) - load(outputs, j, r)) * inverse
+    return (inverse, slope), _weigh(likelihood.normals, error, below * inverse, above * inverse)
 
 
 @inner
@@ -125,11 +130,8 @@ def differentiate(likelihood: Likelihood, chain: int, outputs: Matrix, targets: 
     for j in range(n_targets):
         freedom = -likelihood.hyper[chain, j, SHAPE_FREEDOM]
         for r in range(0, outputs.shape[1], LANES):
-            read_shape(likelihood, chain, outputs, j, r)
-            inverse, slope = noise_at(likelihood, chain, j, load(outputs, n_targets + j, r))
-            value, below, above = _target(targets, n_targets, j, r)
-            error = (value - load(outputs, j, r)) * inverse
-            _, _, pull, widening = _weigh(normals, error, below * inverse, above * inverse)
+            noise, weighed = _read_rows(likelihood, chain, outputs, targets, j, r)
+            (inverse, slope), (_, _, pull, widening) = noise, weighed
             store(outputs, j, r, -pull * inverse)
             store(outputs, n_targets + j, r, -widening * slope)
             for k in range(len(normals)):
@@ -148,15 +150,11 @@ def noise_terms(likelihood: Likelihood, outputs: Stack, targets: Matrix, out: St
 
     `out` is (chain, 2 * target, row), with the slopes after the densities.
     """
-    n_targets, normals = likelihood.hyper.shape[1], likelihood.normals
+    n_targets = likelihood.hyper.shape[1]
     for chain in range(len(outputs)):
         own, results = outputs[chain, :, :], out[chain]
         for j in range(n_targets):
             for r in range(0, own.shape[1], LANES):
-                read_shape(likelihood, chain, own, j, r)
-                inverse, _ = noise_at(likelihood, chain, j, load(own, n_targets + j, r))
-                value, below, above = _target(targets, n_targets, j, r)
-                error = (value - load(own, j, r)) * inverse
-                power, factor, _, slope = _weigh(normals, error, below * inverse, above * inverse)
+                power, factor, _, slope = _read_rows(likelihood, chain, own, targets, j, r)[1]
                 store(results, j, r, power + log(factor))
                 store(results, n_targets + j, r, slope)

@@ -90,14 +90,14 @@ class Classification(_Predictor):
         return sums.log_softmax(0)
 
     def _each(self, logits: Tensor) -> Tensor:
-        probs = _softmax(logits)[0]
+        probs = _softmax(logits)
         return probs if self.factors is None else _with_mean(probs, self._log_mean(logits).exp())
 
     def probabilities(self) -> np.ndarray:
         """Return the mean over draws."""
         if self.factors is not None:
             return np.exp(self.log_probabilities())
-        return self._reduce(lambda logits: [_softmax(logits)[0].mean(0).T.numpy()])[0]
+        return self._reduce(lambda logits: [_softmax(logits).mean(0).T.numpy()])[0]
 
     def log_probabilities(self) -> np.ndarray:
         """Return its logarithm, which stays finite where it rounds to 0."""
@@ -105,16 +105,7 @@ class Classification(_Predictor):
 
     def moments(self) -> list[np.ndarray]:
         """Return `class_moments`."""
-        if self.factors is not None:
-            return self._reduce(lambda logits: class_moments([self._each(logits).mT.numpy()]))
-
-        def reduce(logits: Tensor) -> list[np.ndarray]:
-            probs, log_probs = _softmax(logits)
-            mean, entropies = probs.mean(0), log_probs.mul_(probs).sum(1)
-            variance = probs.sub_(mean).square_().mean(0)
-            return [mean.T.numpy(), variance.T.numpy(), -entropies.mean(0).numpy()]
-
-        return self._reduce(reduce)
+        return self._reduce(lambda logits: class_moments([self._each(logits).mT.numpy()]))
 
     def draws(self) -> np.ndarray:
         """Return each draw's probabilities."""
@@ -122,12 +113,10 @@ class Classification(_Predictor):
         return self._by_chain(probs)
 
 
-def _softmax(logits: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the probabilities and their logarithms. torch's own is slow along a middle axis."""
-    shifted = logits - logits.amax(1, keepdim=True)
-    powers = shifted.exp()
-    total = powers.sum(1, keepdim=True)
-    return powers.div_(total), shifted.sub_(total.log())
+def _softmax(logits: Tensor) -> Tensor:
+    """torch's own is slow along a middle axis."""
+    powers = (logits - logits.amax(1, keepdim=True)).exp_()
+    return powers.div_(powers.sum(1, keepdim=True))
 
 
 def _with_mean(probs: Tensor, mean: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from scipy.special import entr
 
 
@@ -93,22 +94,31 @@ def regression_result(
     return UQResult(mean, epistemic_var, aleatoric_var, total_var, metadata=metadata)
 
 
-def draw_moments(blocks: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """Return the mean and the variance over draws that come in (draw, ...) blocks."""
-    count, mean, squares = 0, np.zeros(()), np.zeros(())
-    for block in blocks:  # The update of Chan et al. (1983), which is free of cancellation.
-        change, share = block.mean(0) - mean, len(block) / (count + len(block))
-        squares = squares + len(block) * block.var(0) + count * share * change**2
-        count, mean = count + len(block), mean + share * change
-    return mean, squares / count
+class DrawMoments:
+    """The `mean` and the `variance` over draws that come in (draw, ...) blocks."""
+
+    def __init__(self) -> None:
+        self.count, self.mean, self.variance = 0, np.zeros(()), np.zeros(())
+
+    def add(self, block: np.ndarray) -> None:
+        """Apply the update of Chan et al. (1983), which is free of cancellation."""
+        center = block.mean(0)
+        gaps, change = block - center, center - self.mean
+        self.count += len(block)
+        share, squares = len(block) / self.count, np.einsum("i...,i...->...", gaps, gaps)
+        self.variance = (1 - share) * (self.variance + share * change**2) + squares / self.count
+        self.mean = self.mean + share * change
 
 
 def class_moments(blocks: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Reduce (draw, row, class) blocks of probabilities to the mean, variance and mean entropy."""
-    mean, variance = draw_moments(
-        np.concatenate([block, entr(block).sum(-1, keepdims=True)], axis=-1) for block in blocks
-    )
-    return mean[..., :-1].copy(), variance[..., :-1].copy(), mean[..., -1].copy()
+    moments, entropy = DrawMoments(), np.zeros(())
+    for block in blocks:
+        moments.add(block)
+        probs = torch.from_numpy(block)  # Its logarithm is vectorised, unlike `entr`.
+        logs = probs.clamp_min(np.finfo(block.dtype).tiny).log_().numpy()
+        entropy = entropy - np.einsum("i...,i...->...", block, logs).sum(-1)
+    return moments.mean, moments.variance, entropy / moments.count
 
 
 def classification_result(

@@ -11,10 +11,10 @@ from torch.func import functional_call
 
 from sksgld._model.module import evaluating
 from sksgld._prediction.result import (
+    DrawMoments,
     UQResult,
     class_moments,
     classification_result,
-    draw_moments,
     regression_result,
 )
 
@@ -58,8 +58,10 @@ def predict_with_samples_uq(
         moments = class_moments(draw.softmax(-1).numpy() for draw in draws)
         uq = classification_result(*moments, [], "sgld", len(samples))
     else:
-        mean, variance = draw_moments(draw.numpy() for draw in draws)
-        uq = regression_result(mean, variance, None, "sgld", len(samples))
+        running = DrawMoments()
+        for draw in draws:
+            running.add(draw.numpy())
+        uq = regression_result(running.mean, running.variance, None, "sgld", len(samples))
     tensors = {n: torch.tensor(a, dtype=first.dtype, device="cpu") for n, a in uq._arrays().items()}
     metadata = {name: value for name, value in uq.metadata.items() if name != "classes"}
     return replace(uq, **tensors, metadata=metadata | {"apply_softmax": bool(apply_softmax)})
