@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 from collections.abc import Callable
 from copy import deepcopy
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ import torch
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 from sklearn.linear_model import BayesianRidge
+from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler
 from torch import nn
 
@@ -25,7 +27,7 @@ from sksgld import SGLDClassifier, SGLDRegressor
 Predict = Callable[[np.ndarray], Any]
 Method = Callable[[np.ndarray, np.ndarray], Predict]
 
-SGLD_STEPS, BATCH = 5000, 128
+SGLD_STEPS, BATCH, PATIENCE = 5000, 128, 50
 
 
 def standardized(method: Method) -> Method:
@@ -42,35 +44,54 @@ def standardized(method: Method) -> Method:
     return fit
 
 
+def _hold_out(X, y) -> tuple[tuple, tuple]:
+    """Return the rows that a booster trains on, and a tenth that it stops early on."""
+    classes = y if y.dtype.kind == "i" else None
+    X, X_held, y, y_held = train_test_split(X, y, test_size=0.1, stratify=classes, random_state=0)
+    return (X, y), (X_held, y_held)
+
+
+def _ngboost(kind, X, y, **options) -> tuple[Any, int]:
+    """Return the model, and the number of trees to predict with."""
+    train, held = _hold_out(X, y)
+    model = kind(verbose=False, random_state=0, **options)
+    model.fit(*train, *held, early_stopping_rounds=PATIENCE)
+    return model, model.best_val_loss_itr + 1
+
+
 def ngboost(X, y):
     from ngboost import NGBRegressor
 
-    model = NGBRegressor(verbose=False, random_state=0).fit(X, y)
-    return lambda X: tuple(model.pred_dist(X).params.values())
+    model, n_trees = _ngboost(NGBRegressor, X, y)
+    return lambda X: tuple(model.pred_dist(X, max_iter=n_trees).params.values())
 
 
 def ngboost_classifier(X, y):
     from ngboost import NGBClassifier, distns
 
-    classes = distns.k_categorical(y.max() + 1)
-    return NGBClassifier(Dist=classes, verbose=False, random_state=0).fit(X, y).predict_proba
+    model, n_trees = _ngboost(NGBClassifier, X, y, Dist=distns.k_categorical(y.max() + 1))
+    return partial(model.predict_proba, max_iter=n_trees)
 
 
-def _catboost_options() -> dict[str, Any]:
-    return {"verbose": 0, "allow_writing_files": False, "thread_count": torch.get_num_threads()}
+def _catboost(kind, X, y, **options) -> Any:
+    train, held = _hold_out(X, y)
+    model = kind(
+        verbose=0, allow_writing_files=False, thread_count=torch.get_num_threads(), **options
+    )
+    return model.fit(*train, eval_set=held, early_stopping_rounds=PATIENCE)
 
 
 def catboost(X, y):
     from catboost import CatBoostRegressor
 
-    model = CatBoostRegressor(loss_function="RMSEWithUncertainty", **_catboost_options()).fit(X, y)
+    model = _catboost(CatBoostRegressor, X, y, loss_function="RMSEWithUncertainty")
     return lambda X: (model.predict(X)[:, 0], np.sqrt(model.predict(X)[:, 1]))
 
 
 def catboost_classifier(X, y):
     from catboost import CatBoostClassifier
 
-    return CatBoostClassifier(**_catboost_options()).fit(X, y).predict_proba
+    return _catboost(CatBoostClassifier, X, y).predict_proba
 
 
 def gaussian_process(X, y):
