@@ -101,7 +101,7 @@ def report(frame: pd.DataFrame, picture: Path) -> None:
     worst = mine[["rmse", "nll"]].max().join([mine["warned"].sum(), mine["rhat"].median()])
     print("\nWorst split, fits that warned, and median R-hat\n", worst)
 
-    figure, axes = plt.subplots(2, 4, figsize=(13, 6.5), layout="constrained")
+    figure, axes = plt.subplots(2, 4, figsize=(13, 6.5), sharex=True, layout="constrained")
     styles = dict(zip(frame["method"].unique(), "*osD^vP<X", strict=False))
     handles = {}
     for ax, name in zip(axes.flat, SMALL + LARGE, strict=True):
@@ -114,7 +114,7 @@ def report(frame: pd.DataFrame, picture: Path) -> None:
                 row.seconds, row.nll, size, color, marker=styles[row.method]
             )
         ax.set(title=name, xscale="log", xlabel="Fit time (s)", ylabel="Test NLL, split 0")
-        ax.xaxis.set_minor_formatter(plt.NullFormatter())
+        ax.tick_params(labelbottom=True)
     figure.legend(handles.values(), handles, loc="outside upper center", ncols=len(handles))
     figure.savefig(picture, dpi=90)
 
