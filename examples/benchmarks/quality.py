@@ -17,7 +17,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss, root_mean_squared_error
 from tables import CLASSIFICATION, LARGE, LINEAR, SMALL, Results, load, parser, print_table
 
-from sksgld import metrics
+from sksgld import SGLDRegressor, metrics
 
 NAVAL_STEP = 0.001
 
@@ -128,6 +128,7 @@ def main() -> None:
     results = Results(options.out, "quality")
     wanted = jobs(options.bde_python is not None)
     wanted = [key for key in wanted if options.methods is None or key["method"] in options.methods]
+    SGLDRegressor(()).fit([[0], [1], [2], [3]], [0, 1, 2, 4])  # Compile before anything is timed.
     with parallel_config("loky", inner_max_num_threads=1):
         finished = Parallel(options.jobs, batch_size=1, return_as="generator_unordered")(
             delayed(evaluate)(options.data, options.bde_python, key)
