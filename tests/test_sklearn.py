@@ -32,12 +32,8 @@ def short_chains(kind, sampler, **settings):
 @pytest.mark.filterwarnings("ignore:Can't check dok sparse matrix")
 @pytest.mark.parametrize(
     ("sampler", "backend"),
-    [("sghmc", "fused"), ("sgld", "fused"), ("sghmc", "torch"), ("langevin", "torch")]
-    + [
-        pytest.param(name, "torch", marks=pytest.mark.slow)
-        for name in SAMPLERS
-        if name not in ("sghmc", "langevin")
-    ],
+    [("sghmc", "fused"), ("sgld", "fused"), ("sghmc", "torch")]
+    + [pytest.param(name, "torch", marks=pytest.mark.slow) for name in SAMPLERS if name != "sghmc"],
 )
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_check_estimator(kind, sampler, backend):
