@@ -14,7 +14,7 @@ from sksgld.samplers._schedules import SCHEDULES
 PLAIN = SGLD(preconditioned=False)
 
 
-@pytest.mark.parametrize("n_rows", [100, 1600])
+@pytest.mark.parametrize("n_rows", [100, pytest.param(1600, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("sampler", [*SAMPLERS, PLAIN, Langevin(langevin_probability=0.5)], ids=str)
 def test_full_batch(sampler, n_rows):
     n_chains = 4 if sampler == "parallel_tempering" else 16
@@ -23,7 +23,10 @@ def test_full_batch(sampler, n_rows):
     )
 
 
-@pytest.mark.parametrize(("n_rows", "batch_size"), [(100, 32), (1600, 32), (1600, 256)])
+@pytest.mark.parametrize(
+    ("n_rows", "batch_size"),
+    [(100, 32), (1600, 256), pytest.param(1600, 32, marks=pytest.mark.slow)],
+)
 @pytest.mark.parametrize("sampler", ["sghmc", "sgld", PLAIN], ids=str)
 def test_minibatches(sampler, n_rows, batch_size):
     assert_fit_recovers_linear_regression(
@@ -95,7 +98,7 @@ def errors_as_shipped(n_rows, sampler="auto", backend="auto", tell_weights=True)
     )
 
 
-@pytest.mark.parametrize("n_rows", [60, 1000])
+@pytest.mark.parametrize("n_rows", [pytest.param(60, marks=pytest.mark.slow), 1000])
 @pytest.mark.parametrize("sampler", ["auto", "sgld", PLAIN], ids=str)
 def test_what_ships_finds_the_exact_posterior_under_unequal_weights(sampler, backend, n_rows):
     assert_array_less(errors_as_shipped(n_rows, sampler, backend), [0.25, 0.15, 0.03])

@@ -31,6 +31,7 @@ def test_groups_continue_their_chains(data):
     assert model.score(*data) > 0.9
 
 
+@pytest.mark.slow
 def test_a_dask_cluster(data):
     search = GridSearchCV(quick(), {"thin": [2, 9]}, scoring=neg_nll_scorer, cv=2, n_jobs=2)
     expected, scores = draws(data), search.fit(*data).cv_results_["mean_test_score"]

@@ -32,7 +32,7 @@ def short_chains(kind, sampler, **settings):
 @pytest.mark.filterwarnings("ignore:Can't check dok sparse matrix")
 @pytest.mark.parametrize(
     ("sampler", "backend"),
-    [("sghmc", "fused"), ("sgld", "fused"), ("sghmc", "torch")]
+    [("sghmc", "fused"), ("sghmc", "torch"), pytest.param("sgld", "fused", marks=pytest.mark.slow)]
     + [pytest.param(name, "torch", marks=pytest.mark.slow) for name in SAMPLERS if name != "sghmc"],
 )
 @pytest.mark.parametrize("kind", ESTIMATORS)

@@ -46,7 +46,8 @@ def regressor(**options):
     return SGLDNetRegressor(Net, **defaults | options)
 
 
-@pytest.mark.parametrize("n_rows", [pytest.param(100, marks=pytest.mark.slow), 1600])
+@pytest.mark.slow
+@pytest.mark.parametrize("n_rows", [100, 1600])
 def test_bayesian_linear_regression(n_rows):
     X, y, X_test, *exact = linear_problem(n_rows)
     torch.manual_seed(0)
