@@ -6,11 +6,13 @@ from numpy.testing import assert_allclose
 from sklearn.base import is_classifier
 
 from sksgld import SGLDClassifier, SGLDRegressor
-from sksgld._input.groups import PLAIN, InputGroup
+from sksgld._input.encoders.base import Input, Tier
+from sksgld._input.groups import PLAIN, InputGroup, derived
 from sksgld._model.batches import TrainingData
+from sksgld._model.gains import Gains
 from sksgld._model.network import MLP
 from sksgld._model.posterior import Model, Posterior
-from sksgld._model.priors import LayerPrior
+from sksgld._model.priors import GainPrior, LayerPrior
 from sksgld._random import RandomSource
 from sksgld._responses import NUMERIC_RESPONSES
 from sksgld._responses.base import NoiseOptions
@@ -103,6 +105,18 @@ def mlp(response, hidden, activation, n_inputs=3):
 def make_model(response, hidden, activation):
     groups = PLAIN, PLAIN, InputGroup("derived", 0.1, 1.0)
     prior = LayerPrior(groups=groups, output_gain=response.output_gain, per_unit=False)
+    return Model(mlp(response, hidden, activation), response, prior)
+
+
+def gain_model(response, hidden, activation):
+    """Its inputs are a number, that number's second harmonic, and a category."""
+    inputs = [
+        Input(Tier.PLAIN, 0, PLAIN),
+        Input(Tier.DERIVED, 0, derived("harmonic 2"), order=2),
+        Input(Tier.PLAIN, 1, InputGroup("column 1", 2.0, 1.0)),
+    ]
+    groups, gains = tuple(item.group for item in inputs), Gains.of(inputs, np.ones(3), 100)
+    prior = GainPrior(groups=groups, gains=gains, output_gain=response.output_gain, per_unit=False)
     return Model(mlp(response, hidden, activation), response, prior)
 
 

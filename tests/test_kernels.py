@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from helpers import largest_z, learned, location_scale, make_model, rng_for
+from helpers import gain_model, largest_z, learned, location_scale, make_model, rng_for
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sksgld._fused import KERNELS, FusedEnsemble, FusedPosterior
@@ -46,14 +46,15 @@ RESPONSES = {name: (learned("flexible", y), y) for name, y in TARGETS.items()} |
 SHAPES = [((), 1), ((1,), 7), ((5, 2), 17), ((17, 33), 100), ((50, 3, 25), 273), ((130, 9), 600)]
 
 
-def problem(name, hidden=(9, 5), n_rows=37, activation="silu", embedded=False):
+def problem(name, hidden=(9, 5), n_rows=37, activation="silu", embedded=False, gains=False):
     response, y = RESPONSES[name]
-    model, rng = make_model(response, hidden, activation), np.random.default_rng(1)
+    model = (gain_model if gains else make_model)(response, hidden, activation)
+    rng = np.random.default_rng(1)
     inputs = np.c_[rng.normal(size=(n_rows, 3)), np.ones(n_rows)]
     if embedded:
         model = replace(model, embeddings=Embeddings(((2, 5),)))
         inputs[:, 1:3] = rng.integers(6, size=(n_rows, 1))
-    position = rng.normal(size=(3, model.layout.size)) / np.sqrt(max(hidden, default=1))
+    position = rng.normal(size=(3, model.sampled.size)) / np.sqrt(max(hidden, default=1))
     table = np.c_[inputs, response.encode(y)[:n_rows], rng.uniform(0.5, 2, n_rows)]
     return model, table.astype(np.float32), torch.tensor(position, dtype=torch.float32)
 
@@ -79,6 +80,19 @@ def test_the_networks_gradient(hidden, n_rows, activation, embedded):
     assert_close(fused.gradient(position), twin.gradient(position.double()))
     if embedded:
         assert_close(fused._squared_pull(), twin._squared_pull())
+
+
+@pytest.mark.parametrize(("hidden", "n_rows"), SHAPES[1:])
+@pytest.mark.parametrize("embedded", [False, True])
+def test_the_gradient_and_a_refresh_under_gains(hidden, n_rows, embedded):
+    model, table, position = problem("gaussian", hidden, n_rows, embedded=embedded, gains=True)
+    position[:, -9:] *= np.sqrt(max(hidden))
+    fused, twin = posteriors(model, table, position, dtype=torch.float32)
+    found, expected = fused.gradient(position), twin.gradient(position)
+    assert_close(found, expected, 1e-3)
+    assert_close(found[:, -9:], expected[:, -9:], 1e-3)
+    fused.refresh(position), twin.refresh(position)
+    assert_close(fused.hyper["inverse_noise"], twin.hyper["inverse_noise"], 2e-3)
 
 
 @pytest.mark.parametrize("name", RESPONSES)

@@ -113,6 +113,16 @@ def test_minibatch_gradients_of_an_epoch_average_to_the_full_one():
     )
 
 
+@pytest.mark.parametrize(("n_rows", "kept"), [(201, True), (250, False)])
+def test_an_order_of_the_rows_is_kept_for_a_while_unless_it_leaves_many_out(n_rows, kept):
+    posterior, firsts = setup(RESPONSES[1], batch_size=100, n_rows=n_rows)[1], []
+    for _ in range(42):
+        posterior.next_batch()
+        firsts.append(posterior._batches.current.inputs[0].tolist())
+    assert (firsts[:38] == firsts[2:40]) == kept
+    assert firsts[40] != firsts[0]
+
+
 def test_a_left_over_row_weighs_as_much_as_any():
     _, posterior, _, X, _, weights = setup(RESPONSES[1], batch_size=8, n_rows=17)
     totals = torch.zeros(17, dtype=torch.float64)

@@ -53,7 +53,8 @@ def test_bands(data):
 
 
 def test_rejection(data):
-    X, y = data[0], np.where(data[1] > 0, "up", "down")
+    noisy = data[1] + np.random.default_rng(0).normal(size=80)  # So that some rows are missed.
+    X, y = data[0], np.where(noisy > 0, "up", "down")
     model = quick(SGLDClassifier).fit(X, y)
     display = plots.RejectionDisplay.from_estimator(model, X, y)
     assert display.error[0] == pytest.approx(1 - model.score(X, y))

@@ -42,6 +42,9 @@ class Toy:
     def refresh(self, position, burn_in_done=1.0):
         return torch.zeros(len(position), dtype=torch.bool)
 
+    def draw(self, position):
+        return {"position": position}
+
     def gradient(self, position):
         self.evaluate(position, result := torch.empty_like(position))
         return result

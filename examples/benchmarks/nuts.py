@@ -1,4 +1,7 @@
-"""Predictive moments beside those of NumPyro's NUTS, on one small model with 8 tanh units."""
+"""Predictive moments beside those of NumPyro's NUTS, on a small network and one of default size."""
+
+from itertools import pairwise
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,50 +14,68 @@ from tables import timed
 
 from sksgld import SGLDRegressor
 
-UNITS, NOISE_PRIOR = 8, (2.0, 0.1)
+NOISE_PRIOR, N_CHAINS = (2.0, 0.1), 4
 
 
-def forward(weights, X):
-    hidden = jnp.tanh(X @ weights["first"][:-1] + weights["first"][-1])
-    return hidden @ weights["second"][:-1] + weights["second"][-1]
+class Case(NamedTuple):
+    hidden: tuple[int, ...]
+    activation: str
+    prior_scale: float
+    n_rows: int
+    #: Of NUTS: a chain's draws, after half as many of warm-up, and its deepest tree.
+    n_draws: int
+    depth: int
+    settings: dict[str, dict]
+
+    def forward(self, layers, X):
+        for layer in layers[:-1]:
+            X = getattr(jax.nn, self.activation)(self.prior_scale * (X @ layer[:-1] + layer[-1]))
+        return self.prior_scale * (X @ layers[-1][:-1] + layers[-1][-1])[:, 0]
+
+    def model(self, X, y):
+        sizes = enumerate(pairwise([X.shape[1], *self.hidden, 1]))
+        layers = [numpyro.sample(str(i), Normal().expand((m + 1, n))) for i, (m, n) in sizes]
+        variance = numpyro.sample("variance", InverseGamma(*NOISE_PRIOR))
+        numpyro.sample("y", Normal(self.forward(layers, X), jnp.sqrt(variance)), obs=y)
+
+    def nuts(self, X, y, X_test, seed):
+        kernel = NUTS(self.model, target_accept_prob=0.9, max_tree_depth=self.depth)
+        lengths = {"num_warmup": self.n_draws // 2, "num_samples": self.n_draws}
+        run = MCMC(
+            kernel, num_chains=N_CHAINS, chain_method="sequential", progress_bar=False, **lengths
+        )
+        run.run(jax.random.key(seed), X, y)
+        draws = run.get_samples()
+        layers = [draws[str(i)] for i in range(len(self.hidden) + 1)]
+        means = np.asarray(jax.vmap(self.forward, in_axes=(0, None))(layers, X_test))
+        worst = split_gelman_rubin(means.reshape(N_CHAINS, self.n_draws, -1)).max()
+        print(f"NUTS: the largest R-hat of a prediction is {worst:.3f}")
+        return means.mean(0), means.std(0), np.sqrt(means.var(0) + float(draws["variance"].mean()))
+
+    def ours(self, X, y, X_test, settings):
+        estimator = SGLDRegressor(self.hidden, activation=self.activation, standardize=False)
+        estimator.set_params(noise="constant", noise_prior=NOISE_PRIOR, random_state=0)
+        estimator.set_params(prior_scale=self.prior_scale, **settings)
+        uq = estimator.fit(X, y).predict_uq(X_test)
+        return uq.mean, np.sqrt(uq.epistemic_var), np.sqrt(uq.total_var)
 
 
-def model(X, y):
-    shapes = {"first": (X.shape[1] + 1, UNITS), "second": (UNITS + 1,)}
-    weights = {name: numpyro.sample(name, Normal().expand(shape)) for name, shape in shapes.items()}
-    variance = numpyro.sample("variance", InverseGamma(*NOISE_PRIOR))
-    numpyro.sample("y", Normal(forward(weights, X), jnp.sqrt(variance)), obs=y)
+LONG, EXACT = {"n_steps": 30_000, "thin": 30}, {"sampler": "langevin"}
+SHARED = {'`"auto"`': {}, '`"auto"`, 30,000 steps': LONG, '`"langevin"`': EXACT}
+QUARTERS = {'`"auto"`, batches of 50': {"batch_size": 50}}
+CASES = [
+    Case((8,), "tanh", 1.0, 100, 2000, 10, SHARED | {'`"langevin"`, 30,000 steps': EXACT | LONG}),
+    Case((32, 32, 32), "silu", 0.4, 200, 400, 8, SHARED | QUARTERS),
+]
 
 
-def nuts(X, y, X_test, seed):
-    kernel = NUTS(model, target_accept_prob=0.9)
-    lengths = {"num_warmup": 1000, "num_samples": 2000, "num_chains": 4}
-    run = MCMC(kernel, chain_method="sequential", progress_bar=False, **lengths)
-    run.run(jax.random.key(seed), X, y)
-    draws = run.get_samples()
-    means = np.asarray(jax.vmap(forward, in_axes=(0, None))(draws, X_test))
-    worst = split_gelman_rubin(means.reshape(4, 2000, -1)).max()
-    print(f"NUTS: the largest R-hat of a prediction is {worst:.3f}")
-    return means.mean(0), means.std(0), np.sqrt(means.var(0) + float(draws["variance"].mean()))
-
-
-def ours(X, y, X_test, settings):
-    estimator = SGLDRegressor((UNITS,), activation="tanh", prior_scale=1.0, standardize=False)
-    estimator.set_params(noise="constant", noise_prior=NOISE_PRIOR, random_state=0, **settings)
-    uq = estimator.fit(X, y).predict_uq(X_test)
-    return uq.mean, np.sqrt(uq.epistemic_var), np.sqrt(uq.total_var)
-
-
-def main() -> None:
+def compare(case: Case) -> None:
     rng = np.random.default_rng(0)
-    X, X_test = rng.normal(size=(100, 2)), 1.5 * rng.normal(size=(200, 2))
-    y = np.sin(2 * X[:, 0]) + 0.5 * X[:, 0] * X[:, 1] + 0.2 * rng.normal(size=100)
-    mean, epistemic, total = nuts(X, y, X_test, 0)
-    runs = {"NUTS, another seed": timed(nuts, X, y, X_test, 1)}
-    for sampler in ("auto", "langevin"):
-        for settings in ({}, {"n_steps": 30_000, "thin": 30}):
-            name = f'`"{sampler}"`, {settings.get("n_steps", "default")} steps'
-            runs[name] = timed(ours, X, y, X_test, settings | {"sampler": sampler})
+    X, X_test = rng.normal(size=(case.n_rows, 2)), 1.5 * rng.normal(size=(200, 2))
+    y = np.sin(2 * X[:, 0]) + 0.5 * X[:, 0] * X[:, 1] + 0.2 * rng.normal(size=len(X))
+    mean, epistemic, total = case.nuts(X, y, X_test, 0)
+    runs = {"NUTS, another seed": timed(case.nuts, X, y, X_test, 1)}
+    runs |= {name: timed(case.ours, X, y, X_test, own) for name, own in case.settings.items()}
     for name, (moments, seconds) in runs.items():
         gap = np.abs(moments[0] - mean) / epistemic
         ratios = (
@@ -65,4 +86,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    for case in CASES:
+        print(f"\n{case.hidden} {case.activation} units", flush=True)
+        compare(case)

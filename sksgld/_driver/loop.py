@@ -53,20 +53,21 @@ class _Recorder:
     """Copies draws to the CPU as they come; nothing that thinning skips is ever stored."""
 
     def __init__(self, kernel: Kernel, replicas: int) -> None:
-        sources = {"position": kernel.position} | kernel.target.hyper | kernel.target.fixed
-        self._sources = {name: tensor[::replicas] for name, tensor in sources.items()}
+        self._kernel, self._replicas = kernel, replicas
         self._draws: list[Arrays] = []
 
     def __len__(self) -> int:
         return len(self._draws)
 
     def record(self) -> None:
-        self._draws.append({name: _to_numpy(tensor) for name, tensor in self._sources.items()})
+        target = self._kernel.target
+        sources = target.draw(self._kernel.position) | target.hyper | target.fixed
+        self._draws.append({name: _to_numpy(t[:: self._replicas]) for name, t in sources.items()})
 
     def arrays(self, chains: np.ndarray) -> Arrays:
         return {
             name: np.stack([draw[name][chains] for draw in self._draws], axis=1)
-            for name in self._sources
+            for name in self._draws[0]
         }
 
 

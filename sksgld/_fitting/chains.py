@@ -46,7 +46,7 @@ def start_chains(job: Job, chains: np.ndarray, team: Team | None = None) -> Kern
     entropy = [job.seed, job.course.first_step, *chains.tolist()]
     rng = RandomSource(int(np.random.SeedSequence(entropy).generate_state(1)[0]), settings.device)
     numbers = torch.as_tensor(chains.repeat(settings.sampler._replicas), device=settings.device)
-    position = numbers.new_empty(len(numbers), model.layout.size, dtype=settings.dtype)
+    position = numbers.new_empty(len(numbers), model.sampled.size, dtype=settings.dtype)
     model.initialize(position, rng)
     posterior, kind = Posterior, settings.sampler._kernel
     if team:

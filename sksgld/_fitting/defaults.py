@@ -2,21 +2,24 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from sksgld._checks import is_integer
 from sksgld._driver.plan import Plan
 from sksgld._fitting.fitted import Steps
+from sksgld._fitting.screening import screen
 from sksgld._fitting.settings import Settings
-from sksgld._input.encoders.base import Input
+from sksgld._fitting.training import Table
 from sksgld._model.embeddings import Embeddings
+from sksgld._model.gains import Gains
 from sksgld._model.module import ModuleNetwork
 from sksgld._model.network import MLP, Network
 from sksgld._model.posterior import Model
-from sksgld._model.priors import BlockPrior, LayerPrior, Prior, initial_input_variances
+from sksgld._model.priors import BlockPrior, GainPrior, LayerPrior, Prior, initial_input_variances
 from sksgld._responses.base import Response
 
 _N_CHAINS = 4
@@ -24,6 +27,7 @@ _N_DRAWS = 200  # Over all chains; fewer where they would exceed _STORED_WEIGHTS
 _STORED_WEIGHTS = 3_000_000
 _MIN_STEPS, _MAX_STEPS = 2000, 20_000
 _MAX_BATCH = 4096
+_MANY_ROWS = 4000
 _TARGET_ESS_STRETCH = 8  # With target_ess, sampling may go on this many times longer.
 _STATE_COPIES = 20  # Tensors the size of a position that a sampler works with.
 
@@ -34,15 +38,17 @@ def _choose_layers(settings: Settings, n_rows: int, n_targets: int) -> tuple[int
     if settings.sampler._exact:  # Metropolis steps shrink as weights are added.
         return (8,)
     # Many classes or targets need more features, where there are the rows to learn them from.
-    return (64,) * 3 if n_targets >= 8 and n_rows >= 1000 else (32,) * 3
+    if n_targets >= 8 and n_rows >= 1000:
+        return (64,) * 3
+    return (32,) * (3 if n_rows < _MANY_ROWS else 4)
 
 
-def choose_model(
-    settings: Settings, inputs: Sequence[Input], response: Response, n_rows: int, seed: int
-) -> Model:
-    """Return the network, the prior and any embeddings for these `inputs`."""
+def choose_model(settings: Settings, table: Table, response: Response, seed: int) -> Model:
+    """Return the network, the prior and any embeddings for a table's inputs."""
+    inputs, n_rows = table.encoder.describe(), len(table.values)
     network: Network
     learned: Prior
+    kind: Callable[..., Prior] = LayerPrior
     scale, groups = settings.structure.prior_scale, [item.group for item in inputs]
     if settings.module is None:
         network = MLP(
@@ -52,9 +58,12 @@ def choose_model(
             activation=settings.structure.activation,
             input_std=np.sqrt(initial_input_variances(groups)).tolist(),
         )
-        per_unit = scale == "per_unit"
-        learned = LayerPrior(
-            groups=tuple(groups), output_gain=response.output_gain, per_unit=per_unit
+        # Unscaled columns may need gains beyond any ceiling, and a linear model mixes without.
+        if settings.scaling == "rich":
+            links = screen(table, response.n_targets)
+            kind = partial(GainPrior, gains=Gains.of(inputs, links, n_rows))
+        learned = kind(
+            groups=tuple(groups), output_gain=response.output_gain, per_unit=scale == "per_unit"
         )
     else:
         network = ModuleNetwork.of(settings.module, len(groups), response.n_outputs, seed)
@@ -72,7 +81,7 @@ def choose_chains(settings: Settings) -> int:
 
 
 def _usual_batch(n_rows: int) -> int:
-    return 256 if n_rows < 4000 else 512
+    return 320 if n_rows < _MANY_ROWS else 512
 
 
 def _batch_growth(settings: Settings, model: Model, n_rows: int) -> float:
@@ -105,7 +114,7 @@ def choose_plan(
 ) -> Plan:
     """Return the steps to take. After those `done` on the same data, none is burn-in."""
     if (n_steps := settings.n_steps) is None:
-        base = np.clip(3000 * (n_rows / 1500) ** 0.4, _MIN_STEPS, _MAX_STEPS)
+        base = np.clip(3400 * (n_rows / 1500) ** 0.42, _MIN_STEPS, _MAX_STEPS)
         base = max(base / np.sqrt(_batch_growth(settings, model, n_rows)), _MIN_STEPS)
         n_steps = int(round(base * settings.sampler._effort, -2))
         if is_integer(settings.burn_in):

@@ -58,13 +58,16 @@ def fit_model(
     evidence = weigh(encoder, cells, target.values, target.weights, weighting)
     rows, weights, values = evidence.rows, evidence.weights, target.values[evidence.rows]
     if previous:
-        model = replace(previous.model, response=previous.model.response.continued(values))
+        response = previous.model.response.continued(values)
         warn_of_unused_columns(previous, cells, rows, names)
     else:
         encoder = encoder.learn(cells, rows, weights, settings.scaling)
         response = target.learn(values, weights)
-        model = choose_model(settings, encoder.describe(), response, len(rows), seed)
-    table = Table(cells, evidence, encoder, values, model.response.encode(values))
+    table = Table(cells, evidence, encoder, values, response.encode(values))
+    if previous:
+        model = replace(previous.model, response=response)
+    else:
+        model = choose_model(settings, table, response, seed)
     fitted = _sample(settings, model, table, previous, seed, started)
     return replace(fitted, class_factors=target.class_factors)
 

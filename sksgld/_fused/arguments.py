@@ -5,8 +5,10 @@ import torch
 
 from sksgld._blocks import Shapes
 from sksgld._kernels import flexible, network, noise
+from sksgld._kernels.gains import InputGains
 from sksgld._kernels.vectors import LANES
 from sksgld._model.embeddings import Embeddings
+from sksgld._model.posterior import Model
 from sksgld._responses.base import Hyper, Response
 from sksgld._responses.categorical import Categorical
 from sksgld._responses.flexible import Flexible
@@ -56,6 +58,24 @@ def layers_of(
         embedded.astype(np.int64),
         values,
         np.empty((len(embedded), width), dtype=np.int64),
+    )
+
+
+def gains_of(model: Model) -> InputGains:
+    """Describe the gains on a model's inputs."""
+    if not (gains := model.prior.input_gains()):
+        terms, empty = np.empty((0, 0), dtype=np.int64), floats(0)
+        return InputGains(terms, NOTHING, empty, np.float32(0), 0, empty, empty, empty, empty)
+    return InputGains(
+        np.array(gains.terms, dtype=np.int64),
+        gains.sizes.astype(np.float32),
+        gains.spreading.astype(np.float32),
+        np.float32(gains.ceiling),
+        model.layout.blocks[0].rows,
+        floats(model.layout.size),
+        floats(len(gains.start)),
+        floats(len(gains.terms)),
+        floats(len(gains.terms)),
     )
 
 

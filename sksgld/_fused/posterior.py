@@ -8,7 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sksgld._fused.arguments import NOTHING, floats, layers_of, likelihood_of, padded, write_hyper
+from sksgld._fused.arguments import (
+    NOTHING,
+    floats,
+    gains_of,
+    layers_of,
+    likelihood_of,
+    padded,
+    write_hyper,
+)
 from sksgld._kernels.flexible import noise_terms
 from sksgld._kernels.network import BLOCK_ROWS, evaluate
 from sksgld._kernels.noise import HYPER, INVERSE_NOISE
@@ -35,8 +43,8 @@ class _NumberedBatches(Batches):
         self._coming = repeat(self._numbers) if whole else self._batch_numbers()
 
     def _batch_numbers(self) -> Iterator[np.ndarray]:
-        while True:
-            yield from self._epoch().numpy().reshape(-1, self.batch_size)
+        for epoch in self._epochs():
+            yield from epoch.numpy().reshape(-1, self.batch_size)
 
     def advance(self) -> None:
         self._numbers = next(self._coming)
@@ -64,10 +72,10 @@ class FusedPosterior(Posterior):
 
     def __init__(self, model: Model, data: TrainingData, *args: Any, team: Team) -> None:
         super().__init__(model, data, *args)
-        self.team, work = team, self._position.numel() * (self._batches.batch_size + _UPDATE_ROWS)
+        self.team, work = team, self._gradient.numel() * (self._batches.batch_size + _UPDATE_ROWS)
         #: The most steps to take in a call. Rows that are made on demand may be very wide.
         self.longest_stretch = 1 if callable(data.table) else max(1, _MAX_WORK // work)
-        mlp, n_chains = cast(MLP, model.network), len(self._position)
+        mlp, n_chains = cast(MLP, model.network), len(self._weights)
         self._hyper = floats(n_chains, model.response.n_targets, len(HYPER))
         self._n_outputs = mlp.n_outputs
         table = mlp.layout.shapes, mlp.activation, model.embeddings, self._batches.n_columns
@@ -75,7 +83,8 @@ class FusedPosterior(Posterior):
         self._pull = np.zeros((n_chains, len(layers[0].embedded)), dtype=np.float32)
         shared = self.prior_precision.numpy(), self._gradient.numpy(), self._pull
         self._energies = [
-            Energy(own, likelihood_of(model.response, self._hyper), *shared) for own in layers
+            Energy(own, gains_of(model), likelihood_of(model.response, self._hyper), *shared)
+            for own in layers
         ]
 
     @property
@@ -90,7 +99,7 @@ class FusedPosterior(Posterior):
 
     def share_out(self, task: Callable[[int, slice], object], n_rows: int) -> None:
         """Call `task` on members' numbers and runs of chains, which each pass over `n_rows`."""
-        (n_chains, size), team = self._position.shape, self.team
+        (n_chains, size), team = self._gradient.shape, self.team
         least = -(-_LEAST_WORK // (size * n_rows))
         if least < n_chains and team.size > 1:
             ends = [*range(0, n_chains, least), n_chains]
@@ -114,7 +123,7 @@ class FusedPosterior(Posterior):
         return super()._probe_batch()
 
     def _probe(self, position: Tensor, inputs: Tensor) -> Tensor:
-        positions, columns = position.numpy(), padded(inputs.numpy())
+        positions, columns = self.draw(position)["position"].numpy(), padded(inputs.numpy())
         out = floats(len(positions), self._n_outputs, columns.shape[1])
         self.share_out(
             lambda member, part: evaluate(

@@ -21,9 +21,9 @@ from sksgld._saved import Saved
 
 # Centres, scales and ranks come from an evenly spread sample of at most this many rows.
 _SAMPLE_ROWS, _SAMPLE_CELLS = 50_000, 2**22
-# Derived inputs are added only up to so many inputs of one encoder, so many in all (the most that
-# a sampler's metric rotates), and so many cells of training table.
-_MAX_OWN_INPUTS, _MAX_INPUTS, _MAX_CELLS = 72, 127, 2**27
+# Derived inputs are added only up to so many inputs in all (the most that a sampler's metric
+# rotates), and so many cells of training table.
+_MAX_INPUTS, _MAX_CELLS = 127, 2**27
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,12 +105,11 @@ class TableEncoder(Saved):
             samples.append(Sample(some, weights[::every], n_rows, low, high, missing, scaling))
         encoders = [e.learn(sample) for e, sample in zip(self.encoders, samples, strict=True)]
         if scaling == "rich":
-            room = min(n_rows // 4, _MAX_INPUTS, _MAX_CELLS // n_rows)
+            room = min(n_rows // 2, _MAX_INPUTS, _MAX_CELLS // n_rows)
             room -= sum(len(encoder.describe()) for encoder in encoders)
             for number, (plain, sample) in enumerate(zip(encoders, samples, strict=True)):
-                count = len(plain.describe())
-                encoders[number] = plain.enrich(sample, min(room, _MAX_OWN_INPUTS - count))
-                room -= len(encoders[number].describe()) - count
+                encoders[number] = plain.enrich(sample, room)
+                room -= len(encoders[number].describe()) - len(plain.describe())
         return replace(self, encoders=tuple(encoders))
 
     def unused_columns(self, cells: Any, rows: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """What the prior needs to know of an input."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sksgld._saved import Saved
@@ -19,6 +20,11 @@ class InputGroup(Saved):
 
 
 PLAIN = InputGroup("plain", 1.0, 1.0)
+
+
+def n_columns(groups: Sequence[InputGroup]) -> float:
+    """Return how many columns the inputs amount to, and at least one."""
+    return max(1, sum(group.share for group in groups))
 
 
 def derived(name: str) -> InputGroup:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sksgld._kernels.compiling import IntegerTable, Table, entry, inner
+from sksgld._kernels.gains import InputGains, apply_gains, pull_back_gains
 from sksgld._kernels.matrices import gather
 from sksgld._kernels.network import Layers, backward, block_rows, forward, look_up
 from sksgld._kernels.noise import Likelihood
@@ -16,6 +17,7 @@ class Energy(NamedTuple):
     """A posterior without its data. Arrays have the chain first."""
 
     layers: Layers
+    gains: InputGains
     likelihood: Likelihood
     precision: Table
     #: Results: see `backward`.
@@ -39,8 +41,12 @@ def differentiate_energy(
     layers, position, gradient = energy.layers, positions[chain], energy.gradient[chain]
     precision, pull = energy.precision[chain], energy.pull[chain]
     rows, weights = batches.rows[batch], batches.table.shape[1] - 1
-    for i in range(len(gradient)):
-        gradient[i] = precision[i] * position[i]
+    parameters = position
+    if len(energy.gains.terms):
+        apply_gains(energy.gains, position)
+        parameters = energy.gains.weights
+    for i in range(len(position)):
+        gradient[i] = 0
     for i in range(len(pull)):
         pull[i] = 0
     size = block_rows(len(rows))
@@ -51,15 +57,19 @@ def differentiate_energy(
         gather(batches.table, some, values)
         for r in range(len(some), n_rows):
             values[weights, r] = 0
-        look_up(layers, position, n_rows)
-        forward(layers, position, n_rows, np.True_)
+        look_up(layers, parameters, n_rows)
+        forward(layers, parameters, n_rows, np.True_)
         outputs = values[layers.places[-1, 4] :]
         differentiate(energy.likelihood, chain, outputs, values[layers.places[0, 2] : weights])
         for i in range(len(outputs)):
             for r in range(0, n_rows, LANES):
                 weight = load(values, weights, r) * batches.factor
                 store(outputs, i, r, load(outputs, i, r) * weight)
-        backward(layers, position, n_rows, gradient, pull)
+        backward(layers, parameters, n_rows, gradient, pull)
+    if len(energy.gains.terms):
+        pull_back_gains(energy.gains, position, gradient)
+    for i in range(len(position)):
+        gradient[i] += precision[i] * position[i]
 
 
 @entry

@@ -11,6 +11,7 @@ from torch import Tensor
 from sksgld._random import RandomSource
 from sksgld._responses.base import Batch
 
+_EPOCHS_AN_ORDER, _FEW_LEFT_OUT = 20, 0.01
 _GATHERED_CELLS = 2**16  # Small batches are fetched many at a time, which saves operations.
 
 
@@ -31,8 +32,9 @@ class Batches:
     """Minibatches by random reshuffling, loaded into one buffer that never moves.
 
     Within an epoch the errors of the minibatch gradients cancel, so they heat a chain far less
-    than independent batches would. Rows left over by the last full batch sit that epoch out;
-    every row is equally likely to.
+    than independent batches would. While one order is kept, the errors are periodic, and drive
+    nothing slower than an epoch. Rows left over by the last full batch sit that order out; every
+    row is equally likely to.
     """
 
     def __init__(self, data: TrainingData, batch_size: int, like: Tensor, rng: RandomSource):
@@ -67,15 +69,18 @@ class Batches:
         writable = np.require(array, requirements="W")
         return torch.from_numpy(writable).to(self._like)
 
-    def _epoch(self) -> Tensor:
-        size = self.batch_size
-        return self._rng.permutation(self.n_rows)[: self.n_rows // size * size]
+    def _epochs(self) -> Iterator[Tensor]:
+        """Yield each epoch's rows. An order that leaves out many of them serves only once."""
+        n_left = self.n_rows % self.batch_size
+        count = _EPOCHS_AN_ORDER if n_left <= _FEW_LEFT_OUT * self.n_rows else 1
+        while True:
+            yield from [self._rng.permutation(self.n_rows)[: self.n_rows - n_left]] * count
 
     def _shuffled(self) -> Iterator[Tensor]:
         size = self.batch_size
         rows_at_once = size * max(1, _GATHERED_CELLS // self._buffer.numel())
-        while True:
-            for rows in self._epoch().split(rows_at_once):
+        for epoch in self._epochs():
+            for rows in epoch.split(rows_at_once):
                 columns = self._gather(rows)
                 columns[-1].mul_(self.n_rows / size)
                 yield from columns.split(size, dim=1)

@@ -11,6 +11,7 @@ from torch import Tensor
 from sksgld._blocks import Layout
 from sksgld._model.batches import Batches, TrainingData
 from sksgld._model.embeddings import EmbeddedPass, Embeddings, LevelFloor
+from sksgld._model.gains import GainPass
 from sksgld._model.network import Network, Pass
 from sksgld._model.priors import Prior, PriorSampler
 from sksgld._random import RandomSource
@@ -36,16 +37,24 @@ class Model(Saved):
 
     @cached_property
     def layout(self) -> Layout:
-        """The network's weights, and then any embeddings."""
+        """The network's weights, and then any embeddings. A draw is laid out so."""
         own = self.network.layout
         return Layout((*own.blocks, self.embeddings.block)) if self.embeddings else own
 
+    @cached_property
+    def sampled(self) -> Layout:
+        """What a sampler moves: those, before any gains on them, and then the gains' effects."""
+        gains = self.prior.input_gains()
+        return Layout((*self.layout.blocks, gains.block)) if gains else self.layout
+
     def initialize(self, out: Tensor, rng: RandomSource) -> None:
         """Write a starting position for each chain into `out`."""
-        n_weights = self.network.layout.size
+        n_weights, end = self.network.layout.size, self.layout.size
         self.network.initialize(out[:, :n_weights], rng)
         if self.embeddings:
-            rng.normal_(out[:, n_weights:]).mul_(_EMBEDDING_START)
+            rng.normal_(out[:, n_weights:end]).mul_(_EMBEDDING_START)
+        if gains := self.prior.input_gains():
+            out[:, end:] = out.new_tensor(gains.start)
 
     def bind(self, position: Tensor, n_rows: int) -> Pass:
         """Prepare for many passes over batches of `n_rows` rows."""
@@ -72,17 +81,19 @@ class Posterior:
         rng: RandomSource,
     ) -> None:
         self._response, self._rng = model.response, rng
-        self._prior = PriorSampler(model.prior, model.layout)
-        self.shapes, self.n_rows = model.layout.shapes, data.n_rows
+        self._prior = PriorSampler(model.prior, model.sampled)
+        self.shapes, self.n_rows = model.sampled.shapes, data.n_rows
         self.step_share = model.response.step_share
         self._batches = self._batches_type(data, batch_size, like, rng)
-        self._position, self._gradient = torch.empty_like(like), torch.zeros_like(like)
-        self._pass = model.bind(self._position, self._batches.batch_size)
+        self._weights = like.new_empty(len(like), model.layout.size)
+        self._gradient, gains = torch.zeros_like(like), model.prior.input_gains()
+        self._gains = gains and GainPass(gains, model.layout.blocks[0], like)
+        self._pass = model.bind(self._weights, self._batches.batch_size)
         self._probe_size, self._probe_pass = self._batches.batch_size, self._pass
         if model.response.samples_hyper and self._probe_size < data.n_rows:
             whole = data.n_rows <= max(2 * _PROBE_ROWS, batch_size)
             self._probe_size = data.n_rows if whole else _PROBE_ROWS
-            self._probe_pass = model.bind(self._position, self._probe_size)
+            self._probe_pass = model.bind(self._weights, self._probe_size)
         self.power = like.new_ones(len(like), 1)
         self.hyper = model.response.initial_hyper(like) | self._prior.initial_hyper(like)
         self.fixed = model.response.fixed_hyper(like, chains)
@@ -128,18 +139,26 @@ class Posterior:
         allowed = factor * (self._response.null_misfit(batch.targets) @ shares + 1)
         return ~(self._response.misfit(outputs, batch.targets) @ shares <= allowed)
 
+    def draw(self, position: Tensor) -> dict[str, Tensor]:
+        """Return the weights that a position stands for, in a reused buffer, and any gains."""
+        if not self._gains:
+            return {"position": self._weights.copy_(position)}
+        gains = self._gains.forward(position, self._weights)
+        return {"position": self._weights, "input_gain": gains}
+
     def reload(self) -> None:
         """Take account of new values in `hyper`."""
         self._prior.write_precision(self.hyper, self.prior_precision)
         if self._levels:
-            self._levels.add_to(self.gradient_floor.copy_(self.prior_precision))
+            floor = self.gradient_floor.copy_(self.prior_precision)
+            self._levels.add_to(floor[:, : self._weights.shape[1]])
 
     def _probe_batch(self) -> Batch:
         stepping = self._probe_pass is self._pass
         return self._batches.current if stepping else self._batches.sample(self._probe_size)
 
     def _probe(self, position: Tensor, inputs: Tensor) -> Tensor:
-        self._position.copy_(position)
+        self.draw(position)
         return self._probe_pass.forward(inputs)
 
     def _resample_response(self, outputs: Tensor, batch: Batch) -> None:
@@ -149,9 +168,12 @@ class Posterior:
         return cast(EmbeddedPass, self._pass).squared_pull()
 
     def _forward(self, position: Tensor) -> Tensor:
-        self._position.copy_(position)
+        self.draw(position)
         return self._pass.forward(self._batches.current.inputs)
 
     def _backward(self, outputs: Tensor) -> Tensor:
         slope = self._response.gradient(outputs, self._batches.current, self._all_hyper)
-        return self._pass.backward(slope, self._gradient)
+        self._pass.backward(slope, self._gradient[:, : self._weights.shape[1]])
+        if self._gains:
+            self._gains.backward(self._gradient)
+        return self._gradient

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 from torch import Tensor
 
 from sksgld._arrays import Arrays
 from sksgld._blocks import Block, Layout, Role
-from sksgld._input.groups import InputGroup
+from sksgld._input.groups import InputGroup, n_columns
+from sksgld._model.gains import Gains
 from sksgld._random import RandomSource
 from sksgld._responses.base import Hyper
 from sksgld._saved import Saved
@@ -78,13 +80,14 @@ class InputPrecisions(Precisions):
         self._draw(weights, hyper, rates @ members.T, rng)
 
 
-def _n_columns(groups: Sequence[InputGroup]) -> float:
-    return max(1, sum(group.share for group in groups))
+class _SteadyInputPrecisions(InputPrecisions):
+    def resample(self, weights: Tensor, hyper: Hyper, rng: RandomSource) -> None:
+        return
 
 
 def initial_input_variances(groups: Sequence[InputGroup]) -> np.ndarray:
     """Give the columns unit total variance."""
-    return np.array([group.start_variance for group in groups]) / _n_columns(groups)
+    return np.array([group.start_variance for group in groups]) / n_columns(groups)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -96,6 +99,10 @@ class Prior(Saved):
     def precisions(self, layout: Layout) -> list[Precisions]:
         """Return the precisions that are sampled."""
         return []
+
+    def input_gains(self) -> Gains | None:
+        """Return the gains that multiply the first layer's weights, if there are any."""
+        return None
 
     def input_variances(self, draws: Arrays) -> np.ndarray | None:
         """Return the (chain, draw, input) variance of each input's weights, if that is learned."""
@@ -113,6 +120,8 @@ class LayerPrior(Prior):
     A gain is the variance to expect of a layer's weights, times their fan-in. A shape is that of a
     gamma prior on a precision.
     """
+
+    _input_precisions: ClassVar[type[InputPrecisions]] = InputPrecisions
 
     groups: tuple[InputGroup, ...]
     output_gain: float | tuple[float, ...]
@@ -133,10 +142,10 @@ class LayerPrior(Prior):
 
     def precisions(self, layout: Layout) -> list[Precisions]:
         (first,), (last,) = (layout.having(role) for role in (Role.INPUT, Role.OUTPUT))
-        level = 1 / _n_columns(self.groups)
+        level = 1 / n_columns(self.groups)
         inputs = "input_precision", first, _WEIGHTS, _PER_COLUMN, self.input_shape, level
         found = [
-            InputPrecisions(*inputs, groups=self.groups),
+            self._input_precisions(*inputs, groups=self.groups),
             Precisions("bias_precision", last, _BIAS, _PER_ROW, self.bias_shape, self.scale**2),
         ]
         return found + [self._layer(block) for block in layout.blocks if block != first]
@@ -168,6 +177,22 @@ class LayerPrior(Prior):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class GainPrior(LayerPrior):
+    """Learns the inputs' scales as `gains`, on weights whose precisions stay as they start."""
+
+    _input_precisions = _SteadyInputPrecisions
+
+    gains: Gains
+    hidden_gain: float = 16
+
+    def input_gains(self) -> Gains:
+        return self.gains
+
+    def input_variances(self, draws: Arrays) -> np.ndarray:
+        return super().input_variances(draws) * draws["input_gain"].astype(np.float64) ** 2
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class BlockPrior(Prior):
     """Learns one scale for each parameter tensor of a network of unknown structure."""
 
@@ -193,8 +218,8 @@ class PriorSampler:
 
     def __init__(self, prior: Prior, layout: Layout) -> None:
         self._layout, self._scale = layout, prior.scale
-        self._embeddings = layout.having(Role.EMBEDDING)
-        weights = tuple(block for block in layout.blocks if block not in self._embeddings)
+        self._standard = layout.having(Role.EMBEDDING) + layout.having(Role.EFFECT)
+        weights = tuple(block for block in layout.blocks if block not in self._standard)
         self._groups = prior.precisions(Layout(weights))
 
     def _parts(self, flat: Tensor) -> list[tuple[Precisions, Tensor]]:
@@ -216,7 +241,7 @@ class PriorSampler:
     def write_precision(self, hyper: Hyper, out: Tensor) -> None:
         """Write each weight's precision into the (chain, parameter) tensor `out`."""
         out.fill_(self._scale**-2)
-        for block in self._embeddings:
+        for block in self._standard:
             self._layout.split(out)[block].fill_(1)
         for group, part in self._parts(out):
             part.copy_(hyper[group.name])

@@ -53,6 +53,9 @@ class Target(Protocol):
     def refresh(self, position: Tensor, burn_in_done: float = 1.0) -> Tensor:
         """Redraw `hyper` given the position, and return which chains have gone astray."""
 
+    def draw(self, position: Tensor) -> dict[str, Tensor]:
+        """Return what is to be recorded of a position, besides `hyper` and `fixed`."""
+
     def reload(self) -> None:
         """Take account of new values in `hyper`."""
 

@@ -34,6 +34,8 @@ class Input(NamedTuple):
     group: InputGroup
     #: An EMBEDDED input is the place of one of so many levels, or that count for an unknown one.
     n_levels: int = 0
+    #: Which harmonic of a number it is, if any.
+    order: int = 0
 
 
 @dataclass(frozen=True)

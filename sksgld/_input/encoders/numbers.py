@@ -15,14 +15,14 @@ from sksgld._input.rows import dense
 from sksgld._input.table import Column
 from sksgld._saved import Saved
 
-_MAX_KNOTS = 33
+_MAX_KNOTS, _MAX_HARMONICS = 33, 12
 # A rank is mixed with the position in the range, or a gap in the data would have no width.
 _POSITION_SHARE = 0.3
 
 
-def _harmonics_each(n_rows: int, room: int, n_ranked: int) -> int:
+def _harmonics_each(room: int, n_ranked: int) -> int:
     """Return how many harmonics each column gets: wide or short tables cannot afford any."""
-    count = min(room // max(n_ranked, 1), 4 if n_rows < 2000 else 8)
+    count = min(room // max(n_ranked, 1), _MAX_HARMONICS)
     return count if count >= 2 else 0
 
 
@@ -85,12 +85,12 @@ class Numbers(ColumnEncoder):
         return replace(super().learn(sample), indicated=indicated)
 
     def enrich(self, sample: Sample, room: int) -> Self:
-        if not _harmonics_each(sample.n_rows, room, 1):
+        if not _harmonics_each(room, 1):
             return self
         scaled = self.scaler.scaled(dense(sample.cells[:, self.scaler.used]))
         knots = {j: _rank_knots(values) for j, values in enumerate(scaled.T)}
         knots = {j: table for j, table in knots.items() if table.shape[1] > 2}
-        count = _harmonics_each(sample.n_rows, room, len(knots))
+        count = _harmonics_each(room, len(knots))
         harmonics = [Harmonics(j, t, min(count, t.shape[1] - 2)) for j, t in knots.items() if count]
         return replace(self, harmonics=tuple(harmonics))
 
@@ -99,8 +99,10 @@ class Numbers(ColumnEncoder):
         inputs += [Input(Tier.MISSING, j, PLAIN) for j in self.columns[self.indicated].tolist()]
         for item in self.harmonics:
             column = inputs[item.input].column
-            groups = [derived(f"harmonic {order}") for order in range(1, item.count + 1)]
-            inputs += [Input(Tier.DERIVED, column, group) for group in groups]
+            inputs += [
+                Input(Tier.DERIVED, column, derived(f"harmonic {order}"), order=order)
+                for order in range(1, item.count + 1)
+            ]
         return inputs
 
     @cached_property

@@ -1,0 +1,121 @@
+"""The defaults on twelve raw tables of TabArena, ranked among its published entries.
+
+Each fit has all cores. A table's share is the fraction of its entries with a higher error.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import warnings
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
+from tables import Results, held_out_rows, parser, timed
+
+from sksgld import SGLDClassifier, SGLDRegressor
+
+# Test rows that repeat a training row are a twentieth of these tables, or more.
+WITH_COPIES = ["marketing_campaign", "maternal_health", "wine_quality"]
+LABELLED = {
+    "TABICLV2 (default)": "TabICLv2",
+    "TA-TABPFN-3 (default)": "TabPFN-3",
+    "REALMLP_GPU (tuned + ensemble)": "RealMLP, tuned and ensembled",
+    "CAT (tuned + ensemble)": "CatBoost, tuned and ensembled",
+    "CAT (default)": "CatBoost",
+    "RF (default)": "random forest",
+}
+
+
+def evaluate(folder: Path, table: str, metric: str, split: int, **settings: Any) -> dict[str, Any]:
+    X = pd.read_csv(folder / f"{table}.csv")
+    y, test = X.pop("target").to_numpy(), X.index.isin(held_out_rows(folder, table, split))
+    model = (SGLDRegressor if metric == "rmse" else SGLDClassifier)(random_state=0, **settings)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            seconds = timed(model.fit, X[~test], y[~test])[1]
+        except ValueError as error:
+            return {"refused": str(error)}
+    if metric == "rmse":
+        error = root_mean_squared_error(y[test], model.predict(X[test]))
+    elif metric == "1-auc":
+        error = 1 - roc_auc_score(y[test], model.predict_proba(X[test])[:, 1])
+    else:
+        error = log_loss(y[test], model.predict_proba(X[test]))
+    return {"error": error, "seconds": seconds, "warnings": len(caught), "rows": int(sum(~test))}
+
+
+def released(package: Path, folder: Path, *task: Any) -> dict[str, Any]:
+    """Run `evaluate` in a process that imports the older package."""
+    code = (
+        "import arena, json, pathlib; arena.warm_up(); "
+        f"print(json.dumps(arena.evaluate(pathlib.Path({str(folder.resolve())!r}), *{task!r})))"
+    )
+    path = os.pathsep.join(map(str, [package.resolve(), Path(__file__).resolve().parent]))
+    output = subprocess.check_output(
+        [sys.executable, "-c", code], env=os.environ | {"PYTHONPATH": path}, cwd=package
+    )
+    return json.loads(output)
+
+
+def warm_up() -> None:
+    with warnings.catch_warnings(action="ignore"):
+        SGLDRegressor(n_steps=100).fit([[0], [1], [2], [3]], [0, 1, 2, 4])
+
+
+def shares(entries: pd.DataFrame, published: pd.DataFrame) -> list[float]:
+    errors = dict(list(published.groupby("table")["error"]))
+    return [np.mean(errors[row.table] > row.error) for row in entries.itertuples()]
+
+
+def draw(ours: pd.DataFrame, published: pd.DataFrame, picture: Path) -> None:
+    summary = {"share": "mean", "seconds": "median", "table": "count"}
+    others = published.rename(columns={"fit_seconds": "seconds"}).groupby("method").agg(summary)
+    others = others[others["table"] == len(ours)]
+    figure, ax = plt.subplots(figsize=(8.5, 4.8), layout="constrained")
+    ax.scatter(others["seconds"], 100 * others["share"], 16, "0.7", label="published entries")
+    points = {name: others.loc[method] for method, name in LABELLED.items()}
+    for name, point in (points | {"sksgld": ours.agg(summary)}).items():
+        place = point["seconds"], 100 * point["share"]
+        ax.scatter(*place, *((200, "C3", "*") if name == "sksgld" else (30, "C0")))
+        ax.annotate(name, place, (0, 8), textcoords="offset points", ha="center", fontsize=9)
+    ax.set(xscale="log", ylim=(0, 100), ylabel="Mean share of entries beaten (%)")
+    ax.set_xlabel("Median fit time (s): sksgld on 2 cores, the others on TabArena's hardware")
+    ax.legend(loc="lower right")
+    figure.savefig(picture, dpi=100)
+
+
+def main() -> None:
+    arguments = parser(__doc__)
+    arguments.add_argument("--released", type=Path, help="a folder with version 0.1's package")
+    options = arguments.parse_args()
+    folder, results = options.data / "arena", Results(options.out, "arena")
+    published = pd.read_csv(folder / "published.csv")
+    published["share"] = shares(published, published)
+    warm_up()
+    for table, metric in published.groupby("table")["metric"].first().items():
+        task = folder, table, metric, 0
+        methods = {"sksgld": partial(evaluate, *task)}
+        if options.released:
+            methods["version 0.1"] = partial(released, options.released, *task)
+        if table in WITH_COPIES:
+            methods["frequency"] = partial(evaluate, *task, weighting="frequency")
+        for method, compute in methods.items():
+            results.measure({"method": method, "table": table}, compute)
+    frame = pd.DataFrame(results.rows)
+    frame["share"] = shares(frame, published)
+    for method, rows in frame.groupby("method"):
+        print(f"\n{method}: mean share {rows['share'].mean():.1%}")
+        print(rows[["table", "rows", "error", "share", "seconds", "warnings"]].to_string())
+    print(published.groupby("method")["share"].mean()[list(LABELLED)])
+    draw(frame[frame["method"] == "sksgld"], published, options.out / "share-against-time.png")
+
+
+if __name__ == "__main__":
+    main()

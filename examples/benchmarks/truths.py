@@ -1,0 +1,79 @@
+"""The defaults where the truth is known: noise, a sparse line, a logistic model, and bands."""
+
+import argparse
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+from sklearn.linear_model import LassoCV, LogisticRegression
+from tables import Results
+
+from sksgld import SGLDClassifier, SGLDRegressor
+
+FUNCTIONS = {
+    "Friedman": lambda x: (
+        10 * np.sin(np.pi * x[0] * x[1]) + 20 * (x[2] - 0.5) ** 2 + 10 * x[3] + 5 * x[4]
+    ),
+    "wave": lambda x: 2 * np.sin(6 * x[0]) + 4 * x[1] * x[2],
+    "line": lambda x: 3 * x[0] + 2 * x[1] - x[2],
+    "step": lambda x: 2 * (x[0] > 0.5) + 3 * np.abs(x[1] - 0.4),
+}
+SEEDS = range(10, 15)
+
+
+def noise(rng: np.random.Generator) -> dict[str, float]:
+    model = SGLDRegressor(random_state=0).fit(rng.normal(size=(300, 100)), rng.normal(size=300))
+    uq = model.predict_uq(rng.normal(size=(1000, 100)))
+    return {"epistemic": uq.epistemic_var.mean(), "noise": uq.aleatoric_var.mean()}
+
+
+def sparse(rng: np.random.Generator) -> dict[str, float]:
+    X = rng.normal(size=(1100, 1000))
+    y = X[:, :5].sum(1) + rng.normal(size=len(X))
+    models = {"R2": SGLDRegressor(random_state=0), "lasso's R2": LassoCV(max_iter=5000)}
+    return {name: m.fit(X[:100], y[:100]).score(X[100:], y[100:]) for name, m in models.items()}
+
+
+def logistic(rng: np.random.Generator) -> dict[str, float]:
+    X = rng.normal(size=(5300, 5))
+    p = special.expit(X @ rng.normal(size=5))
+    y, truth = rng.random(300) < p[:300], np.c_[1 - p, p][300:]
+    ours, peer = (
+        -(truth * model.fit(X[:300], y).predict_log_proba(X[300:])).sum(1).mean()
+        for model in (SGLDClassifier(random_state=0), LogisticRegression())
+    )
+    return {"excess log loss": ours - peer}
+
+
+def band(function: Callable, n_useless: int, rng: np.random.Generator) -> dict[str, float]:
+    X = rng.random((1500, 5 + n_useless))
+    truth = function(X.T)
+    model = SGLDRegressor(random_state=0).fit(X[:500], truth[:500] + rng.normal(size=500))
+    uq = model.predict_uq(X[500:])
+    gaps, reach = np.abs(uq.mean - truth[500:]), stats.norm.ppf(0.95) * np.sqrt(uq.epistemic_var)
+    return {"coverage": np.mean(gaps < reach), "RMSE": np.sqrt(np.mean(gaps**2))}
+
+
+def main() -> None:
+    arguments = argparse.ArgumentParser(description=__doc__)
+    arguments.add_argument("--out", type=Path, default=Path("benchmark-results"))
+    results = Results(arguments.parse_args().out, "truths")
+    tasks = {"noise": noise, "sparse": sparse, "logistic": logistic} | {
+        f"{name}, {count} useless": partial(band, function, count)
+        for count in (0, 100)
+        for name, function in FUNCTIONS.items()
+    }
+    for name, task in tasks.items():
+        for seed in SEEDS:
+            results.measure(
+                {"task": name, "seed": seed}, partial(task, np.random.default_rng(seed))
+            )
+    figures = pd.DataFrame(results.rows).melt(["task", "seed"]).dropna()
+    print(figures.groupby(["task", "variable"], sort=False)["value"].agg(["mean", "min", "max"]))
+
+
+if __name__ == "__main__":
+    main()

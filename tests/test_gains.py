@@ -1,0 +1,138 @@
+"""The gains on the inputs: their gradient, their prior, and what they switch off."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from helpers import gain_model, largest_z, location_scale, make_posterior, rng_for
+from numpy.testing import assert_allclose
+from scipy import special
+from sklearn.linear_model import LassoCV, LogisticRegression
+
+from sksgld import SGLDClassifier, SGLDRegressor
+from sksgld._blocks import split_blocks
+from sksgld._responses.base import Batch
+from sksgld.samplers import Langevin
+from sksgld.samplers._base import Phase
+
+RESPONSE = location_scale("gaussian", [1.0], (), prior=(3.0, [2.0]))
+
+
+def by_hand(position, X):
+    """The outputs and gains of `gain_model` with two units, from the formula in the manual."""
+    first, last, effects = split_blocks(position, [(2, 4), (1, 3), (1, 9)])
+    spread, overall, threshold, number, derived, bends, decay, level, category = effects[:, 0].T
+    of_number = 1.5 * overall + spread.exp() * (1.5 * threshold + 0.8 * number)
+    of_harmonic = of_number + derived + 0.7 * bends + 0.5 * np.log(2) * decay
+    of_level = 1.5 * overall + spread.exp() * (1.5 * threshold + 0.8 * level) + category
+    sums = torch.stack([of_number, of_harmonic, of_level], dim=1)
+    gains = 1 / (2**-0.5 + (-sums).exp())
+    hidden = ((first[:, :, :-1] * gains[:, None]) @ X.T + first[:, :, -1:]).tanh()
+    return last[:, :, :-1] @ hidden + last[:, :, -1:], gains
+
+
+def test_the_energy_and_its_gradient_match_autograd():
+    rng, model = np.random.default_rng(0), gain_model(RESPONSE, (2,), "tanh")
+    X, y, position = (torch.tensor(rng.normal(size=s)) for s in [(12, 3), 12, (3, 20)])
+    posterior, leaf = make_posterior(model, X, y, position), position.clone().requires_grad_()
+    posterior.refresh(position)
+    outputs, gains = by_hand(leaf, X)
+    log_likelihood = RESPONSE.log_density(outputs, y[None], posterior._all_hyper).sum(1)
+    log_prior = -(posterior.prior_precision * leaf**2).sum(1) / 2
+    (expected,) = torch.autograd.grad(-(log_likelihood + log_prior).sum(), leaf)
+    torch.testing.assert_close(posterior.evaluate(position), (log_likelihood, log_prior))
+    torch.testing.assert_close(posterior.gradient(position), expected)
+    draw, inputs = posterior.draw(position), posterior._batches.current.inputs
+    torch.testing.assert_close(draw["input_gain"], gains)
+    torch.testing.assert_close(model.network.outputs(draw["position"], inputs), outputs)
+
+
+@pytest.mark.parametrize(("noise_error", "sound"), [(1, True), (4, False)])
+def test_geweke(noise_error, sound):
+    """Alternate y | position with position | y: the prior is kept, unless y is drawn wrongly."""
+    rng, model, n = rng_for(), gain_model(RESPONSE, (2,), "tanh"), 4000
+    X, position = torch.tensor(np.random.default_rng(0).normal(size=(4, 3))), torch.zeros(n, 20)
+    target = make_posterior(model, X, np.zeros(4), position := position.double(), rng=rng)
+    start = rng.normal_(position).div_(target.prior_precision.sqrt()).clone()
+    kernel = Langevin._kernel(Langevin(), target, position, rng, 0.02)
+    inputs, _, weights, _ = target._batches.current
+    for _ in range(25):
+        outputs = by_hand(position, X)[0]
+        y = outputs + noise_error * rng.normal_(torch.empty_like(outputs))
+        target._batches.current = Batch(inputs, y, weights)
+        kernel.reload()
+        for _ in range(4):
+            kernel.advance([Phase(1, 2.0)])
+    assert (position - start)[:, -9:].square().median() > 0.1, "the effects hardly moved"
+    standard = position * target.prior_precision.sqrt()
+    assert (max(largest_z(standard, 0), largest_z(standard**2, 1)) < 5) == sound
+
+
+def test_a_missing_cell_and_a_cycle_have_switches_apart_from_their_column():
+    days = pd.date_range("2020-01-01", periods=200, freq="D")
+    X = pd.DataFrame({"x": np.r_[np.nan, np.arange(199.0)], "day": days})
+    fitted = SGLDRegressor(n_steps=2, n_chains=1)
+    with pytest.warns(match="short"):
+        fitted = fitted.fit(X, np.sin(np.arange(200)))._state
+    switches = fitted.model.prior.gains.terms[:, 2]
+    # x with its harmonics, whether x is missing, the trend with its harmonics, month and week.
+    assert sorted(np.unique(switches, return_counts=True)[1]) == [1, 2, 6, 13, 13]
+
+
+def test_the_exported_scale_is_that_of_the_weights():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 30))
+    fitted = SGLDRegressor(random_state=0).fit(X, 3 * X[:, 0] + rng.normal(size=60))._state
+    variances = fitted.model.prior.input_variances(fitted.draws)
+    weights = fitted.draws["position"][..., : 32 * 31].reshape(4, -1, 32, 31)[..., :-1]
+    assert_allclose(np.mean(weights**2 / variances[:, :, None]), 1, rtol=0.15)
+    assert np.median(variances[..., 0]) > 20 * np.median(variances[..., 1:])
+
+
+def test_pure_noise_is_taken_for_noise():
+    rng = np.random.default_rng(0)
+    model = SGLDRegressor(random_state=0).fit(
+        rng.normal(size=(300, 100)), y := rng.normal(size=300)
+    )
+    uq = model.predict_uq(rng.normal(size=(300, 100)))
+    assert uq.epistemic_var.mean() < 0.2
+    assert uq.aleatoric_var.mean() == pytest.approx(y.var(), rel=0.2)
+
+
+def test_five_useful_columns_are_found_among_a_thousand():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 1000))
+    y = X[:, :5].sum(1) + rng.normal(size=600)
+    ours, lasso = (
+        model.fit(X[:100], y[:100]).score(X[100:], y[100:])
+        for model in (SGLDRegressor(random_state=0), LassoCV(alphas=20, eps=0.03))
+    )
+    assert ours > 0.75 * lasso > 0.3
+
+
+def test_a_hump_is_found_among_useless_columns_and_the_band_covers_it():
+    rng = np.random.default_rng(0)
+    X = rng.random((800, 100))
+    truth = 10 * X[:, 0] + 20 * (X[:, 1] - 0.5) ** 2
+    model = SGLDRegressor(random_state=0).fit(X[:400], truth[:400] + rng.normal(size=400))
+    uq = model.predict_uq(X[400:])
+    assert np.sqrt(np.mean((uq.mean - truth[400:]) ** 2)) < 0.6  # Without the hump, 1.5.
+    assert np.mean(np.abs(uq.mean - truth[400:]) < 1.645 * np.sqrt(uq.epistemic_var)) > 0.8
+
+
+def test_columns_that_matter_only_together_are_found():
+    X = np.random.default_rng(0).normal(size=(600, 8))
+    y = X[:, 0] * X[:, 1] > 0
+    assert SGLDClassifier(random_state=0).fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.88
+
+
+def test_a_logistic_truth_costs_little_more_than_under_logistic_regression():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2300, 5))
+    p = special.expit(X @ [1, -1, 0.5, 0.5, 0])
+    y, truth = rng.random(300) < p[:300], np.c_[1 - p, p][300:]
+    ours, peer = (
+        -(truth * model.fit(X[:300], y).predict_log_proba(X[300:])).sum(1).mean()
+        for model in (SGLDClassifier(random_state=0), LogisticRegression())
+    )
+    assert ours < peer + 0.015
