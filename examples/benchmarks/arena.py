@@ -83,7 +83,8 @@ def draw(ours: pd.DataFrame, published: pd.DataFrame, picture: Path) -> None:
     points = {name: others.loc[method] for method, name in LABELLED.items()}
     for name, point in (points | {"sksgld": ours.agg(summary)}).items():
         place = point["seconds"], 100 * point["share"]
-        ax.scatter(*place, *((200, "C3", "*") if name == "sksgld" else (30, "C0")))
+        style = {"s": 200, "c": "C3", "marker": "*"} if name == "sksgld" else {"s": 30, "c": "C0"}
+        ax.scatter(*place, **style)
         ax.annotate(name, place, (0, 8), textcoords="offset points", ha="center", fontsize=9)
     ax.set(xscale="log", ylim=(0, 100), ylabel="Mean share of entries beaten (%)")
     ax.set_xlabel("Median fit time (s): sksgld on 2 cores, the others on TabArena's hardware")
@@ -105,7 +106,7 @@ def main() -> None:
         if options.released:
             methods["version 0.1"] = partial(released, options.released, *task)
         if table in WITH_COPIES:
-            methods["frequency"] = partial(evaluate, *task, weighting="frequency")
+            methods["no recall"] = partial(evaluate, *task, weighting="relative")
         for method, compute in methods.items():
             results.measure({"method": method, "table": table}, compute)
     frame = pd.DataFrame(results.rows)

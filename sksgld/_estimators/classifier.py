@@ -36,7 +36,7 @@ class ClassifierMethods(ClassifierMixin, BaseSGLD):
     def _predictor(self, X: Any) -> Classification:
         encoder, factors = self._fitted.encoder, self._fitted.class_factors
         factors = None if factors is None or (factors == factors[0]).all() else factors
-        return Classification(self._cells(X), encoder, self._ensemble, factors)
+        return Classification(self._cells(X), encoder, self._ensemble, self._fitted.recall, factors)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the most probable class of each row."""

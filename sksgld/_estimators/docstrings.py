@@ -9,8 +9,9 @@ _Class = TypeVar("_Class", bound=type)
 _PARTS = {
     "model_parameters": """
     hidden_layer_sizes : "auto" or tuple of int, default="auto"
-        The units in each hidden layer; `()` is a linear model. "auto" is three layers of 32 (of
-        64 from 8 classes or targets and 1,000 rows), or one of 8 for a Metropolis sampler.
+        The units in each hidden layer; `()` is a linear model. "auto" is three layers of 32 (four
+        from 4,000 rows; three of 64 from 8 classes or targets and 1,000 rows), or one of 8 for a
+        Metropolis sampler.
     activation : {"silu", "relu", "tanh", "logistic"}, default="silu"
         The activation of the hidden layers.
     sampler : str or object from `sksgld.samplers`, default="auto"
@@ -46,6 +47,8 @@ _PARTS = {
         a row listed twice is two observations. With "relative", equal rows are merged and only the
         ratios of their weights count. "auto" is that too, unless the columns are so few and coarse
         that rows repeat by chance; then repeats and whole-number counts are observations.
+        Where rows come in copies and y is discrete, "auto" also predicts a row that has the X of
+        a training row from that row's y.
     standardize : bool, default=True
         Whether to scale the data inside; results are always in the original units. With hidden
         layers and learned prior scales, the scaling is robust and adds harmonics of the ranks.

@@ -56,7 +56,7 @@ class RegressorMethods(RegressorMixin, BaseSGLD):
         return cast(NumericResponse, self._fitted.model.response).noise
 
     def _predictor(self, X: Any) -> Regression:
-        return Regression(self._cells(X), self._fitted.encoder, self._ensemble)
+        return Regression(self._cells(X), self._fitted.encoder, self._ensemble, self._fitted.recall)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Return the predictive mean.

@@ -12,6 +12,7 @@ from sklearn.utils import check_random_state
 from sksgld._driver.loop import Course
 from sksgld._fitting.backends import ensemble_of
 from sksgld._fitting.chains import Job, count_groups, run_chains
+from sksgld._fitting.copies import learn_recall
 from sksgld._fitting.defaults import (
     check_memory,
     choose_batch_size,
@@ -119,6 +120,7 @@ def _sample(
     if same:
         draws, steps = continued(same, run, steps)
         run = replace(run, draws=draws)
+    copied = (settings.structure.weighting, evidence.weighting) == ("auto", "relative")
     return FittedModel(
         structure=settings.structure,
         encoder=table.encoder,
@@ -133,4 +135,5 @@ def _sample(
         fingerprint=evidence.fingerprint,
         weighting=evidence.weighting,
         class_factors=None,
+        recall=learn_recall(table, evaluator(run.draws)) if copied else None,
     )

@@ -10,6 +10,7 @@ from sksgld._input.encoding import TableEncoder
 from sksgld._input.marking import Marks
 from sksgld._model.posterior import Model
 from sksgld._prediction.ensemble import Ensemble
+from sksgld._prediction.recall import Recall
 from sksgld._saved import Saved
 from sksgld.diagnostics import Diagnostics
 from sksgld.samplers._base import SavedSampler
@@ -70,6 +71,8 @@ class FittedModel(Saved):
     #: What each class's probability is multiplied by. None for a regressor, and for a classifier
     #: of the first release, whose `class_weight` is part of the rows' weights.
     class_factors: np.ndarray | None
+    #: The training rows' y, if later rows are likely to be copies of them.
+    recall: Recall | None
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -185,6 +185,7 @@ def _from_1(old: Plain) -> Plain:
         importances=_importances_from_1(old),
         weighting="frequency",
         class_factors=None,
+        recall=None,
         **{name: old[name] for name in ("draws", "chains", "fingerprint")},
     )
     return {"format": 2, "fitted": fitted}

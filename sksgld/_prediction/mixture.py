@@ -43,6 +43,11 @@ class Mixture(Marginal):
         self._support = support
         self.seen = None if support.seen is None else np.array([support.seen])
 
+    @property
+    def on_lattice(self) -> bool:
+        """Whether every possible value has a probability of its own."""
+        return bool(self._support.step)
+
     def _pointwise(self, y: np.ndarray, compute: Callable[[Tensor], Tensor]) -> np.ndarray:
         points = self._support.settle(as_double(y)).split(1, dim=-1)
         return torch.stack([compute(point) for point in points], dim=-1).numpy()

@@ -13,6 +13,7 @@ from sksgld._input.rows import dense
 from sksgld._prediction.distribution import PredictiveDistribution, from_source
 from sksgld._prediction.ensemble import Ensemble
 from sksgld._prediction.mixture import Mixture
+from sksgld._prediction.recall import Recall, RecallingMixture
 from sksgld._prediction.result import class_moments
 from sksgld._responses.base import NumericResponse
 
@@ -24,6 +25,7 @@ class _Predictor:
     cells: Any
     encoder: TableEncoder
     ensemble: Ensemble
+    recall: Recall | None
 
     @property
     def chunk_rows(self) -> int:
@@ -60,7 +62,10 @@ class Regression(_Predictor):
 
     def chunk(self, rows: np.ndarray | slice) -> list[Mixture]:
         """Return each target's mixtures for some rows."""
-        return self.ensemble.mixtures(*self._inputs(rows))
+        mixtures = self.ensemble.mixtures(*self._inputs(rows))
+        if not self.recall:
+            return mixtures
+        return [RecallingMixture(mixtures[0], self.recall.look_up(dense(self.cells[rows])))]
 
     def distribution(self) -> PredictiveDistribution:
         """Return the distribution of all rows. A single target has no axis of its own."""
@@ -79,9 +84,15 @@ class Classification(_Predictor):
 
     factors: np.ndarray | None
 
+    def _logits(self, rows: slice) -> Tensor:
+        logits = self.ensemble.outputs(*self._inputs(rows))
+        if not self.recall:
+            return logits
+        return self.recall.look_up(dense(self.cells[rows])).logits(logits)
+
     def _reduce(self, reduce: Callable[[Tensor], Sequence[np.ndarray]]) -> list[np.ndarray]:
         """Apply `reduce` to the (draw, class, row) logits of each chunk of rows."""
-        return self._fill(lambda rows: reduce(self.ensemble.outputs(*self._inputs(rows))))
+        return self._fill(lambda rows: reduce(self._logits(rows)))
 
     def _log_mean(self, logits: Tensor) -> Tensor:
         sums = logits.log_softmax(1).logsumexp(0)
