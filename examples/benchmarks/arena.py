@@ -20,7 +20,7 @@ from tables import Results, held_out_rows, parser, timed
 
 from sksgld import SGLDClassifier, SGLDRegressor
 
-# Test rows that repeat a training row are a twentieth of these tables, or more.
+# Many of these tables' test rows repeat a training row.
 WITH_COPIES = ["marketing_campaign", "maternal_health", "wine_quality"]
 LABELLED = {
     "TABICLV2 (default)": "TabICLv2",
@@ -85,7 +85,8 @@ def draw(ours: pd.DataFrame, published: pd.DataFrame, picture: Path) -> None:
         place = point["seconds"], 100 * point["share"]
         style = {"s": 200, "c": "C3", "marker": "*"} if name == "sksgld" else {"s": 30, "c": "C0"}
         ax.scatter(*place, **style)
-        ax.annotate(name, place, (0, 8), textcoords="offset points", ha="center", fontsize=9)
+        offset = 0, -14 if name == "TabPFN-3" else 8  # It lies beside TabICLv2.
+        ax.annotate(name, place, offset, textcoords="offset points", ha="center", fontsize=9)
     ax.set(xscale="log", ylim=(0, 100), ylabel="Mean share of entries beaten (%)")
     ax.set_xlabel("Median fit time (s): sksgld on 2 cores, the others on TabArena's hardware")
     ax.legend(loc="lower right")

@@ -58,7 +58,8 @@ def evaluate(data: Path, bde_python: Path | None, key: dict[str, Any]) -> tuple[
 def jobs(with_bde: bool) -> list[dict[str, Any]]:
     others = [name for name in peers.REGRESSORS if name not in ("sksgld", "BayesianRidge")]
     groups = [
-        (["sksgld"], SMALL + LARGE + LINEAR + CLASSIFICATION, range(5)),
+        (["sksgld"], SMALL + LINEAR + CLASSIFICATION, range(5)),
+        (["sksgld"], LARGE, [0]),
         (["sksgld"], SMALL, range(5, 20)),
         (["BayesianRidge"], LINEAR, range(5)),
         (others, SMALL, range(5)),
@@ -86,7 +87,11 @@ def report(frame: pd.DataFrame, picture: Path) -> None:
     frame = frame.assign(nll=frame["nll"] + np.log(NAVAL_STEP) * (ours & (table == "naval")))
     pair = "{rmse:.3g} / {nll:.2f}"
     full = pair + " / {coverage:.1%}"
-    print_table("Defaults, splits 0 to 4", frame[ours & chosen & table.isin(SMALL + LARGE)], full)
+    print_table(
+        "Defaults, splits 0 to 4 (0 alone if large)",
+        frame[ours & chosen & table.isin(SMALL + LARGE)],
+        full,
+    )
     print_table("Defaults, splits 5 to 19", frame[ours & ~chosen], full)
     print_table(
         "Small tables", frame[chosen & table.isin(SMALL) & (frame["method"] != "bde")], pair

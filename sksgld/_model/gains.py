@@ -20,9 +20,12 @@ from sksgld._saved import Saved
 
 # The prior standard deviation that each effect gives the logarithm of a small gain.
 _OVERALL, _THRESHOLD, _SOURCE, _KIND, _BENDS, _DECAY = 1.5, 1.5, 0.8, 1.0, 0.7, 0.5
-# The logarithm that a gain starts at: for a clear link with y, and else by the rows to a column.
-# From too high a start, burn-in fits the noise through useless inputs, and is slow to let go of it.
-_LINKED_START, _START_BY_ROWS = 0.5, ((3, 150), (-4, 0.5))
+# From too high a start, burn-in fits the noise, and is slow to let go of it. So the logarithm of
+# the gains' root mean square starts by the rows, and that of an unlinked input's by the rows to a
+# column as well.
+_HIGHEST_START = 0.5
+_START_BY_ROWS = np.log([300, 3500]), (-1.2, _HIGHEST_START)
+_START_BY_ROWS_A_COLUMN = np.log([3, 150]), (-4, _HIGHEST_START)
 _SOURCE_TERM = 2
 
 
@@ -72,13 +75,16 @@ class Gains(Saved):
             ],
             dtype=np.int64,
         )
-        sizes, scaled = np.moveaxis([[term[1:] for term in own] for own in effects], 2, 0)
+        sizes, scaled = np.array([[term[1:] for term in own] for own in effects]).transpose(2, 0, 1)
         spreading, start = np.zeros((2, len(places)))
-        spreading[terms], (rows, starts) = scaled, _START_BY_ROWS
+        spreading[terms], sources = scaled, terms[:, _SOURCE_TERM]
         count = n_columns([item.group for item in inputs])
-        low = np.interp(np.log(n_rows / count), np.log(rows), starts)
+        typical = np.interp(np.log(n_rows), *_START_BY_ROWS)
+        low = min(typical, np.interp(np.log(n_rows / count), *_START_BY_ROWS_A_COLUMN))
+        n_linked = np.clip(len(np.unique(sources[links > 0])), 1, count)
+        high = min(typical + math.log(count / n_linked) / 2, _HIGHEST_START)
         start[places["overall"]] = low / _OVERALL
-        np.maximum.at(start, terms[:, _SOURCE_TERM], links * (_LINKED_START - low) / _SOURCE)
+        np.maximum.at(start, sources, links * (high - low) / _SOURCE)
         ceiling = math.sqrt(count)
         return cls(terms=terms, sizes=sizes, spreading=spreading, start=start, ceiling=ceiling)
 

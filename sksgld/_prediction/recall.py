@@ -79,8 +79,9 @@ class _WithAtoms(Components):
 
     def moments(self) -> tuple[Tensor, Tensor]:
         recalled = Recalled(self.values.numpy(), self.shares.numpy())
-        means, variances = _moments(*(part.numpy() for part in self.parts.moments()), recalled)
-        return as_double(means), as_double(variances)
+        means, variances = self.parts.moments()
+        mixed = _moments(means.numpy(), variances.numpy(), recalled)
+        return as_double(mixed[0]), as_double(mixed[1])
 
     def logpdf(self, y: Tensor) -> Tensor:
         own = self.parts.logpdf(y) + (1 - self.shares.sum(1, keepdim=True)).log()
