@@ -127,12 +127,15 @@ def test_columns_that_matter_only_together_are_found():
 
 
 def test_a_logistic_truth_costs_little_more_than_under_logistic_regression():
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(2300, 5))
-    p = special.expit(X @ [1, -1, 0.5, 0.5, 0])
-    y, truth = rng.random(300) < p[:300], np.c_[1 - p, p][300:]
-    ours, peer = (
-        -(truth * model.fit(X[:300], y).predict_log_proba(X[300:])).sum(1).mean()
-        for model in (SGLDClassifier(random_state=0), LogisticRegression())
-    )
-    assert ours < peer + 0.015
+    """The excess is about 0.012, and scatters by 0.008 from one sample to the next."""
+    rng, excesses = np.random.default_rng(0), []
+    for _ in range(4):
+        X = rng.normal(size=(2300, 5))
+        p = special.expit(X @ [1, -1, 0.5, 0.5, 0])
+        y, truth = rng.random(300) < p[:300], np.c_[1 - p, p][300:]
+        ours, peer = (
+            -(truth * model.fit(X[:300], y).predict_log_proba(X[300:])).sum(1).mean()
+            for model in (SGLDClassifier(random_state=0), LogisticRegression())
+        )
+        excesses.append(ours - peer)
+    assert np.mean(excesses) < 0.025
