@@ -1,6 +1,7 @@
 """Any torch module in place of the MLP."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,11 +11,13 @@ from helpers import (
     all_predictions,
     assert_fit_recovers_linear_regression,
     quick,
+    rng_for,
 )
 from numpy.testing import assert_array_equal
 from torch import nn
 
 from sksgld import SGLDClassifier
+from sksgld._model.module import ModuleNetwork
 
 
 @pytest.mark.parametrize("sampler", SAMPLERS)
@@ -48,6 +51,93 @@ def test_a_module_with_constants(data):
     with torch.inference_mode():
         assert_array_equal(all_predictions(model.fit(X, y), X), expected)
     assert not np.allclose(*model.predict_draws(X))
+
+
+class Masked(nn.TransformerEncoder):
+    def __init__(self):
+        super().__init__(LAYERS["transformer"](), 1)
+
+    def forward(self, x):
+        padding = torch.arange(x.shape[1]).expand(x.shape[:2]) >= 2
+        return super().forward(x, src_key_padding_mask=padding)
+
+
+LAYERS = {
+    "attention": partial(nn.MultiheadAttention, 4, 2, dropout=0.5, batch_first=True),
+    "transformer": partial(nn.TransformerEncoderLayer, 4, 2, 4, batch_first=True),
+    "masked": Masked,
+    "lstm": partial(nn.LSTM, 4, 4, num_layers=2, dropout=0.5, batch_first=True),
+    "gru": partial(nn.GRU, 4, 2, bidirectional=True, batch_first=True),
+    "rnn": partial(nn.RNN, 4, 4, batch_first=True),
+    "lazy": partial(nn.LazyLinear, 4),
+}
+
+
+class Tokens(nn.Module):
+    """Reads a row as a sequence of its inputs."""
+
+    def __init__(self, layer, n_inputs, n_outputs):
+        super().__init__()
+        self.embed, self.layer = nn.Linear(1, 4), layer()
+        self.head = nn.Linear(4 * n_inputs, n_outputs)
+
+    def forward(self, x):
+        tokens = [self.embed(x[..., None])]
+        out = self.layer(*tokens * (3 if isinstance(self.layer, nn.MultiheadAttention) else 1))
+        return self.head((out[0] if isinstance(out, tuple) else out).flatten(1))
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_torchs_layers_fit_predict_and_pickle(layer, data):
+    X, before = data[0][:5], torch.get_rng_state()
+    model = quick(module=partial(Tokens, LAYERS[layer]), n_steps=12, thin=2).fit(*data)
+    expected = model.predict_draws(X)
+    assert np.isfinite(expected).all()
+    assert not np.allclose(*expected)
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict_draws(X), expected)
+    assert torch.equal(torch.get_rng_state(), before)
+    assert torch.backends.mha.get_fastpath_enabled()
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_each_chain_gets_the_modules_own_outputs_and_gradient(layer):
+    network = ModuleNetwork.of(partial(Tokens, LAYERS[layer]), 3, 2, 0)
+    position, inputs = torch.empty(2, network.layout.size), torch.randn(2, 4, 5)
+    network.initialize(position, rng_for())
+    assert not torch.equal(*position)
+    passes = network.bind(position, 5)
+    outputs = passes.forward(inputs)
+    gradient = passes.backward(torch.ones_like(outputs), torch.empty_like(position))
+    with torch.inference_mode():
+        torch.testing.assert_close(network.outputs(position, inputs), outputs)
+    for chain in range(2):
+        module, rows = Tokens(LAYERS[layer], 3, 2).eval(), inputs[chain, :-1].T
+        module(rows)
+        nn.utils.vector_to_parameters(position[chain], module.parameters())
+        parts = torch.autograd.grad(module(rows).sum(), list(module.parameters()))
+        torch.testing.assert_close(outputs[chain].T, module(rows))
+        torch.testing.assert_close(gradient[chain], nn.utils.parameters_to_vector(parts))
+
+
+def test_chains_are_batched_where_torch_can():
+    assert ModuleNetwork.of(Fancy, 3, 2, 0)._vectorizes
+
+
+def test_a_layer_that_reads_across_rows_is_reported(data):
+    with pytest.warns(UserWarning, match="batch_first=True"):
+        quick(module=partial(Tokens, partial(nn.GRU, 4, 4)), n_steps=12).fit(*data)
+
+
+class Noisy(nn.Linear):
+    def forward(self, x):
+        return nn.functional.dropout(super().forward(x))
+
+
+def test_a_random_forward_is_refused(data):
+    before = torch.get_rng_state()
+    with pytest.raises(ValueError, match="random numbers"):
+        quick(module=Noisy).fit(*data)
+    assert torch.equal(torch.get_rng_state(), before)
 
 
 @pytest.mark.parametrize(

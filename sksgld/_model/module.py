@@ -1,16 +1,18 @@
-"""Any torch module as a network, with chains batched by `torch.func`."""
+"""Any torch module as a network, with chains batched by `torch.func` where it can."""
 
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
-from functools import cached_property
-from typing import Self
+from functools import cached_property, partial
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call, vmap
+from torch.nn.parameter import is_lazy
 
 from sksgld._blocks import Block, Layout, Role
 from sksgld._model.network import Network, Pass
@@ -18,8 +20,8 @@ from sksgld._random import RandomSource
 
 ModuleFactory = Callable[[int, int], nn.Module]
 
-# Modules initialise themselves from torch's global generator, which threads share.
-_GLOBAL_SEED_LOCK = threading.Lock()
+# Threads share torch's global generator, which modules start from, and the warning filters.
+_GLOBAL_STATE_LOCK = threading.RLock()
 
 
 def refuse_batch_norm(module: nn.Module) -> None:
@@ -38,9 +40,12 @@ def evaluating(module: nn.Module) -> Iterator[None]:
     """Switch dropout off, and afterwards give each layer its own mode back."""
     modes = [(layer, layer.training) for layer in module.modules()]
     rates = [(layer, layer.dropout) for layer, _ in modes if isinstance(layer, nn.RNNBase)]
+    nested: list[Any] = [layer for layer, _ in modes if getattr(layer, "use_nested_tensor", False)]
     module.eval()
     for recurrent, _ in rates:  # cuDNN has no backward pass for one in eval mode.
         recurrent.training, recurrent.dropout = True, 0.0
+    for encoder in nested:  # Or it zeroes masked tokens when predicting, and not when sampling.
+        encoder.use_nested_tensor = False
     try:
         yield
     finally:
@@ -48,21 +53,36 @@ def evaluating(module: nn.Module) -> Iterator[None]:
             layer.training = mode
         for recurrent, rate in rates:
             recurrent.dropout = rate
+        for encoder in nested:
+            encoder.use_nested_tensor = True
 
 
-def _build(factory: ModuleFactory, n_inputs: int, n_outputs: int, seed: int) -> nn.Module:
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """Seed torch's global generator, and afterwards put it back as it was."""
     with (
-        _GLOBAL_SEED_LOCK,
+        _GLOBAL_STATE_LOCK,
         torch.random.fork_rng(devices=[]),
         torch.inference_mode(False),
         torch.device("cpu"),  # Whatever the default, so that the seed holds.
     ):
         torch.default_generator.manual_seed(seed)
+        yield
+
+
+def _build(factory: ModuleFactory, n_inputs: int, n_outputs: int, seed: int) -> nn.Module:
+    with _seeded(seed):
         module = factory(n_inputs, n_outputs)
-    if not isinstance(module, nn.Module):
-        raise TypeError(f"module(n_inputs, n_outputs) must return a torch module; got {module!r}.")
-    refuse_batch_norm(module)
-    return module.eval()  # Dropout is off: the posterior takes its place.
+        if not isinstance(module, nn.Module):
+            raise TypeError(
+                f"module(n_inputs, n_outputs) must return a torch module; got {module!r}."
+            )
+        refuse_batch_norm(module)
+        module.eval()  # Dropout is off: the posterior takes its place.
+        tensors = [*module.parameters(), *module.buffers()]
+        if any(map(is_lazy, tensors)):  # Lazy layers make their weights in their first call.
+            module(torch.zeros(3, n_inputs, dtype=tensors[0].dtype))
+    return module
 
 
 def _trainable(module: nn.Module) -> dict[str, Tensor]:
@@ -101,8 +121,40 @@ class ModuleNetwork(Network):
     @classmethod
     def of(cls, factory: ModuleFactory, n_inputs: int, n_outputs: int, seed: int) -> Self:
         """Check what the factory makes, and return it as a network."""
-        constants = _constants(factory, n_inputs, n_outputs, seed)
-        return cls(n_inputs=n_inputs, n_outputs=n_outputs, factory=factory, constants=constants)
+        with _seeded(seed):
+            constants = _constants(factory, n_inputs, n_outputs, seed)
+            made = cls(n_inputs=n_inputs, n_outputs=n_outputs, factory=factory, constants=constants)
+            made._check_rows()
+        return made
+
+    def _trial(self) -> tuple[Tensor, Tensor]:
+        """Make two positions off the start, where a layer of zeros may hide others, and rows."""
+        with _seeded(0):
+            start = torch.cat([w.detach().flatten() for w in _trainable(self._module).values()])
+            position = start + torch.rand(2, len(start)).to(start) / 10
+            return position, torch.rand(2, 3, self.n_inputs).to(start)
+
+    @torch.no_grad()
+    def _check_rows(self) -> None:
+        """A row has a likelihood only if its output follows from it and the weights alone."""
+        position, rows = self._trial()
+        first, again, moved = (
+            self._one_by_one(position, batch)[:, 1]
+            for batch in (rows[0], rows[0], torch.stack([rows[1, 0], rows[0, 1], rows[1, 2]]))
+        )
+        same = partial(torch.allclose, first, rtol=1e-4, atol=1e-6, equal_nan=True)
+        if not same(again):
+            raise ValueError(
+                "module gave two different outputs for the same input. Its forward must not draw "
+                "random numbers or keep state. For dropout use nn.Dropout, which is switched off."
+            )
+        if not same(moved):
+            warnings.warn(
+                "module's output for a row depends on the other rows, so its predictions will "
+                "change with the batch. Give recurrent and attention layers batch_first=True and "
+                "a (n_rows, length, width) input.",
+                stacklevel=2,
+            )
 
     def __getstate__(self) -> dict[str, object]:
         # A worker builds its own module: the factory may make one that cannot be pickled.
@@ -130,12 +182,9 @@ class ModuleNetwork(Network):
         return {name: torch.tensor(value, device="cpu") for name, value in self.constants.items()}
 
     @cached_property
-    def _sizes(self) -> list[torch.Size]:
-        return [value.shape for value in _trainable(self._module).values()]
-
-    @cached_property
     def layout(self) -> Layout:
-        shapes = enumerate((size[:1].numel(), size[1:].numel()) for size in self._sizes)
+        sizes = [value.shape for value in _trainable(self._module).values()]
+        shapes = enumerate((size[:1].numel(), size[1:].numel()) for size in sizes)
         return Layout(tuple(Block(str(i), Role.OPAQUE, *shape) for i, shape in shapes))
 
     @cached_property
@@ -165,23 +214,49 @@ class ModuleNetwork(Network):
 
     def outputs(self, position: Tensor, inputs: Tensor) -> Tensor:
         """Evaluate the module at each position."""
-        rows, module, names = (
-            inputs[..., :-1, :].mT.contiguous(),
-            self._module,
-            _trainable(self._module),
-        )
+        evaluate = self._all_at_once if self._vectorizes else self._one_by_one
+        return evaluate(position, inputs[..., :-1, :].mT.contiguous()).mT
+
+    @cached_property
+    def _vectorizes(self) -> bool:
+        """Whether `vmap` has a rule for every operation. Recurrent and attention layers lack one.
+
+        For some it only warns, and then has no backward pass.
+        """
+        with _GLOBAL_STATE_LOCK, warnings.catch_warnings(record=True, action="always") as caught:
+            try:
+                self._all_at_once(*self._trial())
+            except RuntimeError:
+                return False
+        return not any("batching rule" in str(warning.message) for warning in caught)
+
+    def _split(self, position: Tensor) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+        """Return the (chain, ...) weights and the constants, by name."""
+        sizes = {name: value.shape for name, value in _trainable(self._module).items()}
+        parts = position.split([size.numel() for size in sizes.values()], 1)
+        named = zip(sizes.items(), parts, strict=True)
         constants = {
             name: value.to(position if value.is_floating_point() else position.device)
             for name, value in self._tensors.items()
         }
+        return {name: part.view(len(part), *size) for (name, size), part in named}, constants
 
-        def call(flat: Tensor, rows: Tensor) -> Tensor:
-            parts = flat.split([size.numel() for size in self._sizes])
-            named = zip(names, self._sizes, parts, strict=True)
-            weights = {name: part.view(size) for name, size, part in named}
-            return functional_call(module, (weights, constants), (rows,))
+    def _all_at_once(self, position: Tensor, rows: Tensor) -> Tensor:
+        weights, constants = self._split(position)
 
-        return vmap(call, (0, 0 if rows.ndim == 3 else None))(position, rows).mT
+        def call(weights: dict[str, Tensor], rows: Tensor) -> Tensor:
+            return functional_call(self._module, (weights, constants), (rows,))
+
+        return vmap(call, (0, 0 if rows.ndim == 3 else None))(weights, rows)
+
+    def _one_by_one(self, position: Tensor, rows: Tensor) -> Tensor:
+        (weights, constants), outputs = self._split(position), []
+        with evaluating(self._module):
+            for chain, batch in enumerate(rows.expand(len(position), -1, -1)):
+                # Copies, since a layer may change its input in place, and cuDNN moves weights.
+                own = {name: value[chain].clone() for name, value in weights.items()}
+                outputs.append(functional_call(self._module, (own, constants), (batch.clone(),)))
+        return torch.stack(outputs)
 
     def bind(self, position: Tensor, n_rows: int) -> Pass:
         """Prepare passes that autograd differentiates."""
