@@ -1,6 +1,8 @@
 """`sksgld.torch`."""
 
 import copy
+import pickle
+from unittest import mock
 
 import pytest
 import torch
@@ -150,3 +152,87 @@ def test_a_state_dict_resumes_the_chain_exactly():
     resumed.load_state_dict(first.state_dict())
     copied = copy.deepcopy(first)
     assert step(first).tolist() == step(resumed).tolist() == step(copied).tolist()
+
+
+def test_the_generator_of_an_absent_device_is_kept_until_it_is_used():
+    """A CPU generator stands in for the device's."""
+    stand_in = torch.Generator().manual_seed(7)
+    optimizer = SGLDOptimizer([nn.Parameter(torch.zeros(3))])
+    saved = optimizer.state_dict()
+    saved["random"]["generators"]["mps:0"] = stand_in.get_state()
+    optimizer.load_state_dict(saved)
+    optimizer = pickle.loads(pickle.dumps(optimizer))
+    torch.testing.assert_close(optimizer.state_dict()["random"], saved["random"])
+    with mock.patch("torch.Generator", return_value=torch.Generator()):
+        restored = optimizer._generator("mps:0")
+    assert torch.equal(torch.rand(3, generator=restored), torch.rand(3, generator=stand_in))
+    assert torch.equal(
+        optimizer.state_dict()["random"]["generators"]["mps:0"], stand_in.get_state()
+    )
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_16_bit_parameters_are_refused(dtype, problem):
+    model, loader, x = problem
+    message, narrow = f"{dtype}.*float32", copy.deepcopy(model).to(dtype)
+    with pytest.raises(TypeError, match=message):
+        SGLDOptimizer(narrow.parameters())
+    with pytest.raises(TypeError, match=message):
+        collect_posterior_samples(narrow, loader)
+    with pytest.raises(TypeError, match=message):
+        predict_with_samples(narrow, [narrow.state_dict()], x.to(dtype))
+    optimizer = SGLDOptimizer(model.parameters())
+    with pytest.raises(TypeError, match=message):
+        optimizer.add_param_group({"params": narrow.parameters()})
+    assert len(optimizer.param_groups) == 1
+    model(x).sum().backward()
+    model[2].to(dtype)
+    before = copy.deepcopy(model.state_dict())
+    with pytest.raises(TypeError, match=message):
+        optimizer.step()
+    torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
+
+
+def test_frozen_16_bit_layers_are_accepted(problem):
+    model, loader, x = problem
+    model[0].bfloat16().requires_grad_(False)
+    with torch.autocast("cpu", cache_enabled=False):
+        samples = collect_posterior_samples(model, loader, 10, 1e-3)
+        assert predict_with_samples(model, samples, x)[1].max() > 0
+
+
+class Reader(nn.Module):
+    """A recurrent layer, which holds a second reference to each of its weights."""
+
+    def __init__(self):
+        super().__init__()
+        self.rnn, self.dropout = nn.LSTM(1, 3, batch_first=True), nn.Dropout()
+
+    def forward(self, x):
+        return self.dropout(self.rnn(x[:, :, None])[0][:, -1])
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore::torch.jit.TracerWarning")
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        nn.DataParallel,
+        torch.jit.script,
+        lambda model: torch.jit.trace(model.eval(), torch.ones(2, 4)),
+        lambda model: nn.DataParallel(torch.jit.script(model)),
+        lambda model: nn.Sequential(torch.jit.script(model)),
+    ],
+)
+def test_wrapped_models_predict_as_plain_ones(wrap, problem):
+    _, loader, x = problem
+    plain = Reader()
+    wrapped = wrap(copy.deepcopy(plain))
+    draws, samples = (
+        collect_posterior_samples(model, loader, 6, 1e-2, seed=0) for model in (plain, wrapped)
+    )
+    weights, mode = copy.deepcopy(wrapped.state_dict()), wrapped.training
+    torch.testing.assert_close(
+        predict_with_samples(wrapped, samples[:3], x), predict_with_samples(plain, draws[:3], x)
+    )
+    torch.testing.assert_close(wrapped.state_dict(), weights, rtol=0, atol=0)
+    assert wrapped.training == mode

@@ -1,6 +1,7 @@
 """Predictions averaged over state dicts."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import copy
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -17,21 +18,47 @@ from sksgld._prediction.result import (
     classification_result,
     regression_result,
 )
+from sksgld.torch._optimizer import refuse_16_bits
+
+
+def _as_function(model: nn.Module, x: Any, device: Any) -> Callable[[Mapping[str, Tensor]], Any]:
+    """Return the model's output at x as a function of a state dict."""
+    if isinstance(model, nn.DataParallel):
+        inner = _as_function(model.module, x, device)
+        return lambda sample: inner({n.removeprefix("module."): v for n, v in sample.items()})
+    args, kwargs = ((), dict(x)) if isinstance(x, Mapping) else ((x,), {})
+    if any(isinstance(layer, torch.jit.ScriptModule) for layer in model.modules()):
+        # Compiled code may keep its own references to weights, so they cannot be swapped.
+        with torch.no_grad():
+            twin = copy.deepcopy(model).to(device).eval()
+
+        def load_and_call(sample: Mapping[str, Tensor]) -> Any:
+            twin.load_state_dict(sample)
+            return twin(*args, **kwargs)
+
+        return load_and_call
+    buffers = {name: value.to(device) for name, value in model.named_buffers()}
+
+    def swap_and_call(sample: Mapping[str, Tensor]) -> Any:
+        weights = buffers | {name: value.to(device) for name, value in sample.items()}
+        with evaluating(model):
+            return functional_call(model, weights, args, kwargs, tie_weights=False)
+
+    return swap_and_call
 
 
 def outputs_by_draw(
     model: nn.Module, samples: Iterable[Mapping[str, Tensor]], x: Any, device: Any
 ) -> Iterator[Tensor]:
     """Evaluate the model at each draw without touching its own weights."""
-    args, kwargs = ((), dict(x)) if isinstance(x, Mapping) else ((x,), {})
-    names = set(model.state_dict())
-    buffers = {name: value.to(device) for name, value in model.named_buffers()}
+    names, call = set(model.state_dict()), _as_function(model, x, device)
+    sampled = {name for name, weight in model.named_parameters() if weight.requires_grad}
     for sample in samples:
         if odd := names.symmetric_difference(sample):
             raise ValueError(f"A sample does not fit the model; they differ in {sorted(odd)}.")
-        weights = buffers | {name: value.to(device) for name, value in sample.items()}
-        with torch.no_grad(), evaluating(model):
-            outputs = functional_call(model, weights, args, kwargs, tie_weights=False)
+        refuse_16_bits(sample[name] for name in sampled & names)
+        with torch.no_grad():
+            outputs = call(sample)
         outputs = outputs[0] if isinstance(outputs, tuple) else outputs
         if not outputs.isfinite().all():
             raise ValueError("The model's output is NaN or infinite. Check x and the samples.")
@@ -79,7 +106,8 @@ def predict_with_samples(
     Parameters
     ----------
     model : torch.nn.Module
-        The architecture. Its weights, device and mode are left as they are.
+        The architecture, which may be TorchScript or in `DataParallel`. Its weights, device and
+        mode are left as they are.
     samples : sequence of state dicts
         Draws, as from `collect_posterior_samples`.
     x : torch.Tensor
