@@ -12,11 +12,12 @@ these besides:
   `partial_fit` on chunks, and for data sets with no length (default None).
 
 Unlike skorch's own nets they hold no rows out, and they shuffle. Dropout is off, and batch norm
-is refused. The draws are in `samples_`. Seed them with `torch.manual_seed`.
+is refused. Real-valued inputs take the module's precision. The draws are in `samples_`. Seed them
+with `torch.manual_seed`.
 """
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NotRequired, Self, TypedDict
 
 import joblib
@@ -46,6 +47,9 @@ from sksgld.torch._sample import count_rows, mean_batch_size, snapshot
 __all__ = ["SGLDNetClassifier", "SGLDNetRegressor"]
 
 _NOISE_PRIOR = 0.1, 1e-6  # The shape and scale of the noise variance's inverse-gamma prior.
+# Criteria by the targets that they take.
+_BY_CLASS_NUMBER = torch.nn.CrossEntropyLoss, torch.nn.NLLLoss
+_BY_PROBABILITY = torch.nn.CrossEntropyLoss, torch.nn.BCELoss, torch.nn.BCEWithLogitsLoss
 
 
 class _Progress(TypedDict):
@@ -58,6 +62,8 @@ class _Progress(TypedDict):
     stretch: int
     running: bool
     digest: NotRequired[str]
+    #: The `id` of the data set that is being trained on.
+    training_set: NotRequired[int]
     n_data: NotRequired[float]
     batch_size: NotRequired[float | None]
     # The regressor's noise variance, and the epoch's residuals that it is redrawn from.
@@ -65,6 +71,18 @@ class _Progress(TypedDict):
     n_targets: NotRequired[int]
     squares: NotRequired[Tensor]
     rows: NotRequired[int]
+
+
+def _in_precision_of(module: torch.nn.Module, x: Any) -> Any:
+    """Cast the real-valued tensors in x, unless the module has weights of their type."""
+    if isinstance(x, Mapping):
+        return {name: _in_precision_of(module, part) for name, part in x.items()}
+    if isinstance(x, list):
+        return [_in_precision_of(module, part) for part in x]
+    if not (torch.is_tensor(x) and x.is_floating_point()):
+        return x
+    dtypes = [weight.dtype for weight in module.parameters() if weight.is_floating_point()]
+    return x if x.dtype in dtypes or not dtypes else x.to(dtypes[0])
 
 
 class _SamplingNet(NeuralNet):
@@ -111,6 +129,8 @@ class _SamplingNet(NeuralNet):
         """Return skorch's loader, which shuffles for training unless told otherwise."""
         if not training:
             return super().get_iterator(dataset, training=False)
+        if self.initialized_ and self._sampling_["running"]:
+            self._sampling_.setdefault("training_set", id(dataset))
         given = self.get_params_for("iterator_train")
         ordered = isinstance(dataset, IterableDataset) or {"sampler", "batch_sampler"} & set(given)
         if self.iterator_train is not torch.utils.data.DataLoader or ordered:
@@ -133,6 +153,17 @@ class _SamplingNet(NeuralNet):
         if loads_weights and not self._sampling_["running"]:
             self.samples_ = []
 
+    def trim_for_prediction(self) -> None:
+        """Drop what only training needs. The draws stay, and so do the predictions."""
+        # skorch tells logits from probabilities by the criterion, which it is about to drop.
+        self.predict_nonlinearity = self._get_predict_nonlinearity()
+        super().trim_for_prediction()
+
+    def infer(self, x: Any, **fit_params: Any) -> Any:
+        """Evaluate the module at its current weights, with x in its precision."""
+        x = _in_precision_of(self.module_, to_tensor(x, device=self.device))
+        return super().infer(x, **fit_params)
+
     def partial_fit(self, X: Any, y: Any = None, classes: Any = None, **fit_params: Any) -> Self:
         """Continue the chain, and add to its draws."""
         if not self.initialized_:
@@ -152,6 +183,7 @@ class _SamplingNet(NeuralNet):
             self._sampling_["running"] = False
 
     def _check_sampling(self) -> None:
+        self.check_training_readiness()
         check_count("thin", self.thin)
         check_count("max_draws", self.max_draws, minimum=2)
         check_positive("prior_scale", self.prior_scale)
@@ -170,6 +202,7 @@ class _SamplingNet(NeuralNet):
             # A count may reach beyond this call, for partial_fit.
             total = 2**62 if is_integer(self.burn_in) else epochs or self.max_epochs
             self._sampling_["burn_in"] = Plan.of(total, self.burn_in, 1, 1).burn_in
+        self._sampling_.pop("training_set", None)
         return super().fit_loop(X, y, epochs, **fit_params)
 
     def run_single_epoch(self, iterator: Any, training: bool, *args: Any, **kwargs: Any) -> None:
@@ -216,10 +249,18 @@ class _SamplingNet(NeuralNet):
     def _draw(self) -> dict[str, Tensor]:
         return snapshot(self.module_, self.optimizer_.param_groups[0]["lr"])
 
-    def _draws(self) -> list[dict[str, Tensor]]:
-        """Return the draws or, for callbacks that score during burn-in, the current weights."""
+    def _is_cached(self, X: Any) -> bool:
+        """Whether a callback is scoring the outputs that it kept from this epoch's steps.
+
+        It has then put them in the place of `forward_iter`, and its targets are in their shuffled
+        order, which evaluating the draws on X would not follow.
+        """
+        return "forward_iter" in vars(self) and id(X) == self._sampling_.get("training_set")
+
+    def _draws(self, X: Any) -> list[dict[str, Tensor]]:
+        """Return the draws or, for callbacks during burn-in or with a cache, the current one."""
         self.check_is_fitted()
-        if self.samples_:
+        if self.samples_ and not self._is_cached(X):
             return self.samples_
         if self._sampling_["running"]:
             return [self._draw()]
@@ -233,9 +274,16 @@ class _SamplingNet(NeuralNet):
 
     def _batches(self, X: Any) -> Iterator[Tensor]:
         """Yield the float64 (draw, row, ...) outputs of each batch."""
-        draws = [self._weights(draw) for draw in self._draws()]
+        draws = [self._weights(draw) for draw in self._draws(X)]
+        if self._is_cached(X):
+            cached = list(self.forward_iter(X))
+            # skorch's stand-in can be read only once, and a scorer may predict more often.
+            self.__dict__["forward_iter"] = lambda *args, **kwargs: iter(cached)
+            for kept in cached:
+                yield (kept[0] if isinstance(kept, tuple) else kept)[None].detach().cpu().double()
+            return
         for batch in self.get_iterator(self.get_dataset(X), training=False):
-            x = to_tensor(unpack_data(batch)[0], device=self.device)
+            x = _in_precision_of(self.module_, to_tensor(unpack_data(batch)[0], device=self.device))
             outputs = outputs_by_draw(self.module_, draws, x, self.device or "cpu")
             yield torch.stack(list(outputs)).cpu().double()
 
@@ -294,8 +342,8 @@ class SGLDNetRegressor(_SamplingNet, NeuralNetRegressor):
     def _weights(self, draw: dict[str, Tensor]) -> dict[str, Tensor]:
         return {name: value for name, value in draw.items() if name != ".noise_variance"}
 
-    def _noise_variances(self) -> np.ndarray:
-        return np.array([draw[".noise_variance"].item() for draw in self._draws()])
+    def _noise_variances(self, X: Any) -> np.ndarray:
+        return np.array([draw[".noise_variance"].item() for draw in self._draws(X)])
 
     def _means(self, X: Any) -> Iterator[np.ndarray]:
         return (o.reshape(*o.shape[:2], -1).squeeze(2).numpy() for o in self._batches(X))
@@ -307,14 +355,14 @@ class SGLDNetRegressor(_SamplingNet, NeuralNetRegressor):
     def predict_uq(self, X: Any, *, include_noise: bool = True) -> UQResult:
         """Return the mean with its variances. A single target has no axis of its own."""
         mean, epistemic = np.hstack([[means.mean(0), means.var(0)] for means in self._means(X)])
-        noise = np.full_like(mean, self._noise_variances().mean()) if include_noise else None
-        return regression_result(mean, epistemic, noise, "sgld", len(self._draws()))
+        noise = np.full_like(mean, self._noise_variances(X).mean()) if include_noise else None
+        return regression_result(mean, epistemic, noise, "sgld", len(self._draws(X)))
 
     def predict_dist(self, X: Any) -> PredictiveDistribution:
         """Return the predictive distribution. It holds a number for each row and draw."""
         means = np.hstack(list(self._means(X)))
         return from_normals(
-            means, np.sqrt(self._noise_variances()).reshape(-1, *[1] * (means.ndim - 1))
+            means, np.sqrt(self._noise_variances(X)).reshape(-1, *[1] * (means.ndim - 1))
         )
 
 
@@ -338,7 +386,14 @@ class SGLDNetClassifier(_SamplingNet, NeuralNetClassifier):
 
     def get_loss(self, y_pred: Any, y_true: Any, *args: Any, **kwargs: Any) -> Tensor:
         """Return the criterion. There is a class for each output, even if y lacks some."""
-        self.classes_inferred_ = np.arange(y_pred.shape[1])
+        self.classes_inferred_ = np.arange(max(y_pred.shape[1], 2))
+        y_true = to_tensor(y_true, device=self.device)
+        if isinstance(self.criterion_, _BY_CLASS_NUMBER) and y_true.ndim < y_pred.ndim:
+            if y_true.is_floating_point() and y_true.frac().any():
+                raise ValueError("y must hold whole numbers: the classes 0, 1, 2 and so on.")
+            y_true = y_true.long()
+        elif isinstance(self.criterion_, _BY_PROBABILITY):
+            y_true = y_true.to(y_pred.dtype)
         return super().get_loss(y_pred, y_true, *args, **kwargs)
 
     def _probabilities(self, X: Any) -> Iterator[np.ndarray]:
@@ -346,8 +401,8 @@ class SGLDNetClassifier(_SamplingNet, NeuralNetClassifier):
             probs = self._get_predict_nonlinearity()(outputs.flatten(0, 1))
             if probs.min() < 0 or (probs.sum(1) - 1).abs().max() > 1e-3:
                 raise ValueError(
-                    "The module's outputs are not probabilities. Use criterion=CrossEntropyLoss "
-                    "for logits."
+                    "The module's outputs are not probabilities. If they are logits, fit with "
+                    "criterion=CrossEntropyLoss, or set predict_nonlinearity=torch.nn.Softmax(-1)."
                 )
             yield (probs / probs.sum(1, keepdim=True)).unflatten(0, outputs.shape[:2]).numpy()
 
@@ -359,5 +414,6 @@ class SGLDNetClassifier(_SamplingNet, NeuralNetClassifier):
         """Return the probabilities with their variance, entropy and mutual information."""
         parts = zip(*(class_moments([probs]) for probs in self._probabilities(X)), strict=True)
         probs, variance, entropy = map(np.concatenate, parts)
-        classes = list(range(probs.shape[1]))
-        return classification_result(probs, variance, entropy, classes, "sgld", len(self._draws()))
+        labels, columns = getattr(self, "classes_", ()), range(probs.shape[1])
+        classes = np.asarray(labels if len(labels) == len(columns) else columns).tolist()
+        return classification_result(probs, variance, entropy, classes, "sgld", len(self._draws(X)))

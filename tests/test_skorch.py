@@ -6,11 +6,14 @@ import numpy as np
 import pytest
 import torch
 from helpers import NOISE, PRIOR_SCALE, assert_recovers, linear_problem
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from skorch.callbacks import EpochScoring, LRScheduler
+from skorch.dataset import Dataset
+from skorch.exceptions import SkorchTrainingImpossibleError
+from skorch.helper import predefined_split
 from torch import nn
 
 import sksgld
@@ -44,6 +47,11 @@ def data(data):
 def regressor(**options):
     defaults = {"lr": 2e-4, "max_epochs": 30, "batch_size": 20, "thin": 2, "verbose": 0}
     return SGLDNetRegressor(Net, **defaults | options)
+
+
+def classifier(**options):
+    defaults = {"lr": 1e-3, "max_epochs": 4, "batch_size": 20, "thin": 2, "verbose": 0}
+    return SGLDNetClassifier(Net, **defaults | {"module__n_outputs": 2} | options)
 
 
 @pytest.mark.slow
@@ -158,3 +166,109 @@ def test_what_would_sample_another_posterior_is_reported(data):
 def test_each_output_is_a_class(data):
     net = SGLDNetClassifier(Net, module__n_outputs=3, max_epochs=2, verbose=0)
     assert net.fit(data[0], 2 * (data[1] > 0)).classes_.tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("make", "scoring"),
+    [(classifier, "accuracy"), (classifier, neg_nll_scorer), (regressor, "r2")],
+)
+def test_cached_training_scores_pair_each_row_with_its_target(make, scoring, data):
+    X, y = data[0], (data[1] > 0).astype(np.int64) if make is classifier else data[1]
+    callbacks = [
+        (name, EpochScoring(scoring, on_train=True, use_caching=name == "cached", name=name))
+        for name in ("cached", "fresh")
+    ]
+    # With no step, the weights during an epoch are those of every draw.
+    history = make(lr=0, max_epochs=4, callbacks=callbacks).fit(X, y).history
+    assert_allclose(history[:, "cached"], history[:, "fresh"], atol=1e-5)
+
+
+def test_a_cached_scorer_may_predict_twice_and_on_other_rows(data):
+    def scoring(net, X, y):
+        assert len(net.predict(data[0][:7])) == 7
+        assert_allclose(net.predict_dist(X).std() ** 2, net.predict_uq(X).total_var)
+        return np.mean((net.predict(X)[:, 0] - y) ** 2)
+
+    net = regressor(max_epochs=4, noise=1, callbacks=[EpochScoring(scoring, on_train=True)])
+    history = net.fit(*data).history
+    assert_allclose(history[:, "scoring"], 2 * np.array(history[:, "train_loss"]), rtol=1e-5)
+
+
+def test_validation_scores_are_those_of_the_average_over_draws(data):
+    X, y = data[0], (data[1] > 0).astype(np.int64)
+    net = classifier(
+        train_split=predefined_split(Dataset(X[60:], y[60:])),
+        callbacks=[EpochScoring(neg_nll_scorer, name="nll")],
+    ).fit(X[:60], y[:60])
+    assert net.history[-1, "nll"] == pytest.approx(neg_nll_scorer(net, X[60:], y[60:]))
+
+
+@pytest.mark.parametrize(
+    ("make", "X_type", "y_type"),
+    [
+        (regressor, np.float64, np.float64),
+        (regressor, np.float16, np.float32),
+        (classifier, np.float64, np.int64),
+        (classifier, np.float32, np.float64),
+        (classifier, np.float32, np.int32),
+        (classifier, np.float32, bool),
+    ],
+)
+def test_data_of_any_precision_gives_the_same_fit(make, X_type, y_type, data):
+    def predictions(X, y):
+        torch.manual_seed(0)
+        net = make(max_epochs=2, train_split=predefined_split(Dataset(X, y))).fit(X, y)
+        return np.c_[net.predict_uq(X).mean, net.forward(X)]
+
+    X, y = data[0].astype(np.float16), data[1] > 0
+    expected = predictions(X.astype(np.float32), y.astype(np.int64))
+    assert_array_equal(predictions(X.astype(X_type), y.astype(y_type)), expected)
+
+
+class Named(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.line, self.offsets = nn.Linear(3, 1), nn.Embedding(2, 1)
+
+    def forward(self, numbers, group):
+        return self.line(numbers) + self.offsets(group)
+
+
+def test_named_inputs_are_converted_and_indices_are_not(data):
+    X = {"numbers": data[0], "group": np.arange(80) % 2}
+    doubles = X | {"numbers": data[0].astype(float)}
+    net = SGLDNetRegressor(Named, max_epochs=2, verbose=0).fit(doubles, data[1])
+    assert_array_equal(net.predict(doubles), net.predict(X))
+
+
+def test_fractions_are_not_classes(data):
+    with pytest.raises(ValueError, match="whole numbers"):
+        classifier().fit(data[0], (data[1] > 0) / 2)
+
+
+def test_the_columns_are_labelled_by_the_classes(data):
+    X, y = data[0], (data[1] > 0).astype(np.int64)
+    uq = classifier(classes=["no", "yes"]).fit(X, y).predict_uq(X)
+    assert uq.metadata["classes"] == ["no", "yes"]
+    assert "probs_yes" in uq.to_frame()
+    net = classifier(module__n_outputs=1, criterion=nn.BCEWithLogitsLoss)
+    uq = net.fit(X, y[:, None].astype(np.float32)).predict_uq(X)
+    assert uq.metadata["classes"] == net.classes_.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("make", [regressor, classifier])
+def test_a_trimmed_net_predicts_as_before_and_cannot_train(make, data):
+    X, y = data[0], (data[1] > 0).astype(np.int64)
+    net = make(max_epochs=2).fit(X, y)
+    expected = net.predict_uq(X).mean
+    net.trim_for_prediction()
+    net.trim_for_prediction()
+    assert_array_equal(pickle.loads(pickle.dumps(net)).predict_uq(X).mean, expected)
+    for train in (net.fit, net.partial_fit):
+        with pytest.raises(SkorchTrainingImpossibleError, match="trimmed"):
+            train(X, y)
+
+
+def test_a_16_bit_module_is_refused(data):
+    with pytest.raises(TypeError, match="float32"):
+        SGLDNetRegressor(Net().bfloat16(), verbose=0).fit(*data)
