@@ -141,10 +141,15 @@ class Posterior:
 
     def draw(self, position: Tensor) -> dict[str, Tensor]:
         """Return the weights that a position stands for, in a reused buffer, and any gains."""
-        if not self._gains:
-            return {"position": self._weights.copy_(position)}
-        gains = self._gains.forward(position, self._weights)
-        return {"position": self._weights, "input_gain": gains}
+        gains = self._write_weights(position)
+        return {"position": self._weights} | ({} if gains is None else {"input_gain": gains})
+
+    def _write_weights(self, position: Tensor) -> Tensor | None:
+        """Put the weights where the passes read them, and return any gains."""
+        if self._gains:
+            return self._gains.forward(position, self._weights)
+        self._weights.copy_(position)
+        return None
 
     def reload(self) -> None:
         """Take account of new values in `hyper`."""
@@ -158,7 +163,7 @@ class Posterior:
         return self._batches.current if stepping else self._batches.sample(self._probe_size)
 
     def _probe(self, position: Tensor, inputs: Tensor) -> Tensor:
-        self.draw(position)
+        self._write_weights(position)
         return self._probe_pass.forward(inputs)
 
     def _resample_response(self, outputs: Tensor, batch: Batch) -> None:
@@ -168,7 +173,7 @@ class Posterior:
         return cast(EmbeddedPass, self._pass).squared_pull()
 
     def _forward(self, position: Tensor) -> Tensor:
-        self.draw(position)
+        self._write_weights(position)
         return self._pass.forward(self._batches.current.inputs)
 
     def _backward(self, outputs: Tensor) -> Tensor:

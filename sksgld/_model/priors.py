@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar
 
 import numpy as np
 from torch import Tensor
@@ -80,11 +79,6 @@ class InputPrecisions(Precisions):
         self._draw(weights, hyper, rates @ members.T, rng)
 
 
-class _SteadyInputPrecisions(InputPrecisions):
-    def resample(self, weights: Tensor, hyper: Hyper, rng: RandomSource) -> None:
-        return
-
-
 def initial_input_variances(groups: Sequence[InputGroup]) -> np.ndarray:
     """Give the columns unit total variance."""
     return np.array([group.start_variance for group in groups]) / n_columns(groups)
@@ -99,6 +93,10 @@ class Prior(Saved):
     def precisions(self, layout: Layout) -> list[Precisions]:
         """Return the precisions that are sampled."""
         return []
+
+    def fixed_input_variances(self) -> np.ndarray | None:
+        """Return the variance of each input's weights, if that is neither sampled nor `scale`."""
+        return None
 
     def input_gains(self) -> Gains | None:
         """Return the gains that multiply the first layer's weights, if there are any."""
@@ -120,8 +118,6 @@ class LayerPrior(Prior):
     A gain is the variance to expect of a layer's weights, times their fan-in. A shape is that of a
     gamma prior on a precision.
     """
-
-    _input_precisions: ClassVar[type[InputPrecisions]] = InputPrecisions
 
     groups: tuple[InputGroup, ...]
     output_gain: float | tuple[float, ...]
@@ -145,7 +141,7 @@ class LayerPrior(Prior):
         level = 1 / n_columns(self.groups)
         inputs = "input_precision", first, _WEIGHTS, _PER_COLUMN, self.input_shape, level
         found = [
-            self._input_precisions(*inputs, groups=self.groups),
+            InputPrecisions(*inputs, groups=self.groups),
             Precisions("bias_precision", last, _BIAS, _PER_ROW, self.bias_shape, self.scale**2),
         ]
         return found + [self._layer(block) for block in layout.blocks if block != first]
@@ -178,18 +174,22 @@ class LayerPrior(Prior):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class GainPrior(LayerPrior):
-    """Learns the inputs' scales as `gains`, on weights whose precisions stay as they start."""
-
-    _input_precisions = _SteadyInputPrecisions
+    """Learns the inputs' scales as `gains`, on weights whose own variances are fixed."""
 
     gains: Gains
     hidden_gain: float = 16
+
+    def precisions(self, layout: Layout) -> list[Precisions]:
+        return [p for p in super().precisions(layout) if not isinstance(p, InputPrecisions)]
+
+    def fixed_input_variances(self) -> np.ndarray:
+        return initial_input_variances(self.groups)
 
     def input_gains(self) -> Gains:
         return self.gains
 
     def input_variances(self, draws: Arrays) -> np.ndarray:
-        return super().input_variances(draws) * draws["input_gain"].astype(np.float64) ** 2
+        return self.fixed_input_variances() * draws["input_gain"].astype(np.float64) ** 2
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -221,6 +221,7 @@ class PriorSampler:
         self._standard = layout.having(Role.EMBEDDING) + layout.having(Role.EFFECT)
         weights = tuple(block for block in layout.blocks if block not in self._standard)
         self._groups = prior.precisions(Layout(weights))
+        self._input_variances = prior.fixed_input_variances()
 
     def _parts(self, flat: Tensor) -> list[tuple[Precisions, Tensor]]:
         blocks = self._layout.split(flat)
@@ -241,6 +242,9 @@ class PriorSampler:
     def write_precision(self, hyper: Hyper, out: Tensor) -> None:
         """Write each weight's precision into the (chain, parameter) tensor `out`."""
         out.fill_(self._scale**-2)
+        if self._input_variances is not None:
+            first = self._layout.split(out)[self._layout.blocks[0]]
+            first[:, :, _WEIGHTS] = out.new_tensor(1 / self._input_variances)
         for block in self._standard:
             self._layout.split(out)[block].fill_(1)
         for group, part in self._parts(out):

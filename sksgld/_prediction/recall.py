@@ -73,18 +73,21 @@ class _WithAtoms(Components):
     def select(self, rows: Tensor) -> Self:
         return replace(super().select(rows), parts=self.parts.select(rows))
 
+    @property
+    def _recalled(self) -> Recalled:
+        return Recalled(self.values.numpy(), self.shares.numpy())
+
     def _mixed(self, own: Tensor, recalled: Tensor) -> Tensor:
-        rest = 1 - self.shares.sum(1, keepdim=True)
+        rest = as_double(self._recalled.rest)
         return rest * own + (self.shares * recalled).sum(1, keepdim=True)
 
     def moments(self) -> tuple[Tensor, Tensor]:
-        recalled = Recalled(self.values.numpy(), self.shares.numpy())
         means, variances = self.parts.moments()
-        mixed = _moments(means.numpy(), variances.numpy(), recalled)
+        mixed = _moments(means.numpy(), variances.numpy(), self._recalled)
         return as_double(mixed[0]), as_double(mixed[1])
 
     def logpdf(self, y: Tensor) -> Tensor:
-        own = self.parts.logpdf(y) + (1 - self.shares.sum(1, keepdim=True)).log()
+        own = self.parts.logpdf(y) + as_double(self._recalled.rest).log()
         return own.logaddexp((self.shares * (self.values == y)).sum(1, keepdim=True).log())
 
     def cdf(self, y: Tensor) -> Tensor:
