@@ -1,6 +1,5 @@
-"""Each "auto" resolved from the size of the data, and the limit on memory."""
+"""Each "auto" resolved from the size of the data."""
 
-import os
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
@@ -29,7 +28,6 @@ _MIN_STEPS, _MAX_STEPS = 2000, 20_000
 _MAX_BATCH = 4096
 _MANY_ROWS = 4000
 _TARGET_ESS_STRETCH = 8  # With target_ess, sampling may go on this many times longer.
-_STATE_COPIES = 20  # Tensors the size of a position that a sampler works with.
 
 
 def _choose_layers(settings: Settings, n_rows: int, n_targets: int) -> tuple[int, ...]:
@@ -132,30 +130,3 @@ def choose_plan(
         reserve = (plan.n_steps - plan.burn_in) * (_TARGET_ESS_STRETCH - 1)
         plan = replace(plan, n_steps=plan.n_steps + reserve, reserve=reserve)
     return plan
-
-
-def _physical_memory() -> int:
-    try:
-        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    except (AttributeError, ValueError, OSError):
-        return 16 * 2**30  # Windows has no sysconf.
-
-
-def check_memory(
-    settings: Settings, model: Model, n_draws: int, n_chains: int, batch_size: int
-) -> None:
-    """Refuse a run whose draws and buffers would take over half of this machine's memory."""
-    network, n_weights, item = model.network, model.layout.size, settings.dtype.itemsize
-    # Twice, because the recorded draws are copied once when they are stacked.
-    draws = 2 * n_chains * n_draws * n_weights * item
-    row = sum(3 * block.rows for block in network.layout.blocks) + network.width
-    work = n_chains * settings.sampler._replicas * (_STATE_COPIES * n_weights + row * batch_size)
-    work = (work + 2 * batch_size * (network.n_inputs + 1)) * item
-    if draws + work > (limit := _physical_memory() / 2):
-        raise ValueError(
-            f"These settings need {draws / 1e9:.3g} GB of memory for {n_chains} chains of "
-            f"{n_draws} draws of {n_weights} weights, and {work / 1e9:.3g} GB to step them on "
-            f"{batch_size} rows; the limit is {limit / 1e9:.3g} GB, half of this machine's. Raise "
-            "thin, or lower n_steps, n_chains, hidden_layer_sizes or (with sampler='sghmc' or "
-            "'sgld') batch_size."
-        )

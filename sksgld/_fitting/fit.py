@@ -14,7 +14,6 @@ from sksgld._fitting.backends import ensemble_of
 from sksgld._fitting.chains import Job, count_groups, run_chains
 from sksgld._fitting.copies import learn_recall
 from sksgld._fitting.defaults import (
-    check_memory,
     choose_batch_size,
     choose_chains,
     choose_model,
@@ -22,6 +21,7 @@ from sksgld._fitting.defaults import (
 )
 from sksgld._fitting.fitted import FittedModel, Steps
 from sksgld._fitting.importance import measure_importances
+from sksgld._fitting.memory import check_memory
 from sksgld._fitting.report import diagnose
 from sksgld._fitting.settings import Settings
 from sksgld._fitting.training import EnoughDraws, Table
@@ -59,15 +59,13 @@ def fit_model(
     evidence = weigh(encoder, cells, target.values, target.weights, weighting)
     rows, weights, values = evidence.rows, evidence.weights, target.values[evidence.rows]
     if previous:
-        response = previous.model.response.continued(values)
         warn_of_unused_columns(previous, cells, rows, names)
+        model = replace(previous.model, response=previous.model.response.continued(values))
+        table = Table(cells, evidence, encoder, values, model.response.encode(values))
     else:
         encoder = encoder.learn(cells, rows, weights, settings.scaling)
         response = target.learn(values, weights)
-    table = Table(cells, evidence, encoder, values, response.encode(values))
-    if previous:
-        model = replace(previous.model, response=response)
-    else:
+        table = Table(cells, evidence, encoder, values, response.encode(values))
         model = choose_model(settings, table, response, seed)
     fitted = _sample(settings, model, table, previous, seed, started)
     return replace(fitted, class_factors=target.class_factors)
