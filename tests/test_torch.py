@@ -179,8 +179,7 @@ def test_16_bit_parameters_are_refused(dtype, problem):
         SGLDOptimizer(narrow.parameters())
     with pytest.raises(TypeError, match=message):
         collect_posterior_samples(narrow, loader)
-    with pytest.raises(TypeError, match=message):
-        predict_with_samples(narrow, [narrow.state_dict()], x.to(dtype))
+    assert predict_with_samples(narrow, [narrow.state_dict()], x.to(dtype))[0].dtype == dtype
     optimizer = SGLDOptimizer(model.parameters())
     with pytest.raises(TypeError, match=message):
         optimizer.add_param_group({"params": narrow.parameters()})

@@ -12,7 +12,7 @@ from sksgld._checks import check_positive
 from sksgld.samplers._sgld import langevin_move
 
 
-def refuse_16_bits(weights: Iterable[Tensor]) -> None:
+def _refuse_16_bits(weights: Iterable[Tensor]) -> None:
     """Raise if a weight is so coarse that a step would be rounded away."""
     for weight in weights:
         if weight.dtype.to_real().itemsize < 4:
@@ -64,7 +64,7 @@ class SGLDOptimizer(torch.optim.Optimizer):
             check_positive(name, (self.defaults | param_group)[name], zero=name != "n_data")
         super().add_param_group(param_group)
         group = self.param_groups.pop()  # torch has made a list of whatever held the parameters.
-        refuse_16_bits(p for p in group["params"] if p.requires_grad)
+        _refuse_16_bits(p for p in group["params"] if p.requires_grad)
         self.param_groups.append(group)
 
     def _generator(self, device: str) -> torch.Generator:
@@ -81,7 +81,7 @@ class SGLDOptimizer(torch.optim.Optimizer):
         with torch.enable_grad():
             loss = closure() if closure else None
         moving = [[p for p in group["params"] if p.grad is not None] for group in self.param_groups]
-        refuse_16_bits(chain(*moving))
+        _refuse_16_bits(chain(*moving))
         for group, weights in zip(self.param_groups, moving, strict=True):
             for weight in weights:
                 gradient = weight.grad.to_dense() * group["n_data"] + group["weight_decay"] * weight

@@ -18,7 +18,6 @@ from sksgld._prediction.result import (
     classification_result,
     regression_result,
 )
-from sksgld.torch._optimizer import refuse_16_bits
 
 
 def _as_function(model: nn.Module, x: Any, device: Any) -> Callable[[Mapping[str, Tensor]], Any]:
@@ -52,11 +51,9 @@ def outputs_by_draw(
 ) -> Iterator[Tensor]:
     """Evaluate the model at each draw without touching its own weights."""
     names, call = set(model.state_dict()), _as_function(model, x, device)
-    sampled = {name for name, weight in model.named_parameters() if weight.requires_grad}
     for sample in samples:
         if odd := names.symmetric_difference(sample):
             raise ValueError(f"A sample does not fit the model; they differ in {sorted(odd)}.")
-        refuse_16_bits(sample[name] for name in sampled & names)
         with torch.no_grad():
             outputs = call(sample)
         outputs = outputs[0] if isinstance(outputs, tuple) else outputs
