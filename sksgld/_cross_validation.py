@@ -5,13 +5,20 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.model_selection import check_cv, cross_validate
-from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils import _safe_indexing, get_tags, indexable
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    get_routing_for_object,
+    process_routing,
+)
 
 from sksgld._checks import check_option
-from sksgld._prediction.distribution import concatenate
-from sksgld._prediction.result import UQResult
+from sksgld._prediction.distribution import gather
+from sksgld._prediction.result import UQResult, index_of
 from sksgld._wrappers import predict_dist, predict_uq
 
 
@@ -26,17 +33,39 @@ def _with_classes(uq: UQResult, classes: list[Any]) -> UQResult:
     return replace(uq, **arrays, metadata=uq.metadata | {"classes": classes})
 
 
-def _join(parts: list[UQResult], order: np.ndarray, y: Any) -> UQResult:
+def _join(parts: list[UQResult], places: np.ndarray, y: Any) -> UQResult:
     if "classes" in parts[0].metadata:
         seen = {label for part in parts for label in part.metadata["classes"]}
-        classes = sorted(seen.union(np.asarray(y).ravel().tolist()))
+        given = set(np.asarray(y).ravel().tolist())
+        # A skorch net's classes may be names for the numbers in y, and then keep their order.
+        classes = sorted(seen | given) if seen & given else parts[0].metadata["classes"]
         parts = [_with_classes(part, classes) for part in parts]
-    arrays = {
-        name: np.concatenate([getattr(part, name) for part in parts])[order]
-        for name in parts[0]._arrays()
-    }
-    fewest = min(part.metadata["num_samples"] for part in parts)
+    arrays = {}
+    for name in parts[0]._arrays():
+        arrays[name] = np.concatenate([getattr(part, name) for part in parts])[places]
+        arrays[name][places < 0] = np.nan
+    fewest = min((part.metadata["num_samples"] for part in parts), key=lambda count: count or 0)
     return replace(parts[0], **arrays, metadata=parts[0].metadata | {"num_samples": fewest})
+
+
+def _route(
+    estimator: BaseEstimator, splitter: Any, params: Mapping[str, object]
+) -> tuple[Mapping[str, object], Mapping[str, object]]:
+    """Divide `params` between the splitter and the fit."""
+    if not (params and get_config()["enable_metadata_routing"]):
+        return {}, params
+    router = MetadataRouter(owner="cross_val_predict_uq")
+    router.add(splitter=splitter, method_mapping=MethodMapping().add(caller="fit", callee="split"))
+    router.add(estimator=estimator, method_mapping=MethodMapping().add(caller="fit", callee="fit"))
+    for_splitter = process_routing(router, "fit", **params).splitter.split
+    taken = get_routing_for_object(estimator).consumes("fit", params)
+    return for_splitter, {name: params[name] for name in taken}
+
+
+def _test_rows(estimator: BaseEstimator, X: Any, train: np.ndarray, test: np.ndarray) -> Any:
+    """The columns of a precomputed kernel are rows too, of which a model knows only its own."""
+    rows = _safe_indexing(X, test)
+    return _safe_indexing(rows, train, axis=1) if get_tags(estimator).input_tags.pairwise else rows
 
 
 def cross_val_predict_uq(
@@ -61,20 +90,22 @@ def cross_val_predict_uq(
     y : array-like of shape (n_samples,) or (n_samples, n_targets)
         The targets.
     cv : int, splitter, iterable or None, default=None
-        As in scikit-learn. Each row must be in exactly one test set.
+        As in scikit-learn. No row may be in two test sets. A row that is in none, as the first ones
+        under `TimeSeriesSplit` are, gets NaN, and the metrics and displays leave it out.
     groups : array-like of shape (n_samples,), default=None
         Group labels for the splitter.
     n_jobs : int or None, default=None
         Folds to fit at a time.
     params : dict or None, default=None
-        Arguments for `fit`, such as `sample_weight`.
+        Arguments for `fit`, such as `sample_weight`. Under metadata routing, also `groups`.
     method : {"predict_uq", "predict_dist"}, default="predict_uq"
         Which result to collect.
 
     Returns
     -------
     UQResult or PredictiveDistribution
-        In the order of X's rows. Class columns follow the sorted labels of all of y.
+        In the order of X's rows, and a `UQResult` with its index.
+        Class columns follow the sorted labels of all of y.
     """
     methods: dict[str, Callable[..., Any]] = {
         "predict_uq": predict_uq,
@@ -82,10 +113,16 @@ def cross_val_predict_uq(
     }
     check_option("method", method, methods)
     X, y, groups = indexable(X, y, groups)
-    splits = list(check_cv(cv, y, classifier=is_classifier(estimator)).split(X, y, groups))
+    splitter, rows = check_cv(cv, y, classifier=is_classifier(estimator)), np.arange(len(y))
+    for_splitter, params = _route(estimator, splitter, params or {})
+    folds = splitter.split(X, y, **{"groups": groups, **for_splitter})
+    splits = [(rows[train], rows[test]) for train, test in folds]
     tested = np.concatenate([test for _, test in splits])
-    if not np.array_equal(np.sort(tested), np.arange(len(y))):
-        raise ValueError("cv must put each row in exactly one test set, as KFold does.")
+    if len(np.unique(tested)) < len(tested):
+        raise ValueError(
+            "cv tests some rows several times. Each tested row must be in exactly one test set, as "
+            "with KFold or TimeSeriesSplit."
+        )
     models = cross_validate(
         estimator,
         X,
@@ -98,8 +135,11 @@ def cross_val_predict_uq(
         error_score="raise",
     )["estimator"]
     parts: list[Any] = [
-        methods[method](model, _safe_indexing(X, test))
-        for model, (_, test) in zip(models, splits, strict=True)
+        methods[method](model, _test_rows(model, X, *split))
+        for model, split in zip(models, splits, strict=True)
     ]
-    order = np.argsort(tested)
-    return concatenate(parts)[order] if method == "predict_dist" else _join(parts, order, y)
+    places = np.full(len(rows), -1)
+    places[tested] = np.arange(len(tested))
+    if method == "predict_dist":
+        return gather(parts, places)
+    return replace(_join(parts, places, y), index=index_of(X))

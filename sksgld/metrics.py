@@ -2,11 +2,13 @@
 
 A `prediction` is the result of `predict_dist`, or the `(mean, std)` tuple of
 `predict(X, return_std=True)`, which is read as normal. The three `interval_` metrics refuse a
-tuple, which could as well be (lower, upper). Several targets are averaged equally. For log loss
-and the Brier score, see `sklearn.metrics`.
+tuple, which could as well be (lower, upper). Several targets are averaged equally, and rows
+that `cross_val_predict_uq` did not test are left out. For log loss and the Brier score, see
+`sklearn.metrics`.
 
 The scorers accept whatever `sksgld.predict_dist` does, so one study can compare this package's
-models with a Gaussian process or `BayesianRidge`. For all of them, greater is better.
+models with a Gaussian process or `BayesianRidge`. For all of them, greater is better. They take
+`sample_weight` as scikit-learn's do: under metadata routing, after `set_score_request`.
 """
 
 from typing import Any
@@ -17,9 +19,10 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.metrics import log_loss
 from sklearn.utils import check_array
 
-from sksgld._calibration import as_distribution, reliability_bins, row_mean
+from sksgld._calibration import as_distribution, reliability_bins, row_mean, row_means
 from sksgld._checks import check_fraction
 from sksgld._prediction.distribution import PredictiveDistribution
+from sksgld._scorer import Scorer
 from sksgld._wrappers import predict_dist
 
 __all__ = [
@@ -42,12 +45,12 @@ def negative_log_likelihood(
     y_true: ArrayLike, prediction: Any, *, sample_weight: ArrayLike | None = None
 ) -> float:
     """Return the mean of `-logpdf`, in nats; lower is better."""
-    return -row_mean(as_distribution(prediction).logpdf(y_true), sample_weight)
+    return -row_mean(as_distribution(prediction).logpdf(y_true), prediction, sample_weight)
 
 
 def crps(y_true: ArrayLike, prediction: Any, *, sample_weight: ArrayLike | None = None) -> float:
     """Return the mean continuous ranked probability score, in y's units; lower is better."""
-    return row_mean(as_distribution(prediction).crps(y_true), sample_weight)
+    return row_mean(as_distribution(prediction).crps(y_true), prediction, sample_weight)
 
 
 def pit_values(y_true: ArrayLike, prediction: Any, *, random_state: Any = 0) -> np.ndarray:
@@ -72,8 +75,7 @@ def regression_calibration_error(
     `random_state` is the seed of `pit_values`.
     """
     pit = pit_values(y_true, prediction, random_state=random_state)
-    weights = None if sample_weight is None else np.asarray(sample_weight)
-    gaps = [np.average(pit <= q, axis=0, weights=weights) - q for q in np.arange(1, 100) / 100]
+    gaps = [row_means(pit <= q, prediction, sample_weight) - q for q in np.arange(1, 100) / 100]
     return float(np.abs(gaps).mean())
 
 
@@ -85,8 +87,9 @@ def _bounds(prediction: Any, coverage: float) -> tuple[np.ndarray, np.ndarray]:
             "upper]), or the result of sksgld.predict_dist(model, X)."
         )
     if isinstance(prediction, PredictiveDistribution):
-        prediction = prediction.interval(coverage)
-    ends = check_array(prediction, allow_nd=True, dtype=np.float64, input_name="prediction")
+        ends = prediction.interval(coverage)
+    else:
+        ends = check_array(prediction, allow_nd=True, dtype=np.float64, input_name="prediction")
     if ends.shape[1] != 2 or (ends[:, 0] > ends[:, 1]).any():
         raise ValueError(f"Intervals must be rows of (lower, upper); got the shape {ends.shape}.")
     return ends[:, 0], ends[:, 1]
@@ -116,7 +119,7 @@ def interval_coverage(
     Here and in the next two functions, `prediction` is a distribution or an (n_samples, 2) array
     of ends. A tuple is refused, since it could mean either.
     """
-    return row_mean(_miss(y_true, *_bounds(prediction, coverage)) == 0, sample_weight)
+    return row_mean(_miss(y_true, *_bounds(prediction, coverage)) == 0, prediction, sample_weight)
 
 
 def interval_width(
@@ -124,7 +127,7 @@ def interval_width(
 ) -> float:
     """Return the mean width of the central intervals of nominal `coverage`."""
     lower, upper = _bounds(prediction, coverage)
-    return row_mean(upper - lower, sample_weight)
+    return row_mean(upper - lower, prediction, sample_weight)
 
 
 def interval_score(
@@ -136,12 +139,13 @@ def interval_score(
 ) -> float:
     """Return the mean Winkler score: the width plus 2 / (1 - coverage) times any miss."""
     lower, upper = _bounds(prediction, coverage)
-    return row_mean(upper - lower + 2 / (1 - coverage) * _miss(y_true, lower, upper), sample_weight)
+    scores = upper - lower + 2 / (1 - coverage) * _miss(y_true, lower, upper)
+    return row_mean(scores, prediction, sample_weight)
 
 
 def expected_calibration_error(
     y_true: ArrayLike,
-    y_proba: ArrayLike,
+    y_proba: Any,
     *,
     labels: ArrayLike | None = None,
     n_bins: int = 10,
@@ -153,7 +157,7 @@ def expected_calibration_error(
     ----------
     y_true : array-like of shape (n_samples,)
         The true labels.
-    y_proba : array-like of shape (n_samples, n_classes) or (n_samples,)
+    y_proba : array-like of shape (n_samples, n_classes) or (n_samples,), or UQResult
         Probabilities. With two classes the second one's is binned, and may be given alone; with
         more, the top class's.
     labels : array-like of shape (n_classes,), default=None
@@ -164,9 +168,10 @@ def expected_calibration_error(
         Weights of the rows.
     """
     stated, observed, weights = reliability_bins(y_true, y_proba, labels, n_bins, sample_weight)
-    return row_mean(np.abs(stated - observed), weights)
+    return float(np.average(np.abs(stated - observed), weights=weights))
 
 
+@Scorer
 def neg_nll_scorer(
     estimator: BaseEstimator, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
 ) -> float:
@@ -177,6 +182,7 @@ def neg_nll_scorer(
     return -negative_log_likelihood(y, predict_dist(estimator, X), sample_weight=sample_weight)
 
 
+@Scorer
 def neg_crps_scorer(
     estimator: BaseEstimator, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
 ) -> float:
@@ -184,6 +190,7 @@ def neg_crps_scorer(
     return -crps(y, predict_dist(estimator, X), sample_weight=sample_weight)
 
 
+@Scorer
 def neg_interval_score_scorer(
     estimator: BaseEstimator, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
 ) -> float:
@@ -191,6 +198,7 @@ def neg_interval_score_scorer(
     return -interval_score(y, predict_dist(estimator, X), sample_weight=sample_weight)
 
 
+@Scorer
 def neg_ece_scorer(
     estimator: BaseEstimator, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
 ) -> float:

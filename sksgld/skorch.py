@@ -18,6 +18,7 @@ with `torch.manual_seed`.
 
 import warnings
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, NotRequired, Self, TypedDict
 
 import joblib
@@ -37,6 +38,7 @@ from sksgld._prediction.result import (
     UQResult,
     class_moments,
     classification_result,
+    index_of,
     regression_result,
 )
 from sksgld._random import RandomSource
@@ -356,7 +358,8 @@ class SGLDNetRegressor(_SamplingNet, NeuralNetRegressor):
         """Return the mean with its variances. A single target has no axis of its own."""
         mean, epistemic = np.hstack([[means.mean(0), means.var(0)] for means in self._means(X)])
         noise = np.full_like(mean, self._noise_variances(X).mean()) if include_noise else None
-        return regression_result(mean, epistemic, noise, "sgld", len(self._draws(X)))
+        uq = regression_result(mean, epistemic, noise, "sgld", len(self._draws(X)))
+        return replace(uq, index=index_of(X))
 
     def predict_dist(self, X: Any) -> PredictiveDistribution:
         """Return the predictive distribution. It holds a number for each row and draw."""
@@ -416,4 +419,5 @@ class SGLDNetClassifier(_SamplingNet, NeuralNetClassifier):
         probs, variance, entropy = map(np.concatenate, parts)
         labels, columns = getattr(self, "classes_", ()), range(probs.shape[1])
         classes = np.asarray(labels if len(labels) == len(columns) else columns).tolist()
-        return classification_result(probs, variance, entropy, classes, "sgld", len(self._draws(X)))
+        uq = classification_result(probs, variance, entropy, classes, "sgld", len(self._draws(X)))
+        return replace(uq, index=index_of(X))

@@ -25,7 +25,7 @@ LAYERS = [
     ["_fused"],
     ["_fitting"],
     ["_estimators"],
-    ["_wrappers", "_calibration", "torch"],
+    ["_wrappers", "_calibration", "_scorer", "torch"],
     ["_cross_validation", "metrics", "skorch"],
     ["plots"],
     ["__init__"],

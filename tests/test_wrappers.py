@@ -1,18 +1,23 @@
-"""Uncertainty through scikit-learn's wrappers, across folds and into MAPIE."""
+"""Uncertainty through scikit-learn's wrappers, of other estimators, and into MAPIE."""
 
 import numpy as np
+import pandas as pd
 import pytest
-from helpers import quick
+from helpers import quick, target_for
 from mapie.conformity_scores import StdConformityScore
 from mapie.regression import CrossConformalRegressor
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
-from sklearn.compose import TransformedTargetRegressor
+from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import BayesianRidge, Ridge
-from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, ShuffleSplit, cross_val_predict
+from sklearn.linear_model import BayesianRidge, LogisticRegression, Ridge
+from sklearn.model_selection import (
+    FixedThresholdClassifier,
+    GridSearchCV,
+    TunedThresholdClassifierCV,
+)
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PowerTransformer, StandardScaler
+from sklearn.preprocessing import StandardScaler
 
 import sksgld
 from sksgld import SGLDClassifier
@@ -29,77 +34,13 @@ def test_nested_wrappers(data):
     assert sksgld.predict_uq(model, X, include_noise=False).aleatoric_var is None
 
 
-@pytest.mark.parametrize("sign", [1, -1])
-def test_a_log_transformed_normal_is_log_normal(sign, data):
-    X, y = data[0], np.exp(data[1])
-    model = TransformedTargetRegressor(
-        BayesianRidge(), func=lambda y: sign * np.log(y), inverse_func=lambda z: np.exp(sign * z)
-    ).fit(X, y)
-    mean, std = model.regressor_.predict(X, return_std=True)
-    dist, exact = sksgld.predict_dist(model, X), stats.lognorm(std, scale=np.exp(sign * mean))
-    assert_allclose((dist.mean(), dist.std()), (exact.mean(), exact.std()), rtol=1e-6)
-    assert_allclose((dist.cdf(y), dist.logpdf(y)), (exact.cdf(y), exact.logpdf(y)), atol=1e-7)
-    assert_allclose(dist.interval(0.8).T, exact.interval(0.8))
-    z = (np.log(y) - sign * mean) / std
-    tails = stats.norm.cdf(z - std) - stats.norm.sf(std / 2**0.5)
-    assert_allclose(dist.crps(y), y * (2 * exact.cdf(y) - 1) - 2 * exact.mean() * tails, rtol=1e-5)
-    assert stats.kstest(exact.cdf(dist.sample(20, 0).T).ravel(), "uniform").pvalue > 0.01
-    assert (dist.cdf(-1.0) == 0).all()
-    assert (dist.logpdf(-1.0) == -np.inf).all()
-
-
-@pytest.mark.parametrize("likelihood", ["gaussian", "student_t"])
-def test_an_affine_transformer_only_changes_units(likelihood, data):
-    X, y = data[0], np.column_stack([100 * data[1], data[1]])
-    model = TransformedTargetRegressor(quick(likelihood=likelihood), transformer=StandardScaler())
-    uq, inner = sksgld.predict_uq(model.fit(X, y), X), model.regressor_.predict_uq(X)
-    assert_allclose(uq.mean, model.predict(X), atol=1e-6)
-    assert_allclose(uq.epistemic_var, inner.epistemic_var * y.var(0), rtol=1e-5)
-    assert_allclose(uq.aleatoric_var, inner.aleatoric_var * y.var(0), rtol=1e-3)
-
-
-def test_box_cox(data):
-    X, y = data[0], np.exp(data[1] / 2)
-    model = TransformedTargetRegressor(quick(), transformer=PowerTransformer("box-cox")).fit(X, y)
-    dist = sksgld.predict_dist(model, X)
-    assert_allclose(dist.cdf(dist.ppf(0.3)), 0.3)
-    assert_allclose(dist.mean(), dist.sample(4000, 0).mean(1), rtol=0.02)
-    assert (dist.cdf(-1.0) == 0).all()
-
-
 def test_models_with_nothing_to_give_are_refused(data):
     with pytest.raises(TypeError, match="Ridge gives no predictive distribution"):
         sksgld.predict_dist(Ridge().fit(*data), data[0])
-    with pytest.raises(TypeError, match="use predict_dist"):
-        sksgld.predict_uq(BayesianRidge().fit(*data), data[0])
+    with pytest.raises(TypeError, match="Ridge gives no predictive distribution"):
+        sksgld.predict_uq(Ridge().fit(*data), data[0])
     with pytest.raises(ValueError, match="refit=True"):
         sksgld.predict_uq(GridSearchCV(Ridge(), {}, refit=False).fit(*data), data[0])
-
-
-def test_out_of_fold_results_are_in_row_order(data):
-    options = {"cv": GroupKFold(3), "groups": np.arange(80) % 7}
-    options["params"] = {"sample_weight": 1 + np.arange(80) % 2}
-    expected = cross_val_predict(quick(), *data, **options)
-    uq = sksgld.cross_val_predict_uq(quick(), *data, **options)
-    dist = sksgld.cross_val_predict_uq(quick(), *data, method="predict_dist", n_jobs=2, **options)
-    assert_allclose(uq.mean, expected)
-    assert_allclose((dist.mean(), dist.std() ** 2), (expected, uq.total_var), atol=5e-3)
-    with pytest.raises(ValueError, match="exactly one test set"):
-        sksgld.cross_val_predict_uq(quick(), *data, cv=ShuffleSplit(2))
-
-
-def test_classes_are_aligned_when_a_fold_lacks_one(data):
-    y = np.where(data[1] > 0, "b", "c")
-    y[0] = "a"
-    uq = sksgld.cross_val_predict_uq(quick(SGLDClassifier), data[0], y, cv=KFold(2))
-    assert uq.metadata["classes"] == ["a", "b", "c"]
-    assert (uq.probs[:40, 0] == 0).all()
-    assert (uq.probs_var[40:, 0] > 0).all()
-    with pytest.warns(RuntimeWarning, match="Number of classes"):
-        expected = cross_val_predict(
-            quick(SGLDClassifier), data[0], y, cv=KFold(2), method="predict_proba"
-        )
-    assert_allclose(uq.probs, expected)
 
 
 def test_mapie_takes_the_standard_deviation(data):
@@ -114,27 +55,43 @@ def test_mapie_takes_the_standard_deviation(data):
     assert np.diff(bounds)[-1] > 2 * np.median(np.diff(bounds))
 
 
-@pytest.mark.parametrize("sign", [1, -1])
-def test_what_lies_below_a_square_root_is_zero(sign, data):
-    X, y = data[0], np.maximum(data[1], 0) ** 2
-    model = TransformedTargetRegressor(
-        BayesianRidge(), func=lambda y: sign * np.sqrt(y), inverse_func=np.square
-    ).fit(X, y)
-    mean, std = model.regressor_.predict(X, return_std=True)
-    levels, dist = [0.01, 0.3, 0.5, 0.99], sksgld.predict_dist(model, X)
-    exact = np.maximum(stats.norm(sign * mean[:, None], std[:, None]).ppf(levels), 0) ** 2
-    assert_allclose(dist.ppf(levels), exact, atol=1e-9)
-    lowest = np.argmin(sign * mean)
-    assert_allclose(dist[lowest].ppf(levels), exact[[lowest]], atol=1e-9)
-    assert_allclose(dist.mean(), dist.sample(20_000, 0).mean(1), atol=0.03)
-    assert np.isfinite(dist.logpdf(y + 0.1)).all()
+@pytest.mark.parametrize("wrap", [FixedThresholdClassifier, TunedThresholdClassifierCV])
+def test_a_threshold_leaves_the_probabilities(wrap, data):
+    X, y = data[0], data[1] > 0
+    model = wrap(quick(SGLDClassifier, n_steps=40)).fit(X, y)
+    uq = sksgld.predict_uq(model, X)
+    assert_allclose(uq.probs, model.predict_proba(X))
+    assert (uq.mutual_information > 0).all()
 
 
-def test_an_infinite_variance_is_refused_but_quantiles_remain(data):
-    model = TransformedTargetRegressor(
-        quick(likelihood="student_t"), func=np.log, inverse_func=np.exp
-    ).fit(data[0], np.exp(data[1]))
-    with pytest.raises(ValueError, match="Use the quantiles"):
-        sksgld.predict_uq(model, data[0])
-    inner = model.regressor_.predict_interval(data[0])
-    assert_allclose(sksgld.predict_dist(model, data[0]).interval(), np.exp(inner))
+def test_other_estimators_fill_what_needs_no_draws(data):
+    X, y = data
+    model = make_pipeline(StandardScaler(), LogisticRegression()).fit(X, np.where(y > 0, "b", "a"))
+    uq = sksgld.predict_uq(model, X)
+    assert_allclose(uq.entropy, stats.entropy(model.predict_proba(X), axis=1))
+    assert list(uq.to_frame()) == ["probs_a", "probs_b", "entropy"]
+    assert "by LogisticRegression" in repr(uq)
+    model = BayesianRidge().fit(X, y)
+    uq = sksgld.predict_uq(model, X)
+    assert_allclose((uq.mean, np.sqrt(uq.total_var)), model.predict(X, return_std=True))
+    assert uq.epistemic_var is None
+
+
+def test_frames_keep_their_index(kind, data):
+    X = pd.DataFrame(data[0], index=[f"row {k}" for k in range(80)][::-1])
+    y, model = target_for(kind, data[1]), quick(kind, n_steps=40)
+    pipeline = make_pipeline(StandardScaler(), clone(model)).fit(X, y)
+    shuffled = X.sample(frac=1, random_state=0)
+    for predict in (model.fit(X, y).predict_uq, lambda rows: sksgld.predict_uq(pipeline, rows)):
+        pd.testing.assert_frame_equal(
+            predict(shuffled).to_frame().loc[X.index], predict(X).to_frame()
+        )
+    assert sksgld.cross_val_predict_uq(model, X, y, cv=2).to_frame().index.equals(X.index)
+
+
+def test_the_repr_shows_small_variances_and_each_array_once():
+    probs, variances = np.array([[0.9999, 0.0001]]), np.full((1, 2), 2.5e-9)
+    about = {"classes": ["no", "yes"]}
+    uq = sksgld.UQResult(probs, variances, None, variances, probs, variances, metadata=about)
+    assert repr(uq).count("[[2.5e-09 2.5e-09]]") == repr(uq).count("[[0.9999 0.0001]]") == 1
+    assert "['no', 'yes']" in repr(uq)

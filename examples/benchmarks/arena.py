@@ -16,7 +16,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
-from tables import Results, held_out_rows, parser, timed
+from tables import Results, fitted, parser, read_raw
 
 from sksgld import SGLDClassifier, SGLDRegressor
 
@@ -33,22 +33,19 @@ LABELLED = {
 
 
 def evaluate(folder: Path, table: str, metric: str, split: int, **settings: Any) -> dict[str, Any]:
-    X = pd.read_csv(folder / f"{table}.csv")
-    y, test = X.pop("target").to_numpy(), X.index.isin(held_out_rows(folder, table, split))
-    model = (SGLDRegressor if metric == "rmse" else SGLDClassifier)(random_state=0, **settings)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        try:
-            seconds = timed(model.fit, X[~test], y[~test])[1]
-        except ValueError as error:
-            return {"refused": str(error)}
+    X, y, test = read_raw(folder, table, split)
+    kind = SGLDRegressor if metric == "rmse" else SGLDClassifier
+    try:
+        model, found = fitted(kind, X[~test], y[~test], **settings)
+    except ValueError as error:
+        return {"refused": str(error)}
     if metric == "rmse":
         error = root_mean_squared_error(y[test], model.predict(X[test]))
     elif metric == "1-auc":
         error = 1 - roc_auc_score(y[test], model.predict_proba(X[test])[:, 1])
     else:
         error = log_loss(y[test], model.predict_proba(X[test]))
-    return {"error": error, "seconds": seconds, "warnings": len(caught), "rows": int(sum(~test))}
+    return found | {"error": error, "rows": int(sum(~test))}
 
 
 def released(package: Path, folder: Path, *task: Any) -> dict[str, Any]:

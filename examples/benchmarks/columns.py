@@ -4,31 +4,17 @@ import pickle
 import warnings
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scale import watched
 from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
-from tables import Results, held_out_rows, parser, timed
+from tables import Results, fitted, parser, read_raw, timed
 
 from sksgld import SGLDClassifier, SGLDRegressor, metrics
 
 # Levels, training rows, and the standard deviations of the levels' effects and of the noise.
 GROUPS = [(10, 1000, 1, 0.5), (60, 1200, 1, 0.5), (300, 1500, 1, 0.5), (200, 4000, 2, 0.3)]
-
-
-def read(folder: Path, table: str) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
-    """Return X, y, and which rows are the test rows of the first split."""
-    X = pd.read_csv(folder / f"{table}.csv")
-    return X, X.pop("target").to_numpy(), X.index.isin(held_out_rows(folder, table, 0))
-
-
-def fitted(kind: type, X: pd.DataFrame, y: np.ndarray, seed: int = 0) -> tuple[Any, dict]:
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        model, seconds = timed(kind(random_state=seed).fit, X, y)
-    return model, {"seconds": seconds, "warnings": len(caught)}
 
 
 def intervals(model: SGLDRegressor, X: pd.DataFrame, y: np.ndarray, name: str) -> dict[str, float]:
@@ -41,7 +27,7 @@ def intervals(model: SGLDRegressor, X: pd.DataFrame, y: np.ndarray, name: str) -
 
 
 def amazon(data: Path) -> dict[str, float]:
-    X, y, test = read(data / "arena", "amazon")
+    X, y, test = read_raw(data / "arena", "amazon")
     model, found = fitted(SGLDClassifier, X[~test], y[~test])
     uq = model.predict_uq(X[test])
     new = ~X["MGR_ID"][test].isin(X["MGR_ID"][~test]).to_numpy()
@@ -54,7 +40,7 @@ def amazon(data: Path) -> dict[str, float]:
 
 
 def bike_sharing(data: Path, *, date: bool) -> dict[str, float]:
-    X, y, test = read(data / "shapes", "bike_sharing")
+    X, y, test = read_raw(data / "shapes", "bike_sharing")
     X = X if date else X.drop(columns="dteday")
     model, found = fitted(SGLDRegressor, X[~test], y[~test])
     return found | {
@@ -63,7 +49,7 @@ def bike_sharing(data: Path, *, date: bool) -> dict[str, float]:
 
 
 def forecast(data: Path) -> dict[str, float]:
-    X, y, _ = read(data / "shapes", "bike_sharing")
+    X, y, _ = read_raw(data / "shapes", "bike_sharing")
     future, months = (X["dteday"] >= "2012-10").to_numpy(), X["dteday"].str[:7].to_numpy()
     model, found = fitted(SGLDRegressor, X[~future], y[~future])
     for month in np.unique(months[future]):
@@ -74,7 +60,7 @@ def forecast(data: Path) -> dict[str, float]:
 
 def diamonds(data: Path, clarity: str) -> dict[str, float]:
     """The last figures give the held-out stones the next clarity, for a width to compare with."""
-    X, y, test = read(data / "arena", "diamonds")
+    X, y, test = read_raw(data / "arena", "diamonds")
     new = (X["clarity"] == clarity).to_numpy()
     model, found = fitted(SGLDRegressor, X[~test & ~new], y[~test & ~new])
     found |= intervals(model, X[test & ~new], y[test & ~new], "known")

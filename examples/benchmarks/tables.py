@@ -3,6 +3,7 @@
 import argparse
 import json
 import time
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -33,6 +34,14 @@ def read(path: Path) -> tuple[np.ndarray, np.ndarray]:
 def held_out_rows(folder: Path, table: str, split: int) -> np.ndarray:
     lines = (folder / f"{table}.test_rows.txt").read_text().splitlines()
     return np.array(lines[split].replace(",", " ").split(), dtype=int)
+
+
+def read_raw(
+    folder: Path, table: str, split: int = 0
+) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+    """Return X as it is saved, y, and which rows are the split's test rows."""
+    X = pd.read_csv(folder / f"{table}.csv")
+    return X, X.pop("target").to_numpy(), X.index.isin(held_out_rows(folder, table, split))
 
 
 def load(data: Path, table: str, split: int) -> Split:
@@ -89,6 +98,14 @@ def timed(function: Callable[..., Any], *args: Any) -> tuple[Any, float]:
     """Return the function's result, and the seconds that it took."""
     started = time.perf_counter()
     return function(*args), time.perf_counter() - started
+
+
+def fitted(kind: type, X: Any, y: Any, seed: int = 0, **settings: Any) -> tuple[Any, dict]:
+    """Return a fitted estimator, with the seconds and the warnings of its fit."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        model, seconds = timed(kind(random_state=seed, **settings).fit, X, y)
+    return model, {"seconds": seconds, "warnings": len(caught)}
 
 
 def print_table(title: str, rows: pd.DataFrame, cell: str) -> None:

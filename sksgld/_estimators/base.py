@@ -27,6 +27,7 @@ from sksgld._input.marking import marked_columns
 from sksgld._input.rows import check_weights
 from sksgld._input.table import read_table
 from sksgld._prediction.ensemble import Ensemble
+from sksgld._prediction.predictors import Predictor
 
 
 class BaseSGLD(FittedAttributes, ABC):
@@ -48,6 +49,14 @@ class BaseSGLD(FittedAttributes, ABC):
         self, y: Any, weights: np.ndarray, settings: Settings, previous: FittedModel | None
     ) -> Target:
         """Check y, and say how to learn a response for it."""
+
+    @abstractmethod
+    def _observed(self, y: Any) -> np.ndarray:
+        """Check y against the fit, and return it as `Predictor.log_likelihoods` takes it."""
+
+    @abstractmethod
+    def _predictor(self, X: Any) -> Predictor:
+        """Check X against the fit, and bind it to the draws."""
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Sample the posterior. If that fails, the estimator is left as it was.
@@ -136,8 +145,17 @@ class BaseSGLD(FittedAttributes, ABC):
         """The sampler's name and the number of draws, for a `UQResult`."""
         return self._fitted.structure.sampler.name, self.n_chains_ * self.n_draws_
 
-    def to_arviz(self) -> Any:
+    def to_arviz(self, X: Any = None, y: ArrayLike | None = None) -> Any:
         """Export the chains for ArviZ.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or DataFrame of shape (n_samples, n_features), default=None
+            Rows for the `posterior_predictive` group: one y from each draw.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets), default=None
+            Their targets, for `observed_data` and the pointwise `log_likelihood`. `arviz.loo` needs
+            the training rows, unweighted. A class is exported as its place in `classes_`. All
+            three groups are the posterior's own, without `class_weight` or the recall of copies.
 
         Returns
         -------
@@ -146,4 +164,10 @@ class BaseSGLD(FittedAttributes, ABC):
             `diagnostics_`), `weights`, and where they exist `input_scale`, `noise_std` (the overall
             level τ) and `dispersion` (of a negative binomial).
         """
-        return export.to_arviz(self._fitted)
+        if X is None:
+            if y is not None:
+                raise ValueError("to_arviz got y without X. Pass both, X alone, or neither.")
+            return export.to_arviz(self._fitted, None, None)
+        predictor = self._predictor(X).plain()
+        check_consistent_length(predictor.cells, y)
+        return export.to_arviz(self._fitted, predictor, None if y is None else self._observed(y))

@@ -1,6 +1,7 @@
 """The classifier's methods."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from sksgld._fitting.fitted import FittedModel
 from sksgld._fitting.settings import Settings
 from sksgld._input.labels import class_factors, number_labels, read_labels
 from sksgld._prediction.predictors import Classification
-from sksgld._prediction.result import UQResult, classification_result
+from sksgld._prediction.result import UQResult, classification_result, index_of
 from sksgld._responses.categorical import Categorical
 
 
@@ -32,6 +33,15 @@ class ClassifierMethods(ClassifierMixin, BaseSGLD):
         if previous and previous.class_factors is None:
             return Target(values, weights * factors[codes], lambda *_: response)
         return Target(values, weights, lambda *_: response, factors)
+
+    def _observed(self, y: Any) -> np.ndarray:
+        labels = read_labels(y, type(self).__name__)
+        if not (known := np.isin(labels, self.classes_)).all():
+            raise ValueError(
+                f"y holds {labels[~known][:1].tolist()[0]!r}, which is not among the classes "
+                f"{self.classes_.tolist()}."
+            )
+        return np.searchsorted(self.classes_, labels)
 
     def _predictor(self, X: Any) -> Classification:
         encoder, factors = self._fitted.encoder, self._fitted.class_factors
@@ -55,7 +65,8 @@ class ClassifierMethods(ClassifierMixin, BaseSGLD):
         """Return the probabilities with their variance, entropy and mutual information."""
         probs, variance, entropy = self._predictor(X).moments()
         classes = self.classes_.tolist()
-        return classification_result(probs, variance, entropy, classes, *self._provenance)
+        uq = classification_result(probs, variance, entropy, classes, *self._provenance)
+        return replace(uq, index=index_of(X))
 
     def predict_draws(self, X: Any) -> np.ndarray:
         """Return each draw's probabilities, of shape (n_chains, n_draws, n_samples, n_classes)."""

@@ -1,5 +1,6 @@
 """The regressor's methods."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, cast
 
@@ -15,7 +16,7 @@ from sksgld._fitting.settings import Settings, with_noise
 from sksgld._input.labels import read_numbers
 from sksgld._prediction.distribution import PredictiveDistribution
 from sksgld._prediction.predictors import Regression
-from sksgld._prediction.result import UQResult, regression_result
+from sksgld._prediction.result import UQResult, index_of, regression_result
 from sksgld._responses import NUMERIC_RESPONSES
 from sksgld._responses.base import NumericResponse
 
@@ -43,7 +44,18 @@ class RegressorMethods(RegressorMixin, BaseSGLD):
     ) -> Target:
         kind = NUMERIC_RESPONSES[str(settings.structure.likelihood)]
         learn = partial(kind.learn, options=settings.noise_options)
-        return Target(read_numbers(y, weights, type(self).__name__), weights, learn)
+        values = read_numbers(y, type(self).__name__)
+        if np.count_nonzero(weights) == 1 and weights.sum() < 2:
+            raise ValueError(
+                "Got 1 sample, which says nothing of the noise; at least 2 are needed."
+            )
+        return Target(values, weights, learn)
+
+    def _observed(self, y: Any) -> np.ndarray:
+        values, count = read_numbers(y, type(self).__name__), self._fitted.model.response.n_targets
+        if values.shape[1] != count:
+            raise ValueError(f"y has {values.shape[1]} targets, but fit saw {count}.")
+        return values
 
     @property
     def likelihood_(self) -> str:
@@ -88,7 +100,8 @@ class RegressorMethods(RegressorMixin, BaseSGLD):
         """
         mean, epistemic, aleatoric = self._predictor(X).distribution()._moments()
         noise = aleatoric if include_noise else None
-        return regression_result(mean, epistemic, noise, *self._provenance)
+        uq = regression_result(mean, epistemic, noise, *self._provenance)
+        return replace(uq, index=index_of(X))
 
     def predict_draws(self, X: Any) -> np.ndarray:
         """Return each draw's mean, of shape (n_chains, n_draws, n_samples[, n_targets])."""

@@ -5,9 +5,22 @@ from typing import Any
 import numpy as np
 
 from sksgld._fitting.fitted import FittedModel
+from sksgld._prediction.predictors import Predictor
 
 
-def to_arviz(fitted: FittedModel) -> Any:
+def _data_groups(predictor: Predictor, y: np.ndarray | None) -> dict[str, dict[str, np.ndarray]]:
+    values = {"posterior_predictive": predictor.replicates(np.random.default_rng(0))}
+    if y is not None:
+        values["observed_data"] = y.reshape(values["posterior_predictive"].shape[2:])
+    # ArviZ chooses between bars and a smooth curve by the dtype.
+    if all((a == a.round()).all() and np.abs(a).max() < 2**53 for a in values.values()):
+        values = {name: a.astype(np.int64) for name, a in values.items()}
+    if y is not None:
+        values["log_likelihood"] = predictor.log_likelihoods(y)
+    return {name: {"y": np.array(a)} for name, a in values.items()}
+
+
+def to_arviz(fitted: FittedModel, predictor: Predictor | None, y: np.ndarray | None) -> Any:
     """Return an `InferenceData` under ArviZ 0.x, and an `xarray.DataTree` under 1.x."""
     try:
         import arviz
@@ -28,6 +41,7 @@ def to_arviz(fitted: FittedModel) -> Any:
         "posterior": {name: np.array(values) for name, values in posterior.items()},
         "sample_stats": {"step_size": step_size},
     }
+    groups |= _data_groups(predictor, y) if predictor else {}
     # Given the other version's arguments, from_dict returns nonsense instead of raising.
     if arviz.__version__.startswith("0."):
         return arviz.from_dict(**groups)

@@ -65,7 +65,7 @@ def class_factors(
     return factors
 
 
-def read_numbers(y: Any, weights: np.ndarray, estimator_name: str) -> np.ndarray:
+def read_numbers(y: Any, estimator_name: str) -> np.ndarray:
     """Return a regression target as a float64 (row, target) array."""
     y = as_complete_array(y)
     if y.dtype.kind in "mM":
@@ -80,8 +80,6 @@ def read_numbers(y: Any, weights: np.ndarray, estimator_name: str) -> np.ndarray
     values = check_array(
         y, dtype=np.float64, ensure_2d=False, input_name="y", estimator=estimator_name
     )
-    if np.count_nonzero(weights) == 1 and weights.sum() < 2:
-        raise ValueError("Got 1 sample, which says nothing of the noise; at least 2 are needed.")
     if np.abs(values).max() > _MAX_TARGET:
         raise ValueError(
             f"y reaches {np.abs(values).max():.3g}: its variance overflows. Rescale it."

@@ -1,5 +1,6 @@
 """The predictive distribution that users hold."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
@@ -69,11 +70,11 @@ class PredictiveDistribution:
     `predict_dist` returns it; it is not constructed directly. Index it like an array to select
     rows. It holds the rows and the draws, and computes in chunks whenever it is asked. For
     multi-output regression every result has a trailing target axis and describes each target
-    on its own.
+    on its own. Out of fold, every result is NaN for a row that no fold tested.
     """
 
     _sources: tuple[Source, ...]
-    #: For each row, the number of its source and its number there.
+    #: For each row, the number of its source and its number there; -1 if it has none.
     _index: np.ndarray
     _target_shape: tuple[int, ...]
 
@@ -133,6 +134,15 @@ class PredictiveDistribution:
         """Return `n` samples of y, of shape (n_samples, n). A column uses one posterior draw."""
         return self._sample(n, random_state, include_noise=True)
 
+    def _interval_of_means(self, coverage: float) -> np.ndarray:
+        """Return the central interval of the draws' means."""
+        levels = [(1 - coverage) / 2, (1 + coverage) / 2]
+
+        def ends(part: Marginal, _: None) -> np.ndarray:
+            return np.quantile(part.component_moments()[0], levels, axis=1, method="hazen").T
+
+        return self._map(2, ends)
+
     def _pit(self, y: ArrayLike, random_state: Any) -> np.ndarray:
         """Return `cdf`, less a uniform share of any probability that y has of its own."""
         levels, masses = self.cdf(y), self._at(y, lambda part, values: part.mass(values))
@@ -157,12 +167,25 @@ class PredictiveDistribution:
         return self._map(n, lambda part, own: part.sample(picks, own), uniforms)
 
     @property
+    def _predicted(self) -> np.ndarray:
+        return self._index[:, 0] >= 0
+
+    @property
     def _n_targets(self) -> int:
         return int(np.prod(self._target_shape))
 
     def _moments(self) -> list[np.ndarray]:
         """Return the mean, the epistemic variance and the noise variance."""
         moments = self._map(3, lambda part, _: np.stack(part.moments(), axis=-1))
+        if count := np.isinf(moments).any(axis=tuple(range(1, moments.ndim))).sum():
+            warnings.warn(
+                f"Through the target's transformer, {count} of {len(self)} rows have an infinite "
+                "variance, or one too large to integrate: their predictions reach far beyond the "
+                "data, or past the transformer's range. Use the quantiles of predict_dist, or fit "
+                "y as it is.",
+                RuntimeWarning,
+                stacklevel=3,
+            )
         return [moments[:, column].copy() for column in range(3)]
 
     def _at(
@@ -187,7 +210,7 @@ class PredictiveDistribution:
 
         `given` maps the numbers of a chunk's rows to (row, target, ...) arguments for `compute`.
         """
-        result = np.empty((len(self), size, self._n_targets))
+        result = np.full((len(self), size, self._n_targets), np.nan)
 
         def fill(task: tuple[Source, np.ndarray, np.ndarray | None]) -> None:
             source, rows, arguments = task
@@ -241,9 +264,10 @@ def transform_back(
     return replace(dist, _sources=sources)
 
 
-def concatenate(dists: Sequence[PredictiveDistribution]) -> PredictiveDistribution:
-    """Join distributions along their rows."""
+def gather(dists: Sequence[PredictiveDistribution], places: np.ndarray) -> PredictiveDistribution:
+    """Join distributions, and take their rows at `places`. At -1 there is no prediction."""
     offsets = np.cumsum([0] + [len(dist._sources) for dist in dists[:-1]])
     index = [dist._index + np.array([n, 0]) for dist, n in zip(dists, offsets, strict=True)]
     sources = tuple(source for dist in dists for source in dist._sources)
-    return PredictiveDistribution(sources, np.concatenate(index), dists[0]._target_shape)
+    chosen = np.vstack([*index, [-1, -1]])[places]
+    return PredictiveDistribution(sources, chosen, dists[0]._target_shape)

@@ -36,6 +36,11 @@ class Marginal(ABC):
     seen: np.ndarray | None
     _panel_levels = PANEL_LEVELS
 
+    @property
+    @abstractmethod
+    def heavy_tailed(self) -> bool:
+        """Whether the noise has tails that fall as a power."""
+
     @abstractmethod
     def component_moments(self) -> tuple[np.ndarray, np.ndarray]:
         """Return each draw's mean and variance, (row, draw)."""
@@ -90,7 +95,8 @@ class Marginal(ABC):
             inside = steps.weight * (steps.level**2 * below + (1 - steps.level) ** 2 * above)
             outside = np.abs(y - np.clip(y, steps.span[:, :1], steps.span[:, 1:]))
             return inside.sum(-1, keepdims=True) + outside
-        edges = np.sort(np.hstack([self.ppf(self._panel_levels, PANEL_TOLERANCE), y]))
+        cuts = self.ppf(self._panel_levels, PANEL_TOLERANCE)
+        edges = np.sort(np.hstack([np.where(np.isinf(cuts), y, cuts), y]))
         half = np.diff(edges) / 2
         used = half.any(0)  # An atom leaves many panels with no width.
         half, starts = half[:, used], edges[:, :-1][:, used]

@@ -48,6 +48,10 @@ class Mixture(Marginal):
         """Whether every possible value has a probability of its own."""
         return bool(self._support.step)
 
+    @property
+    def heavy_tailed(self) -> bool:
+        return self._parts.heavy_tailed
+
     def _pointwise(self, y: np.ndarray, compute: Callable[[Tensor], Tensor]) -> np.ndarray:
         points = self._support.settle(as_double(y)).split(1, dim=-1)
         return torch.stack([compute(point) for point in points], dim=-1).numpy()
@@ -65,6 +69,10 @@ class Mixture(Marginal):
             return values.logsumexp(-1) - math.log(values.shape[-1])
 
         return self._pointwise(y, log_mean)
+
+    def draw_logpdf(self, y: np.ndarray) -> np.ndarray:
+        """Return each draw's own `logpdf` at the (row, 1) `y`."""
+        return self._parts.logpdf(self._support.settle(as_double(y))).numpy()
 
     def ppf(self, levels: np.ndarray, tolerance: float = 1e-12) -> np.ndarray:
         values = [quantile(self._parts, level, tolerance) for level in levels.tolist()]

@@ -1,5 +1,6 @@
 """The predictions of a fitted model for given rows, made a chunk at a time."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, cast
@@ -21,7 +22,9 @@ _SCALING_ROUNDS, _TINY = 20, 1e-200
 
 
 @dataclass(frozen=True)
-class _Predictor:
+class Predictor(ABC):
+    """What regression and classification share."""
+
     cells: Any
     encoder: TableEncoder
     ensemble: Ensemble
@@ -37,6 +40,18 @@ class _Predictor:
         """Whether to ask for several chunks at once."""
         return self.ensemble.threaded
 
+    def plain(self) -> Self:
+        """Return a predictor that is the posterior's alone."""
+        return replace(self, recall=None)
+
+    @abstractmethod
+    def log_likelihoods(self, y: np.ndarray) -> np.ndarray:
+        """Return (chain, draw, row) log densities of (row, target) values, or of class numbers."""
+
+    @abstractmethod
+    def replicates(self, rng: np.random.Generator) -> np.ndarray:
+        """Return a y from each draw, (chain, draw, row[, target]). A class is its number."""
+
     def _inputs(self, rows: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray | None]:
         cells = dense(self.cells[rows])
         return self.encoder.inputs(cells), self.encoder.doubt(cells)
@@ -49,7 +64,7 @@ class _Predictor:
         return values.swapaxes(0, 1).reshape(*self.ensemble.shape, len(values), *values.shape[2:])
 
 
-class Regression(_Predictor):
+class Regression(Predictor):
     """Distributions in y's units."""
 
     @property
@@ -77,12 +92,33 @@ class Regression(_Predictor):
         means = self._fill(lambda rows: [t.component_moments()[0] for t in self.chunk(rows)])
         return self._by_chain(np.stack(means, axis=-1) if len(means) > 1 else means[0])
 
+    def log_likelihoods(self, y: np.ndarray) -> np.ndarray:
+        def compute(rows: slice) -> list[np.ndarray]:
+            pairs = zip(self.chunk(rows), y[rows].T, strict=True)
+            return [np.sum([t.draw_logpdf(values[:, None]) for t, values in pairs], axis=0)]
+
+        return self._by_chain(self._fill(compute)[0])
+
+    def replicates(self, rng: np.random.Generator) -> np.ndarray:
+        count = self.ensemble.shape[0] * self.ensemble.shape[1]
+        picks = (np.arange(count) + 0.5) / count
+        uniforms = rng.random((self.cells.shape[0], self._response.n_targets, count)).clip(1e-17)
+        samples = self._fill(
+            lambda rows: [
+                t.sample(picks, uniforms[rows, j]) for j, t in enumerate(self.chunk(rows))
+            ]
+        )
+        return self._by_chain(np.stack(samples, axis=-1) if len(samples) > 1 else samples[0])
+
 
 @dataclass(frozen=True)
-class Classification(_Predictor):
+class Classification(Predictor):
     """Class probabilities. Their mean is multiplied by any `factors`, and normalised again."""
 
     factors: np.ndarray | None
+
+    def plain(self) -> Self:
+        return replace(super().plain(), factors=None)
 
     def _logits(self, rows: slice) -> Tensor:
         logits = self.ensemble.outputs(*self._inputs(rows))
@@ -122,6 +158,17 @@ class Classification(_Predictor):
         """Return each draw's probabilities."""
         (probs,) = self._reduce(lambda logits: [self._each(logits).permute(2, 0, 1).numpy()])
         return self._by_chain(probs)
+
+    def log_likelihoods(self, y: np.ndarray) -> np.ndarray:
+        def compute(rows: slice) -> list[np.ndarray]:
+            logs = self._logits(rows).log_softmax(1).permute(2, 0, 1).numpy()
+            return [np.take_along_axis(logs, y[rows, None, None], 2)[..., 0]]
+
+        return self._by_chain(self._fill(compute)[0])
+
+    def replicates(self, rng: np.random.Generator) -> np.ndarray:
+        edges = self.draws().cumsum(-1)[..., :-1]
+        return (rng.random((*edges.shape[:-1], 1)) > edges).sum(-1)
 
 
 def _softmax(logits: Tensor) -> Tensor:

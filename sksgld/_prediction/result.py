@@ -1,5 +1,6 @@
 """The result of `predict_uq`."""
 
+import reprlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -36,6 +37,8 @@ class UQResult:
     metadata : dict
         `"method"` (the sampler), `"num_samples"` (the draws) and `"task"`; for classification
         also `"classes"`, the labels of the columns.
+    index : pandas.Index or None
+        The row labels of X, if it was a pandas frame.
     """
 
     mean: Any
@@ -47,22 +50,24 @@ class UQResult:
     entropy: Any = None
     mutual_information: Any = None
     metadata: dict[str, Any] = field(default_factory=dict)
+    index: pd.Index | None = field(default=None, kw_only=True)
 
     def _arrays(self) -> dict[str, Any]:
-        values = {item.name: getattr(self, item.name) for item in fields(self)[:-1]}
-        return {name: value for name, value in values.items() if value is not None}
+        names = [item.name for item in fields(self) if item.name not in ("metadata", "index")]
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
+
+    def _distinct_arrays(self) -> dict[str, Any]:
+        repeats = ("mean", "epistemic_var", "total_var") if self.probs is not None else ()
+        return {name: value for name, value in self._arrays().items() if name not in repeats}
 
     def to_frame(self) -> pd.DataFrame:
-        """Return a pandas DataFrame with a row for each prediction.
+        """Return a pandas DataFrame with a row for each prediction, under the index of X.
 
         Fields with a class or target axis get a column each, such as `probs_setosa` or `mean_0`.
         For classification, the fields that only repeat `probs` and `probs_var` are left out.
         """
-        repeats = ("mean", "epistemic_var", "total_var") if self.probs is not None else ()
         columns = {}
-        for name, value in self._arrays().items():
-            if name in repeats:
-                continue
+        for name, value in self._distinct_arrays().items():
             array = np.asarray(value)
             if array.ndim == 1:
                 columns[name] = array
@@ -70,19 +75,27 @@ class UQResult:
                 parts = array.reshape(len(array), -1).T
                 labels = self.metadata.get("classes", range(len(parts)))
                 columns |= {f"{name}_{k}": part for k, part in zip(labels, parts, strict=True)}
-        return pd.DataFrame(columns)
+        return pd.DataFrame(columns, index=self.index)
 
     def __repr__(self) -> str:
         about = self.metadata
+        draws = f"{about['num_samples']} draws " if about.get("num_samples") else ""
         lines = [
-            f"UQResult({about.get('task')}, {len(self.mean)} rows, "
-            f"{about.get('num_samples')} draws by {about.get('method')})"
+            f"UQResult({about.get('task')}, {len(self.mean)} rows, {draws}by {about.get('method')})"
         ]
-        for name, value in self._arrays().items():
-            head = np.array2string(np.asarray(value[:3].tolist()), precision=3, threshold=12)
+        if "classes" in about:
+            lines.append(f"  {'classes':<19}{reprlib.repr(about['classes'])}")
+        for name, value in self._distinct_arrays().items():
+            first = np.asarray(value[:3].tolist())
+            head = np.array2string(first, threshold=12, formatter={"float": "{:.4g}".format})
             more = " ..." if len(value) > 3 else ""
             lines.append(f"  {name:<19}{' '.join(head.split())}{more}")
         return "\n".join(lines)
+
+
+def index_of(X: Any) -> pd.Index | None:
+    """Return the row labels of a pandas table."""
+    return X.index.copy() if isinstance(X, pd.DataFrame | pd.Series) else None
 
 
 def regression_result(

@@ -8,17 +8,14 @@ from typing import Any
 import numpy as np
 from sklearn.base import TransformerMixin
 
+from sksgld._prediction.edges import Map, find_edge
 from sksgld._prediction.marginal import Marginal, Steps
 from sksgld._responses.components import Node
 
-#: A function of one target, on arrays of any shape. NaN marks "out of range".
-Map = Callable[[np.ndarray], np.ndarray]
-
-# The mass of a component that may lie outside the domain of the inverse transformation.
-_NEGLIGIBLE = 1e-3
 _ROUNDING = 1e-10  # The relative error that a trip through a transformer and back may bring.
+_TINY = np.finfo(float).tiny
 _BODY = np.array([0.05, 0.5, 0.95])
-_PROBE_STEPS = np.r_[0, 2.0 ** np.arange(24)]
+_NEARLY_ALL = np.array([1e-4, 0.5, 1 - 1e-4])
 
 
 def _where_defined(function: Callable[[np.ndarray], Any], rows: np.ndarray) -> np.ndarray:
@@ -49,75 +46,76 @@ def _same(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.isclose(first, second, rtol=_ROUNDING, atol=1e-15)
 
 
-def _require(valid: np.ndarray, what: str) -> None:
-    if not valid.all():
+def _defined(values: np.ndarray) -> np.ndarray:
+    if np.isnan(values).any():
         raise ValueError(
-            f"The target's transformer is not defined, or overflows, at {what}. "
-            "Use one that covers the whole range of the target and of the predictions."
+            "The target's transformer is not defined at some predicted values. Use one that is "
+            "monotone over the whole range of the target and of the predictions."
         )
+    return values
 
 
-def _fold(rising: Map, start: np.ndarray, step: np.ndarray) -> np.ndarray:
-    """Find where a function that rises from `start` along `step` turns back, as a square does at 0.
-
-    Arrays are (1, 1). With no such point, the result is infinitely far along `step`.
-    """
-
-    def bracket(points: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray]:
-        values = rising(points)
-        with np.errstate(invalid="ignore"):
-            falls = np.diff(values) < 0
-        first = falls.argmax(-1, keepdims=True)
-        around = np.clip(first + np.arange(-1, 2), 0, None)
-        heights = np.take_along_axis(values, around, -1)
-        ends = np.take_along_axis(points, around[..., ::2], -1)
-        return falls.any(-1, keepdims=True), ends, np.ptp(np.nan_to_num(heights) / 4, -1)[..., None]
-
-    turns, ends, coarse = bracket(start + step * _PROBE_STEPS)
-    fine = coarse
-    for _ in range(8 if turns.any() else 0):
-        _, ends, fine = bracket(np.linspace(ends[..., 0], ends[..., 1], 101, axis=-1))
-    # At a pole the values draw apart as the bracket narrows, and there is nothing to stop at.
-    return np.where(turns & (fine < coarse), ends[..., :1], np.copysign(np.inf, step))
+def _within_range(inverse: Map, values: np.ndarray) -> np.ndarray:
+    """Fall back on 0, where scikit-learn's transformers can all be inverted."""
+    return np.where(np.isfinite(inverse(values)), values, 0)
 
 
 class Transformed(Marginal):
     """The distribution of y, given that of `forward(y)` and its `quartiles`.
 
-    Where the inverse folds back, the mass beyond the fold sits on it: under a square root, what
-    is predicted below zero is y = 0.
+    Where the inverse folds back or ends, the mass beyond sits on that edge. Under a square root,
+    what is predicted below zero is y = 0, and beyond a pole y is infinite.
     """
 
     def __init__(self, inner: Marginal, quartiles: np.ndarray, forward: Map, inverse: Map) -> None:
         self._inner, self._forward, self._unfolded = inner, forward, inverse
-        center = np.median(quartiles, keepdims=True)
-        step = np.median(np.diff(quartiles), keepdims=True) / 2
-        step = np.where(step > 0, step, 1e-3 * np.maximum(np.abs(center), 1))  # Both on one atom.
+        center = _within_range(inverse, np.median(quartiles, keepdims=True))
+        step = float(np.median(np.diff(quartiles))) / 2
+        step = step if step > 0 else 1e-3 * max(abs(center.item()), 1)  # Both on one atom.
         # There and back, which lands on the side of any fold that the transformation uses.
-        start = forward(inverse(center))
-        start = np.where(np.isfinite(start), start, center)
-        self._rising = not (inverse(start + step) < inverse(start - step)).item()
+        self._typical = inverse(center)
+        start = forward(self._typical)
+        start = np.where(np.isfinite(start), start, center).item()
+        self._rising = not (np.diff(inverse(start + step * np.array([-1, 1]))) < 0).item()
         sign = 1 if self._rising else -1
-        self._low = _fold(lambda z: -sign * inverse(z), start, -step)
-        self._high = _fold(lambda z: sign * inverse(z), start, step)
-        quartiles = self._back(quartiles)
-        self._median = quartiles.mean(-1, keepdims=True)
-        self._spread = np.abs(np.diff(quartiles))
+        self._low = find_edge(inverse, start, -step, -sign)
+        self._high = find_edge(inverse, start, step, sign)
+        self._spread = np.abs(np.diff(np.nan_to_num(self._back(quartiles)) / 2)) * 2
         self.seen = None if inner.seen is None else np.sort(self._inverse(inner.seen))
 
+    @property
+    def heavy_tailed(self) -> bool:
+        return self._inner.heavy_tailed
+
+    @property
+    def _has_pole(self) -> bool:
+        return self._low.is_pole or self._high.is_pole
+
     def _inverse(self, values: np.ndarray) -> np.ndarray:
-        return self._unfolded(np.clip(values, self._low, self._high))
+        low, high = self._low, self._high
+        inside = self._unfolded(np.clip(values, low.at, high.at))
+        return np.select([values <= low.at, values >= high.at], [low.value, high.value], inside)
 
     def _back(self, values: np.ndarray) -> np.ndarray:
         """Transform back. An atom comes back as the round number that it was."""
-        result = self._inverse(values)
-        _require(np.isfinite(result), "some predicted values")
-        if (atoms := self._inner.is_atom(values)).any():
+        result = _defined(self._inverse(values))
+        if (atoms := self._inner.is_atom(np.where(np.isinf(values), 0, values))).any():
             for decimals in (9, 0):
                 with np.errstate(over="ignore"):
                     tidy = np.round(result, decimals) + 0.0
                 result = np.where(atoms & _same(self._forward(tidy), values), tidy, result)
         return result
+
+    def _piles(self, y: np.ndarray) -> np.ndarray:
+        """Return the probability that y has as an edge, or NaN where it is none."""
+        masses = np.full(y.shape, np.nan)
+        for edge in (self._low, self._high):
+            if edge.is_atom and (y == edge.value).any():
+                at = np.full((len(y), 1), edge.at)
+                below = self._inner.cdf(at)
+                mass = below if edge is self._low else 1 - below + self._inner.mass(at)
+                masses = np.where(y == edge.value, np.maximum(mass, _TINY), masses)
+        return masses
 
     def _there(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return y transformed (or 0), exactly onto any atom, and where that is defined."""
@@ -132,18 +130,18 @@ class Transformed(Marginal):
 
     def is_atom(self, y: np.ndarray) -> np.ndarray:
         inner, inside = self._there(y)
-        return inside & self._inner.is_atom(inner)
+        piles = [edge.value for edge in (self._low, self._high) if edge.is_atom]
+        return (inside & self._inner.is_atom(inner)) | np.isin(y, piles)
 
-    def _straight_beyond(self, seen: np.ndarray) -> Map:
-        """Return the inverse, carried on in a straight line past the data and each row's body.
-
-        A learned tail is a guess out there, and under an exponential it would rule the moments.
-        """
-        low, median, high = np.hsplit(self._inner.ppf(_BODY), 3)
-        low, high = np.minimum(low, seen[:, :1]), np.maximum(high, seen[:, 1:])
+    def _straight_beyond(self, levels: np.ndarray, seen: np.ndarray | None) -> Map:
+        """Return the inverse, carried on in a straight line past the data and each row's body."""
+        low, median, high = np.hsplit(self._inner.ppf(levels), 3)
+        if seen is not None:
+            low, high = np.minimum(low, seen[:, :1]), np.maximum(high, seen[:, 1:])
         knots = np.hstack([low, median, high])
-        runs = np.diff(knots)
-        slopes = np.diff(self._inverse(knots)) / np.where(runs > 0, runs, np.inf)
+        runs, heights = np.diff(knots), self._inverse(knots)
+        heights[np.isinf(heights).any(1)] = 0  # Such a row is infinite at the end of its body.
+        slopes = np.diff(heights) / np.where(runs > 0, runs, np.inf)
 
         def inverse(values: np.ndarray) -> np.ndarray:
             inside = np.clip(values, low, high)
@@ -153,8 +151,13 @@ class Transformed(Marginal):
         return inverse
 
     def quadrature(self) -> Iterator[Node]:
-        seen = self._inner.seen
-        inverse = self._inverse if seen is None else self._straight_beyond(seen)
+        inverse: Map = self._inverse
+        if (seen := self._inner.seen) is not None:
+            # A learned tail is a guess out there, which under an exponential rules the moments.
+            inverse = self._straight_beyond(_BODY, seen)
+        elif self._has_pole:
+            # Any mass at a pole, however faint, would make them infinite.
+            inverse = self._straight_beyond(_NEARLY_ALL, None)
         return (node._replace(points=inverse(node.points)) for node in self._inner.quadrature())
 
     def steps(self, y: np.ndarray) -> Steps | None:
@@ -167,32 +170,45 @@ class Transformed(Marginal):
         return Steps(end, start, 1 - steps.level, steps.weight, span[:, ::-1])
 
     def component_moments(self) -> tuple[np.ndarray, np.ndarray]:
-        center = self._inverse(self._inner.component_moments()[0])
-        _require(np.isfinite(center), "some predicted values")
-        sums, outer = np.zeros((3, *center.shape)), np.zeros(center.shape)
+        center = _defined(self._inverse(self._inner.component_moments()[0]))
+        center = np.where(np.isinf(center), 0, center)
+        sums, outer = np.zeros((2, 3, *center.shape))
+        endless = np.zeros(center.shape, dtype=bool)
         for node in self.quadrature():
-            offset = np.clip(node.points - center, -1e150, 1e150)
-            valid = ~np.isnan(offset)
-            offset = np.where(valid, offset, 0)
-            sums += node.weights * np.stack([valid, offset, offset**2])
-            outer += node.outer * node.weights * offset**2
-        _require(sums[0].mean(-1) > 1 - _NEGLIGIBLE, "some predicted values")
+            endless |= np.isinf(node.points) & (node.weights != 0)
+            offset = np.clip(_defined(node.points) - center, -1e150, 1e150)
+            terms = node.weights * np.stack([np.ones_like(offset), offset, offset**2])
+            sums += terms
+            outer += node.outer * terms
         # The 1 spares rows that sit on a fold, where a faint tail is all the variance there is.
-        if (outer.mean(-1) > (sums[2] / 2 + center**2).mean(-1) + 1).any():
+        sizes = np.abs(sums[1:]) / 2 + np.stack([np.abs(center), center**2]) + 1
+        no_mean, no_variance = (np.abs(outer[1:]) - sizes).mean(-1, keepdims=True) > 0
+        no_mean |= endless.any(1, keepdims=True)
+        no_variance |= no_mean
+        if no_variance.any() and self.heavy_tailed:
             raise ValueError(
-                "Through the target's transformer, the variance of some predictions is infinite or "
-                "too large to integrate, as for Student's t under a logarithm. Use the quantiles "
-                "of predict_dist."
+                "Through the target's transformer, Student's t gives some predictions an infinite "
+                "variance, as it does under a logarithm. Use the quantiles of predict_dist."
             )
         shift, square = sums[1:] / sums[0]
-        return center + shift, np.maximum(square - shift**2, 0)
+        infinity = np.copysign(np.inf, shift.sum(1, keepdims=True))
+        variances = np.where(no_variance, np.inf, np.maximum(square - shift**2, 0))
+        return np.where(no_mean, infinity, center + shift), variances
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        with np.errstate(invalid="ignore"):
+            mean, epistemic, noise = super().moments()
+        return mean, np.where(np.isinf(mean), np.inf, epistemic), noise
 
     def cdf(self, y: np.ndarray) -> np.ndarray:
         inner, inside = self._there(y)
         levels = self._inner.cdf(inner)
         if not self._rising:
             levels = np.minimum(1 - levels + self._inner.mass(inner), 1)
-        return np.where(inside, levels, y > self._median)
+        least, greatest = sorted([self._low.value, self._high.value])
+        piles = np.nan_to_num(self._piles(y))
+        levels = np.where(inside, levels, y > self._typical)
+        return np.select([y < least, y >= greatest, y == least], [0, 1, piles], levels)
 
     def logpdf(self, y: np.ndarray) -> np.ndarray:
         # The Jacobian by central differences, with a step that never crosses zero from nearby.
@@ -208,7 +224,15 @@ class Transformed(Marginal):
             )
             slope = np.where(self._inner.is_atom(inner), 1, slope)  # A probability has no Jacobian.
             density = self._inner.logpdf(inner) + np.log(np.abs(slope))
-        return np.where(inside & np.isfinite(slope), density, -np.inf)
+        density, piles = np.where(inside & np.isfinite(slope), density, -np.inf), self._piles(y)
+        return np.where(np.isnan(piles), density, np.log(piles))
+
+    def crps(self, y: np.ndarray) -> np.ndarray:
+        if not self._has_pole:
+            return super().crps(y)
+        endless = np.isinf(self.ppf(_NEARLY_ALL)).any(1, keepdims=True)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.where(endless, np.inf, super().crps(y))
 
     def ppf(self, levels: np.ndarray, tolerance: float = 1e-12) -> np.ndarray:
         return self._back(self._inner.ppf(levels if self._rising else 1 - levels, tolerance))
@@ -222,7 +246,7 @@ def transformed(targets: Sequence[Marginal], transformer: TransformerMixin) -> l
     quartiles = [target.ppf(np.array([0.25, 0.75])) for target in targets]
     row = np.median(quartiles, axis=(1, 2))
     inverses = [partial(_apply, transformer.inverse_transform, row, j) for j in range(len(row))]
-    y_row = np.array([inverse(value) for inverse, value in zip(inverses, row, strict=True)])
+    y_row = np.array([f(_within_range(f, value)) for f, value in zip(inverses, row, strict=True)])
     return [
         Transformed(target, quartiles[j], partial(_apply, transformer.transform, y_row, j), inverse)
         for j, (target, inverse) in enumerate(zip(targets, inverses, strict=True))

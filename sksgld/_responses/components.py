@@ -43,6 +43,11 @@ class Components(ABC):
         """The draws of each row."""
         return next(iter(self._tensors.values())).shape[1]
 
+    @property
+    def heavy_tailed(self) -> bool:
+        """Whether the tails fall as a power."""
+        return False
+
     def select(self, rows: Tensor) -> Self:
         """Return the components of some rows."""
         chosen: dict = {name: tensor[rows] for name, tensor in self._tensors.items()}

@@ -15,12 +15,16 @@ from sksgld._responses.base import Batch, Hyper
 from sksgld._responses.components import Components, Node
 from sksgld._responses.noise_level import NoiseLevel
 
-_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(20)
-_OUTER_NODE = 6  # Nodes beyond this have a weight of 1e-10.
+# Normal tails are followed far enough for the variance of exp(6 z).
+_RULE, _HEAVY_TAILED_RULE = map(np.polynomial.hermite_e.hermegauss, (64, 20))
+_OUTER_SHARE = 0.8  # Of the last node.
 
 
 class NoiseFamily(ABC):
     """A symmetric distribution of unit variance that is a scale mixture of normals."""
+
+    #: Whether its tails fall as a power.
+    heavy_tailed: ClassVar[bool] = False
 
     @abstractmethod
     def log_density(self, z: Tensor) -> Tensor:
@@ -55,6 +59,10 @@ class ShiftedNoise(Components):
     loc: Tensor
     scale: Tensor
 
+    @property
+    def heavy_tailed(self) -> bool:
+        return self.family.heavy_tailed
+
     def moments(self) -> tuple[Tensor, Tensor]:
         return self.loc, self.scale.square()
 
@@ -79,9 +87,11 @@ class ShiftedNoise(Components):
 
     def quadrature(self) -> Iterator[Node]:
         """Gauss-Hermite, in the normal scores of the noise."""
-        for node, weight in zip(_NODES, _WEIGHTS / _WEIGHTS.sum(), strict=True):
-            points = self.loc + self.scale * float(self.family.ppf(ndtr(node)))
-            yield Node(points.numpy(), weight, bool(abs(node) > _OUTER_NODE))
+        nodes, weights = _HEAVY_TAILED_RULE if self.heavy_tailed else _RULE
+        noises = np.copysign(self.family.ppf(ndtr(-np.abs(nodes))), nodes).tolist()
+        outer = np.abs(nodes) > _OUTER_SHARE * nodes[-1]
+        for noise, *rest in zip(noises, weights / weights.sum(), outer, strict=True):
+            yield Node((self.loc + self.scale * noise).numpy(), *rest)
 
     def mixture_crps(self, y: Tensor) -> Tensor | None:
         exact = self.family.mixture_crps(self.loc, self.scale, y[:, 0])

@@ -13,6 +13,8 @@ from sksgld._responses.location_scale import LocationScale, NoiseFamily
 class StandardT(NoiseFamily):
     """t₄ / √2, of density 3 (2 + z²)^(-5/2): normal given a Gamma(2, 1) precision."""
 
+    heavy_tailed = True
+
     def log_density(self, z: Tensor) -> Tensor:
         return math.log(3) - 2.5 * (2 + z.square()).log()
 
