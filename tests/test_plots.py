@@ -6,11 +6,16 @@ import pytest
 from helpers import quick
 from matplotlib import pyplot
 from numpy.testing import assert_allclose
+from scipy import stats
 from sklearn.calibration import calibration_curve
 from sklearn.datasets import load_iris
+from sklearn.dummy import DummyClassifier
+from sklearn.linear_model import BayesianRidge, LogisticRegression
+from sklearn.metrics import brier_score_loss, log_loss
+from sklearn.model_selection import TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 
-from sksgld import SGLDClassifier, metrics, plots
+from sksgld import SGLDClassifier, cross_val_predict_uq, metrics, plots
 
 
 @pytest.fixture(autouse=True)
@@ -41,15 +46,74 @@ def test_reliability(data):
     assert display.frequency @ display.counts / 150 == pytest.approx(model.score(X, y))
 
 
-def test_bands(data):
-    X = pd.DataFrame(data[0], columns=["a", "b", "c"])
-    model = quick().fit(X, data[1])
-    ax = plots.PredictionBandDisplay.from_estimator(model, X, data[1], feature="b").ax_
-    uq = model.predict_uq(X)
-    for band, variance in zip(ax.collections, (uq.epistemic_var, uq.total_var), strict=False):
-        top = band.get_paths()[0].vertices[:, 1].max()
-        assert top == pytest.approx((uq.mean + 1.64485 * np.sqrt(variance)).max(), rel=1e-4)
+def test_reliability_of_a_rare_event():
+    rng = np.random.default_rng(0)
+    chance = rng.beta(1, 30, 2000)
+    y = rng.random(2000) < chance
+    display = plots.ReliabilityDisplay.from_predictions(y, chance)
+    expected = calibration_curve(y, chance, n_bins=10, strategy="quantile")
+    assert_allclose((display.frequency, display.probability), expected)
+    for bar, share in zip(display.ax_.collections[1].get_segments(), expected[0], strict=True):
+        exact = stats.binomtest(round(200 * share), 200).proportion_ci(0.9)
+        assert_allclose(bar[:, 1], exact, atol=1e-9)
+    assert display.ax_.get_xlim()[1] < 0.3
+    assert display.from_predictions(y, chance, strategy="uniform").counts[0] > 1800
+
+
+def heights(band):
+    return np.unique(band.get_paths()[0].vertices[:, 1])
+
+
+def test_bands_are_quantiles(data):
+    X, y = pd.DataFrame(data[0], columns=["a", "b", "c"]), np.exp(data[1])
+    model = quick().fit(X, y)
+    ax = plots.PredictionBandDisplay.from_estimator(model, X, y, feature="b").ax_
+    means = np.quantile(model.predict_draws(X), [0.05, 0.95], axis=(0, 1), method="hazen")
+    assert_allclose(heights(ax.collections[0]), np.unique(means))
+    assert_allclose(heights(ax.collections[1]), np.unique(model.predict_interval(X)))
     assert ax.get_xlabel() == "b"
+    other = plots.PredictionBandDisplay.from_predictions(X["b"], model.predict_dist(X)).ax_
+    assert_allclose(heights(other.collections[1]), heights(ax.collections[1]))
+
+
+def test_bands_of_variances_alone_are_normal(data):
+    model = BayesianRidge().fit(*data)
+    (band,) = plots.PredictionBandDisplay.from_estimator(model, data[0]).ax_.collections
+    ends = stats.norm(*model.predict(data[0], return_std=True)).interval(0.9)
+    assert_allclose(heights(band), np.unique(ends))
+
+
+def test_bands_along_dates(data):
+    X = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=80)})
+    display = plots.PredictionBandDisplay.from_estimator(quick().fit(X, data[1]), X, feature="day")
+    assert display.x[0] == X["day"][0]
+
+
+def test_rejection_of_probabilities_against_a_constant(data):
+    X, y = data[0], data[1] > 2
+    proba = LogisticRegression().fit(X, y).predict_proba(X)
+    for score, metric in (("brier", brier_score_loss), ("log_loss", log_loss)):
+        for given in (proba, proba[:, 1]):
+            display = plots.RejectionDisplay.from_predictions(y, given, score=score)
+            assert display.ax_.lines[0].get_ydata()[0] == pytest.approx(metric(y, proba[:, 1]))
+            assert display.baseline[0] == pytest.approx(metric(y, np.full(80, y.mean())))
+    constant = plots.RejectionDisplay.from_estimator(DummyClassifier().fit(X, y), X, y)
+    assert_allclose((constant.score, constant.baseline), y.var())
+
+
+def test_displays_of_a_backtest(data):
+    (X, y), options = data, {"cv": TimeSeriesSplit(3)}
+    dist = cross_val_predict_uq(BayesianRidge(), X, y, method="predict_dist", **options)
+    assert_allclose(
+        plots.RegressionCalibrationDisplay.from_predictions(y, dist).pit, dist.cdf(y)[20:]
+    )
+    uq = cross_val_predict_uq(BayesianRidge(), X, y, **options)
+    error = plots.RejectionDisplay.from_predictions(y, uq).error[0]
+    assert error == pytest.approx(np.sqrt(np.mean((uq.mean - y)[20:] ** 2)))
+    uq = cross_val_predict_uq(LogisticRegression(), X, y > 0, **options)
+    assert plots.ReliabilityDisplay.from_predictions(y > 0, uq).counts.sum() == 60
+    error = plots.RejectionDisplay.from_predictions(y > 0, uq).error[0]
+    assert error == pytest.approx(np.mean((uq.probs.argmax(1) != (y > 0))[20:]))
 
 
 def test_rejection(data):

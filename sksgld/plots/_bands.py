@@ -5,21 +5,24 @@ from typing import Any, Self
 import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from scipy.special import ndtri
 from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing, check_consistent_length
 
 from sksgld._checks import check_fraction
-from sksgld._input.rows import dense
+from sksgld._prediction.distribution import PredictiveDistribution
 from sksgld._prediction.result import UQResult
-from sksgld._wrappers import predict_uq
+from sksgld._wrappers import predict_dist, predict_uq, unwrap
 from sksgld.plots._axes import Display
 
 
 class PredictionBandDisplay(Display):
     """The mean, a band for the function (epistemic), and a wider one that adds the noise.
 
-    The bands are the normal ones for those variances. Vary one feature and hold the rest fixed.
+    Vary one feature and hold the rest fixed. The bands are quantiles: of the draws' means, and of
+    the predictive distribution. A `UQResult` alone has only variances, so its bands are normal
+    ones, which suit no skewed or bounded target.
 
     Parameters
     ----------
@@ -31,16 +34,24 @@ class PredictionBandDisplay(Display):
         Observations to show.
     coverage : float, default=0.9
         The probability of each band.
+    dist : PredictiveDistribution, default=None
+        The distribution of those rows.
     """
 
     def __init__(
-        self, x: ArrayLike, uq: UQResult, y: ArrayLike | None = None, *, coverage: float = 0.9
+        self,
+        x: ArrayLike,
+        uq: UQResult,
+        y: ArrayLike | None = None,
+        *,
+        coverage: float = 0.9,
+        dist: PredictiveDistribution | None = None,
     ) -> None:
         check_fraction("coverage", coverage)
         if uq.probs is not None or np.ndim(uq.mean) != 1:
             raise ValueError("Prediction bands need regression results for a single target.")
-        check_consistent_length(np.ravel(x), uq.mean, y)
-        self.x, self.uq, self.y, self.coverage = np.ravel(x), uq, y, coverage
+        check_consistent_length(np.ravel(x), uq.mean, y, dist)
+        self.x, self.uq, self.y, self.coverage, self.dist = np.ravel(x), uq, y, coverage, dist
 
     @classmethod
     def from_estimator(
@@ -54,8 +65,13 @@ class PredictionBandDisplay(Display):
         ax: Any = None,
     ) -> Self:
         """Plot a fitted regressor's predictions for X against its column `feature`."""
-        x = dense(_safe_indexing(X if hasattr(X, "shape") else np.asarray(X), [feature], axis=1))
-        display = cls.from_predictions(x, predict_uq(estimator, X), y, coverage=coverage, ax=ax)
+        x = _safe_indexing(X if hasattr(X, "shape") else np.asarray(X), [feature], axis=1)
+        x, uq = x.toarray() if sparse.issparse(x) else np.asarray(x), predict_uq(estimator, X)
+        inner, _, transformers = unwrap(estimator)
+        dist = (
+            predict_dist(estimator, X) if transformers or hasattr(inner, "predict_dist") else None
+        )
+        display = cls(x, uq, y, coverage=coverage, dist=dist).plot(ax)
         frame = nw.from_native(X, eager_only=True, pass_through=True)
         if isinstance(frame, nw.DataFrame):
             display.ax_.set_xlabel(feature if isinstance(feature, str) else frame.columns[feature])
@@ -65,29 +81,38 @@ class PredictionBandDisplay(Display):
     def from_predictions(
         cls,
         x: ArrayLike,
-        uq: UQResult,
+        uq: PredictiveDistribution | UQResult,
         y: ArrayLike | None = None,
         *,
         coverage: float = 0.9,
         ax: Any = None,
     ) -> Self:
-        """Plot the result of `predict_uq` against `x`."""
-        return cls(x, uq, y, coverage=coverage).plot(ax)
+        """Plot the result of `predict_dist`, or else of `predict_uq`, against `x`."""
+        if isinstance(uq, UQResult):
+            return cls(x, uq, y, coverage=coverage).plot(ax)
+        mean, epistemic, noise = uq._moments()
+        moments = UQResult(mean, epistemic, noise, epistemic + noise)
+        return cls(x, moments, y, coverage=coverage, dist=uq).plot(ax)
+
+    def _band(self, *, noise: bool) -> np.ndarray:
+        if (dist := self.dist) is not None:
+            return (dist.interval if noise else dist._interval_of_means)(self.coverage).T
+        variance = self.uq.total_var if noise else self.uq.epistemic_var
+        half = ndtri((1 + self.coverage) / 2) * np.sqrt(variance)
+        return np.stack([self.uq.mean - half, self.uq.mean + half])
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on one axes."""
         ax, order, uq = self._axes(ax), np.argsort(self.x), self.uq
-        x, mean = self.x[order], uq.mean[order]
-        (line,) = ax.plot(x, mean, label="mean")
-        bands = [("epistemic", uq.epistemic_var, 0.35)]
-        if uq.aleatoric_var is not None:
-            bands.append(("with noise", uq.total_var, 0.15))
-        for label, variance, alpha in bands:
-            half = ndtri((1 + self.coverage) / 2) * np.sqrt(variance[order])
+        x, bands = self.x[order], []
+        (line,) = ax.plot(x, uq.mean[order], label="mean")
+        if uq.epistemic_var is not None and np.any(uq.epistemic_var > 0):
+            bands.append(("epistemic", self._band(noise=False), 0.35))
+        if uq.aleatoric_var is not None or uq.epistemic_var is None:
+            bands.append(("with noise", self._band(noise=True), 0.15))
+        for label, ends, alpha in bands:
             style = {"color": line.get_color(), "alpha": alpha, "linewidth": 0}
-            ax.fill_between(
-                x, mean - half, mean + half, label=f"{self.coverage:.0%} {label}", **style
-            )
+            ax.fill_between(x, *ends[:, order], label=f"{self.coverage:.0%} {label}", **style)
         if self.y is not None:
             ax.scatter(self.x, self.y, 6, "black", label="observed")
         ax.set(xlabel="x", ylabel="y")

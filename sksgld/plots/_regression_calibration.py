@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
+from sksgld._calibration import predicted_rows
 from sksgld._wrappers import predict_dist
 from sksgld.metrics import pit_values
 from sksgld.plots._axes import Display, name_of, reference_line
@@ -60,7 +61,8 @@ class RegressionCalibrationDisplay(Display):
         random_state: Any = 0,
     ) -> Self:
         """Plot for the result of `predict_dist`, or a `(mean, std)` tuple."""
-        return cls(pit_values(y_true, prediction, random_state=random_state), name=name).plot(ax)
+        pit = pit_values(y_true, prediction, random_state=random_state)
+        return cls(pit[predicted_rows(prediction)], name=name).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on two axes, or on one for the coverage curve alone."""

@@ -4,31 +4,67 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import entr
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, check_consistent_length
 
-from sksgld._calibration import label_columns
+from sksgld._calibration import predicted_rows, read_probabilities
+from sksgld._checks import check_option
 from sksgld._prediction.result import UQResult
 from sksgld._wrappers import predict_uq
 from sksgld.plots._axes import Display, name_of
 
 _MOST_REJECTED = 0.95  # Beyond this, too few rows are left to average.
+_SCORES = {"brier": "Brier score", "log_loss": "Log loss", "error_rate": "Error rate"}
+_LEAST_PROBABILITY = np.finfo(float).eps  # As in sklearn.metrics.log_loss.
+
+
+def _class_losses(truth: np.ndarray, stated: np.ndarray, score: str) -> np.ndarray:
+    if score == "error_rate":
+        return ~(truth & (stated.argmax(-1, keepdims=True) == np.arange(truth.shape[1]))).any(1)
+    if score == "log_loss":
+        return -np.log((stated * truth).sum(1).clip(_LEAST_PROBABILITY))
+    return ((stated - truth) ** 2).sum(1) / (2 if truth.shape[1] == 2 else 1)
+
+
+def _curves(doubt: np.ndarray, *losses: np.ndarray) -> list[np.ndarray]:
+    """Return the shares of rows rejected, and the mean of each loss on the others."""
+    kept = np.arange(len(doubt), int(len(doubt) * (1 - _MOST_REJECTED)), -1)
+    # Rows that are equally uncertain share their losses, or their order would shape the curve.
+    _, ties, counts = np.unique(doubt, return_inverse=True, return_counts=True)
+    sums = [np.repeat(np.bincount(ties, loss) / counts, counts).cumsum() for loss in losses]
+    return [1 - kept / len(doubt), *(total[kept - 1] / kept for total in sums)]
+
+
+def _regression_curves(y_true: ArrayLike, uq: UQResult) -> list[np.ndarray]:
+    check_consistent_length(y_true, uq.mean)
+    y = check_array(y_true, ensure_2d=False, input_name="y_true").reshape(uq.mean.shape)
+    rows = predicted_rows(uq)
+    y, mean, variance = (np.reshape(a, (len(y), -1))[rows] for a in (y, uq.mean, uq.total_var))
+    squares = [((y - stated) ** 2).mean(1) for stated in (mean, y.mean(0))]
+    rejected, *errors = _curves(variance.sum(1), *squares)
+    return [rejected, *np.sqrt(errors)]
 
 
 class RejectionDisplay(Display):
     """The error on the rows that remain as the most uncertain ones are rejected.
 
     Classifications are ranked by entropy, and regressions by total variance. A curve that falls
-    means that the uncertainty knows where the errors are.
+    means that the uncertainty knows where the errors are. The baseline predicts the mean of y, or
+    the shares of its classes, for the same rows: a model that does not beat it has learned nothing.
 
     Parameters
     ----------
     rejected, error : array-like of shape (n_points,)
-        The share of rows rejected, and the error on the others.
+        The share of rows rejected, and the RMSE or the error rate on the others.
     error_name : str, default="Error"
         The label of the vertical axis.
     name : str, default=None
         The label in the legend.
+    score : array-like of shape (n_points,), default=None
+        What is drawn in place of `error`, such as the Brier score.
+    baseline : array-like of shape (n_points,), default=None
+        What is drawn, for a constant prediction.
     """
 
     def __init__(
@@ -38,9 +74,13 @@ class RejectionDisplay(Display):
         *,
         error_name: str = "Error",
         name: str | None = None,
+        score: ArrayLike | None = None,
+        baseline: ArrayLike | None = None,
     ) -> None:
         self.rejected, self.error = np.asarray(rejected), np.asarray(error)
         self.error_name, self.name = error_name, name
+        self.score = self.error if score is None else np.asarray(score)
+        self.baseline = None if baseline is None else np.asarray(baseline)
 
     @classmethod
     def from_estimator(
@@ -49,38 +89,57 @@ class RejectionDisplay(Display):
         X: Any,
         y: ArrayLike,
         *,
+        score: str = "brier",
         name: str | None = None,
         ax: Any = None,
     ) -> Self:
         """Plot for a fitted estimator on held-out rows."""
         return cls.from_predictions(
-            y, predict_uq(estimator, X), name=name_of(estimator, name), ax=ax
+            y, predict_uq(estimator, X), score=score, name=name_of(estimator, name), ax=ax
         )
 
     @classmethod
     def from_predictions(
-        cls, y_true: ArrayLike, uq: UQResult, *, name: str | None = None, ax: Any = None
+        cls,
+        y_true: ArrayLike,
+        uq: Any,
+        *,
+        labels: ArrayLike | None = None,
+        score: str = "brier",
+        name: str | None = None,
+        ax: Any = None,
     ) -> Self:
-        """Plot for the result of `predict_uq` or `cross_val_predict_uq`."""
-        check_consistent_length(y_true, uq.mean)
-        n_rows = len(uq.mean)
-        if uq.probs is None:
-            y = check_array(y_true, ensure_2d=False, input_name="y_true").reshape(uq.mean.shape)
-            losses = ((y - uq.mean) ** 2).reshape(n_rows, -1).mean(1)
-            doubt, power, error_name = uq.total_var.reshape(n_rows, -1).sum(1), 0.5, "RMSE"
-        else:
-            columns = label_columns(y_true, uq.probs.shape[1], uq.metadata.get("classes"))
-            losses = columns != uq.probs.argmax(1)
-            doubt, power, error_name = uq.entropy, 1, "Error rate"
-        kept = np.arange(n_rows, int(n_rows * (1 - _MOST_REJECTED)), -1)
-        error = (np.cumsum(losses[np.argsort(doubt, kind="stable")])[kept - 1] / kept) ** power
-        return cls(1 - kept / n_rows, error, error_name=error_name, name=name).plot(ax)
+        """Plot for a `UQResult`, or for probabilities whose columns are the `labels`.
+
+        Regressions are scored by the RMSE, and classes by `score`: `"brier"`, `"log_loss"` or
+        `"error_rate"`. The last flatters a model that never predicts a rare class.
+        """
+        check_option("score", score, _SCORES)
+        if isinstance(uq, UQResult) and uq.probs is None:
+            rejected, error, baseline = _regression_curves(y_true, uq)
+            return cls(rejected, error, error_name="RMSE", name=name, baseline=baseline).plot(ax)
+        proba, columns = read_probabilities(y_true, uq, labels)
+        truth = columns[:, None] == np.arange(proba.shape[1])
+        rejected, error, own, baseline = _curves(
+            entr(proba).sum(1),
+            _class_losses(truth, proba, "error_rate"),
+            _class_losses(truth, proba, score),
+            _class_losses(truth, truth.mean(0), score),
+        )
+        return cls(
+            rejected, error, error_name=_SCORES[score], name=name, score=own, baseline=baseline
+        ).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on one axes."""
         ax = self._axes(ax)
-        (line,) = ax.plot(self.rejected, self.error, label=self.name or "by uncertainty")
-        ax.axhline(self.error[0], color=line.get_color(), linestyle=":", label="at random")
+        first = not ax.lines
+        (line,) = ax.plot(self.rejected, self.score, label=self.name or "by uncertainty")
+        style = {"color": line.get_color(), "linewidth": 1}
+        ax.axhline(self.score[0], linestyle=":", label="at random" if first else None, **style)
+        if self.baseline is not None:
+            label = "a constant, on the same rows" if first else None
+            ax.plot(self.rejected, self.baseline, "--", label=label, **style)
         ax.set(xlabel="Share of rows rejected", ylabel=f"{self.error_name} on the rest")
         ax.legend()
         return self

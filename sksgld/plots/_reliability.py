@@ -4,16 +4,22 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import stats
 from sklearn.base import BaseEstimator
 
-from sksgld._calibration import reliability_bins
+from sksgld._calibration import read_probabilities, reliability_bins
+from sksgld._checks import check_option
 from sksgld.plots._axes import Display, name_of, reference_line
+
+_COVERAGE = 0.9
+_CROWDED = 0.5  # The share of rows in one bin from which "auto" takes quantiles.
 
 
 class ReliabilityDisplay(Display):
-    """Observed frequency against stated probability; a marker's area grows with its rows.
+    """Observed frequency against stated probability, with 90% intervals for the frequency.
 
-    With two classes the event is the second class; with more, that the top class is right.
+    With two classes the event is the second class; with more, that the top class is right. A
+    marker's area grows with its rows. The intervals are Clopper and Pearson's.
 
     Parameters
     ----------
@@ -42,39 +48,61 @@ class ReliabilityDisplay(Display):
         y: ArrayLike,
         *,
         n_bins: int = 10,
+        strategy: str = "auto",
         name: str | None = None,
         ax: Any = None,
     ) -> Self:
         """Plot for a fitted classifier on held-out rows."""
         proba, name = estimator.predict_proba(X), name_of(estimator, name)
         return cls.from_predictions(
-            y, proba, labels=estimator.classes_, n_bins=n_bins, name=name, ax=ax
+            y, proba, labels=estimator.classes_, n_bins=n_bins, strategy=strategy, name=name, ax=ax
         )
 
     @classmethod
     def from_predictions(
         cls,
         y_true: ArrayLike,
-        y_proba: ArrayLike,
+        y_proba: Any,
         *,
         labels: ArrayLike | None = None,
         n_bins: int = 10,
+        strategy: str = "auto",
         name: str | None = None,
         ax: Any = None,
     ) -> Self:
-        """Plot for probabilities, given as to `metrics.expected_calibration_error`."""
-        return cls(*reliability_bins(y_true, y_proba, labels, n_bins), name=name).plot(ax)
+        """Plot for probabilities or a `UQResult`, given as to `metrics.expected_calibration_error`.
+
+        Bins have equal widths under `strategy="uniform"`, and equal rows under `"quantile"`.
+        `"auto"` takes quantiles if one of two classes is rare, so that most rows would share a bin.
+        """
+        check_option("strategy", strategy, ("auto", "uniform", "quantile"))
+        bins = reliability_bins(y_true, y_proba, labels, n_bins)
+        binary = read_probabilities(y_true, y_proba, labels)[0].shape[1] == 2
+        crowded = binary and bins[2].max() > _CROWDED * bins[2].sum()
+        if strategy == "quantile" or (strategy == "auto" and crowded):
+            bins = reliability_bins(y_true, y_proba, labels, n_bins, quantiles=True)
+        return cls(*bins, name=name).plot(ax)
+
+    def _intervals(self) -> tuple[np.ndarray, np.ndarray]:
+        hits, tail = self.frequency * self.counts, (1 - _COVERAGE) / 2
+        low = stats.beta.ppf(tail, hits, self.counts - hits + 1)
+        high = stats.beta.isf(tail, hits + 1, self.counts - hits)
+        return np.where(self.frequency > 0, low, 0), np.where(self.frequency < 1, high, 1)
 
     def plot(self, ax: Any = None) -> Self:
-        """Draw on one axes."""
+        """Draw on one axes, zoomed to the bins."""
         ax, shares = self._axes(ax), self.counts / self.counts.sum()
         error = shares @ np.abs(self.probability - self.frequency)
         reference_line(ax, [0, 1], [0, 1])
         label = f"{self.name or 'classifier'} (ECE {error:.3f})"
         (line,) = ax.plot(self.probability, self.frequency, linewidth=1, label=label)
-        ax.scatter(
-            self.probability, self.frequency, 8 + 400 * shares, color=line.get_color(), alpha=0.7
-        )
-        ax.set(xlabel="Stated probability", ylabel="Observed frequency")
+        style = {"color": line.get_color(), "alpha": 0.7}
+        ax.scatter(self.probability, self.frequency, 8 + 200 * shares, **style)
+        ax.vlines(self.probability, *self._intervals(), linewidth=1, **style)
+        # Of every display on these axes, and without the diagonal.
+        drawn = [c.get_datalim(ax.transData).get_points() for c in ax.collections]
+        low, high = np.min(drawn), np.max(drawn)
+        limits = low - (high - low) / 20, high + (high - low) / 20
+        ax.set(xlabel="Stated probability", ylabel="Observed frequency", xlim=limits, ylim=limits)
         ax.legend(loc="upper left")
         return self
