@@ -3,12 +3,14 @@ theme: material
 nav:
   - index.md
   - guide.md
+  - recipes.md
   - inputs.md
   - methods.md
   - torch.md
   - running.md
   - benchmarks.md
   - api.md
+  - upgrading.md
   - contributing.md
 markdown_extensions:
   - tables

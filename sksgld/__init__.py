@@ -21,7 +21,7 @@ from sksgld._prediction.result import UQResult
 from sksgld._wrappers import predict_dist, predict_uq
 from sksgld.samplers._base import Sampler
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "PredictiveDistribution",

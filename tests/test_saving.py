@@ -13,7 +13,7 @@ import pytest
 import skops.io
 from helpers import ESTIMATORS, SAMPLERS, all_predictions, quick, target_for
 from numpy.testing import assert_allclose, assert_array_equal
-from saved.make_kinds import as_table, cases, results
+from saved.make_kinds import as_table, results
 from sklearn.base import clone
 
 from sksgld import samplers
@@ -23,8 +23,9 @@ from sksgld._model.priors import LayerPrior
 from sksgld.samplers import SGHMC
 
 SAVED = Path(__file__).parent / "saved"
-RELEASED_FORMATS = [1]
-KINDS = [case[0] for case in cases()]
+RELEASED_FORMATS = [1, 2]
+# Format 1 predicts in float64. The kernels of later ones round as the processor does.
+TOLERANCE = {1: {"rtol": 1e-6, "atol": 1e-9}, 2: {"rtol": 1e-3, "atol": 1e-4}}
 PUBLIC_NAMES = ["SGLDRegressor", "SGLDClassifier"] + [f"samplers.{n}" for n in samplers.__all__]
 
 
@@ -91,7 +92,8 @@ def test_every_format_loads_whole(name, number):
     saved = load_saved(name, number)
     model = saved["model"]
     uq = model.predict_uq(saved["X_test"])
-    assert_allclose((uq.mean, uq.total_var), (saved["mean"], saved["total_var"]), rtol=1e-9)
+    expected = saved["mean"], saved["total_var"]
+    assert_allclose((uq.mean, uq.total_var), expected, rtol=1e-9 if number == 1 else 1e-3)
     assert_allclose(model.feature_importances_, saved["importances"])
     assert "2 chains of 10" in model.diagnostics_.summary()
     assert model.set_params(warm_start=True).fit(saved["X"], saved["y"]).n_draws_ == 30
@@ -104,9 +106,10 @@ def test_saved_skorch_nets_load_whole(number):
         assert len(net.partial_fit(X, y).samples_) == 9
 
 
-@pytest.mark.parametrize("number", RELEASED_FORMATS)
 @pytest.mark.parametrize("route", ["pickle", "joblib", "skops"])
-@pytest.mark.parametrize("name", KINDS)
+@pytest.mark.parametrize(
+    ("name", "number"), [(name, n) for n in RELEASED_FORMATS for name in load_kinds("pickle", n)]
+)
 def test_every_kind_of_old_model_loads_whole(name, route, number):
     model, saved = load_kinds(route, number)[name], load_saved("kinds", number)["expected"][name]
     X, y, weights = saved["data"]
@@ -114,7 +117,7 @@ def test_every_kind_of_old_model_loads_whole(name, route, number):
         found = results(loaded, X)
         assert found.keys() == saved["results"].keys()
         for key, value in found.items():
-            assert_allclose(value, saved["results"][key], rtol=1e-6, atol=1e-9, err_msg=key)
+            assert_allclose(value, saved["results"][key], err_msg=key, **TOLERANCE[number])
         assert loaded.diagnostics_.summary() == saved["summary"]
     assert repr(clone(model)) == repr(model)
     before = loaded.predict_draws(as_table(X))

@@ -66,7 +66,7 @@ def _cause(response: NumericResponse, y: np.ndarray, shares: np.ndarray) -> str:
             )
         return (
             "Its tails or modes are too extreme. If y has outliers, use likelihood='student_t'; "
-            "otherwise transform it, or raise n_steps."
+            "otherwise raise n_steps. A logarithm of y suits quantiles, but biases the mean."
         )
     name = f"likelihood={response.name!r}"
     if not isinstance(response.noise, str):

@@ -34,6 +34,12 @@ def cases():
         "same": ["only"] * 60,
         "flat": [0.1] * 60,
     }
+    rich = frame | {
+        "shop": [f"shop {i % 20}" for i in range(60)],
+        "day": [str(np.datetime64("2024-01-01") + 9 * i) for i in range(60)],
+        "wait": [f"PT{1 + i % 25}H" for i in range(60)],
+    }
+    copies, ratings = np.r_[:60, :30], rng.integers(1, 6, 60)
     tempering = ParallelTempering(RandomWalk(), n_temperatures=2)
     for name, settings, inputs, targets, weights in [
         ("student_t", {"likelihood": "student_t"}, X, y, None),
@@ -45,6 +51,10 @@ def cases():
         ("frame", {}, frame, y, None),
         ("frame_classes", {"class_weight": "balanced"}, frame, labels, None),
         ("counts", {"batch_size": 16}, X, np.round(np.exp(y)), 1 + np.arange(60) % 3),
+        ("dates_and_levels", {}, rich, np.maximum(y, 0), None),
+        ("negative_binomial", {"likelihood": "negative_binomial"}, X, np.round(np.exp(y)), None),
+        ("recall", {"hidden_layer_sizes": (2,)}, X[copies], ratings[copies], None),
+        ("survey", {"backend": "torch"}, X, y, rng.uniform(500, 1500, 60)),
         (
             "linear",
             {"hidden_layer_sizes": (), "prior_scale": 2.0, "standardize": False, "sampler": SGLD()},
