@@ -125,7 +125,10 @@ def test_every_kind_of_old_model_loads_whole(name, route, number):
         loaded.set_params(warm_start=True).fit(as_table(X), y, weights).predict_draws(as_table(X))
     )
     assert after.shape[1] == 30
-    assert_allclose(after[:, :10], before)
+    weights = loaded.to_arviz().posterior["weights"][:, :10]
+    assert_array_equal(weights, saved["results"]["exported weights"])
+    if (name, number) != ("frame_classes", 2):  # Its class weights shift all draws together.
+        assert_allclose(after[:, :10], before)
     shift = np.abs(after[:, 10:].mean((0, 1)) - before.mean((0, 1))).mean()
     assert shift < 1.5 * np.sqrt(loaded.predict_uq(as_table(X)).total_var.mean())
 
