@@ -19,7 +19,8 @@ def as_distribution(prediction: Any) -> PredictiveDistribution:
         return from_mean_and_std(*prediction)
     raise TypeError(
         "prediction must be the result of predict_dist, or a (mean, std) tuple; got "
-        f"{type(prediction).__name__}."
+        f"{type(prediction).__name__}. Out of fold, pass method='predict_dist'. Score classes by "
+        "sklearn.metrics.log_loss or expected_calibration_error."
     )
 
 
@@ -34,6 +35,12 @@ def predicted_rows(prediction: Any) -> np.ndarray | slice:
     if not rows.any():
         raise ValueError("None of these rows has a prediction: no fold tested them.")
     return rows
+
+
+def as_moments(dist: PredictiveDistribution) -> UQResult:
+    """Return a distribution's mean and variances."""
+    mean, epistemic, noise = dist._moments()
+    return UQResult(mean, epistemic, noise, epistemic + noise)
 
 
 def row_means(values: np.ndarray, prediction: Any, sample_weight: Any) -> np.ndarray:

@@ -56,6 +56,10 @@ def test_reliability_of_a_rare_event():
     for bar, share in zip(display.ax_.collections[1].get_segments(), expected[0], strict=True):
         exact = stats.binomtest(round(200 * share), 200).proportion_ci(0.9)
         assert_allclose(bar[:, 1], exact, atol=1e-9)
+    assert (
+        f"ECE {metrics.expected_calibration_error(y, chance):.3f}"
+        in display.ax_.lines[1].get_label()
+    )
     assert display.ax_.get_xlim()[1] < 0.3
     assert display.from_predictions(y, chance, strategy="uniform").counts[0] > 1800
 
@@ -81,6 +85,23 @@ def test_bands_of_variances_alone_are_normal(data):
     (band,) = plots.PredictionBandDisplay.from_estimator(model, data[0]).ax_.collections
     ends = stats.norm(*model.predict(data[0], return_std=True)).interval(0.9)
     assert_allclose(heights(band), np.unique(ends))
+
+
+def test_rows_at_one_x_get_bars_and_models_share_a_legend(data):
+    x, y = pd.Series(["u", "v"] * 40, name="town"), pd.Series(data[1], name="price")
+    dist, ax = quick().fit(*data).predict_dist(data[0]), None
+    for name in "ab":
+        ax = plots.PredictionBandDisplay.from_predictions(x, dist, y, name=name, ax=ax).ax_
+    bars = np.array(ax.collections[1].get_segments())[..., 1]
+    assert_allclose(bars, np.vstack([dist.interval()[::2], dist.interval()[1::2]]))
+    assert ax.get_legend_handles_labels()[1] == [
+        "a",
+        "90% epistemic",
+        "90% with noise",
+        "observed",
+        "b",
+    ]
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("town", "price")
 
 
 def test_bands_along_dates(data):
@@ -110,6 +131,9 @@ def test_displays_of_a_backtest(data):
     uq = cross_val_predict_uq(BayesianRidge(), X, y, **options)
     error = plots.RejectionDisplay.from_predictions(y, uq).error[0]
     assert error == pytest.approx(np.sqrt(np.mean((uq.mean - y)[20:] ** 2)))
+    assert plots.RejectionDisplay.from_predictions(y, dist).error[0] == pytest.approx(error)
+    drawn = plots.PredictionBandDisplay.from_predictions(np.arange(80), dist, y).ax_.lines[0]
+    assert_allclose(drawn.get_xdata(), np.arange(20, 80))
     uq = cross_val_predict_uq(LogisticRegression(), X, y > 0, **options)
     assert plots.ReliabilityDisplay.from_predictions(y > 0, uq).counts.sum() == 60
     error = plots.RejectionDisplay.from_predictions(y > 0, uq).error[0]

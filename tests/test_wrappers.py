@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from helpers import quick, target_for
 from mapie.conformity_scores import StdConformityScore
-from mapie.regression import CrossConformalRegressor
+from mapie.regression import CrossConformalRegressor, SplitConformalRegressor
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.base import clone
@@ -95,3 +95,12 @@ def test_the_repr_shows_small_variances_and_each_array_once():
     uq = sksgld.UQResult(probs, variances, None, variances, probs, variances, metadata=about)
     assert repr(uq).count("[[2.5e-09 2.5e-09]]") == repr(uq).count("[[0.9999 0.0001]]") == 1
     assert "['no', 'yes']" in repr(uq)
+
+
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+def test_mapie_takes_a_frame_with_dates_and_text(data):
+    X = pd.DataFrame({"x": data[0][:, 1], "day": pd.date_range("2024-01-01", periods=80)})
+    X = X.assign(wait=pd.to_timedelta(np.arange(80), "h"), town=["u", "v"] * 40)
+    conformal = SplitConformalRegressor(quick().fit(X[::3], data[1][::3])).conformalize(X, data[1])
+    low, high = conformal.predict_interval(X)[1][..., 0].T
+    assert np.mean((low <= data[1]) & (data[1] <= high)) > 0.85

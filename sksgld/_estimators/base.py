@@ -154,7 +154,8 @@ class BaseSGLD(FittedAttributes, ABC):
             Rows for the `posterior_predictive` group: one y from each draw.
         y : array-like of shape (n_samples,) or (n_samples, n_targets), default=None
             Their targets, for `observed_data` and the pointwise `log_likelihood`. `arviz.loo` needs
-            the training rows, unweighted. A class is exported as its place in `classes_`. All
+            the training rows, as `fit` got them.
+            A class is exported as its place in `classes_`. All
             three groups are the posterior's own, without `class_weight` or the recall of copies.
 
         Returns

@@ -7,13 +7,15 @@ import numpy as np
 from sksgld._fitting.fitted import FittedModel
 from sksgld._prediction.predictors import Predictor
 
+_MAX_BARS = 1000
+
 
 def _data_groups(predictor: Predictor, y: np.ndarray | None) -> dict[str, dict[str, np.ndarray]]:
     values = {"posterior_predictive": predictor.replicates(np.random.default_rng(0))}
     if y is not None:
         values["observed_data"] = y.reshape(values["posterior_predictive"].shape[2:])
     # ArviZ chooses between bars and a smooth curve by the dtype.
-    if all((a == a.round()).all() and np.abs(a).max() < 2**53 for a in values.values()):
+    if all((a == a.round()).all() and np.abs(a).max() < _MAX_BARS for a in values.values()):
         values = {name: a.astype(np.int64) for name, a in values.items()}
     if y is not None:
         values["log_likelihood"] = predictor.log_likelihoods(y)

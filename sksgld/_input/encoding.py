@@ -11,6 +11,7 @@ from sklearn.utils import assert_all_finite
 
 from sksgld._input.encoders import KINDS
 from sksgld._input.encoders.base import ColumnEncoder, Input, Sample, Tier
+from sksgld._input.encoders.durations import Durations
 from sksgld._input.encoders.levels import Levels
 from sksgld._input.encoders.numbers import Numbers
 from sksgld._input.groups import PLAIN
@@ -66,6 +67,10 @@ class TableEncoder(Saved):
                 table = sparse.csr_array(table, dtype=np.float64, copy=True)
                 table.sum_duplicates()
             return table
+        if isinstance(table, np.ndarray) and is_numeric_matrix(table) and not table.any():
+            # MAPIE tries a model on a row of zeros. No date or duration is 0, so those are missing.
+            times = [e.columns[0] for e in self.encoders if isinstance(e, Durations)]
+            table = np.where(np.isin(np.arange(table.shape[1]), times), np.nan, table)
         marked = {int(e.columns[0]) for e in self.encoders if isinstance(e, Levels)}
         return self._read_columns(as_columns(table, marked), fitting=fitting)
 

@@ -56,7 +56,7 @@ class TimeReader:
                 return None if str(value) == "NaT" else self.parse(value)
         raise ValueError(
             f"Column {name!r} holds {self.noun}, but {str(value)!r} cannot be read as one of them. "
-            f"{self.advice} If these are labels, name the column in categorical_features."
+            f"{self.advice} If these are labels, fit with the column in categorical_features."
         )
 
     def _seconds(self, times: np.ndarray) -> np.ndarray:

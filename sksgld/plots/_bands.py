@@ -4,12 +4,14 @@ from typing import Any, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.special import ndtri
 from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing, check_consistent_length
 
+from sksgld._calibration import as_moments
 from sksgld._checks import check_fraction
 from sksgld._prediction.distribution import PredictiveDistribution
 from sksgld._prediction.result import UQResult
@@ -20,7 +22,8 @@ from sksgld.plots._axes import Display
 class PredictionBandDisplay(Display):
     """The mean, a band for the function (epistemic), and a wider one that adds the noise.
 
-    Vary one feature and hold the rest fixed. The bands are quantiles: of the draws' means, and of
+    Vary one feature and hold the rest fixed, or follow a series in time. Where rows at the same x
+    differ, each gets a bar. The bands are quantiles: of the draws' means, and of
     the predictive distribution. A `UQResult` alone has only variances, so its bands are normal
     ones, which suit no skewed or bounded target.
 
@@ -36,6 +39,8 @@ class PredictionBandDisplay(Display):
         The probability of each band.
     dist : PredictiveDistribution, default=None
         The distribution of those rows.
+    name : str, default=None
+        The label of the mean in the legend.
     """
 
     def __init__(
@@ -46,12 +51,14 @@ class PredictionBandDisplay(Display):
         *,
         coverage: float = 0.9,
         dist: PredictiveDistribution | None = None,
+        name: str | None = None,
     ) -> None:
         check_fraction("coverage", coverage)
         if uq.probs is not None or np.ndim(uq.mean) != 1:
             raise ValueError("Prediction bands need regression results for a single target.")
         check_consistent_length(np.ravel(x), uq.mean, y, dist)
         self.x, self.uq, self.y, self.coverage, self.dist = np.ravel(x), uq, y, coverage, dist
+        self.name, self._labels = name, (getattr(x, "name", None), getattr(y, "name", None))
 
     @classmethod
     def from_estimator(
@@ -62,6 +69,7 @@ class PredictionBandDisplay(Display):
         *,
         feature: int | str = 0,
         coverage: float = 0.9,
+        name: str | None = None,
         ax: Any = None,
     ) -> Self:
         """Plot a fitted regressor's predictions for X against its column `feature`."""
@@ -71,7 +79,7 @@ class PredictionBandDisplay(Display):
         dist = (
             predict_dist(estimator, X) if transformers or hasattr(inner, "predict_dist") else None
         )
-        display = cls(x, uq, y, coverage=coverage, dist=dist).plot(ax)
+        display = cls(x, uq, y, coverage=coverage, dist=dist, name=name).plot(ax)
         frame = nw.from_native(X, eager_only=True, pass_through=True)
         if isinstance(frame, nw.DataFrame):
             display.ax_.set_xlabel(feature if isinstance(feature, str) else frame.columns[feature])
@@ -85,14 +93,12 @@ class PredictionBandDisplay(Display):
         y: ArrayLike | None = None,
         *,
         coverage: float = 0.9,
+        name: str | None = None,
         ax: Any = None,
     ) -> Self:
         """Plot the result of `predict_dist`, or else of `predict_uq`, against `x`."""
-        if isinstance(uq, UQResult):
-            return cls(x, uq, y, coverage=coverage).plot(ax)
-        mean, epistemic, noise = uq._moments()
-        moments = UQResult(mean, epistemic, noise, epistemic + noise)
-        return cls(x, moments, y, coverage=coverage, dist=uq).plot(ax)
+        moments, dist = (uq, None) if isinstance(uq, UQResult) else (as_moments(uq), uq)
+        return cls(x, moments, y, coverage=coverage, dist=dist, name=name).plot(ax)
 
     def _band(self, *, noise: bool) -> np.ndarray:
         if (dist := self.dist) is not None:
@@ -103,18 +109,35 @@ class PredictionBandDisplay(Display):
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on one axes."""
-        ax, order, uq = self._axes(ax), np.argsort(self.x), self.uq
-        x, bands = self.x[order], []
-        (line,) = ax.plot(x, uq.mean[order], label="mean")
+        ax, uq = self._axes(ax), self.uq
+        rows = np.flatnonzero(pd.notna(self.x) & pd.notna(uq.mean))
+        rows = rows[np.argsort(self.x[rows], kind="stable")]
+        x, mean, bands = self.x[rows], uq.mean[rows], []
+        joined = np.allclose(*(side[x[1:] == x[:-1]] for side in (mean[1:], mean[:-1])), atol=0)
+        (line,) = ax.plot(x, mean, "-" if joined else "_", label=self.name or "mean")
         if uq.epistemic_var is not None and np.any(uq.epistemic_var > 0):
             bands.append(("epistemic", self._band(noise=False), 0.35))
         if uq.aleatoric_var is not None or uq.epistemic_var is None:
             bands.append(("with noise", self._band(noise=True), 0.15))
-        for label, ends, alpha in bands:
-            style = {"color": line.get_color(), "alpha": alpha, "linewidth": 0}
-            ax.fill_between(x, *ends[:, order], label=f"{self.coverage:.0%} {label}", **style)
+        shown = ax.get_legend_handles_labels()[1]
+        for kind, ends, alpha in bands:
+            label = f"{self.coverage:.0%} {kind}"
+            style = {"color": line.get_color(), "alpha": alpha, "linewidth": 0 if joined else 3}
+            draw = ax.fill_between if joined else ax.vlines
+            draw(x, *ends[:, rows], label=None if label in shown else label, **style)
         if self.y is not None:
-            ax.scatter(self.x, self.y, 6, "black", label="observed")
-        ax.set(xlabel="x", ylabel="y")
+            ax.scatter(
+                x,
+                np.ravel(self.y)[rows],
+                6,
+                "black",
+                label=None if "observed" in shown else "observed",
+                zorder=3,
+            )
+        if x.dtype.kind == "M":
+            from matplotlib.dates import ConciseDateFormatter
+
+            ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
+        ax.set(xlabel=self._labels[0] or "x", ylabel=self._labels[1] or "y")
         ax.legend()
         return self

@@ -8,13 +8,15 @@ from scipy.special import entr
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, check_consistent_length
 
-from sksgld._calibration import predicted_rows, read_probabilities
+from sksgld._calibration import as_moments, predicted_rows, read_probabilities
 from sksgld._checks import check_option
+from sksgld._prediction.distribution import PredictiveDistribution
 from sksgld._prediction.result import UQResult
 from sksgld._wrappers import predict_uq
 from sksgld.plots._axes import Display, name_of
 
 _MOST_REJECTED = 0.95  # Beyond this, too few rows are left to average.
+_FAR_ABOVE = 3  # A baseline that would flatten the curves on a linear axis.
 _SCORES = {"brier": "Brier score", "log_loss": "Log loss", "error_rate": "Error rate"}
 _LEAST_PROBABILITY = np.finfo(float).eps  # As in sklearn.metrics.log_loss.
 
@@ -109,12 +111,13 @@ class RejectionDisplay(Display):
         name: str | None = None,
         ax: Any = None,
     ) -> Self:
-        """Plot for a `UQResult`, or for probabilities whose columns are the `labels`.
+        """Plot for a `UQResult`, a distribution, or probabilities whose columns are the `labels`.
 
         Regressions are scored by the RMSE, and classes by `score`: `"brier"`, `"log_loss"` or
         `"error_rate"`. The last flatters a model that never predicts a rare class.
         """
         check_option("score", score, _SCORES)
+        uq = as_moments(uq) if isinstance(uq, PredictiveDistribution) else uq
         if isinstance(uq, UQResult) and uq.probs is None:
             rejected, error, baseline = _regression_curves(y_true, uq)
             return cls(rejected, error, error_name="RMSE", name=name, baseline=baseline).plot(ax)
@@ -140,6 +143,8 @@ class RejectionDisplay(Display):
         if self.baseline is not None:
             label = "a constant, on the same rows" if first else None
             ax.plot(self.rejected, self.baseline, "--", label=label, **style)
+            if self.score.min() > 0 and self.baseline.max() > _FAR_ABOVE * self.score.max():
+                ax.set_yscale("log")
         ax.set(xlabel="Share of rows rejected", ylabel=f"{self.error_name} on the rest")
         ax.legend()
         return self

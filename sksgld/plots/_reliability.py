@@ -39,6 +39,7 @@ class ReliabilityDisplay(Display):
     ) -> None:
         self.probability, self.frequency = np.asarray(probability), np.asarray(frequency)
         self.counts, self.name = np.asarray(counts), name
+        self._error = np.average(np.abs(self.probability - self.frequency), weights=self.counts)
 
     @classmethod
     def from_estimator(
@@ -79,9 +80,12 @@ class ReliabilityDisplay(Display):
         bins = reliability_bins(y_true, y_proba, labels, n_bins)
         binary = read_probabilities(y_true, y_proba, labels)[0].shape[1] == 2
         crowded = binary and bins[2].max() > _CROWDED * bins[2].sum()
+        display = uniform = cls(*bins, name=name)
         if strategy == "quantile" or (strategy == "auto" and crowded):
             bins = reliability_bins(y_true, y_proba, labels, n_bins, quantiles=True)
-        return cls(*bins, name=name).plot(ax)
+            display = cls(*bins, name=name)
+            display._error = uniform._error  # So that the legend agrees with the metric.
+        return display.plot(ax)
 
     def _intervals(self) -> tuple[np.ndarray, np.ndarray]:
         hits, tail = self.frequency * self.counts, (1 - _COVERAGE) / 2
@@ -90,11 +94,10 @@ class ReliabilityDisplay(Display):
         return np.where(self.frequency > 0, low, 0), np.where(self.frequency < 1, high, 1)
 
     def plot(self, ax: Any = None) -> Self:
-        """Draw on one axes, zoomed to the bins."""
+        """Draw on one axes, zoomed to the bins. Where they crowd near 0, the scale is a root."""
         ax, shares = self._axes(ax), self.counts / self.counts.sum()
-        error = shares @ np.abs(self.probability - self.frequency)
         reference_line(ax, [0, 1], [0, 1])
-        label = f"{self.name or 'classifier'} (ECE {error:.3f})"
+        label = f"{self.name or 'classifier'} (ECE {self._error:.3f})"
         (line,) = ax.plot(self.probability, self.frequency, linewidth=1, label=label)
         style = {"color": line.get_color(), "alpha": 0.7}
         ax.scatter(self.probability, self.frequency, 8 + 200 * shares, **style)
@@ -103,6 +106,13 @@ class ReliabilityDisplay(Display):
         drawn = [c.get_datalim(ax.transData).get_points() for c in ax.collections]
         low, high = np.min(drawn), np.max(drawn)
         limits = low - (high - low) / 20, high + (high - low) / 20
+        if np.median(self.probability) < high / 10 or ax.get_xscale() == "function":
+            root = (lambda p: np.sign(p) * np.sqrt(np.abs(p)), lambda r: r * np.abs(r))
+            ax.set_xscale("function", functions=root)
+            ax.set_yscale("function", functions=root)
+            ticks = sorted({float(f"{p:.1g}") for p in high * np.linspace(0, 1, 7) ** 2})
+            ax.set(xticks=ticks, yticks=ticks)
+            limits = -high / 1000, limits[1]
         ax.set(xlabel="Stated probability", ylabel="Observed frequency", xlim=limits, ylim=limits)
         ax.legend(loc="upper left")
         return self

@@ -32,7 +32,7 @@ class TraceDisplay(Display):
 
     @classmethod
     def from_estimator(cls, estimator: BaseEstimator, X: Any = None, *, ax: Any = None) -> Self:
-        """Plot the log likelihood or, given X, the prediction for its first row.
+        """Plot the log likelihood (of the scaled y) or, given X, the prediction for its first row.
 
         For a classifier that is the probability of the top class; for several targets, the first.
         Under `noise="auto"` chains have different noise models, so their log likelihoods differ.
@@ -40,7 +40,10 @@ class TraceDisplay(Display):
         inner, X, _ = unwrap(estimator, X)
         if X is None:
             traces = inner.diagnostics_.traces["log_likelihood"]
-            return cls.from_predictions(traces, name="Log likelihood", ax=ax)
+            display = cls.from_predictions(traces, name="Log likelihood", ax=ax)
+            if getattr(inner, "noise_", None) == "mixed":
+                display.ax_[0].set_title("Levels differ, as noise models do", fontsize="medium")
+            return display
         draws = inner.predict_draws(X[:1])[:, :, 0]
         if draws.ndim == 3:
             draws = draws[..., draws.mean((0, 1)).argmax() if hasattr(inner, "classes_") else 0]
