@@ -113,7 +113,8 @@ class PredictionBandDisplay(Display):
         rows = np.flatnonzero(pd.notna(self.x) & pd.notna(uq.mean))
         rows = rows[np.argsort(self.x[rows], kind="stable")]
         x, mean, bands = self.x[rows], uq.mean[rows], []
-        joined = np.allclose(*(side[x[1:] == x[:-1]] for side in (mean[1:], mean[:-1])), atol=0)
+        tied = x[1:] == x[:-1]
+        joined = np.allclose(mean[1:][tied], mean[:-1][tied], atol=0)
         (line,) = ax.plot(x, mean, "-" if joined else "_", label=self.name or "mean")
         if uq.epistemic_var is not None and np.any(uq.epistemic_var > 0):
             bands.append(("epistemic", self._band(noise=False), 0.35))
