@@ -23,9 +23,9 @@ class PredictionBandDisplay(Display):
     """The mean, a band for the function (epistemic), and a wider one that adds the noise.
 
     Vary one feature and hold the rest fixed, or follow a series in time. Where rows at the same x
-    differ, each gets a bar. The bands are quantiles: of the draws' means, and of
-    the predictive distribution. A `UQResult` alone has only variances, so its bands are normal
-    ones, which suit no skewed or bounded target.
+    differ, each gets a bar. The bands are quantiles: of the draws' means, and of the predictive
+    distribution. A `UQResult` alone has only variances, so its bands are normal ones, which suit no
+    skewed or bounded target.
 
     Parameters
     ----------
@@ -127,14 +127,8 @@ class PredictionBandDisplay(Display):
             draw = ax.fill_between if joined else ax.vlines
             draw(x, *ends[:, rows], label=None if label in shown else label, **style)
         if self.y is not None:
-            ax.scatter(
-                x,
-                np.ravel(self.y)[rows],
-                6,
-                "black",
-                label=None if "observed" in shown else "observed",
-                zorder=3,
-            )
+            legend = None if "observed" in shown else "observed"
+            ax.scatter(x, np.ravel(self.y)[rows], 6, "black", label=legend, zorder=3)
         if x.dtype.kind == "M":
             from matplotlib.dates import ConciseDateFormatter
 
