@@ -13,7 +13,6 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
 from sksgld import SGLDClassifier, SGLDRegressor
-from sksgld._input.encoders.numbers import _rank_knots
 
 
 def assert_same_within_monte_carlo_error(first, second):
@@ -326,9 +325,3 @@ def test_a_file_read_wrongly_is_named(data):
         quick().fit(pd.DataFrame(index=range(80)), data[1])
     with pytest.raises(ValueError, match=r"y must hold numbers.*'tall'"):
         quick().fit(data[0], pd.Series(["tall", "short"] * 40))
-
-
-def test_a_pile_leaves_the_other_values_room_to_bend():
-    knots = _rank_knots(np.r_[np.zeros(950), np.arange(1.0, 51)])
-    assert knots[1, 0] == 0
-    assert knots[1, -1] - knots[1, 1] > 0.7

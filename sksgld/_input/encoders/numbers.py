@@ -18,8 +18,6 @@ from sksgld._saved import Saved
 _MAX_KNOTS, _MAX_HARMONICS = 33, 12
 # A rank is mixed with the position in the range, or a gap in the data would have no width.
 _POSITION_SHARE = 0.3
-# The most of the ranks that one value takes. A pile of zeros would leave the rest no room.
-_PILE_SHARE = 0.4
 
 
 def _harmonics_each(room: int, n_ranked: int) -> int:
@@ -28,19 +26,10 @@ def _harmonics_each(room: int, n_ranked: int) -> int:
     return count if count >= 2 else 0
 
 
-def _ranks(counts: np.ndarray) -> np.ndarray:
-    """Return ranks from 0 to 1 for sorted values that are in so many rows."""
-    if len(counts) < 3 or counts.max() <= _PILE_SHARE * counts.sum():
-        return (np.cumsum(counts) - counts / 2) / max(counts.sum(), 1)
-    counts = np.minimum(counts, (counts.sum() - counts.max()) * _PILE_SHARE / (1 - _PILE_SHARE))
-    ranks = np.cumsum(counts) - counts / 2
-    return (ranks - ranks[0]) / np.ptp(ranks)
-
-
 def _rank_knots(values: np.ndarray) -> np.ndarray:
-    """Return a (2, knot) table from a column's values to their softened ranks, from 0 to 1."""
+    """Return a (2, knot) table from a column's values to their softened ranks in (0, 1)."""
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    ranks = _ranks(counts)
+    ranks = (np.cumsum(counts) - counts / 2) / max(counts.sum(), 1)
     if len(distinct) > 1:
         position = (distinct - distinct[0]) / np.ptp(distinct)
         ranks += _POSITION_SHARE * (position - ranks)
