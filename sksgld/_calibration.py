@@ -64,6 +64,8 @@ def read_probabilities(
     if isinstance(y_proba, UQResult):
         if y_proba.probs is None:
             raise ValueError("This needs class probabilities, but got the result of a regression.")
+        if labels is None and y_proba.metadata.get("numbered"):
+            labels = np.arange(y_proba.probs.shape[1])
         labels = y_proba.metadata.get("classes") if labels is None else labels
         y_proba = y_proba.probs
     check_consistent_length(y_true, y_proba)
@@ -86,8 +88,6 @@ def label_columns(y_true: ArrayLike, n_classes: int, labels: ArrayLike | None) -
             f"{known.tolist()}. Pass labels=model.classes_."
         )
     matches = truth[:, None] == known
-    if known.dtype.kind == "U" and truth.dtype.kind in "iu":  # As a skorch net names its classes.
-        matches = truth[:, None] == np.arange(n_classes)
     if not matches.any():
         raise ValueError(
             f"No value of y_true, such as {truth[:1].tolist()}, is among the labels "

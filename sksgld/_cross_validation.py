@@ -34,11 +34,9 @@ def _with_classes(uq: UQResult, classes: list[Any]) -> UQResult:
 
 
 def _join(parts: list[UQResult], places: np.ndarray, y: Any) -> UQResult:
-    if "classes" in parts[0].metadata:
+    if "classes" in parts[0].metadata and not parts[0].metadata.get("numbered"):
         seen = {label for part in parts for label in part.metadata["classes"]}
-        given = set(np.asarray(y).ravel().tolist())
-        # A skorch net's classes may be names for the numbers in y, and then keep their order.
-        classes = sorted(seen | given) if seen & given else parts[0].metadata["classes"]
+        classes = sorted(seen | set(np.asarray(y).ravel().tolist()))
         parts = [_with_classes(part, classes) for part in parts]
     arrays = {}
     for name in parts[0]._arrays():

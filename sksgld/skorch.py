@@ -420,4 +420,4 @@ class SGLDNetClassifier(_SamplingNet, NeuralNetClassifier):
         labels, columns = getattr(self, "classes_", ()), range(probs.shape[1])
         classes = np.asarray(labels if len(labels) == len(columns) else columns).tolist()
         uq = classification_result(probs, variance, entropy, classes, "sgld", len(self._draws(X)))
-        return replace(uq, index=index_of(X))
+        return replace(uq, index=index_of(X), metadata=uq.metadata | {"numbered": True})

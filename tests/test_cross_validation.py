@@ -96,10 +96,11 @@ def test_a_precomputed_kernel(data):
     assert_allclose(sksgld.cross_val_predict_uq(model, kernel, y).probs, expected)
 
 
-def test_a_skorch_net_that_names_its_classes(data):
+@pytest.mark.parametrize("names", [["low", "high"], [2, 1]])
+def test_a_skorch_net_that_names_its_classes(names, data):
     X, y = data[0], (data[1] > 0).astype(int)
-    net = SGLDNetClassifier(torch.nn.Linear(3, 2), classes=["low", "high"], max_epochs=4, thin=1)
+    net = SGLDNetClassifier(torch.nn.Linear(3, 2), classes=names, max_epochs=4, thin=1)
     uq = sksgld.cross_val_predict_uq(net.set_params(verbose=0), X, y, cv=2)
-    assert uq.metadata["classes"] == ["low", "high"]
+    assert uq.metadata["classes"] == names
     expected = metrics.expected_calibration_error(y, uq.probs)
     assert metrics.expected_calibration_error(y, uq) == expected

@@ -36,7 +36,8 @@ class UQResult:
         The part of `entropy` that comes from draws disagreeing.
     metadata : dict
         `"method"` (the sampler), `"num_samples"` (the draws) and `"task"`; for classification
-        also `"classes"`, the labels of the columns.
+        also `"classes"`, the labels of the columns. A skorch net adds `"numbered"`: its y holds the
+        columns' numbers, which the classes only name.
     index : pandas.Index or None
         The row labels of X, if it was a pandas frame.
     """
