@@ -19,6 +19,7 @@ PAGES = [
 ]
 
 
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter of Pareto")  # The guide explains it.
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_snippets(page, tmp_path, monkeypatch):
     """A page's snippets share their names, in order."""
