@@ -90,13 +90,15 @@ def test_the_exported_scale_is_that_of_the_weights():
 
 
 def test_pure_noise_is_taken_for_noise():
-    rng = np.random.default_rng(0)
-    model = SGLDRegressor(random_state=0).fit(
-        rng.normal(size=(300, 100)), y := rng.normal(size=300)
-    )
-    uq = model.predict_uq(rng.normal(size=(300, 100)))
-    assert uq.epistemic_var.mean() < 0.2
-    assert uq.aleatoric_var.mean() == pytest.approx(y.var(), rel=0.2)
+    """One fit's epistemic variance is about 0.08, and can reach 0.2."""
+    rng, variances = np.random.default_rng(0), []
+    for seed in range(4):
+        X, y = rng.normal(size=(600, 100)), rng.normal(size=300)
+        uq = SGLDRegressor(random_state=seed).fit(X[:300], y).predict_uq(X[300:])
+        variances.append((uq.epistemic_var.mean(), uq.aleatoric_var.mean() / y.var()))
+    epistemic, noise = np.mean(variances, axis=0)
+    assert epistemic < 0.2
+    assert noise == pytest.approx(1, rel=0.2)
 
 
 def test_five_useful_columns_are_found_among_a_thousand():
@@ -129,7 +131,7 @@ def test_columns_that_matter_only_together_are_found():
 def test_a_logistic_truth_costs_little_more_than_under_logistic_regression():
     """The excess is about 0.012, and scatters by 0.008 from one sample to the next."""
     rng, excesses = np.random.default_rng(0), []
-    for _ in range(4):
+    for _ in range(8):
         X = rng.normal(size=(2300, 5))
         p = special.expit(X @ [1, -1, 0.5, 0.5, 0])
         y, truth = rng.random(300) < p[:300], np.c_[1 - p, p][300:]
