@@ -225,6 +225,14 @@ def test_columns_must_be_those_of_fit(fit, data):
         model.predict(X.assign(b=["3"] * 79 + ["\u22125"]))
 
 
+def test_swapped_columns_of_a_polars_frame_are_refused(fit, data):
+    X = pl.DataFrame(data[0], schema=["a", "b", "c"], orient="row")
+    model = fit(X)
+    assert model.feature_names_in_.tolist() == X.columns
+    with pytest.raises(ValueError, match="feature names"):
+        model.predict(X.select("b", "a", "c"))
+
+
 def test_layouts(fit, data, tmp_path):
     X = np.round(data[0] * 2)
     np.save(tmp_path / "X.npy", X)

@@ -25,7 +25,7 @@ from sksgld._fitting.warm_start import check_warm_start
 from sksgld._input.encoding import TableEncoder
 from sksgld._input.marking import marked_columns
 from sksgld._input.rows import check_weights
-from sksgld._input.table import read_table
+from sksgld._input.table import named_like, read_table
 from sksgld._prediction.ensemble import Ensemble
 from sksgld._prediction.predictors import Predictor
 
@@ -91,7 +91,7 @@ class BaseSGLD(FittedAttributes, ABC):
         if previous:
             check_warm_start(settings, previous)
         table = read_table(X, type(self).__name__)
-        validate_data(self, X, y, skip_check_array=True, reset=not previous)
+        validate_data(self, named_like(X, table), y, skip_check_array=True, reset=not previous)
         if previous:
             encoder, cells = previous.encoder, previous.encoder.read(table, fitting=True)
         else:
@@ -111,7 +111,7 @@ class BaseSGLD(FittedAttributes, ABC):
     def _cells(self, X: Any) -> Any:
         """Check X against the fit, and return it as numbers."""
         encoder, table = self._fitted.encoder, read_table(X, type(self).__name__)
-        validate_data(self, X, skip_check_array=True, reset=False)
+        validate_data(self, named_like(X, table), skip_check_array=True, reset=False)
         return encoder.read(table)
 
     @property

@@ -66,6 +66,15 @@ def read_table(X: Any, estimator_name: str) -> Any:
     )
 
 
+def named_like(X: Any, table: Any) -> Any:
+    """Return X or a stand-in, from which scikit-learn can read the columns' names and number.
+
+    Version 1.7 finds no names in a frame of polars 2, and would let its columns be swapped.
+    """
+    foreign = isinstance(table, nw.DataFrame) and not isinstance(X, pd.DataFrame)
+    return pd.DataFrame(np.empty((0, table.shape[1])), columns=table.columns) if foreign else X
+
+
 def is_numeric_matrix(table: Any) -> bool:
     """Tell whether what `read_table` gave is an array or sparse matrix of numbers."""
     return not isinstance(table, nw.DataFrame) and table.dtype.kind in "biuf"
