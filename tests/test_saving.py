@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from saved.make_kinds import as_table, results
 from sklearn.base import clone
 
-from sksgld import samplers
+from sksgld import metrics, samplers
 from sksgld._fitting import formats
 from sksgld._fitting.formats import FORMAT
 from sksgld._model.priors import LayerPrior
@@ -24,6 +24,7 @@ from sksgld.samplers import SGHMC
 
 SAVED = Path(__file__).parent / "saved"
 RELEASED_FORMATS = [1, 2]
+KINDS = [("kinds", 1), ("kinds", 2), ("more_kinds", 2)]
 # Format 1 predicts in float64. The kernels of later ones round as the processor does.
 TOLERANCE = {1: {"rtol": 1e-6, "atol": 1e-9}, 2: {"rtol": 1e-3, "atol": 1e-4}}
 PUBLIC_NAMES = ["SGLDRegressor", "SGLDClassifier"] + [f"samplers.{n}" for n in samplers.__all__]
@@ -34,10 +35,10 @@ def load_saved(name, number):
 
 
 @cache
-def load_kinds(route, number):
+def load_kinds(route, file, number):
     if route == "pickle":
-        return load_saved("kinds", number)["models"]
-    path = SAVED / f"kinds_format_{number}.{route}"
+        return load_saved(file, number)["models"]
+    path = SAVED / f"{file}_format_{number}.{route}"
     trusted = [f"sksgld.{name}" for name in PUBLIC_NAMES] + ["helpers.Projected"]
     return joblib.load(path) if route == "joblib" else skops.io.load(path, trusted=trusted)
 
@@ -108,10 +109,11 @@ def test_saved_skorch_nets_load_whole(number):
 
 @pytest.mark.parametrize("route", ["pickle", "joblib", "skops"])
 @pytest.mark.parametrize(
-    ("name", "number"), [(name, n) for n in RELEASED_FORMATS for name in load_kinds("pickle", n)]
+    ("name", "file", "number"),
+    [(name, *where) for where in KINDS for name in load_kinds("pickle", *where)],
 )
-def test_every_kind_of_old_model_loads_whole(name, route, number):
-    model, saved = load_kinds(route, number)[name], load_saved("kinds", number)["expected"][name]
+def test_every_kind_of_old_model_loads_whole(name, file, number, route):
+    model, saved = load_kinds(route, file, number)[name], load_saved(file, number)["expected"][name]
     X, y, weights = saved["data"]
     for loaded in (model, through_pickle(model)):
         found = results(loaded, X)
@@ -124,6 +126,9 @@ def test_every_kind_of_old_model_loads_whole(name, route, number):
     after = (
         loaded.set_params(warm_start=True).fit(as_table(X), y, weights).predict_draws(as_table(X))
     )
+    if name == "light":  # It has no chains to continue.
+        assert after.shape[1] == 10
+        return
     assert after.shape[1] == 30
     weights = loaded.to_arviz().posterior["weights"][:, :10]
     assert_array_equal(weights, saved["results"]["exported weights"])
@@ -131,6 +136,11 @@ def test_every_kind_of_old_model_loads_whole(name, route, number):
         assert_allclose(after[:, :10], before)
     shift = np.abs(after[:, 10:].mean((0, 1)) - before.mean((0, 1))).mean()
     assert shift < 1.5 * np.sqrt(loaded.predict_uq(as_table(X)).total_var.mean())
+
+
+def test_a_saved_scorer_loads(data):
+    model, scorer = quick().fit(*data), load_saved("more_kinds", 2)["scorer"]
+    assert scorer(model, *data) == metrics.neg_crps_scorer(model, *data)
 
 
 def test_an_argument_that_a_saved_estimator_lacks_gets_the_old_behaviour(monkeypatch):

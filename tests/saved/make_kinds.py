@@ -1,11 +1,13 @@
 """Saves one small model of each kind in the current format, with its results.
 
 Run it once for each new format, from `tests/`: `python -m saved.make_kinds NUMBER`.
-Files of a released format are never written again.
+Files of a released format are never written again: run with that release's package, a second call
+saves the kinds that they lack as `more_kinds`.
 """
 
 import pickle
 import sys
+from decimal import Decimal
 from pathlib import Path
 
 import joblib
@@ -15,6 +17,7 @@ import skops.io
 from helpers import Projected, all_predictions
 
 from sksgld import SGLDClassifier, SGLDRegressor
+from sksgld.metrics import neg_crps_scorer
 from sksgld.samplers import SGLD, ParallelTempering, RandomWalk
 
 SMALL = {"hidden_layer_sizes": (3, 2), "n_steps": 300, "thin": 15, "n_chains": 2, "random_state": 0}
@@ -39,6 +42,10 @@ def cases():
         "day": [str(np.datetime64("2024-01-01") + 9 * i) for i in range(60)],
         "wait": [f"PT{1 + i % 25}H" for i in range(60)],
     }
+    codes = frame | {
+        "account": [Decimal(10**19 + 1 + 10**15 * (i % 5)) for i in range(60)],
+        "shift": ["PT1.5H", "PT2.5H", "PT0.5H"] * 20,
+    }
     copies, ratings = np.r_[:60, :30], rng.integers(1, 6, 60)
     tempering = ParallelTempering(RandomWalk(), n_temperatures=2)
     for name, settings, inputs, targets, weights in [
@@ -62,8 +69,18 @@ def cases():
             y,
             None,
         ),
+        ("recall_classes", {}, X[copies], rng.permutation(labels)[copies], None),
+        ("recall_weights", {}, X, ratings, 1 + np.arange(60) % 2),
+        ("relative", {"weighting": "relative"}, X[copies], ratings[copies], None),
+        ("flexible_targets", {}, X, np.column_stack([y.clip(-1, 1), ratings]), None),
+        ("sgld", {"sampler": "sgld", "batch_size": 16}, X, y, None),
+        ("learned_linear", {"hidden_layer_sizes": ()}, frame, y, None),
+        ("levels_classes", {"categorical_features": ["town", "flag"]}, rich, labels, None),
+        ("module_classes", {"module": Projected}, X, labels, None),
+        ("long_codes", {"categorical_features": ["account"]}, codes, y, None),
+        ("light", {}, X, y, None),
     ]:
-        kind = SGLDClassifier if targets is labels else SGLDRegressor
+        kind = SGLDClassifier if targets.dtype.kind == "U" else SGLDRegressor
         yield name, kind(**SMALL | settings), inputs, targets, weights
 
 
@@ -86,13 +103,18 @@ def results(model, X):
 
 
 if __name__ == "__main__":
-    models, expected = {}, {}
-    for name, model, X, y, weights in cases():
-        models[name] = model.fit(as_table(X), y, weights)
+    models, expected, saved = {}, {}, {}
+    stem = Path(__file__).with_name(f"kinds_format_{int(sys.argv[1])}.pickle")
+    if stem.exists():
+        saved, stem = pickle.loads(stem.read_bytes())["models"], stem.with_name(f"more_{stem.name}")
+    for name, model, X, y, weights in (case for case in cases() if case[0] not in saved):
+        model.fit(as_table(X), y, weights)
+        models[name] = model = model.subsample_draws(7) if name == "light" else model
+        assert bool(model._state.recall) == name.startswith("recall")
         expected[name] = {"data": (X, y, weights), "results": results(model, X)}
         expected[name]["summary"] = model.diagnostics_.summary()
-    stem = Path(__file__).with_name(f"kinds_format_{int(sys.argv[1])}")
-    with stem.with_suffix(".pickle").open("xb") as file:
-        pickle.dump({"models": models, "expected": expected}, file, protocol=4)
+    with stem.open("xb") as file:
+        contents = {"models": models, "expected": expected, "scorer": neg_crps_scorer}
+        pickle.dump(contents, file, protocol=4)
     joblib.dump(models, stem.with_suffix(".joblib"), compress=9, protocol=4)
     skops.io.dump(models, stem.with_suffix(".skops"), compression=8)
