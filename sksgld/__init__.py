@@ -10,11 +10,11 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from sksgld import diagnostics, metrics, plots, samplers
+from sksgld._config.settings import Seed
 from sksgld._cross_validation import cross_val_predict_uq
 from sksgld._estimators.classifier import ClassifierMethods
 from sksgld._estimators.docstrings import with_shared_docs
 from sksgld._estimators.regressor import RegressorMethods
-from sksgld._fitting.settings import Seed
 from sksgld._model.module import ModuleFactory
 from sksgld._prediction.distribution import PredictiveDistribution
 from sksgld._prediction.result import UQResult

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 from functools import update_wrapper
-from importlib import import_module
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from numpy.typing import ArrayLike
 from sklearn import get_config
@@ -16,9 +15,11 @@ class Scorer:
 
     __name__: str
     __wrapped__: Callable[..., float]
+    _functions: ClassVar[dict[str, Callable[..., float]]] = {}
 
     def __init__(self, function: Callable[..., float]) -> None:
         update_wrapper(self, function)
+        self._functions[self.__name__] = function
         self._request: bool | str | None = None
 
     def __call__(
@@ -34,7 +35,7 @@ class Scorer:
         return {"name": self.__name__, "request": self._request}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        update_wrapper(self, getattr(import_module("sksgld.metrics"), state["name"]).__wrapped__)
+        update_wrapper(self, self._functions[state["name"]])
         self._request = state["request"]
 
     def _accept_sample_weight(self) -> bool:

@@ -8,6 +8,7 @@ from sklearn.base import is_classifier
 from sksgld import SGLDClassifier, SGLDRegressor
 from sksgld._input.encoders.base import Input, Tier
 from sksgld._input.groups import PLAIN, InputGroup, derived
+from sksgld._input.observations import Observations
 from sksgld._model.batches import TrainingData
 from sksgld._model.gains import Gains
 from sksgld._model.network import MLP
@@ -91,10 +92,14 @@ def location_scale(family, variance, bounds, prior=None):
     )
 
 
+def observed(values):
+    return Observations(values, np.ones(len(values)))
+
+
 def learned(likelihood, values):
     """The response that a default fit sets up for a (row, target) y."""
     options = NoiseOptions("auto", None, standardize=True, expressive=True)
-    return NUMERIC_RESPONSES[likelihood].learn(values, np.ones(len(values)), options)
+    return NUMERIC_RESPONSES[likelihood].learn(observed(values), options)
 
 
 def mlp(response, hidden, activation, n_inputs=3):

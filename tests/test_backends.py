@@ -173,7 +173,7 @@ print(twice(21), len(twice.stats.cache_misses))
 
 def test_the_cache(tmp_path):
     """A file in the place of a folder is read-only to any user."""
-    source = Path(sys.modules["sksgld._kernels.compiling"].__file__).read_text()
+    source = Path(sys.modules["sksgld._fused.kernels.compiling"].__file__).read_text()
     (tmp_path / "compiling.py").write_text(source)
     (tmp_path / "kernel.py").write_text(KERNEL)
     (tmp_path / "__pycache__").touch()

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from sksgld import SGLDClassifier, SGLDRegressor
-from sksgld._fitting.defaults import choose_plan
+from sksgld._config.defaults import choose_plan
 
 NOISE = 0.5
 

@@ -17,6 +17,7 @@ from helpers import (
     learned,
     location_scale,
     make_model,
+    observed,
     quick,
 )
 from numpy.testing import assert_allclose, assert_array_equal
@@ -77,7 +78,7 @@ def test_sampling_keeps_to_the_device(sampler, response, monkeypatch):
     model = make_model(response, (4, 4), "silu")
     if isinstance(response, Categorical):
         model = replace(model, embeddings=Embeddings(((2, 3),)))
-    width = 5 + response.encode(COUNTS[:, : response.n_targets] % 2).shape[1]
+    width = 5 + response.encode(observed(COUNTS[:, : response.n_targets] % 2)).shape[1]
     data = TrainingData(np.ones((20, width), dtype=np.float32), 20, 4)
     job = chains.Job(settings, model, data, 20 if sampler._exact else 5, Course(None, None), 0)
     with mock.patch("torch.Generator", return_value=generator) as make_generator:

@@ -17,7 +17,7 @@ from sklearn.linear_model import BayesianRidge
 from sklearn.model_selection import StratifiedKFold, cross_val_score, train_test_split
 
 from sksgld import SGLDClassifier, SGLDRegressor
-from sksgld._convergence import effective_size
+from sksgld._diagnostics.convergence import effective_size
 from sksgld._driver.loop import _Recorder
 from sksgld.metrics import neg_nll_scorer
 from sksgld.samplers import SGHMC

@@ -45,7 +45,7 @@ class UnitGumbel(NumericResponse):
     name, n_outputs = "gumbel", 1
 
     @classmethod
-    def learn(cls, values, weights, options):
+    def learn(cls, observed, options):
         return cls(center=np.zeros(1), scale=np.ones(1), standardized=False, noise=1, output_gain=8)
 
     def components(self, outputs, hyper):

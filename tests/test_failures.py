@@ -133,7 +133,7 @@ def test_bad_settings_are_refused_before_any_step(settings, message, data, monke
     for kernel in (Kernel, _Fused):
         monkeypatch.setattr(kernel, "advance", lambda *_: pytest.fail("a step was taken"))
     with pytest.raises(ValueError, match=message):
-        quick(**settings).fit(*data)
+        quick(**settings).fit(data[0], np.arange(80) % 7)
 
 
 def test_coverage_is_a_fraction(data):

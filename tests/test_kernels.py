@@ -9,12 +9,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from helpers import gain_model, largest_z, learned, location_scale, make_model, rng_for
+from helpers import gain_model, largest_z, learned, location_scale, make_model, observed, rng_for
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sksgld._fused import KERNELS, FusedEnsemble, FusedPosterior
 from sksgld._fused.arguments import NOTHING, floats, layers_of
-from sksgld._kernels.network import evaluate
+from sksgld._fused.backend import FusedEnsemble, FusedPosterior, stepper_type
+from sksgld._fused.kernels.network import evaluate
 from sksgld._model.batches import TrainingData
 from sksgld._model.embeddings import Embeddings
 from sksgld._model.posterior import Posterior
@@ -55,7 +55,7 @@ def problem(name, hidden=(9, 5), n_rows=37, activation="silu", embedded=False, g
         model = replace(model, embeddings=Embeddings(((2, 5),)))
         inputs[:, 1:3] = rng.integers(6, size=(n_rows, 1))
     position = rng.normal(size=(3, model.sampled.size)) / np.sqrt(max(hidden, default=1))
-    table = np.c_[inputs, response.encode(y)[:n_rows], rng.uniform(0.5, 2, n_rows)]
+    table = np.c_[inputs, response.encode(observed(y))[:n_rows], rng.uniform(0.5, 2, n_rows)]
     return model, table.astype(np.float32), torch.tensor(position, dtype=torch.float32)
 
 
@@ -141,7 +141,7 @@ def test_a_stretch_of_steps(hidden, n_rows, sampler, step_size):
     targets = posteriors(model, table, position, -(-n_rows // 2), torch.float32)
     fused, twin = (
         kind(sampler, target, position.clone(), rng_for(), step_size)
-        for kind, target in zip((KERNELS[sampler._name], sampler._kernel), targets, strict=True)
+        for kind, target in zip((stepper_type(sampler), sampler._kernel), targets, strict=True)
     )
     rng = rng_for(2)
     for key, tensor in twin.state.items():
@@ -173,7 +173,7 @@ def test_the_noise_is_white_and_does_not_depend_on_the_stretches():
     def moves(lengths):
         target, _ = posteriors(model, table, position)
         target.prior_precision.zero_()
-        kernel, found = KERNELS["sgld"](SGLD(), target, 0 * position, rng_for(), 0.5), []
+        kernel, found = stepper_type(SGLD())(SGLD(), target, 0 * position, rng_for(), 0.5), []
         for steps in np.split(np.arange(101, 105), np.cumsum(lengths)[:-1]):
             kernel.advance([Phase(step, 2) for step in steps.tolist()])
             found.append(kernel.position.numpy().copy())
@@ -236,7 +236,7 @@ def test_the_summary_of_a_first_layer(name, hidden):
     fused, twin, _ = ensembles(name, hidden)
     response, y = RESPONSES[name]
     sums = rng_for().normal_(torch.empty(21, fused.model.layout.shapes[0][0]))
-    arguments = slice(1, 2), sums, response.encode(y)[:21]
+    arguments = slice(1, 2), sums, response.encode(observed(y))[:21]
     assert_close(fused.summary_of_sums(*arguments), twin.summary_of_sums(*arguments))
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from helpers import largest_z, learned, make_posterior, mlp, rng_for
+from helpers import largest_z, learned, make_posterior, mlp, observed, rng_for
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, special, stats
 from test_samplers import Z_LIMIT, advance
@@ -36,7 +36,7 @@ def at_random_outputs(likelihood, values, spread=1.0):
     response, like = learned(likelihood, values), torch.zeros(3, 1).double()
     hyper = response.initial_hyper(like) | response.fixed_hyper(like, torch.arange(3))
     outputs = spread * rng_for().normal_(like.new_empty(3, response.n_outputs, len(values)))
-    return response, outputs, torch.tensor(response.encode(values).T), hyper
+    return response, outputs, torch.tensor(response.encode(observed(values)).T), hyper
 
 
 @pytest.mark.parametrize("spread", [1, 30])
@@ -219,7 +219,7 @@ def geweke_z(likelihood, name):
 
     for _ in range(15):
         y = predictive().sample(np.arange(n), numpy_rng.random((4, n)))
-        encoded = response.encode(y.reshape(-1, 1)).reshape(4, n, -1).transpose(1, 2, 0)
+        encoded = response.encode(observed(y.reshape(-1, 1))).reshape(4, n, -1).transpose(1, 2, 0)
         target._batches.current = Batch(inputs, torch.tensor(encoded), weights)
         kernel.reload()
         advance(kernel, 4)

@@ -17,9 +17,9 @@ from saved.make_kinds import as_table, results
 from sklearn.base import clone
 
 from sksgld import metrics, samplers
-from sksgld._fitting import formats
-from sksgld._fitting.formats import FORMAT
 from sksgld._model.priors import LayerPrior
+from sksgld._storage import formats
+from sksgld._storage.formats import FORMAT
 from sksgld.samplers import SGHMC
 
 SAVED = Path(__file__).parent / "saved"

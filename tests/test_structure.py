@@ -19,10 +19,10 @@ LAYERS = [
     ["_threads"],
     ["_arrays", "_blocks", "_checks", "_random", "_saved"],
     ["_input", "samplers", "diagnostics"],
-    ["_responses", "_convergence"],
-    ["_model", "_driver", "_kernels"],
-    ["_prediction"],
-    ["_fused"],
+    ["_responses"],
+    ["_model", "_driver"],
+    ["_prediction", "_config"],
+    ["_fused", "_diagnostics", "_storage"],
     ["_fitting"],
     ["_estimators"],
     ["_wrappers", "_calibration", "_scorer", "torch"],
@@ -30,21 +30,60 @@ LAYERS = [
     ["plots"],
     ["__init__"],
 ]
+RANKS = {group: number for number, groups in enumerate(LAYERS) for group in groups}
 PUBLIC_MODULES = ["", ".samplers", ".metrics", ".diagnostics", ".plots", ".torch", ".skorch"]
 
 
+def group_of(name):
+    """Return the entry of `LAYERS` that a dotted name under `sksgld` belongs to."""
+    parts = name.split(".")[1:]
+    return next((g for g in (".".join(parts[:2]), *parts[:1]) if g in RANKS), "__init__")
+
+
+def imported_names(source):
+    """Yield the full names of all that a module imports from the package, in any way."""
+    for node in ast.walk(ast.parse(source)):
+        names = []
+        if isinstance(node, ast.ImportFrom):
+            assert not node.level, "imports are absolute"
+            names = [f"{node.module}.{alias.name}" for alias in node.names]
+        elif isinstance(node, ast.Import):
+            names = [alias.name for alias in node.names]
+        elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith("import_module"):
+            names = [getattr(node.args[0], "value", "")]
+        yield from (name for name in names if name.partition(".")[0] == "sksgld")
+
+
+def upward_imports(module, source):
+    own = group_of(module)
+    used = {group_of(name) for name in imported_names(source)} - {own}
+    return {group for group in used if RANKS[group] >= RANKS[own]}
+
+
 def test_imports_point_one_way():
-    rank = {name: number for number, names in enumerate(LAYERS) for name in names}
     for path in PACKAGE.rglob("*.py"):
-        group = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("sksgld."):
-                used = node.module.split(".")[1]
-                assert used == group or rank[used] < rank[group], f"{path} imports {node.module}"
+        module = ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)
+        assert group_of(module) != "__init__" or module == "sksgld.__init__", "it has no layer"
+        assert not upward_imports(module, path.read_text(encoding="utf-8")), path
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "from sksgld.metrics import crps",
+        "from sksgld import metrics",
+        "from sksgld import SGLDRegressor",
+        "import sksgld.metrics",
+        "import sksgld",
+        "def late(): return importlib.import_module('sksgld.metrics')",
+    ],
+)
+def test_every_way_to_import_upwards_is_seen(source):
+    assert upward_imports("sksgld._model.network", source)
 
 
 def test_optional_packages_are_imported_late():
-    late = {"matplotlib", "skorch", "arviz", "sksgld._kernels"}
+    late = {"matplotlib", "skorch", "arviz", "sksgld._fused.kernels.compiling"}
     code = f"import sys, sksgld; print(*{late} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b""
 

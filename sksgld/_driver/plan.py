@@ -1,9 +1,10 @@
-"""Which steps of a run are burn-in and which are recorded."""
+"""Which steps of a run are burn-in and which are recorded, and the steps that were taken."""
 
 from dataclasses import dataclass, replace
 from typing import Any
 
 from sksgld._checks import check_count, is_integer, is_number
+from sksgld._saved import Saved
 
 
 @dataclass(frozen=True)
@@ -70,3 +71,17 @@ class Plan:
         if self.wanted_draws:
             thin = max(1, round((n_steps - burn_in) / self.wanted_draws))
         return replace(self, n_steps=n_steps, burn_in=burn_in, thin=thin, reserve=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Steps(Saved):
+    """What each chain has done, over all warm starts on the same data."""
+
+    n_steps: int
+    burn_in: int
+    thin: int
+    #: The step since which every `thin`-th one has been a draw.
+    even_since: int
+    batch_size: int
+    device: str
+    backend: str

@@ -4,8 +4,8 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from sksgld._fitting import formats
-from sksgld._fitting.fitted import FittedModel
+from sksgld._storage import formats
+from sksgld._storage.fitted import FittedModel
 from sksgld.diagnostics import Diagnostics
 from sksgld.samplers._base import Sampler
 

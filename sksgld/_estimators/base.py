@@ -5,6 +5,7 @@ import time
 import warnings
 from abc import ABC, abstractmethod
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -14,20 +15,22 @@ from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import validate_data
 
 from sksgld._checks import check_count
+from sksgld._config.settings import Settings, check_settings
 from sksgld._estimators.attributes import FittedAttributes
-from sksgld._fitting import export
-from sksgld._fitting.backends import choose_backend, predicting_ensemble
-from sksgld._fitting.fit import Target, fit_model
-from sksgld._fitting.fitted import FittedModel
-from sksgld._fitting.settings import Settings, check_settings
-from sksgld._fitting.subsample import subsampled
-from sksgld._fitting.warm_start import check_warm_start
+from sksgld._fitting.backends import predicting_ensemble
+from sksgld._fitting.fit import fit_model
+from sksgld._fitting.warm_start import check_warm_start, warn_of_unused_columns
 from sksgld._input.encoding import TableEncoder
 from sksgld._input.marking import marked_columns
+from sksgld._input.observations import Observations
 from sksgld._input.rows import check_weights
 from sksgld._input.table import named_like, read_table
 from sksgld._prediction.ensemble import Ensemble
 from sksgld._prediction.predictors import Predictor
+from sksgld._responses.base import Response
+from sksgld._storage import export
+from sksgld._storage.fitted import FittedModel
+from sksgld._storage.subsample import subsampled
 
 
 class BaseSGLD(FittedAttributes, ABC):
@@ -45,10 +48,14 @@ class BaseSGLD(FittedAttributes, ABC):
         return check_settings(self)
 
     @abstractmethod
-    def _read_target(
-        self, y: Any, weights: np.ndarray, settings: Settings, previous: FittedModel | None
-    ) -> Target:
-        """Check y, and say how to learn a response for it."""
+    def _read_y(
+        self, y: Any, weights: np.ndarray, previous: FittedModel | None
+    ) -> tuple[Observations, np.ndarray | None]:
+        """Check y, and return it with `FittedModel.class_factors`."""
+
+    @abstractmethod
+    def _learn_response(self, settings: Settings, observed: Observations) -> Response:
+        """Set up a response for the y of the distinct training rows."""
 
     @abstractmethod
     def _observed(self, y: Any) -> np.ndarray:
@@ -85,8 +92,7 @@ class BaseSGLD(FittedAttributes, ABC):
         return self
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> FittedModel:
-        settings = self._settings()
-        settings, started = replace(settings, backend=choose_backend(settings)), time.perf_counter()
+        settings, started = self._settings(), time.perf_counter()
         previous = vars(self).get("_state") if settings.warm_start else None
         if previous:
             check_warm_start(settings, previous)
@@ -104,9 +110,13 @@ class BaseSGLD(FittedAttributes, ABC):
         y = y if hasattr(y, "shape") or isinstance(y, list | tuple) else np.asarray(y)
         check_consistent_length(cells, y)
         weights = check_weights(sample_weight, cells.shape[0])
-        target = self._read_target(y, weights, settings, previous)
-        names = getattr(self, "feature_names_in_", np.arange(self.n_features_in_))
-        return fit_model(settings, encoder, cells, names, target, previous, started)
+        observed, class_factors = self._read_y(y, weights, previous)
+        if previous:
+            names = getattr(self, "feature_names_in_", np.arange(self.n_features_in_))
+            warn_of_unused_columns(previous, cells, np.flatnonzero(observed.weights), names)
+        learn = partial(self._learn_response, settings)
+        fitted = fit_model(settings, encoder, cells, observed, learn, previous, started)
+        return replace(fitted, class_factors=class_factors)
 
     def _cells(self, X: Any) -> Any:
         """Check X against the fit, and return it as numbers."""

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin
 
+from sksgld._config.settings import Settings
 from sksgld._estimators.base import BaseSGLD
-from sksgld._fitting.fit import Target
-from sksgld._fitting.fitted import FittedModel
-from sksgld._fitting.settings import Settings
 from sksgld._input.labels import class_factors, number_labels, read_labels
+from sksgld._input.observations import Observations
 from sksgld._prediction.predictors import Classification
 from sksgld._prediction.result import UQResult, classification_result, index_of
+from sksgld._responses.base import Response
 from sksgld._responses.categorical import Categorical
+from sksgld._storage.fitted import FittedModel
 
 
 class ClassifierMethods(ClassifierMixin, BaseSGLD):
@@ -23,16 +24,19 @@ class ClassifierMethods(ClassifierMixin, BaseSGLD):
     class_weight: Mapping[Any, float] | str | None
     classes_: np.ndarray
 
-    def _read_target(
-        self, y: Any, weights: np.ndarray, settings: Settings, previous: FittedModel | None
-    ) -> Target:
+    def _read_y(
+        self, y: Any, weights: np.ndarray, previous: FittedModel | None
+    ) -> tuple[Observations, np.ndarray | None]:
         labels = read_labels(y, type(self).__name__)
         self.classes_, codes = number_labels(labels, weights, self.classes_ if previous else None)
         factors = class_factors(self.class_weight, self.classes_, codes, weights)
-        values, response = codes[:, None].astype(float), Categorical.of(len(self.classes_))
+        values = codes[:, None].astype(float)
         if previous and previous.class_factors is None:
-            return Target(values, weights * factors[codes], lambda *_: response)
-        return Target(values, weights, lambda *_: response, factors)
+            return Observations(values, weights * factors[codes]), None
+        return Observations(values, weights), factors
+
+    def _learn_response(self, settings: Settings, observed: Observations) -> Response:
+        return Categorical.of(len(self.classes_))
 
     def _observed(self, y: Any) -> np.ndarray:
         labels = read_labels(y, type(self).__name__)

@@ -1,7 +1,6 @@
 """The regressor's methods."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any, ClassVar, cast
 
 import numpy as np
@@ -9,16 +8,16 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
 from sksgld._checks import check_fraction
+from sksgld._config.settings import Settings, with_noise
 from sksgld._estimators.base import BaseSGLD
-from sksgld._fitting.fit import Target
-from sksgld._fitting.fitted import FittedModel
-from sksgld._fitting.settings import Settings, with_noise
 from sksgld._input.labels import read_numbers
+from sksgld._input.observations import Observations
 from sksgld._prediction.distribution import PredictiveDistribution
 from sksgld._prediction.predictors import Regression
 from sksgld._prediction.result import UQResult, index_of, regression_result
 from sksgld._responses import NUMERIC_RESPONSES
-from sksgld._responses.base import NumericResponse
+from sksgld._responses.base import NumericResponse, Response
+from sksgld._storage.fitted import FittedModel
 
 
 class RegressorMethods(RegressorMixin, BaseSGLD):
@@ -39,17 +38,19 @@ class RegressorMethods(RegressorMixin, BaseSGLD):
     def _settings(self) -> Settings:
         return with_noise(super()._settings(), self.likelihood, self.noise, self.noise_prior)
 
-    def _read_target(
-        self, y: Any, weights: np.ndarray, settings: Settings, previous: FittedModel | None
-    ) -> Target:
-        kind = NUMERIC_RESPONSES[str(settings.structure.likelihood)]
-        learn = partial(kind.learn, options=settings.noise_options)
+    def _read_y(
+        self, y: Any, weights: np.ndarray, previous: FittedModel | None
+    ) -> tuple[Observations, np.ndarray | None]:
         values = read_numbers(y, type(self).__name__)
         if np.count_nonzero(weights) == 1 and weights.sum() < 2:
             raise ValueError(
                 "Got 1 sample, which says nothing of the noise; at least 2 are needed."
             )
-        return Target(values, weights, learn)
+        return Observations(values, weights), None
+
+    def _learn_response(self, settings: Settings, observed: Observations) -> Response:
+        kind = NUMERIC_RESPONSES[str(settings.structure.likelihood)]
+        return kind.learn(observed, settings.noise_options)
 
     def _observed(self, y: Any) -> np.ndarray:
         values, count = read_numbers(y, type(self).__name__), self._fitted.model.response.n_targets

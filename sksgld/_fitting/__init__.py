@@ -1,1 +1,1 @@
-"""From checked arguments and data to a fitted model, and that model's saved form."""
+"""From checked arguments and data to a fitted model."""

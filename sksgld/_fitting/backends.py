@@ -7,46 +7,40 @@ import numpy as np
 import torch
 
 from sksgld._arrays import Arrays
-from sksgld._fitting.fitted import FittedModel
-from sksgld._fitting.settings import Settings, check_backend
-from sksgld._model.network import MLP
+from sksgld._config.settings import Settings, check_backend
+from sksgld._fused.coverage import uncovered_parts
 from sksgld._model.posterior import Model
 from sksgld._prediction.ensemble import Ensemble
-
-_SAMPLERS = ("sghmc", "sgld")
-_LIKELIHOODS = (None, "flexible", "gaussian", "student_t")  # None is the classifier's.
-_MODULE = "its kernels are for the built-in MLP, and not for a module"
+from sksgld._storage.fitted import FittedModel
+from sksgld.samplers._base import Sampler
 
 
 def fused() -> ModuleType:
     """Return the fused back end."""
-    return importlib.import_module("sksgld._fused")
+    return importlib.import_module("sksgld._fused.backend")
 
 
-def _choose(asked: str, obstacles: dict[str, bool]) -> str:
+def _choose(asked: str, model: Model, sampler: Sampler | None, obstacles: dict[str, bool]) -> str:
     if asked == "torch":
         return asked
-    if not any(obstacles.values()):
+    reasons = [f"it has no kernel for {part}" for part in uncovered_parts(model, sampler)]
+    reasons += [reason for reason, holds in obstacles.items() if holds]
+    if not reasons:
         from numba import config
 
-        obstacles = {"NUMBA_DISABLE_JIT is set": config.DISABLE_JIT}
-    reasons = [reason for reason, holds in obstacles.items() if holds]
+        reasons = ["NUMBA_DISABLE_JIT is set"] if config.DISABLE_JIT else []
     if reasons and asked == "fused":
         raise ValueError(f"backend='fused' does not apply: {reasons[0]}. Use backend='auto'.")
     return "torch" if reasons else "fused"
 
 
-def choose_backend(settings: Settings) -> str:
+def choose_backend(settings: Settings, model: Model) -> str:
     """Return the name of the back end that is to sample, ready for use."""
-    sampler, likelihood = settings.sampler._name, settings.structure.likelihood
     obstacles = {
         f"it runs on the CPU, and not on {settings.device}": settings.device.type != "cpu",
-        _MODULE: settings.module is not None,
-        f"it has the samplers {_SAMPLERS}, and not {sampler!r}": sampler not in _SAMPLERS,
-        f"it does not have likelihood={likelihood!r}": likelihood not in _LIKELIHOODS,
         "it works in float32, and standardize=False needs float64": settings.dtype != torch.float32,
     }
-    if (backend := _choose(settings.backend, obstacles)) == "fused":
+    if (backend := _choose(settings.backend, model, settings.sampler, obstacles)) == "fused":
         fused()
     return backend
 
@@ -65,11 +59,10 @@ def predicting_ensemble(fitted: FittedModel, asked: str, device: object) -> Ense
         usable = str(device) != "cpu" and (sampled_on.index or 0) < torch.cuda.device_count()
         return Ensemble(fitted.model, fitted.draws, str(sampled_on) if usable else "cpu")
     obstacles = {
-        _MODULE: not isinstance(fitted.model.network, MLP),
         "it works in float32, and this model was sampled in float64": (
             fitted.draws["position"].dtype != np.float32
         ),
     }
-    if (backend := _choose(asked, obstacles)) not in fitted.ensembles:
+    if (backend := _choose(asked, fitted.model, None, obstacles)) not in fitted.ensembles:
         fitted.ensembles[backend] = ensemble_of(backend, fitted.model, fitted.draws)
     return fitted.ensembles[backend]

@@ -10,10 +10,10 @@ import torch
 from joblib import Parallel, cpu_count, delayed, effective_n_jobs
 
 from sksgld._arrays import Arrays
+from sksgld._config.settings import Settings
 from sksgld._driver.loop import Course, Run, drive
 from sksgld._driver.recovery import StepSizeError
 from sksgld._fitting.backends import fused
-from sksgld._fitting.settings import Settings
 from sksgld._model.batches import TrainingData
 from sksgld._model.posterior import Model, Posterior
 from sksgld._prediction.ensemble import plain_torch
@@ -51,7 +51,7 @@ def start_chains(job: Job, chains: np.ndarray, team: Team | None = None) -> Kern
     posterior, kind = Posterior, settings.sampler._kernel
     if team:
         posterior = partial(fused().FusedPosterior, team=team)  # type: ignore[assignment]
-        kind = fused().KERNELS[settings.sampler._name]
+        kind = fused().stepper_type(settings.sampler)
     target = posterior(model, job.data, job.batch_size, position, numbers, rng)
     kernel = kind(settings.sampler, target, position, rng, settings.step_size)
     if job.resume is not None:

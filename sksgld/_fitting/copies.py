@@ -3,8 +3,8 @@
 import numpy as np
 
 from sksgld._arrays import fill_by_chunks
-from sksgld._fitting.training import Table
 from sksgld._input.rows import row_hashes
+from sksgld._input.training_rows import TrainingRows
 from sksgld._prediction.ensemble import Ensemble
 from sksgld._prediction.recall import Recall
 from sksgld._responses.base import NumericResponse
@@ -23,11 +23,11 @@ def _look_like_copies(counts: np.ndarray, values: np.ndarray) -> bool:
     return whole and single.mean() >= _MIN_SINGLE_SHARE and len(both) > 1
 
 
-def _probabilities(table: Table, ensemble: Ensemble, numbers: np.ndarray) -> np.ndarray:
+def _probabilities(training: TrainingRows, ensemble: Ensemble, numbers: np.ndarray) -> np.ndarray:
     """Return the network's probability of some rows' own y, or NaN unless y is discrete."""
 
     def piece(some: slice) -> list[np.ndarray]:
-        inputs, values = table.inputs(numbers[some]), table.values[numbers[some]]
+        inputs, values = training.inputs(numbers[some]), training.observed.values[numbers[some]]
         if not isinstance(ensemble.model.response, NumericResponse):
             probs = ensemble.outputs(inputs).softmax(1).mean(0).T.numpy()
             return [np.take_along_axis(probs, values.astype(np.intp), 1)]
@@ -37,21 +37,21 @@ def _probabilities(table: Table, ensemble: Ensemble, numbers: np.ndarray) -> np.
     return fill_by_chunks(len(numbers), ensemble.chunk_rows, piece)[0]
 
 
-def learn_recall(table: Table, ensemble: Ensemble) -> Recall | None:
+def learn_recall(training: TrainingRows, ensemble: Ensemble) -> Recall | None:
     """Choose the concentration that best predicts each row from the others that have its X.
 
     The network has seen the rows, which flatters it, so this errs towards recalling too little.
     """
-    evidence, values = table.evidence, table.values[:, 0]
-    counts = evidence.weights / evidence.weights.min()
-    if table.values.shape[1] > 1 or not _look_like_copies(counts, values):
+    evidence, values = training.evidence, training.observed.values[:, 0]
+    counts = training.observed.weights / training.observed.weights.min()
+    if training.observed.values.shape[1] > 1 or not _look_like_copies(counts, values):
         return None
-    keys, counts = row_hashes(table.cells, evidence.rows), counts.round()
+    keys, counts = row_hashes(training.cells, evidence.rows), counts.round()
     groups = np.unique(keys, return_inverse=True)[1]
     totals = np.bincount(groups, counts)[groups]
     shared = np.flatnonzero(totals > 1)
     shared = shared[:: -(-len(shared) // _MAX_ROWS)]
-    own = _probabilities(table, ensemble.few(_DRAWS_A_CHAIN), shared).clip(1e-12)
+    own = _probabilities(training, ensemble.few(_DRAWS_A_CHAIN), shared).clip(1e-12)
     alike, others, alphas = counts[shared, None] - 1, totals[shared, None] - 1, _CONCENTRATIONS
     gains = counts[shared] @ np.log((alike / own + alphas) / (others + alphas))
     gains += np.log(alphas / (1 + alphas))  # One imagined exception, so that no y is ruled out.

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 import psutil
 
-from sksgld._fitting.settings import Settings
+from sksgld._config.settings import Settings
 from sksgld._model.posterior import Model
 
 _STATE_COPIES = 20  # Tensors the size of a position that a sampler works with.

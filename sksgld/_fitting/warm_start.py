@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from sksgld._arrays import Arrays
+from sksgld._config.settings import Settings
 from sksgld._driver.loop import Run
-from sksgld._fitting.fitted import FittedModel, Steps
-from sksgld._fitting.settings import Settings
+from sksgld._driver.plan import Steps
 from sksgld._model.module import ModuleNetwork
+from sksgld._storage.fitted import FittedModel
 
 
 def check_warm_start(settings: Settings, previous: FittedModel) -> None:
@@ -41,7 +42,7 @@ def warn_of_unused_columns(
         warnings.warn(
             f"warm_start=True ignores the columns {names[unused][:10].tolist()}, which did not "
             "vary in the first fit. Set warm_start=False to use them.",
-            stacklevel=5,
+            stacklevel=4,
         )
 
 

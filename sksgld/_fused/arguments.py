@@ -4,23 +4,13 @@ import numpy as np
 import torch
 
 from sksgld._blocks import Shapes
-from sksgld._kernels import flexible, network, noise
-from sksgld._kernels.gains import InputGains
-from sksgld._kernels.vectors import LANES
+from sksgld._fused.coverage import RESPONSE_CODES
+from sksgld._fused.kernels import flexible, network, noise
+from sksgld._fused.kernels.gains import InputGains
+from sksgld._fused.kernels.vectors import LANES
 from sksgld._model.embeddings import Embeddings
 from sksgld._model.posterior import Model
 from sksgld._responses.base import Hyper, Response
-from sksgld._responses.categorical import Categorical
-from sksgld._responses.flexible import Flexible
-from sksgld._responses.gaussian import Gaussian
-from sksgld._responses.student_t import StudentT
-
-_KINDS = {
-    Categorical: noise.CATEGORICAL,
-    Gaussian: noise.GAUSSIAN,
-    StudentT: noise.STUDENT_T,
-    Flexible: noise.FLEXIBLE,
-}
 
 
 def floats(*shape: int) -> np.ndarray:
@@ -90,7 +80,7 @@ def likelihood_of(response: Response, hyper: np.ndarray) -> noise.Likelihood:
     """Describe a response. The fields that its kind lacks go unread."""
     origin = np.array(getattr(response, "origin", [[]]), dtype=np.float32)
     return noise.Likelihood(
-        _KINDS[type(response)],
+        RESPONSE_CODES[type(response)],
         hyper,
         np.float32(getattr(response, "damping", 0)),
         origin,

@@ -10,9 +10,9 @@ from torch import Tensor
 
 from sksgld._arrays import Arrays, as_double
 from sksgld._fused.arguments import NOTHING, floats, layers_of, padded, write_hyper
+from sksgld._fused.kernels.network import BLOCK_ROWS, evaluate
+from sksgld._fused.kernels.noise import HYPER
 from sksgld._fused.mixture import FlexibleTarget, FusedMixture
-from sksgld._kernels.network import BLOCK_ROWS, evaluate
-from sksgld._kernels.noise import HYPER
 from sksgld._model.network import MLP
 from sksgld._model.posterior import Model
 from sksgld._prediction.ensemble import Ensemble

@@ -10,8 +10,8 @@ from scipy.special import ndtri
 
 from sksgld._arrays import as_double
 from sksgld._fused.arguments import floats, likelihood_of, padded
-from sksgld._kernels import mixtures
-from sksgld._kernels.moments import moments
+from sksgld._fused.kernels import mixtures
+from sksgld._fused.kernels.moments import moments
 from sksgld._prediction.marginal import PANEL_LEVELS, PANEL_TOLERANCE
 from sksgld._prediction.mixture import Mixture
 from sksgld._responses.components import Components

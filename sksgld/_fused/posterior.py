@@ -17,10 +17,10 @@ from sksgld._fused.arguments import (
     padded,
     write_hyper,
 )
-from sksgld._kernels.flexible import noise_terms
-from sksgld._kernels.network import BLOCK_ROWS, evaluate
-from sksgld._kernels.noise import HYPER, INVERSE_NOISE
-from sksgld._kernels.posterior import Energy, Minibatches, gradients
+from sksgld._fused.kernels.flexible import noise_terms
+from sksgld._fused.kernels.network import BLOCK_ROWS, evaluate
+from sksgld._fused.kernels.noise import HYPER, INVERSE_NOISE
+from sksgld._fused.kernels.posterior import Energy, Minibatches, gradients
 from sksgld._model.batches import Batches, TrainingData
 from sksgld._model.network import MLP
 from sksgld._model.posterior import Model, Posterior

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 
 from sksgld._fused.arguments import NOTHING, floats
+from sksgld._fused.kernels import steps
+from sksgld._fused.kernels.metric import Rotations
 from sksgld._fused.posterior import FusedPosterior
-from sksgld._kernels import steps
-from sksgld._kernels.metric import Rotations
 from sksgld.samplers._base import Info, Kernel, Phase
 from sksgld.samplers._metric import COVARIANCE_MEMORY, Metric
 from sksgld.samplers._sghmc import SGHMCKernel

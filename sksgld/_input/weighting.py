@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from sksgld._input.encoding import TableEncoder
+from sksgld._input.observations import Observations
 from sksgld._input.rows import distinct_rows, row_hashes
 
 WEIGHTINGS = ("auto", "frequency", "relative")
@@ -21,10 +22,10 @@ _FEW_ROWS = 10  # Among so few distinct rows, a value that only one has need not
 
 @dataclass(frozen=True)
 class Evidence:
-    """The numbers of the distinct rows, and how many observations each one counts for."""
+    """The numbers of the distinct rows, their y, and how many observations each counts for."""
 
     rows: np.ndarray
-    weights: np.ndarray
+    observed: Observations
     #: A hash of the rows and of their weights as given.
     fingerprint: int
     #: "frequency" or "relative".
@@ -91,22 +92,23 @@ def _repeat_by_chance(X: Any, targets: np.ndarray, rows: np.ndarray, counts: np.
     return True
 
 
-def weigh(
-    encoder: TableEncoder, cells: Any, targets: np.ndarray, weights: np.ndarray, weighting: str
-) -> Evidence:
+def weigh(encoder: TableEncoder, cells: Any, observed: Observations, weighting: str) -> Evidence:
     """Merge equal rows, and scale their total weights.
 
     Under "auto", the unit of evidence is a distinct row, unless the table is coarse enough to
     repeat by chance. Then it is a row as listed or, in a table of counts, each one counted.
     """
+    targets, weights = observed.values, observed.weights
     rows, totals, listings, fingerprint = distinct_rows(
         encoder.coordinates(cells), targets, weights
     )
     unit, n_copies = _typical(totals), int(listings.sum()) - len(rows)
     if weighting == "relative":
-        return Evidence(rows, totals / unit, fingerprint, weighting, 1.0, 0)
+        return Evidence(rows, observed.take(rows, totals / unit), fingerprint, weighting, 1.0, 0)
     if _repeat_by_chance(cells, targets, rows, listings if n_copies else totals):
         unit, n_copies = _typical(weights[weights > 0]) if n_copies else 1.0, 0
     if weighting == "frequency" or unit == 1:
-        return Evidence(rows, totals, fingerprint, "frequency", unit, 0)
-    return Evidence(rows, totals / unit, fingerprint, "relative", 1.0, n_copies)
+        return Evidence(rows, observed.take(rows, totals), fingerprint, "frequency", unit, 0)
+    return Evidence(
+        rows, observed.take(rows, totals / unit), fingerprint, "relative", 1.0, n_copies
+    )

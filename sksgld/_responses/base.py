@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from sksgld._arrays import Arrays, as_double
+from sksgld._input.observations import Observations
 from sksgld._random import RandomSource
 from sksgld._responses.components import Components
 from sksgld._saved import Saved
@@ -54,10 +55,10 @@ class Response(Saved, ABC):
         """The outputs that the network needs."""
 
     @abstractmethod
-    def encode(self, values: np.ndarray) -> np.ndarray:
-        """Map the (row, column) y of the training rows to the targets of a `Batch`."""
+    def encode(self, observed: Observations) -> np.ndarray:
+        """Map the y of the training rows to the targets of a `Batch`."""
 
-    def continued(self, values: np.ndarray) -> Self:
+    def continued(self, observed: Observations) -> Self:
         """Return the response for a warm start on this y, or refuse a y that is out of reach."""
         return self
 
@@ -139,7 +140,7 @@ class NumericResponse(Response):
 
     @classmethod
     @abstractmethod
-    def learn(cls, values: np.ndarray, weights: np.ndarray, options: NoiseOptions) -> Self:
+    def learn(cls, observed: Observations, options: NoiseOptions) -> Self:
         """Set the response up for the y of the distinct training rows, or refuse them."""
 
     @abstractmethod
@@ -150,10 +151,11 @@ class NumericResponse(Response):
     def n_targets(self) -> int:
         return len(self.scale)
 
-    def encode(self, values: np.ndarray) -> np.ndarray:
-        return (values - self.center) / self.scale
+    def encode(self, observed: Observations) -> np.ndarray:
+        return (observed.values - self.center) / self.scale
 
-    def continued(self, values: np.ndarray) -> Self:
+    def continued(self, observed: Observations) -> Self:
+        values = observed.values
         if values.shape[1] != self.n_targets:
             raise ValueError(
                 f"warm_start=True needs {self.n_targets} target(s); got {values.shape[1]}."

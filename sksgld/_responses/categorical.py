@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sksgld._input.observations import Observations
 from sksgld._responses.base import Batch, Hyper, Response
 
 
@@ -31,8 +32,8 @@ class Categorical(Response):
     def n_outputs(self) -> int:
         return self.n_classes
 
-    def encode(self, values: np.ndarray) -> np.ndarray:
-        return values == np.arange(self.n_classes)
+    def encode(self, observed: Observations) -> np.ndarray:
+        return observed.values == np.arange(self.n_classes)
 
     def log_density(self, outputs: Tensor, targets: Tensor, hyper: Hyper) -> Tensor:
         return (outputs.log_softmax(1) * targets).sum(1)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from sksgld._arrays import as_double
+from sksgld._input.observations import Observations
 from sksgld._random import RandomSource
 from sksgld._responses.base import Batch, Hyper, NoiseOptions
 from sksgld._responses.components import Components
@@ -81,13 +82,14 @@ class Flexible(NoiseLevel):
     scale_bound: float = 2.0
 
     @classmethod
-    def learn(cls, values: np.ndarray, weights: np.ndarray, options: NoiseOptions) -> Self:
+    def learn(cls, observed: Observations, options: NoiseOptions) -> Self:
         if options.noise not in ("auto", "heteroscedastic", "mixed"):
             raise ValueError(
                 f"likelihood='flexible' lets the noise vary with X, so it cannot have "
                 f"noise={options.noise!r}. Use noise='auto', or likelihood='gaussian'."
             )
-        response = super().learn(values, weights, replace(options, expressive=True))
+        response = super().learn(observed, replace(options, expressive=True))
+        values = observed.values
         gains = [response.output_gain] * 2 + [_SHAPE_GAIN] * np.size(response.origin)
         supports = tuple(map(learn_support, values.T))
         # Where most rows are in a pile, the few others make a batch's gradient noisy. That heats a
@@ -102,10 +104,10 @@ class Flexible(NoiseLevel):
             scale_bound=response.scale_bound * reach(len(values)),
         )
 
-    def continued(self, values: np.ndarray) -> Self:
-        super().continued(values)
+    def continued(self, observed: Observations) -> Self:
+        super().continued(observed)
         supports = []
-        for old, y in zip(self.supports, values.T, strict=True):
+        for old, y in zip(self.supports, observed.values.T, strict=True):
             new = learn_support(y)
             supports.append(replace(old, seen=new.seen) if old.holds(as_double(y)).all() else new)
         return replace(self, supports=tuple(supports))
@@ -129,13 +131,13 @@ class Flexible(NoiseLevel):
         freedom = (burn_in_done - _LATEST_SHAPE * explained) / _SHAPE_RAMP
         hyper["shape_freedom"].copy_(freedom.clamp(0, 1)[..., None])
 
-    def encode(self, values: np.ndarray) -> np.ndarray:
-        reaches = np.empty((2, *values.shape))
-        for j, (support, y) in enumerate(zip(self.supports, values.T, strict=True)):
+    def encode(self, observed: Observations) -> np.ndarray:
+        reaches = np.empty((2, *observed.values.shape))
+        for j, (support, y) in enumerate(zip(self.supports, observed.values.T, strict=True)):
             half = half_widths(y, support, self.min_ties) / self.scale[j]
             piles = y <= support.low + support.slack, y >= support.high - support.slack
             reaches[..., j] = np.where(piles, _WHOLE_TAIL, half)
-        scaled = super().encode(values)
+        scaled = super().encode(observed)
         return np.hstack([scaled, *np.maximum(reaches, _POINT)]) if reaches.any() else scaled
 
     def _read(self, outputs: Tensor, hyper: Hyper) -> tuple[Tensor, Tensor, _Shape]:

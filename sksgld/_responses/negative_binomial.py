@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from sksgld._arrays import Arrays
+from sksgld._input.observations import Observations
 from sksgld._input.scaling import center_and_scale
 from sksgld._random import RandomSource
 from sksgld._responses.base import Batch, Hyper, NoiseOptions, NumericResponse
@@ -87,25 +88,27 @@ class NegativeBinomial(NumericResponse):
     size_prior: tuple[float, float] = (2.0, 3.0)
 
     @classmethod
-    def learn(cls, values: np.ndarray, weights: np.ndarray, options: NoiseOptions) -> Self:
+    def learn(cls, observed: Observations, options: NoiseOptions) -> Self:
         if options.noise not in ("auto", "constant") or options.noise_prior:
             raise ValueError(
                 "With likelihood='negative_binomial' the noise follows from the mean and one "
                 "learned dispersion. Leave noise and noise_prior at 'auto'."
             )
-        _check_counts(values)
-        mean, spread = center_and_scale(values, weights)
+        _check_counts(observed.values)
+        mean, spread = center_and_scale(observed.values, observed.weights)
         return cls(
-            center=np.maximum(mean, 0.5 / weights.sum()) if options.standardize else 0 * mean + 1,
+            center=np.maximum(mean, 0.5 / observed.weights.sum())
+            if options.standardize
+            else 0 * mean + 1,
             scale=np.maximum(spread, 1),
             standardized=options.standardize,
             noise="constant",
             output_gain=1,
         )
 
-    def continued(self, values: np.ndarray) -> Self:
-        _check_counts(values)
-        return super().continued(values)
+    def continued(self, observed: Observations) -> Self:
+        _check_counts(observed.values)
+        return super().continued(observed)
 
     @property
     def n_outputs(self) -> int:
@@ -115,8 +118,8 @@ class NegativeBinomial(NumericResponse):
     def samples_hyper(self) -> bool:
         return True
 
-    def encode(self, values: np.ndarray) -> np.ndarray:
-        return values
+    def encode(self, observed: Observations) -> np.ndarray:
+        return observed.values
 
     def fixed_hyper(self, like: Tensor, chains: Tensor) -> Hyper:
         return {"log_center": like.new_tensor(np.log(self.center))[:, None].repeat(len(like), 1, 1)}

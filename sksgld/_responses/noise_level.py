@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from sksgld._arrays import Arrays
+from sksgld._input.observations import Observations
 from sksgld._input.scaling import center_and_scale, has_spread
 from sksgld._responses.base import Hyper, NoiseOptions, NumericResponse
 
@@ -49,7 +50,8 @@ class NoiseLevel(NumericResponse):
     damping: float
 
     @classmethod
-    def learn(cls, values: np.ndarray, weights: np.ndarray, options: NoiseOptions) -> Self:
+    def learn(cls, observed: Observations, options: NoiseOptions) -> Self:
+        values, weights = observed.values, observed.weights
         noise, known = options.noise, not isinstance(options.noise, str)
         center, spread = center_and_scale(values, weights, robust=cls.robust)
         varies = has_spread(values.min(0), values.max(0)) & (spread > 0)

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from sksgld import SGLDClassifier, SGLDRegressor
-from sksgld._fitting.formats import FORMAT
+from sksgld._storage.formats import FORMAT
 from sksgld.samplers import Langevin
 from sksgld.skorch import SGLDNetClassifier, SGLDNetRegressor
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sksgld._kernels.compiling import Floats, IntegerTable, Table, inner
+from sksgld._fused.kernels.compiling import Floats, IntegerTable, Table, inner
 
 _ONE = np.float32(1)
 

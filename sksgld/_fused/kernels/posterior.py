@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sksgld._kernels.compiling import IntegerTable, Table, entry, inner
-from sksgld._kernels.gains import InputGains, apply_gains, pull_back_gains
-from sksgld._kernels.matrices import gather
-from sksgld._kernels.network import Layers, backward, block_rows, forward, look_up
-from sksgld._kernels.noise import Likelihood
-from sksgld._kernels.responses import differentiate
-from sksgld._kernels.vectors import LANES, load, store
+from sksgld._fused.kernels.compiling import IntegerTable, Table, entry, inner
+from sksgld._fused.kernels.gains import InputGains, apply_gains, pull_back_gains
+from sksgld._fused.kernels.matrices import gather
+from sksgld._fused.kernels.network import Layers, backward, block_rows, forward, look_up
+from sksgld._fused.kernels.noise import Likelihood
+from sksgld._fused.kernels.responses import differentiate
+from sksgld._fused.kernels.vectors import LANES, load, store
 
 
 class Energy(NamedTuple):

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from sksgld._fitting.fitted import FittedModel
 from sksgld._prediction.predictors import Predictor
+from sksgld._storage.fitted import FittedModel
 
 _MAX_BARS = 1000
 

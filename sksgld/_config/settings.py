@@ -16,8 +16,7 @@ from sksgld._checks import (
     is_number,
 )
 from sksgld._driver.plan import Plan
-from sksgld._fitting.fitted import Structure
-from sksgld._input.marking import check_marks
+from sksgld._input.marking import Marks, check_marks
 from sksgld._input.scaling import Scaling
 from sksgld._input.weighting import WEIGHTINGS
 from sksgld._model.activations import ACTIVATIONS
@@ -25,6 +24,7 @@ from sksgld._model.module import ModuleFactory
 from sksgld._responses import NUMERIC_RESPONSES
 from sksgld._responses.base import NoiseOptions
 from sksgld._responses.noise_level import NOISE_BOUNDS
+from sksgld._saved import Saved
 from sksgld.samplers._base import Sampler, SavedSampler, as_sampler
 from sksgld.samplers._schedules import Schedule, as_schedule
 
@@ -57,6 +57,25 @@ class Arguments(Protocol):
     n_jobs: int | None
     verbose: int
     random_state: Seed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Structure(Saved):
+    """The arguments that define the posterior or the chains, which a warm start cannot change."""
+
+    hidden_layer_sizes: tuple[int, ...] | str
+    activation: str
+    prior_scale: float | str
+    standardize: bool
+    #: Whether there is one.
+    module: bool
+    sampler: SavedSampler
+    n_chains: int | str
+    categorical_features: Marks
+    weighting: str
+    noise: float | str | None = None
+    noise_prior: tuple[float, float] | str | None = None
+    likelihood: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

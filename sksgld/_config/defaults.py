@@ -8,11 +8,9 @@ from functools import partial
 import numpy as np
 
 from sksgld._checks import is_integer
-from sksgld._driver.plan import Plan
-from sksgld._fitting.fitted import Steps
-from sksgld._fitting.screening import screen
-from sksgld._fitting.settings import Settings
-from sksgld._fitting.training import Table
+from sksgld._config.settings import Settings
+from sksgld._driver.plan import Plan, Steps
+from sksgld._input.encoders.base import Input
 from sksgld._model.embeddings import Embeddings
 from sksgld._model.gains import Gains
 from sksgld._model.module import ModuleNetwork
@@ -41,9 +39,15 @@ def _choose_layers(settings: Settings, n_rows: int, n_targets: int) -> tuple[int
     return (32,) * (3 if n_rows < _MANY_ROWS else 4)
 
 
-def choose_model(settings: Settings, table: Table, response: Response, seed: int) -> Model:
-    """Return the network, the prior and any embeddings for a table's inputs."""
-    inputs, n_rows = table.encoder.describe(), len(table.values)
+def choose_model(
+    settings: Settings,
+    inputs: list[Input],
+    n_rows: int,
+    response: Response,
+    screen: Callable[[], np.ndarray],
+    seed: int,
+) -> Model:
+    """Return the network, the prior and any embeddings. `screen` gives `Gains.of` its links."""
     network: Network
     learned: Prior
     kind: Callable[..., Prior] = LayerPrior
@@ -58,8 +62,7 @@ def choose_model(settings: Settings, table: Table, response: Response, seed: int
         )
         # Unscaled columns may need gains beyond any ceiling, and a linear model mixes without.
         if settings.scaling == "rich":
-            links = screen(table, response.n_targets)
-            kind = partial(GainPrior, gains=Gains.of(inputs, links, n_rows))
+            kind = partial(GainPrior, gains=Gains.of(inputs, screen(), n_rows))
         learned = kind(
             groups=tuple(groups), output_gain=response.output_gain, per_unit=scale == "per_unit"
         )

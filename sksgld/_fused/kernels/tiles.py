@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from sksgld._kernels.vectors import FLOATS, FUSE, INT, LANES, address, shuffle, splat
+from sksgld._fused.kernels.vectors import FLOATS, FUSE, INT, LANES, address, shuffle, splat
 
 # Enough sums to hide the latency of a multiply-add, in the 16 registers of AVX2.
 HEIGHT, BREADTH = 4, 3

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 from scipy.special import erfcx
 
-from sksgld._kernels.compiling import inline
-from sksgld._kernels.vectors import Vector, shifted_bits
+from sksgld._fused.kernels.compiling import inline
+from sksgld._fused.kernels.vectors import Vector, shifted_bits
 
 _LN_2, _LOG2_E, _ROOT_TAU = math.log(2), math.log2(math.e), math.sqrt(2 * math.pi)
 # Adding this rounds to a whole number, and leaves it in the lowest bits as a biased exponent.

@@ -6,9 +6,9 @@ from numba import types
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
-from sksgld._kernels import tiles
-from sksgld._kernels.compiling import Integers, Matrix, Table, inner
-from sksgld._kernels.vectors import LANES
+from sksgld._fused.kernels import tiles
+from sksgld._fused.kernels.compiling import Integers, Matrix, Table, inner
+from sksgld._fused.kernels.vectors import LANES
 
 _wide_tile = tiles.product_tile(tiles.HEIGHT, tiles.BREADTH, LANES)
 _double_tile = tiles.product_tile(tiles.HEIGHT, 2, LANES)

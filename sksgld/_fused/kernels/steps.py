@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sksgld._kernels.compiling import Floats, Stack, Table, Words, entry, inner, spliced
-from sksgld._kernels.metric import Rotations, observe, rotate, take_bases
-from sksgld._kernels.posterior import Energy, Minibatches, differentiate_energy
+from sksgld._fused.kernels.compiling import Floats, Stack, Table, Words, entry, inner, spliced
+from sksgld._fused.kernels.metric import Rotations, observe, rotate, take_bases
+from sksgld._fused.kernels.posterior import Energy, Minibatches, differentiate_energy
 
 #: The columns of `Stretch.controls`. RATE is a step's weight in the running mean square, and
 #: LEARNING says that the metric is to learn from the gradient of the step before.

@@ -1,17 +1,11 @@
 """The responses' gradients. `sksgld._responses` states the models, and has their twins in torch."""
 
-from sksgld._kernels import flexible
-from sksgld._kernels.compiling import Matrix, inner, spliced
-from sksgld._kernels.functions import exp
-from sksgld._kernels.noise import (
-    CATEGORICAL,
-    FLEXIBLE,
-    INVERSE_NOISE,
-    STUDENT_T,
-    Likelihood,
-    noise_at,
-)
-from sksgld._kernels.vectors import LANES, load, store
+from sksgld._fused.kernels import flexible
+from sksgld._fused.kernels.codes import CATEGORICAL, FLEXIBLE, STUDENT_T
+from sksgld._fused.kernels.compiling import Matrix, inner, spliced
+from sksgld._fused.kernels.functions import exp
+from sksgld._fused.kernels.noise import INVERSE_NOISE, Likelihood, noise_at
+from sksgld._fused.kernels.vectors import LANES, load, store
 
 
 @inner

@@ -2,10 +2,10 @@
 
 import math
 
-from sksgld._kernels.compiling import Matrix, Stack, entry, inline, inner
-from sksgld._kernels.functions import exp, mills, sigmoid
-from sksgld._kernels.noise import SHAPE_FREEDOM, Likelihood, noise_at
-from sksgld._kernels.vectors import LANES, Vector, any_lane, load, log, store, where
+from sksgld._fused.kernels.compiling import Matrix, Stack, entry, inline, inner
+from sksgld._fused.kernels.functions import exp, mills, sigmoid
+from sksgld._fused.kernels.noise import SHAPE_FREEDOM, Likelihood, noise_at
+from sksgld._fused.kernels.vectors import LANES, Vector, any_lane, load, log, store, where
 
 # Where each quantity of a normal lies in its row of `Likelihood.normals`.
 LOGIT, SHARE, OFFSET, NARROWING, _BEND, _POWER, _PART, _PULL, _STRETCH, NORMAL_SIZE = range(

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sksgld._kernels.compiling import (
+from sksgld._fused.kernels.compiling import (
     Floats,
     Integers,
     IntegerTable,
@@ -15,9 +15,9 @@ from sksgld._kernels.compiling import (
     inline,
     inner,
 )
-from sksgld._kernels.functions import sigmoid
-from sksgld._kernels.matrices import add_dots, block, product
-from sksgld._kernels.vectors import LANES, any_lane, load, store, vector, where
+from sksgld._fused.kernels.functions import sigmoid
+from sksgld._fused.kernels.matrices import add_dots, block, product
+from sksgld._fused.kernels.vectors import LANES, any_lane, load, store, vector, where
 
 ACTIVATIONS = ("silu", "relu", "tanh", "logistic")
 _SILU, _RELU, _TANH = range(3)

@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sksgld._kernels.compiling import Floats, Stack, Table, inline
-from sksgld._kernels.functions import exp, sigmoid
-from sksgld._kernels.vectors import Vector
+from sksgld._fused.kernels.compiling import Floats, Stack, Table, inline
+from sksgld._fused.kernels.functions import exp, sigmoid
+from sksgld._fused.kernels.vectors import Vector
 
-CATEGORICAL, GAUSSIAN, STUDENT_T, FLEXIBLE = range(4)
 HYPER = ("inverse_noise", "noise_bound", "shape_freedom")
 INVERSE_NOISE, NOISE_BOUND, SHAPE_FREEDOM = range(3)
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sksgld._fitting.fitted import FittedModel
+from sksgld._storage.fitted import FittedModel
 
 
 def subsampled(fitted: FittedModel, count: int) -> FittedModel:

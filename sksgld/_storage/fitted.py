@@ -6,47 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from sksgld._arrays import Arrays
+from sksgld._config.settings import Structure
+from sksgld._driver.plan import Steps
 from sksgld._input.encoding import TableEncoder
-from sksgld._input.marking import Marks
 from sksgld._model.posterior import Model
 from sksgld._prediction.ensemble import Ensemble
 from sksgld._prediction.recall import Recall
 from sksgld._saved import Saved
 from sksgld.diagnostics import Diagnostics
-from sksgld.samplers._base import SavedSampler
-
-
-@dataclass(frozen=True, kw_only=True)
-class Structure(Saved):
-    """The arguments that define the posterior or the chains, which a warm start cannot change."""
-
-    hidden_layer_sizes: tuple[int, ...] | str
-    activation: str
-    prior_scale: float | str
-    standardize: bool
-    #: Whether there is one.
-    module: bool
-    sampler: SavedSampler
-    n_chains: int | str
-    categorical_features: Marks
-    weighting: str
-    noise: float | str | None = None
-    noise_prior: tuple[float, float] | str | None = None
-    likelihood: str | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Steps(Saved):
-    """What each chain has done, over all warm starts on the same data."""
-
-    n_steps: int
-    burn_in: int
-    thin: int
-    #: The step since which every `thin`-th one has been a draw.
-    even_since: int
-    batch_size: int
-    device: str
-    backend: str
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

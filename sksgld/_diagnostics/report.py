@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from sksgld._convergence import (
+from sksgld._config.settings import Settings
+from sksgld._diagnostics.adequacy import check_adequacy
+from sksgld._diagnostics.convergence import (
     center_by_group,
     disagreement,
     effective_size,
@@ -12,34 +14,38 @@ from sksgld._convergence import (
     r_hat,
     too_short,
 )
+from sksgld._diagnostics.probe import Probe
 from sksgld._driver.loop import Run
-from sksgld._fitting.adequacy import check_adequacy
-from sksgld._fitting.chains import Job
-from sksgld._fitting.fitted import Steps
-from sksgld._fitting.training import Probe, Table
+from sksgld._driver.plan import Steps
+from sksgld._input.training_rows import TrainingRows
 from sksgld.diagnostics import Diagnostics
 
 _CHECKED_ROWS, _HURRIED_ROWS = 4000, 1000
 
 
-def _approximations(job: Job, n_rows: int, groups: np.ndarray) -> tuple[str, ...]:
-    found = list(job.settings.sampler._approximations)
-    if job.batch_size < n_rows:
-        found.append(f"minibatches of {job.batch_size} of {n_rows} rows")
+def _approximations(
+    settings: Settings, batch_size: int, n_rows: int, groups: np.ndarray
+) -> tuple[str, ...]:
+    found = list(settings.sampler._approximations)
+    if batch_size < n_rows:
+        found.append(f"minibatches of {batch_size} of {n_rows} rows")
     if len(np.unique(groups)) > 1:
         found.append("chains pool different noise models")
     return tuple(found)
 
 
-def diagnose(job: Job, run: Run, steps: Steps, table: Table, probe: Probe) -> Diagnostics:
+def diagnose(
+    settings: Settings, run: Run, steps: Steps, training: TrainingRows, probe: Probe
+) -> Diagnostics:
     """Judge the draws of a run, which came from `steps`."""
-    traces, groups = probe.traces(run.draws), job.model.response.chain_groups(run.draws)
+    ensemble, traces = probe.ensemble_of(run.draws), probe.traces(run.draws)
+    groups = ensemble.model.response.chain_groups(run.draws)
     # An autocorrelation means nothing where the spacing of the draws changes.
     even = np.s_[:, -max(1, (steps.n_steps - steps.even_since) // steps.thin) :]
     log_likelihood = center_by_group(traces.log_likelihood[even], groups)
     tuned = run.state["step_size"][:, 0, 0].astype(np.float64)
-    n_checked = _HURRIED_ROWS if job.settings.max_time else _CHECKED_ROWS
-    adequacy = check_adequacy(probe.ensemble_of(run.draws), table, n_checked)
+    n_checked = _HURRIED_ROWS if settings.max_time else _CHECKED_ROWS
+    adequacy = check_adequacy(ensemble, training, n_checked)
     report = Diagnostics(
         problems=(),
         prediction_ess=effective_size(traces.predictions[even]),
@@ -50,14 +56,14 @@ def diagnose(job: Job, run: Run, steps: Steps, table: Table, probe: Probe) -> Di
         acceptance_rate=run.rates.get("acceptance_rate"),
         swap_rate=run.rates.get("swap_rate"),
         temperatures=1 / run.state["power"][..., 0] if "power" in run.state else None,
-        step_size=np.full(len(tuned), job.settings.step_size or tuned),
+        step_size=np.full(len(tuned), settings.step_size or tuned),
         divergences=run.divergences,
         n_dropped_chains=int((~run.kept).sum()),
-        approximations=_approximations(job, len(table.values), groups),
+        approximations=_approximations(settings, steps.batch_size, len(training), groups),
         fit_check=adequacy.figures,
         traces={"log_likelihood": traces.log_likelihood, "predictions": traces.predictions},
     )
-    problems = find_problems(report, steps.n_steps, probe.weights.sum(), job.settings.target_ess)
+    problems = find_problems(report, steps.n_steps, probe.weights.sum(), settings.target_ess)
     if not too_short(steps.n_steps, traces.log_likelihood.shape[1]):
         # First, because a model that does not suit the data often samples badly as well.
         problems = [*adequacy.problems, *problems]

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from sksgld._fitting.fitted import FittedModel
 from sksgld._saved import from_plain, tagged, to_plain
+from sksgld._storage.fitted import FittedModel
 
 Plain = dict[str, Any]
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sksgld._kernels.compiling import Floats, IntegerTable, Matrix, Table, inner, spliced
-from sksgld._kernels.matrices import block, copy, product
+from sksgld._fused.kernels.compiling import Floats, IntegerTable, Matrix, Table, inner, spliced
+from sksgld._fused.kernels.matrices import block, copy, product
 
 
 class Rotations(NamedTuple):

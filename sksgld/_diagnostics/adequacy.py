@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from sksgld._arrays import as_double, fill_by_chunks
-from sksgld._fitting.training import Table
 from sksgld._input.scaling import has_spread
+from sksgld._input.training_rows import TrainingRows
 from sksgld._prediction.ensemble import Ensemble
 from sksgld._responses.base import NumericResponse
 from sksgld._responses.components import Components
@@ -28,11 +28,11 @@ class Adequacy(NamedTuple):
     problems: list[str]
 
 
-def _spread_by_weight(table: Table, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+def _spread_by_weight(training: TrainingRows, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the numbers of some rows, and the shares of the table that they stand for."""
-    if len(weights := table.evidence.weights) <= n_rows:
+    if len(weights := training.observed.weights) <= n_rows:
         return np.arange(len(weights)), weights / weights.sum()
-    numbers, counts = np.unique(table.spread(n_rows), return_counts=True)
+    numbers, counts = np.unique(training.spread(n_rows), return_counts=True)
     return numbers, counts / n_rows
 
 
@@ -92,9 +92,9 @@ def _judge_target(
     return bias, distance, symptoms
 
 
-def _weight_problems(table: Table, optimism: float) -> list[str]:
-    evidence = table.evidence
-    counted = f"{len(evidence.rows)} distinct rows count as {evidence.weights.sum():.6g}"
+def _weight_problems(training: TrainingRows, optimism: float) -> list[str]:
+    evidence, weights = training.evidence, training.observed.weights
+    counted = f"{len(evidence.rows)} distinct rows count as {weights.sum():.6g}"
     if optimism > _MAX_OPTIMISM:
         return [
             f"Under weighting='frequency', {counted}, but they look like copies or survey weights "
@@ -111,7 +111,7 @@ def _weight_problems(table: Table, optimism: float) -> list[str]:
             f"were taken for copies: {counted}. If each is a new observation, use "
             "weighting='frequency'; if not, 'relative'."
         ]
-    if evidence.weighting == "relative" and evidence.weights.mean() < _MIN_EVIDENCE:
+    if evidence.weighting == "relative" and weights.mean() < _MIN_EVIDENCE:
         return [
             f"A few rows hold most of the weight, so {counted} and little is learned. Drop any "
             "copies or trim sample_weight; for rare classes use class_weight, and for true counts "
@@ -120,15 +120,15 @@ def _weight_problems(table: Table, optimism: float) -> list[str]:
     return []
 
 
-def check_adequacy(whole: Ensemble, table: Table, n_rows: int) -> Adequacy:
+def check_adequacy(whole: Ensemble, training: TrainingRows, n_rows: int) -> Adequacy:
     """Compare what some draws predict with up to `n_rows` of the training rows."""
     ensemble, response = whole.few(_DRAWS), whole.model.response
-    numbers, shares = _spread_by_weight(table, n_rows)
-    values, rng = table.values[numbers], np.random.default_rng(0)
+    numbers, shares = _spread_by_weight(training, n_rows)
+    values, rng = training.observed.values[numbers], np.random.default_rng(0)
 
     def measure(rows: slice) -> list[np.ndarray]:
-        outputs = ensemble.outputs(table.inputs(numbers[rows]))
-        targets = as_double(table.targets[numbers[rows]].T)
+        outputs = ensemble.outputs(training.inputs(numbers[rows]))
+        targets = as_double(training.targets[numbers[rows]].T)
         densities = response.log_density(outputs, targets, ensemble.hyper).numpy()
         found = [densities.reshape(*ensemble.shape, -1).var(1).mean(0)]
         if isinstance(response, NumericResponse):
@@ -139,7 +139,7 @@ def check_adequacy(whole: Ensemble, table: Table, n_rows: int) -> Adequacy:
 
     variances, *by_target = fill_by_chunks(len(numbers), ensemble.chunk_rows, measure)
     # By WAIC's expansion, leaving out w copies of a row costs w times this variance, in nats.
-    copies = table.evidence.weights[numbers] * max(0, 1 - 1 / table.evidence.excess)
+    copies = training.observed.weights[numbers] * max(0, 1 - 1 / training.evidence.excess)
     figures, problems = {"copy_optimism": float(shares @ (copies * variances))}, []
     if isinstance(response, NumericResponse):
         parts = zip(values.T, by_target[::2], by_target[1::2], response.scale, strict=True)
@@ -152,4 +152,4 @@ def check_adequacy(whole: Ensemble, table: Table, n_rows: int) -> Adequacy:
             for j, found in enumerate(symptoms)
             if found
         ]
-    return Adequacy(figures, _weight_problems(table, figures["copy_optimism"]) + problems[:3])
+    return Adequacy(figures, _weight_problems(training, figures["copy_optimism"]) + problems[:3])

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from sksgld._kernels.compiling import Matrix, Stack, Table, entry, inline
-from sksgld._kernels.functions import density, mills
-from sksgld._kernels.vectors import LANES, Vector, any_lane, load, log, store, vector, where
+from sksgld._fused.kernels.compiling import Matrix, Stack, Table, entry, inline
+from sksgld._fused.kernels.functions import density, mills
+from sksgld._fused.kernels.vectors import LANES, Vector, any_lane, load, log, store, vector, where
 
 _MAX_ITERATIONS = 60
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from sksgld._arrays import chunk_size, chunks
 from sksgld._blocks import split_blocks
-from sksgld._fitting.training import Table
+from sksgld._input.training_rows import TrainingRows
 from sksgld._model.network import MLP
 from sksgld._prediction.ensemble import Ensemble, plain_torch
 from sksgld._threads import for_each
@@ -61,27 +61,29 @@ def _squared_changes(
     return (total - total[:, origins]).square().sum(0)[count:].numpy()
 
 
-def measure_importances(whole: Ensemble, table: Table, *, hurried: bool) -> np.ndarray | None:
+def measure_importances(
+    whole: Ensemble, training: TrainingRows, *, hurried: bool
+) -> np.ndarray | None:
     """Return each column's share, or None for a network whose first layer is not known."""
     if not isinstance(whole.model.network, MLP):
         return None
     ensemble = whole.few(-(-_DRAWS // whole.shape[0]))
-    sources, n_columns = [i.column for i in table.encoder.describe()], table.encoder.n_columns
+    sources, n_columns = [i.column for i in training.encoder.describe()], training.encoder.n_columns
     members = sparse.eye_array(n_columns, format="csr")[:, sources]
     saving = _HURRY if hurried else 1
     n_rows = np.clip(_SEARCHED_INPUTS // len(sources), _MIN_ROWS, _MAX_ROWS) // saving
-    spread, rng = table.spread(min(n_rows, 4 * len(table.values))), np.random.default_rng(0)
+    spread, rng = training.spread(min(n_rows, 4 * len(training))), np.random.default_rng(0)
     own, donors = rng.permutation(spread), rng.permutation(spread)
     quota = np.clip(_SWAPS // saving // n_columns, _MIN_SWAPS, _MAX_SWAPS)
     sums, n_changed = np.zeros((2, n_columns))
     for part in chunks(len(own), chunk_size(len(sources))):
-        pairs = np.stack([table.inputs(own[part]), table.inputs(donors[part])])
+        pairs = np.stack([training.inputs(own[part]), training.inputs(donors[part])])
         changed = (members @ (pairs[0] != pairs[1]).T[:-1]).T > 0
         rows, columns = np.nonzero(changed & (n_changed + changed.cumsum(0) <= quota))
         n_changed += changed.sum(0)
         if len(rows):
             used, rows = np.unique(rows, return_inverse=True)
-            targets, swaps = table.targets[own[part][used]], members[columns].tocoo()
+            targets, swaps = training.targets[own[part][used]], members[columns].tocoo()
             with plain_torch():
                 squares = _squared_changes(ensemble, pairs[:, used], targets, swaps, rows)
             sums += np.bincount(columns, squares, n_columns)

@@ -1,10 +1,10 @@
 """Each draw's mean and variance under the flexible response; `normal_cells` has the reasoning."""
 
-from sksgld._kernels.compiling import Floats, Stack, entry, inline
-from sksgld._kernels.flexible import NARROWING, OFFSET, SHARE, read_shape
-from sksgld._kernels.functions import density, mills
-from sksgld._kernels.noise import Likelihood, noise_at
-from sksgld._kernels.vectors import (
+from sksgld._fused.kernels.compiling import Floats, Stack, entry, inline
+from sksgld._fused.kernels.flexible import NARROWING, OFFSET, SHARE, read_shape
+from sksgld._fused.kernels.functions import density, mills
+from sksgld._fused.kernels.noise import Likelihood, noise_at
+from sksgld._fused.kernels.vectors import (
     LANES,
     Vector,
     any_lane,

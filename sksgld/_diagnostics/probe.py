@@ -1,0 +1,55 @@
+"""The few training rows that convergence is judged on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from sksgld._arrays import Arrays, as_double
+from sksgld._diagnostics.convergence import Traces, effective_size
+from sksgld._input.training_rows import TrainingRows
+from sksgld._prediction.ensemble import Ensemble
+
+_LIKELIHOOD_ROWS, _PREDICTION_ROWS = 128, 32
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Training rows on which draws are compared. Weights permute, so functions of them must be."""
+
+    ensemble_of: Callable[[Arrays], Ensemble]
+    inputs: np.ndarray
+    targets: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def of(cls, rows: TrainingRows, ensemble_of: Callable[[Arrays], Ensemble]) -> Self:
+        """Take rows spread evenly over the table."""
+        weights, count = rows.observed.weights, min(len(rows), _LIKELIHOOD_ROWS)
+        numbers = np.linspace(0, len(rows) - 1, count).astype(np.intp)
+        shares = weights[numbers] / weights[numbers].sum()
+        return cls(ensemble_of, rows.inputs(numbers), rows.targets[numbers], shares * weights.sum())
+
+    def traces(self, draws: Arrays) -> Traces:
+        """Evaluate the draws on these rows."""
+        ensemble = self.ensemble_of(draws)
+        response = ensemble.model.response
+        outputs, targets = ensemble.outputs(self.inputs), as_double(self.targets.T)
+        densities = response.log_density(outputs, targets, ensemble.hyper).numpy()
+        every = -(-len(self.inputs) // _PREDICTION_ROWS)
+        summary = response.summary(outputs[..., ::every], targets[..., ::every], ensemble.hyper)
+        mean, variance = (a.numpy().reshape(*ensemble.shape, -1) for a in summary)
+        return Traces((densities @ self.weights).reshape(ensemble.shape), mean, variance)
+
+
+@dataclass(frozen=True)
+class EnoughDraws:
+    """The test behind `target_ess`."""
+
+    probe: Probe
+    target_ess: float
+
+    def __call__(self, draws: Arrays) -> bool:
+        sizes = effective_size(self.probe.traces(draws).predictions)
+        return bool(np.median(sizes) >= self.target_ess)

@@ -1,0 +1,14 @@
+"""The fused classes. Importing them compiles the kernels, or loads them from the cache."""
+
+from sksgld._fused import samplers
+from sksgld._fused.coverage import STEPPERS
+from sksgld._fused.ensemble import FusedEnsemble
+from sksgld._fused.posterior import FusedPosterior
+from sksgld.samplers._base import Kernel, Sampler
+
+__all__ = ["FusedEnsemble", "FusedPosterior", "stepper_type"]
+
+
+def stepper_type(sampler: Sampler) -> type[Kernel]:
+    """Return the fused twin of a sampler's stepper."""
+    return getattr(samplers, STEPPERS[sampler._kernel])

@@ -1,0 +1,37 @@
+"""The distinct training rows, whose inputs are made when they are asked for."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sksgld._input.encoding import TableEncoder
+from sksgld._input.observations import Observations
+from sksgld._input.weighting import Evidence
+
+
+@dataclass(frozen=True)
+class TrainingRows:
+    """`cells` are the whole table's. `targets` are the distinct rows' y, as a response takes it."""
+
+    cells: Any
+    evidence: Evidence
+    encoder: TableEncoder
+    targets: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    @property
+    def observed(self) -> Observations:
+        """Their y, and how many observations each counts for."""
+        return self.evidence.observed
+
+    def inputs(self, numbers: np.ndarray) -> np.ndarray:
+        """Return the network's inputs for some of the rows."""
+        return self.encoder.inputs(self.cells[self.evidence.rows[numbers]])
+
+    def spread(self, count: int) -> np.ndarray:
+        """Return the numbers of `count` rows, each as often as its weight asks for."""
+        weights = self.observed.weights
+        return np.searchsorted(weights.cumsum(), (np.arange(count) + 0.5) / count * weights.sum())

@@ -1,0 +1,1 @@
+"""A fitted model, its saved form, its lighter copies and its export."""
