@@ -31,7 +31,7 @@ from torch import Tensor
 from torch.utils.data import IterableDataset
 
 from sksgld._checks import check_count, check_option, check_positive, is_integer
-from sksgld._driver.plan import Plan
+from sksgld._driver.plan import StepPlan
 from sksgld._model.module import evaluating, refuse_batch_norm
 from sksgld._prediction.distribution import PredictiveDistribution, from_normals
 from sksgld._prediction.result import (
@@ -203,7 +203,7 @@ class _SamplingNet(NeuralNet):
         if self._sampling_["burn_in"] is None:
             # A count may reach beyond this call, for partial_fit.
             total = 2**62 if is_integer(self.burn_in) else epochs or self.max_epochs
-            self._sampling_["burn_in"] = Plan.of(total, self.burn_in, 1, 1).burn_in
+            self._sampling_["burn_in"] = StepPlan.of(total, self.burn_in, 1, 1).burn_in
         self._sampling_.pop("training_set", None)
         return super().fit_loop(X, y, epochs, **fit_params)
 
@@ -279,7 +279,7 @@ class _SamplingNet(NeuralNet):
         draws = [self._weights(draw) for draw in self._draws(X)]
         if self._is_cached(X):
             cached = list(self.forward_iter(X))
-            # skorch's stand-in can be read only once, and a scorer may predict more often.
+            # skorch's cache can be read only once, and a scorer may predict more often.
             self.__dict__["forward_iter"] = lambda *args, **kwargs: iter(cached)
             for kept in cached:
                 yield (kept[0] if isinstance(kept, tuple) else kept)[None].detach().cpu().double()

@@ -20,7 +20,7 @@ from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 from sksgld import SGLDRegressor
-from sksgld._driver.plan import Plan
+from sksgld._driver.plan import StepPlan
 from sksgld._fused.posterior import FusedPosterior
 from sksgld._threads import Team
 
@@ -138,7 +138,9 @@ def test_rows_made_on_demand_give_the_same_chains(data, monkeypatch):
     assert_array_equal(draws(), expected)
 
 
-@pytest.mark.parametrize("plan", [Plan(40, 9, 4), Plan(40, 0, 7, lead=3), Plan(40, 5, 1)])
+@pytest.mark.parametrize(
+    "plan", [StepPlan(40, 9, 4), StepPlan(40, 0, 7, lead=3), StepPlan(40, 5, 1)]
+)
 def test_no_stretch_passes_a_draw(plan):
     for done in range(30):
         assert plan.steps_to_record(done) == next(n for n in range(1, 99) if plan.records(done + n))

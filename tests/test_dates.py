@@ -101,7 +101,7 @@ def test_the_future_wanders_as_the_past_did():
     stds = np.sqrt(model.predict_uq(as_table(ahead)).epistemic_var)
     assert (np.diff(stds) > 0).all()
     assert stds[0] < 0.1 < 0.4 < stds[2]
-    del model._state.draws["stand_in"]
+    del model._state.draws["imputation"]
     model._state.ensembles.clear()
     assert model.predict_uq(as_table(ahead[2:3])).epistemic_var < (stds[2] / 2) ** 2
 

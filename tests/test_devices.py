@@ -24,7 +24,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from sksgld._driver.loop import Course
+from sksgld._driver.loop import LoopOptions
 from sksgld._fitting import chains
 from sksgld._model.batches import TrainingData
 from sksgld._model.embeddings import Embeddings
@@ -80,17 +80,19 @@ def test_sampling_keeps_to_the_device(sampler, response, monkeypatch):
         model = replace(model, embeddings=Embeddings(((2, 3),)))
     width = 5 + response.encode(observed(COUNTS[:, : response.n_targets] % 2)).shape[1]
     data = TrainingData(np.ones((20, width), dtype=np.float32), 20, 4)
-    job = chains.Job(settings, model, data, 20 if sampler._exact else 5, Course(None, None), 0)
+    setup = chains.ChainSetup(
+        settings, model, data, 20 if sampler._exact else 5, LoopOptions(None, None), 0
+    )
     with mock.patch("torch.Generator", return_value=generator) as make_generator:
-        kernel = chains.start_chains(job, np.arange(2))
+        stepper = chains.start_chains(setup, np.arange(2))
     make_generator.assert_called_once_with(device)
     with OneDevice():
         for step in (0, 1, 10, 100, 400):
-            kernel.prepare(Phase(step, step / 110, 1.0, 110))
-            kernel.step()
-        kernel.target.refresh(kernel.position)
-        kernel.reload()
-    assert all(tensor.is_meta for tensor in (kernel.state | kernel.target.hyper).values())
+            stepper.prepare(Phase(step, step / 110, 1.0, 110))
+            stepper.step()
+        stepper.density.refresh(stepper.position)
+        stepper.reload()
+    assert all(tensor.is_meta for tensor in (stepper.state | stepper.density.hyper).values())
 
 
 class Tape(TorchDispatchMode):
@@ -120,18 +122,20 @@ class Tape(TorchDispatchMode):
 @pytest.mark.parametrize("sampler", [name for name in SAMPLERS if name != "parallel_tempering"])
 @torch.inference_mode()
 def test_a_step_is_the_same_operations_on_the_same_addresses(sampler, data, monkeypatch):
-    kernels, start = [], chains.start_chains
-    monkeypatch.setattr(chains, "start_chains", lambda *a: kernels.append(start(*a)) or kernels[0])
+    steppers, start = [], chains.start_chains
+    monkeypatch.setattr(
+        chains, "start_chains", lambda *a: steppers.append(start(*a)) or steppers[0]
+    )
     batch_size = 20 if sampler.startswith("sg") else "auto"
     model = quick(sampler=sampler, batch_size=batch_size, backend="torch")
     model.set_params(categorical_features=[3]).fit(np.c_[data[0], np.arange(80) % 20], data[1])
-    (kernel,), tapes = kernels, []
+    (stepper,), tapes = steppers, []
     for step, multiplier in [(399, 1.0), (400, 0.5)]:
-        kernel.target.refresh(kernel.position)
-        kernel.reload()
-        kernel.prepare(Phase(step, 2, multiplier))
+        stepper.density.refresh(stepper.position)
+        stepper.reload()
+        stepper.prepare(Phase(step, 2, multiplier))
         with Tape() as tape:
-            kernel.step()
+            stepper.step()
         tapes.append(tape)
     assert len(tapes[0].entries) > 20
     assert tapes[0].entries == tapes[1].entries

@@ -14,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from sksgld._fused.samplers import _Fused
 from sksgld.samplers import SGHMC, SGLD, Langevin, ParallelTempering
-from sksgld.samplers._base import Kernel
+from sksgld.samplers._base import Stepper
 
 
 @pytest.mark.parametrize("sampler", [*SAMPLERS, SGLD(preconditioned=False)], ids=str)
@@ -30,8 +30,8 @@ def sabotage(monkeypatch, at_step, value, chains=3, group_size=None):
             self.position[chains] *= value
         return advance(self, phases)
 
-    for kernel in (Kernel, _Fused):
-        monkeypatch.setattr(kernel, "advance", partialmethod(broken, advance=kernel.advance))
+    for stepper in (Stepper, _Fused):
+        monkeypatch.setattr(stepper, "advance", partialmethod(broken, advance=stepper.advance))
 
 
 @pytest.mark.parametrize("value", [np.nan, 1e3])
@@ -130,8 +130,8 @@ def test_sgld_starts_afresh_after_a_divergence(lost, count, data, backend, monke
     ],
 )
 def test_bad_settings_are_refused_before_any_step(settings, message, data, monkeypatch):
-    for kernel in (Kernel, _Fused):
-        monkeypatch.setattr(kernel, "advance", lambda *_: pytest.fail("a step was taken"))
+    for stepper in (Stepper, _Fused):
+        monkeypatch.setattr(stepper, "advance", lambda *_: pytest.fail("a step was taken"))
     with pytest.raises(ValueError, match=message):
         quick(**settings).fit(data[0], np.arange(80) % 7)
 

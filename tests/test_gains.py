@@ -54,15 +54,15 @@ def test_geweke(noise_error, sound):
     X, position = torch.tensor(np.random.default_rng(0).normal(size=(4, 3))), torch.zeros(n, 20)
     target = make_posterior(model, X, np.zeros(4), position := position.double(), rng=rng)
     start = rng.normal_(position).div_(target.prior_precision.sqrt()).clone()
-    kernel = Langevin._kernel(Langevin(), target, position, rng, 0.02)
+    stepper = Langevin._stepper(Langevin(), target, position, rng, 0.02)
     inputs, _, weights, _ = target._batches.current
     for _ in range(25):
         outputs = by_hand(position, X)[0]
         y = outputs + noise_error * rng.normal_(torch.empty_like(outputs))
         target._batches.current = Batch(inputs, y, weights)
-        kernel.reload()
+        stepper.reload()
         for _ in range(4):
-            kernel.advance([Phase(1, 2.0)])
+            stepper.advance([Phase(1, 2.0)])
     assert (position - start)[:, -9:].square().median() > 0.1, "the effects hardly moved"
     standard = position * target.prior_precision.sqrt()
     assert (max(largest_z(standard, 0), largest_z(standard**2, 1)) < 5) == sound

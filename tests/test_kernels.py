@@ -79,7 +79,7 @@ def test_the_networks_gradient(hidden, n_rows, activation, embedded):
     fused, twin = posteriors(model, table, position)
     assert_close(fused.gradient(position), twin.gradient(position.double()))
     if embedded:
-        assert_close(fused._squared_pull(), twin._squared_pull())
+        assert_close(fused._squared_input_gradients(), twin._squared_input_gradients())
 
 
 @pytest.mark.parametrize(("hidden", "n_rows"), SHAPES[1:])
@@ -141,7 +141,7 @@ def test_a_stretch_of_steps(hidden, n_rows, sampler, step_size):
     targets = posteriors(model, table, position, -(-n_rows // 2), torch.float32)
     fused, twin = (
         kind(sampler, target, position.clone(), rng_for(), step_size)
-        for kind, target in zip((stepper_type(sampler), sampler._kernel), targets, strict=True)
+        for kind, target in zip((stepper_type(sampler), sampler._stepper), targets, strict=True)
     )
     rng = rng_for(2)
     for key, tensor in twin.state.items():
@@ -154,9 +154,9 @@ def test_a_stretch_of_steps(hidden, n_rows, sampler, step_size):
     noise = rng.normal_(torch.empty(len(phases), *position.shape))
     fused._given_noise, left = lambda _: noise.numpy(), iter(noise)
     twin._fill = lambda _: next(left)
-    for kernel in (fused, twin):
-        getattr(kernel, "_search_rate", torch.ones(1)).fill_(0.02)
-        kernel.reload()
+    for stepper in (fused, twin):
+        getattr(stepper, "_search_rate", torch.ones(1)).fill_(0.02)
+        stepper.reload()
     assert fused.stretch(76, 16) == 16
     fused.advance(phases)
     for phase in phases:
@@ -173,10 +173,10 @@ def test_the_noise_is_white_and_does_not_depend_on_the_stretches():
     def moves(lengths):
         target, _ = posteriors(model, table, position)
         target.prior_precision.zero_()
-        kernel, found = stepper_type(SGLD())(SGLD(), target, 0 * position, rng_for(), 0.5), []
+        stepper, found = stepper_type(SGLD())(SGLD(), target, 0 * position, rng_for(), 0.5), []
         for steps in np.split(np.arange(101, 105), np.cumsum(lengths)[:-1]):
-            kernel.advance([Phase(step, 2) for step in steps.tolist()])
-            found.append(kernel.position.numpy().copy())
+            stepper.advance([Phase(step, 2) for step in steps.tolist()])
+            found.append(stepper.position.numpy().copy())
         return np.array(found)
 
     assert_array_equal(moves([3, 1])[-1], moves([1] * 4)[-1])
@@ -190,7 +190,7 @@ def ensembles(name, *args, noise=1.0, **settings):
     model, table, position = problem(name, *args, **settings)
     target, _ = posteriors(model, table, position)
     target.hyper.get("inverse_noise", torch.ones(1)).div_(noise)
-    draws = {"position": position, "stand_in": torch.ones(3, 4).cumsum(0)} | target._all_hyper
+    draws = {"position": position, "imputation": torch.ones(3, 4).cumsum(0)} | target._all_hyper
     draws = {key: tensor[None].numpy() for key, tensor in draws.items()}
     return FusedEnsemble(model, draws), Ensemble(model, draws), table[:, :4].astype(np.float64)
 
@@ -199,11 +199,11 @@ def ensembles(name, *args, noise=1.0, **settings):
 @pytest.mark.parametrize("embedded", [False, True])
 def test_the_outputs(hidden, n_rows, embedded):
     fused, twin, inputs = ensembles("19 classes", hidden, n_rows, embedded=embedded)
-    doubt = np.random.default_rng(0).integers(2, size=inputs.shape) * [1.0, 1, 1, 0]
-    for unknown in (None, doubt):
+    missingness = np.random.default_rng(0).integers(2, size=inputs.shape) * [1.0, 1, 1, 0]
+    for unknown in (None, missingness):
         assert_close(fused.outputs(inputs, unknown), twin.outputs(inputs, unknown))
     assert_array_equal(
-        fused.outputs(inputs[-1:], doubt[-1:]), fused.outputs(inputs, doubt)[..., -1:]
+        fused.outputs(inputs[-1:], missingness[-1:]), fused.outputs(inputs, missingness)[..., -1:]
     )
 
 

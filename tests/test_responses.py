@@ -211,7 +211,7 @@ def geweke_z(likelihood, name):
     for key, values in start.items():
         target.hyper[key][:] = torch.tensor(values)
     first = rng.normal_(position).clone()
-    kernel = Langevin()._kernel(Langevin(), target, position, rng, 0.03)
+    stepper = Langevin()._stepper(Langevin(), target, position, rng, 0.03)
     inputs, _, weights, _ = target._batches.current
 
     def predictive():
@@ -221,8 +221,8 @@ def geweke_z(likelihood, name):
         y = predictive().sample(np.arange(n), numpy_rng.random((4, n)))
         encoded = response.encode(observed(y.reshape(-1, 1))).reshape(4, n, -1).transpose(1, 2, 0)
         target._batches.current = Batch(inputs, torch.tensor(encoded), weights)
-        kernel.reload()
-        advance(kernel, 4)
+        stepper.reload()
+        advance(stepper, 4)
         outputs = network.outputs(position, inputs)
         response.resample(outputs, target._batches.current, target._all_hyper, target.power, rng)
     assert (position - first).square().median() > 0.05, "the chains hardly moved"

@@ -8,15 +8,15 @@ import torch
 from helpers import largest_z, location_scale, make_posterior, mlp, rng_for
 from scipy import special
 
-from sksgld._driver.loop import Course, drive
-from sksgld._driver.plan import Plan
+from sksgld._driver.loop import LoopOptions, drive
+from sksgld._driver.plan import StepPlan
 from sksgld._input.groups import PLAIN
 from sksgld._model.posterior import Model
 from sksgld._model.priors import InputPrecisions, Precisions, Prior
 from sksgld._responses.base import Batch
 from sksgld.samplers import SGHMC, SGLD, Langevin, ParallelTempering, RandomWalk, _tempering
 from sksgld.samplers._base import Phase
-from sksgld.samplers._langevin import LangevinKernel
+from sksgld.samplers._langevin import LangevinStepper
 from sksgld.samplers._metropolis import accept
 from sksgld.samplers._schedules import SCHEDULES
 
@@ -58,13 +58,13 @@ class Toy:
         return values.detach(), -(self.prior_precision * position**2).sum(1) / 2
 
 
-def advance(kernel, n_steps):
+def advance(stepper, n_steps):
     """Step with all adaptation at rest."""
     for _ in range(n_steps):
-        kernel.prepare(Phase(10**6 + 2, 1))
-        if hasattr(kernel, "_metric"):
-            kernel._metric._rate.zero_()
-        kernel.step()
+        stepper.prepare(Phase(10**6 + 2, 1))
+        if hasattr(stepper, "_metric"):
+            stepper._metric._rate.zero_()
+        stepper.step()
 
 
 def invariance_z(sampler, step_size):
@@ -73,22 +73,22 @@ def invariance_z(sampler, step_size):
     center, replicas = torch.tensor([1.0, -1, 0.5]).double(), sampler._replicas
     start = torch.zeros(N_CHAINS * replicas, 3, dtype=torch.float64)
     target = Toy(lambda x: -((x - center) @ curvature * (x - center)).sum(1) / 2, start, 0.5)
-    kernel = sampler._kernel(sampler, target, start.clone(), rng, step_size)
+    stepper = sampler._stepper(sampler, target, start.clone(), rng, step_size)
     precision = target.power[:, :, None] * curvature + 0.5 * torch.eye(3)
     mean = torch.linalg.solve(precision, (target.power * (curvature @ center))[:, :, None])
     root, white = torch.linalg.cholesky(precision).mT, rng.normal_(start)[:, :, None]
-    kernel.position.copy_((mean + torch.linalg.solve(root, white))[:, :, 0])
-    if sampler.get_params().get("preconditioned") is True or "momentum" in kernel.state:
+    stepper.position.copy_((mean + torch.linalg.solve(root, white))[:, :, 0])
+    if sampler.get_params().get("preconditioned") is True or "momentum" in stepper.state:
         # Any fixed metric must leave the posterior invariant.
         basis = torch.linalg.qr(rng.normal_(torch.empty(3, 3).double())).Q
-        kernel.state["basis_0"].copy_(basis)
-        kernel.state["scale"].copy_(torch.tensor([0.5, 1.0, 0.7]))
-        kernel.state["mean_square"].copy_(torch.tensor([3.0, 0.5, 1.5]))
-    if "momentum" in kernel.state:
-        rng.normal_(kernel.state["momentum"])
-    kernel.reload()
-    advance(kernel, 10)
-    end = (root @ (kernel.position[:, :, None] - mean))[::replicas, :, 0]
+        stepper.state["basis_0"].copy_(basis)
+        stepper.state["scale"].copy_(torch.tensor([0.5, 1.0, 0.7]))
+        stepper.state["mean_square"].copy_(torch.tensor([3.0, 0.5, 1.5]))
+    if "momentum" in stepper.state:
+        rng.normal_(stepper.state["momentum"])
+    stepper.reload()
+    advance(stepper, 10)
+    end = (root @ (stepper.position[:, :, None] - mean))[::replicas, :, 0]
     assert (end - white[::replicas, :, 0]).square().mean() > 0.3, "the chains hardly moved"
     products = (end[:, :, None] * end[:, None]).flatten(1)
     return max(largest_z(end, 0), largest_z(products, np.eye(3).ravel()))
@@ -113,13 +113,13 @@ def test_large_steps_leave_the_posterior_invariant(sampler, step_size):
 
 
 def test_invariance_fails_with_no_hastings_term(monkeypatch):
-    monkeypatch.setattr(LangevinKernel, "log_proposal_ratio", lambda self: 0.0)
+    monkeypatch.setattr(LangevinStepper, "log_proposal_ratio", lambda self: 0.0)
     assert invariance_z(Langevin(), 0.2) > Z_LIMIT
 
 
 def test_invariance_fails_with_a_stale_reverse_gradient(monkeypatch):
-    whiten = LangevinKernel._whiten
-    monkeypatch.setattr(LangevinKernel, "_whiten", lambda self, _: whiten(self, self.gradient))
+    whiten = LangevinStepper._whiten
+    monkeypatch.setattr(LangevinStepper, "_whiten", lambda self, _: whiten(self, self.gradient))
     assert invariance_z(Langevin(), 0.2) > Z_LIMIT
 
 
@@ -145,10 +145,10 @@ def sgld_bias_z(preconditioned):
         SGLD(preconditioned=preconditioned),
         Toy(lambda x: 0 * x.sum(1), position, 4.0),
     )
-    kernel = sampler._kernel(sampler, target, position, rng_for(), step_size)
+    stepper = sampler._stepper(sampler, target, position, rng_for(), step_size)
     scale = 0.5 if preconditioned else 1.0
-    kernel.state["scale"].fill_(scale)
-    advance(kernel, 40)
+    stepper.state["scale"].fill_(scale)
+    advance(stepper, 40)
     variance = 1 / (precision * (1 - step_size * scale**2 * precision / 2))
     return largest_z(position**2, variance)
 
@@ -166,10 +166,10 @@ def test_the_bias_test_fails_with_half_the_noise(monkeypatch):
 def test_plain_sgld_is_exactly_the_textbook_update():
     position, sampler = torch.ones(2, 3, dtype=torch.float64), SGLD(preconditioned=False)
     target = Toy(lambda x: -(x**4).sum(1), position, 2.0)
-    kernel = sampler._kernel(sampler, target, position, rng := rng_for(), 0.02)
-    kernel.prepare(Phase(0, 0, multiplier=0.5))
+    stepper = sampler._stepper(sampler, target, position, rng := rng_for(), 0.02)
+    stepper.prepare(Phase(0, 0, multiplier=0.5))
     twin = torch.Generator().set_state(rng.generator.get_state())
-    kernel.step()
+    stepper.step()
     noise = torch.empty_like(position).normal_(generator=twin)
     torch.testing.assert_close(position, 1 - 0.01 * 6 + math.sqrt(0.02) * noise)
 
@@ -202,7 +202,7 @@ def geweke_z(sampler, step_size, family, shape_error=0.0):
     target.hyper["inverse_noise"][:] = torch.tensor(numpy_rng.gamma(3, 1 / 2, (n, 1, 1))).sqrt()
     target.reload()
     start = rng.normal_(position).div_(target.prior_precision.sqrt()).clone()
-    kernel = sampler._kernel(sampler, target, position, rng, step_size)
+    stepper = sampler._stepper(sampler, target, position, rng, step_size)
     inputs, _, weights, _ = target._batches.current
 
     def predictive():
@@ -212,8 +212,8 @@ def geweke_z(sampler, step_size, family, shape_error=0.0):
         mean, inverse = predictive()
         y = mean + torch.tensor(noise.ppf(numpy_rng.random(mean.shape))) / inverse
         target._batches.current = Batch(inputs, y, weights)
-        kernel.reload()
-        advance(kernel, 4)
+        stepper.reload()
+        advance(stepper, 4)
         target.refresh(position)
     assert (position - start).square().median() > 0.05, "the chains hardly moved"
     mean, inverse = predictive()
@@ -244,10 +244,10 @@ def share_in_minor_mode(sampler):
         return torch.logaddexp(*modes)
 
     position = torch.full((32 * sampler._replicas, 1), -6.0, dtype=torch.float64)
-    kernel = sampler._kernel(
+    stepper = sampler._stepper(
         sampler, Toy(log_likelihood, position, 0.01), position, rng_for(), None
     )
-    run = drive(sampler, kernel, Course(Plan(2000, 1000, 2), SCHEDULES["constant"]))
+    run = drive(sampler, stepper, LoopOptions(StepPlan(2000, 1000, 2), SCHEDULES["constant"]))
     return (run.draws["position"] < 0).mean(), run
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from sksgld._checks import is_integer
 from sksgld._config.settings import Settings
-from sksgld._driver.plan import Plan, Steps
+from sksgld._driver.plan import StepPlan, Steps
 from sksgld._input.encoders.base import Input
 from sksgld._model.embeddings import Embeddings
 from sksgld._model.gains import Gains
@@ -112,7 +112,7 @@ def choose_batch_size(settings: Settings, model: Model, n_rows: int) -> int:
 
 def choose_plan(
     settings: Settings, model: Model, n_rows: int, n_chains: int, done: Steps | None
-) -> Plan:
+) -> StepPlan:
     """Return the steps to take. After those `done` on the same data, none is burn-in."""
     if (n_steps := settings.n_steps) is None:
         base = np.clip(3400 * (n_rows / 1500) ** 0.42, _MIN_STEPS, _MAX_STEPS)
@@ -122,13 +122,13 @@ def choose_plan(
             n_steps = max(n_steps, int(settings.burn_in) + n_steps // 2)
     if done is None:
         n_draws = int(np.clip(_STORED_WEIGHTS // model.layout.size, 64, _N_DRAWS))
-        plan = Plan.of(
+        plan = StepPlan.of(
             n_steps, settings.burn_in, settings.thin or "auto", max(8, n_draws // n_chains)
         )
     else:
         thin = settings.thin or done.thin
         lead = (done.n_steps - done.even_since) % thin if thin == done.thin else 0
-        plan = Plan(max(n_steps, thin - lead), 0, thin, lead=lead)
+        plan = StepPlan(max(n_steps, thin - lead), 0, thin, lead=lead)
     if settings.target_ess is not None and settings.n_steps is None:
         reserve = (plan.n_steps - plan.burn_in) * (_TARGET_ESS_STRETCH - 1)
         plan = replace(plan, n_steps=plan.n_steps + reserve, reserve=reserve)

@@ -15,7 +15,7 @@ from sksgld._checks import (
     is_integer,
     is_number,
 )
-from sksgld._driver.plan import Plan
+from sksgld._driver.plan import StepPlan
 from sksgld._input.marking import Marks, check_marks
 from sksgld._input.scaling import Scaling
 from sksgld._input.weighting import WEIGHTINGS
@@ -191,7 +191,7 @@ def check_settings(arguments: Arguments) -> Settings:
     if not (e.n_jobs is None or (is_integer(e.n_jobs) and e.n_jobs != 0)):
         raise ValueError(f"n_jobs must be None or an integer other than 0; got {e.n_jobs!r}.")
     schedule = as_schedule(e.schedule)
-    Plan.of(_count(e.n_steps) or 2**62, e.burn_in, e.thin, 1)
+    StepPlan.of(_count(e.n_steps) or 2**62, e.burn_in, e.thin, 1)
     step_size = None if e.step_size == "auto" else float(e.step_size)
     sampler = as_sampler(e.sampler)
     sampler._check(step_size)

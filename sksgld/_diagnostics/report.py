@@ -15,7 +15,7 @@ from sksgld._diagnostics.convergence import (
     too_short,
 )
 from sksgld._diagnostics.probe import Probe
-from sksgld._driver.loop import Run
+from sksgld._driver.loop import ChainResults
 from sksgld._driver.plan import Steps
 from sksgld._input.training_rows import TrainingRows
 from sksgld.diagnostics import Diagnostics
@@ -35,15 +35,15 @@ def _approximations(
 
 
 def diagnose(
-    settings: Settings, run: Run, steps: Steps, training: TrainingRows, probe: Probe
+    settings: Settings, results: ChainResults, steps: Steps, training: TrainingRows, probe: Probe
 ) -> Diagnostics:
     """Judge the draws of a run, which came from `steps`."""
-    ensemble, traces = probe.ensemble_of(run.draws), probe.traces(run.draws)
-    groups = ensemble.model.response.chain_groups(run.draws)
+    ensemble, traces = probe.ensemble_of(results.draws), probe.traces(results.draws)
+    groups = ensemble.model.response.chain_groups(results.draws)
     # An autocorrelation means nothing where the spacing of the draws changes.
     even = np.s_[:, -max(1, (steps.n_steps - steps.even_since) // steps.thin) :]
     log_likelihood = center_by_group(traces.log_likelihood[even], groups)
-    tuned = run.state["step_size"][:, 0, 0].astype(np.float64)
+    tuned = results.state["step_size"][:, 0, 0].astype(np.float64)
     n_checked = _HURRIED_ROWS if settings.max_time else _CHECKED_ROWS
     adequacy = check_adequacy(ensemble, training, n_checked)
     report = Diagnostics(
@@ -53,12 +53,12 @@ def diagnose(
         log_likelihood_ess=float(effective_size(log_likelihood)),
         log_likelihood_rhat=float(r_hat(log_likelihood)),
         disagreement=disagreement(traces.predictions, traces.noise_variance),
-        acceptance_rate=run.rates.get("acceptance_rate"),
-        swap_rate=run.rates.get("swap_rate"),
-        temperatures=1 / run.state["power"][..., 0] if "power" in run.state else None,
+        acceptance_rate=results.rates.get("acceptance_rate"),
+        swap_rate=results.rates.get("swap_rate"),
+        temperatures=1 / results.state["power"][..., 0] if "power" in results.state else None,
         step_size=np.full(len(tuned), settings.step_size or tuned),
-        divergences=run.divergences,
-        n_dropped_chains=int((~run.kept).sum()),
+        divergences=results.divergences,
+        n_dropped_chains=int((~results.kept).sum()),
         approximations=_approximations(settings, steps.batch_size, len(training), groups),
         fit_check=adequacy.figures,
         traces={"log_likelihood": traces.log_likelihood, "predictions": traces.predictions},
@@ -67,6 +67,6 @@ def diagnose(
     if not too_short(steps.n_steps, traces.log_likelihood.shape[1]):
         # First, because a model that does not suit the data often samples badly as well.
         problems = [*adequacy.problems, *problems]
-    if run.interrupted:
+    if results.interrupted:
         problems.insert(0, f"The fit was interrupted; the draws of {steps.n_steps} steps are kept.")
     return replace(report, problems=tuple(problems))

@@ -8,7 +8,7 @@ from sksgld._saved import Saved
 
 
 @dataclass(frozen=True)
-class Plan:
+class StepPlan:
     """Counts for each chain. `wanted_draws` is set when `thin` was chosen to give that many."""
 
     n_steps: int
@@ -21,7 +21,7 @@ class Plan:
     lead: int = 0
 
     @classmethod
-    def of(cls, n_steps: int, burn_in: Any, thin: Any, wanted_draws: int) -> "Plan":
+    def of(cls, n_steps: int, burn_in: Any, thin: Any, wanted_draws: int) -> "StepPlan":
         """Read `burn_in` as a fraction or a count, and refuse a plan that records nothing."""
         check_count("n_steps", n_steps)
         check_count("thin", thin, "auto")
@@ -61,7 +61,7 @@ class Plan:
         start = max(done, self.burn_in)
         return start - done + self.thin - (self.lead + start - self.burn_in) % self.thin
 
-    def shortened(self, n_steps: int) -> "Plan":
+    def shortened(self, n_steps: int) -> "StepPlan":
         """Return the plan for at most `n_steps` steps, with the same share of burn-in."""
         n_steps, regular = int(min(n_steps, self.n_steps)), self.n_steps - self.reserve
         if n_steps > regular:

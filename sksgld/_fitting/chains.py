@@ -11,7 +11,7 @@ from joblib import Parallel, cpu_count, delayed, effective_n_jobs
 
 from sksgld._arrays import Arrays
 from sksgld._config.settings import Settings
-from sksgld._driver.loop import Course, Run, drive
+from sksgld._driver.loop import ChainResults, LoopOptions, drive
 from sksgld._driver.recovery import StepSizeError
 from sksgld._fitting.backends import fused
 from sksgld._model.batches import TrainingData
@@ -19,79 +19,79 @@ from sksgld._model.posterior import Model, Posterior
 from sksgld._prediction.ensemble import plain_torch
 from sksgld._random import RandomSource
 from sksgld._threads import Team, torch_threads
-from sksgld.samplers._base import Kernel
+from sksgld.samplers._base import Stepper
 
 _THREAD_GRAIN = 32768  # torch gives a thread at least this many elements.
 
 
 @dataclass(frozen=True)
-class Job:
-    """All that a worker needs. `resume` is the `Run.state` of the chains to continue."""
+class ChainSetup:
+    """All that a worker needs. `resume` is the `ChainResults.state` of the chains to continue."""
 
     settings: Settings
     model: Model
     data: TrainingData
     batch_size: int
-    course: Course
+    options: LoopOptions
     seed: int
     resume: Arrays | None = None
 
 
-def start_chains(job: Job, chains: np.ndarray, team: Team | None = None) -> Kernel:
+def start_chains(setup: ChainSetup, chains: np.ndarray, team: Team | None = None) -> Stepper:
     """Set up the chains numbered `chains`, seeded by those numbers and not by the worker.
 
     With a `team` to run them, they are the fused back end's.
     """
-    settings, model = job.settings, job.model
-    entropy = [job.seed, job.course.first_step, *chains.tolist()]
+    settings, model = setup.settings, setup.model
+    entropy = [setup.seed, setup.options.first_step, *chains.tolist()]
     rng = RandomSource(int(np.random.SeedSequence(entropy).generate_state(1)[0]), settings.device)
     numbers = torch.as_tensor(chains.repeat(settings.sampler._replicas), device=settings.device)
     position = numbers.new_empty(len(numbers), model.sampled.size, dtype=settings.dtype)
     model.initialize(position, rng)
-    posterior, kind = Posterior, settings.sampler._kernel
+    posterior, kind = Posterior, settings.sampler._stepper
     if team:
         posterior = partial(fused().FusedPosterior, team=team)  # type: ignore[assignment]
         kind = fused().stepper_type(settings.sampler)
-    target = posterior(model, job.data, job.batch_size, position, numbers, rng)
-    kernel = kind(settings.sampler, target, position, rng, settings.step_size)
-    if job.resume is not None:
+    density = posterior(model, setup.data, setup.batch_size, position, numbers, rng)
+    stepper = kind(settings.sampler, density, position, rng, settings.step_size)
+    if setup.resume is not None:
         # A new burn-in keeps only the weights: the old noise and tuning would stall it on new data.
-        whole = kernel.state | target.hyper | target.fixed
-        state = {"position": position} if job.course.plan.burn_in else whole
+        whole = stepper.state | density.hyper | density.fixed
+        state = {"position": position} if setup.options.plan.burn_in else whole
         for name, tensor in state.items():
             # A step size given as a number is used as given, whatever the last fit's was.
-            if name in job.resume and (name != "step_size" or kernel.tunes_step_size):
-                tensor.copy_(torch.from_numpy(job.resume[name][chains]).flatten(0, 1))
-        target.reload()
-        kernel.reload()
-    return kernel
+            if name in setup.resume and (name != "step_size" or stepper.tunes_step_size):
+                tensor.copy_(torch.from_numpy(setup.resume[name][chains]).flatten(0, 1))
+        density.reload()
+        stepper.reload()
+    return stepper
 
 
-def _useful_threads(kernel: Kernel, batch_size: int) -> int:
+def _useful_threads(stepper: Stepper, batch_size: int) -> int:
     """Threads that would only wait for one another slow a fit, and badly so on a busy machine."""
-    n_positions, widest = len(kernel.position), max(rows for rows, _ in kernel.target.shapes)
-    layer_size = max(n_positions * widest * batch_size, kernel.position.numel())
+    n_positions, widest = len(stepper.position), max(rows for rows, _ in stepper.density.shapes)
+    layer_size = max(n_positions * widest * batch_size, stepper.position.numel())
     return -(-layer_size // _THREAD_GRAIN)
 
 
-def _run_group(job: Job, chains: np.ndarray) -> Run:
-    settings, course, team = job.settings, job.course, None
+def _run_group(setup: ChainSetup, chains: np.ndarray) -> ChainResults:
+    settings, options, team = setup.settings, setup.options, None
     with ExitStack() as stack:
-        inference = not job.model.network.needs_autograd
+        inference = not setup.model.network.needs_autograd
         stack.enter_context(plain_torch(settings.device, inference=inference))
         if settings.backend == "fused":
             fused()  # Before the clock starts, since a new worker has yet to load it.
             team = stack.enter_context(Team.gathered(len(chains)))
-        started, kernel = time.perf_counter(), start_chains(job, chains, team)
-        max_time = course.max_time and course.max_time - (time.perf_counter() - started)
-        course = replace(course, max_time=max_time, verbose=course.verbose and chains[0] == 0)
-        stack.enter_context(torch_threads(_useful_threads(kernel, job.batch_size)))
-        return drive(settings.sampler, kernel, course)
+        started, stepper = time.perf_counter(), start_chains(setup, chains, team)
+        max_time = options.max_time and options.max_time - (time.perf_counter() - started)
+        options = replace(options, max_time=max_time, verbose=options.verbose and chains[0] == 0)
+        stack.enter_context(torch_threads(_useful_threads(stepper, setup.batch_size)))
+        return drive(settings.sampler, stepper, options)
 
 
-def _run_or_lose_group(job: Job, chains: np.ndarray) -> Run | StepSizeError:
+def _run_or_lose_group(setup: ChainSetup, chains: np.ndarray) -> ChainResults | StepSizeError:
     try:
-        return _run_group(job, chains)
+        return _run_group(setup, chains)
     except StepSizeError as error:
         return error
 
@@ -102,21 +102,23 @@ def count_groups(n_jobs: int | None, n_chains: int) -> int:
     return int(np.clip(wanted, 1, n_chains))
 
 
-def run_chains(job: Job, n_chains: int, n_groups: int) -> Run:
+def run_chains(setup: ChainSetup, n_chains: int, n_groups: int) -> ChainResults:
     """Run the chains in groups. Groups that stop at different times are cut to the shortest."""
     if n_groups == 1:
-        return _run_group(job, np.arange(n_chains))
+        return _run_group(setup, np.arange(n_chains))
     groups = np.array_split(np.arange(n_chains), n_groups)
-    if job.course.max_time is not None:  # With too few workers, groups take turns.
+    if setup.options.max_time is not None:  # With too few workers, groups take turns.
         turns = -(-n_groups // effective_n_jobs(n_groups))
-        job = replace(job, course=replace(job.course, max_time=job.course.max_time / turns))
-    results = Parallel(n_groups)(delayed(_run_or_lose_group)(job, chains) for chains in groups)
+        setup = replace(
+            setup, options=replace(setup.options, max_time=setup.options.max_time / turns)
+        )
+    results = Parallel(n_groups)(delayed(_run_or_lose_group)(setup, chains) for chains in groups)
     runs, kept, divergences = [], np.zeros(n_chains, dtype=bool), 0
     for chains, result in zip(groups, results, strict=True):
-        if isinstance(result, Run):
+        if isinstance(result, ChainResults):
             runs.append(result)
             kept[chains] = result.kept
-        divergences += result.divergences if isinstance(result, Run) else len(chains)
+        divergences += result.divergences if isinstance(result, ChainResults) else len(chains)
     if not runs:
         raise results[0]
     shortest = min(runs, key=lambda run: run.draws["position"].shape[1])
@@ -127,7 +129,7 @@ def run_chains(job: Job, n_chains: int, n_groups: int) -> Run:
         return {name: np.concatenate([part[name] for part in parts]) for name in names}
 
     draws = [{name: array[:, :n_draws] for name, array in run.draws.items()} for run in runs]
-    return Run(
+    return ChainResults(
         plan=shortest.plan,
         draws=joined(draws),
         state=joined([run.state for run in runs]),

@@ -18,10 +18,10 @@ from sksgld._config.settings import Settings
 from sksgld._diagnostics.importance import measure_importances
 from sksgld._diagnostics.probe import EnoughDraws, Probe
 from sksgld._diagnostics.report import diagnose
-from sksgld._driver.loop import Course
+from sksgld._driver.loop import LoopOptions
 from sksgld._driver.plan import Steps
 from sksgld._fitting.backends import choose_backend, ensemble_of
-from sksgld._fitting.chains import Job, count_groups, run_chains
+from sksgld._fitting.chains import ChainSetup, count_groups, run_chains
 from sksgld._fitting.copies import learn_recall
 from sksgld._fitting.memory import check_memory
 from sksgld._fitting.screening import screen
@@ -32,7 +32,7 @@ from sksgld._input.observations import Observations
 from sksgld._input.training_rows import TrainingRows
 from sksgld._input.weighting import weigh
 from sksgld._model.posterior import Model
-from sksgld._prediction.ensemble import STAND_IN
+from sksgld._prediction.ensemble import IMPUTATION
 from sksgld._responses.base import Response
 from sksgld._storage.fitted import FittedModel
 
@@ -86,7 +86,7 @@ def _sample(
     evaluator = partial(ensemble_of, settings.backend, model)
     data, probe = training_data(training, settings.dtype, batch_size), Probe.of(training, evaluator)
     n_groups, spent = count_groups(settings.n_jobs, n_chains), time.perf_counter() - started
-    course = Course(
+    options = LoopOptions(
         plan,
         settings.schedule,
         first_step=resumed.steps.n_steps if resumed and not plan.burn_in else 0,
@@ -94,41 +94,41 @@ def _sample(
         enough=EnoughDraws(probe, settings.target_ess / n_groups) if settings.target_ess else None,
         verbose=settings.verbose,
     )
-    job = Job(
-        settings, model, data, batch_size, course, seed, previous.chains if previous else None
+    setup = ChainSetup(
+        settings, model, data, batch_size, options, seed, previous.chains if previous else None
     )
-    run = run_chains(job, n_chains, n_groups)
+    results = run_chains(setup, n_chains, n_groups)
     steps = Steps(
-        n_steps=run.plan.n_steps,
-        burn_in=run.plan.burn_in,
-        thin=run.plan.thin,
-        even_since=run.plan.burn_in,
+        n_steps=results.plan.n_steps,
+        burn_in=results.plan.burn_in,
+        thin=results.plan.thin,
+        even_since=results.plan.burn_in,
         batch_size=batch_size,
         device=str(settings.device),
         backend=settings.backend,
     )
-    if not previous or STAND_IN in previous.draws:
-        stand_ins = draw_imputations(
-            training, model, run.draws["position"], [seed, course.first_step]
+    if not previous or IMPUTATION in previous.draws:
+        imputations = draw_imputations(
+            training, model, results.draws["position"], [seed, options.first_step]
         )
-        run = replace(run, draws=run.draws | {STAND_IN: stand_ins})
+        results = replace(results, draws=results.draws | {IMPUTATION: imputations})
     if same:
-        draws, steps = continued(same, run, steps)
-        run = replace(run, draws=draws)
+        draws, steps = continued(same, results, steps)
+        results = replace(results, draws=draws)
     copied = (settings.structure.weighting, evidence.weighting) == ("auto", "relative")
     return FittedModel(
         structure=settings.structure,
         encoder=training.encoder,
         model=model,
-        draws=run.draws,
-        chains=run.state,
+        draws=results.draws,
+        chains=results.state,
         steps=steps,
-        diagnostics=diagnose(settings, run, steps, training, probe),
+        diagnostics=diagnose(settings, results, steps, training, probe),
         importances=measure_importances(
-            evaluator(run.draws), training, hurried=bool(settings.max_time)
+            evaluator(results.draws), training, hurried=bool(settings.max_time)
         ),
         fingerprint=evidence.fingerprint,
         weighting=evidence.weighting,
         class_factors=None,
-        recall=learn_recall(training, evaluator(run.draws)) if copied else None,
+        recall=learn_recall(training, evaluator(results.draws)) if copied else None,
     )

@@ -54,7 +54,7 @@ def draw_imputations(
 ) -> np.ndarray:
     """Return what each of the (chain, draw) `positions` adds to the inputs that are unknown."""
     cells = rows.cells[rows.evidence.rows[rows.spread(_IMPUTING_ROWS)]]
-    found = rows.encoder.stand_ins(cells, positions.shape[:2], np.random.default_rng(seed))
+    found = rows.encoder.imputations(cells, positions.shape[:2], np.random.default_rng(seed))
     if embeddings := model.embeddings:
         for draw in np.ndindex(positions.shape[:2]):
             noise = found[draw][embeddings.inputs]

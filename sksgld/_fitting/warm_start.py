@@ -8,7 +8,7 @@ import numpy as np
 
 from sksgld._arrays import Arrays
 from sksgld._config.settings import Settings
-from sksgld._driver.loop import Run
+from sksgld._driver.loop import ChainResults
 from sksgld._driver.plan import Steps
 from sksgld._model.module import ModuleNetwork
 from sksgld._storage.fitted import FittedModel
@@ -46,11 +46,11 @@ def warn_of_unused_columns(
         )
 
 
-def continued(previous: FittedModel, run: Run, steps: Steps) -> tuple[Arrays, Steps]:
+def continued(previous: FittedModel, results: ChainResults, steps: Steps) -> tuple[Arrays, Steps]:
     """Put the draws and steps of the last fit before those of its continuation."""
     draws = {
-        name: np.concatenate([previous.draws[name][run.kept], array], axis=1)
-        for name, array in run.draws.items()
+        name: np.concatenate([previous.draws[name][results.kept], array], axis=1)
+        for name, array in results.draws.items()
     }
     done = previous.steps
     return draws, replace(

@@ -4,11 +4,11 @@ from sksgld._fused import samplers
 from sksgld._fused.coverage import STEPPERS
 from sksgld._fused.ensemble import FusedEnsemble
 from sksgld._fused.posterior import FusedPosterior
-from sksgld.samplers._base import Kernel, Sampler
+from sksgld.samplers._base import Sampler, Stepper
 
 __all__ = ["FusedEnsemble", "FusedPosterior", "stepper_type"]
 
 
-def stepper_type(sampler: Sampler) -> type[Kernel]:
+def stepper_type(sampler: Sampler) -> type[Stepper]:
     """Return the fused twin of a sampler's stepper."""
-    return getattr(samplers, STEPPERS[sampler._kernel])
+    return getattr(samplers, STEPPERS[sampler._stepper])

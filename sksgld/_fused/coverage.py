@@ -7,9 +7,9 @@ from sksgld._responses.categorical import Categorical
 from sksgld._responses.flexible import Flexible
 from sksgld._responses.gaussian import Gaussian
 from sksgld._responses.student_t import StudentT
-from sksgld.samplers._base import Kernel, Sampler
-from sksgld.samplers._sghmc import SGHMCKernel
-from sksgld.samplers._sgld import SGLDKernel
+from sksgld.samplers._base import Sampler, Stepper
+from sksgld.samplers._sghmc import SGHMCStepper
+from sksgld.samplers._sgld import SGLDStepper
 
 RESPONSE_CODES = {
     Categorical: codes.CATEGORICAL,
@@ -18,7 +18,7 @@ RESPONSE_CODES = {
     Flexible: codes.FLEXIBLE,
 }
 #: The name of each one's twin in `_fused.samplers`, which is not imported until it is needed.
-STEPPERS: dict[type[Kernel], str] = {SGHMCKernel: "FusedSGHMC", SGLDKernel: "FusedSGLD"}
+STEPPERS: dict[type[Stepper], str] = {SGHMCStepper: "FusedSGHMC", SGLDStepper: "FusedSGLD"}
 
 
 def uncovered_parts(model: Model, sampler: Sampler | None) -> list[str]:
@@ -26,6 +26,6 @@ def uncovered_parts(model: Model, sampler: Sampler | None) -> list[str]:
     covered = {"a module": type(model.network) is MLP}
     if sampler is not None:
         likelihood = getattr(model.response, "name", type(model.response).__name__)
-        covered[f"sampler={sampler._name!r}"] = sampler._kernel in STEPPERS
+        covered[f"sampler={sampler._name!r}"] = sampler._stepper in STEPPERS
         covered[f"likelihood={likelihood!r}"] = type(model.response) in RESPONSE_CODES
     return [part for part, is_covered in covered.items() if not is_covered]

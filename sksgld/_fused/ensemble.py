@@ -37,26 +37,26 @@ class FusedEnsemble(Ensemble):
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.model, self._draws)
 
-    def _evaluate(self, inputs: np.ndarray, doubt: np.ndarray | None) -> np.ndarray | None:
+    def _evaluate(self, inputs: np.ndarray, missingness: np.ndarray | None) -> np.ndarray | None:
         """Return the outputs for whole vectors of rows, or None if float32 cannot hold them."""
         network, columns, unknown = self._network, padded(inputs.T), (NOTHING, NOTHING)
-        if self._stand_ins is not None and doubt is not None:
-            unknown = padded(doubt.T), np.array(self._stand_ins, dtype=np.float32)
+        if self._imputations is not None and missingness is not None:
+            unknown = padded(missingness.T), np.array(self._imputations, dtype=np.float32)
         layers = layers_of(
             network.layout.shapes, network.activation, self.model.embeddings, *columns.shape
         )
         out = floats(self.n_draws, network.n_outputs, columns.shape[1])
         return out if evaluate(layers, self._positions, columns, *unknown, out) else None
 
-    def outputs(self, inputs: np.ndarray, doubt: np.ndarray | None = None) -> Tensor:
-        if (out := self._evaluate(inputs, doubt)) is None:
-            return super().outputs(inputs, doubt)
+    def outputs(self, inputs: np.ndarray, missingness: np.ndarray | None = None) -> Tensor:
+        if (out := self._evaluate(inputs, missingness)) is None:
+            return super().outputs(inputs, missingness)
         return as_double(out[..., : len(inputs)])
 
-    def mixtures(self, inputs: np.ndarray, doubt: np.ndarray | None) -> list[Mixture]:
+    def mixtures(self, inputs: np.ndarray, missingness: np.ndarray | None) -> list[Mixture]:
         response, n_rows = self.model.response, len(inputs)
-        if type(response) is not Flexible or (out := self._evaluate(inputs, doubt)) is None:
-            return super().mixtures(inputs, doubt)
+        if type(response) is not Flexible or (out := self._evaluate(inputs, missingness)) is None:
+            return super().mixtures(inputs, missingness)
         components = cache(lambda: response.components(as_double(out[..., :n_rows]), self.hyper))
         return [
             FusedMixture(target, self._hyper, out, n_rows, components) for target in self._targets

@@ -80,8 +80,8 @@ class FusedPosterior(Posterior):
         self._n_outputs = mlp.n_outputs
         table = mlp.layout.shapes, mlp.activation, model.embeddings, self._batches.n_columns
         layers = [layers_of(*table, BLOCK_ROWS) for _ in range(team.size)]
-        self._pull = np.zeros((n_chains, len(layers[0].embedded)), dtype=np.float32)
-        shared = self.prior_precision.numpy(), self._gradient.numpy(), self._pull
+        self._input_squares = np.zeros((n_chains, len(layers[0].embedded)), dtype=np.float32)
+        shared = self.prior_precision.numpy(), self._gradient.numpy(), self._input_squares
         self._energies = [
             Energy(own, gains_of(model), likelihood_of(model.response, self._hyper), *shared)
             for own in layers
@@ -148,5 +148,5 @@ class FusedPosterior(Posterior):
 
         return response.move_level(rows, batch, self._all_hyper, self.power, self._rng)
 
-    def _squared_pull(self) -> Tensor:
-        return torch.from_numpy(self._pull).nan_to_num(0, 0)
+    def _squared_input_gradients(self) -> Tensor:
+        return torch.from_numpy(self._input_squares).nan_to_num(0, 0)

@@ -11,19 +11,19 @@ from sksgld._fused.arguments import NOTHING, floats
 from sksgld._fused.kernels import steps
 from sksgld._fused.kernels.metric import Rotations
 from sksgld._fused.posterior import FusedPosterior
-from sksgld.samplers._base import Info, Kernel, Phase
+from sksgld.samplers._base import Info, Phase, Stepper
 from sksgld.samplers._metric import COVARIANCE_MEMORY, Metric
-from sksgld.samplers._sghmc import SGHMCKernel
-from sksgld.samplers._sgld import SGLDKernel
+from sksgld.samplers._sghmc import SGHMCStepper
+from sksgld.samplers._sgld import SGLDStepper
 
 
 class _FusedMetric(Metric):
     """The kernels observe the gradients, and rotate the floor, for themselves."""
 
-    _target: FusedPosterior
+    _density: FusedPosterior
 
     def _each_block(self, task: Callable[[int], object]) -> None:
-        self._target.team.each(lambda _, block: task(block), range(len(self.shapes)))
+        self._density.team.each(lambda _, block: task(block), range(len(self.shapes)))
 
     def observe(self) -> None:
         return
@@ -46,16 +46,16 @@ class _FusedMetric(Metric):
         return Rotations(blocks, *state, np.float32(COVARIANCE_MEMORY), *memory)
 
 
-class _Fused(Kernel):
+class _Fused(Stepper):
     """The sampler's own `adapt` runs before each stretch of steps."""
 
-    target: FusedPosterior
+    density: FusedPosterior
     _metric: Any
     _metric_type = _FusedMetric
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
-        (n_chains, size), members = self.position.shape, range(self.target.team.size)
+        (n_chains, size), members = self.position.shape, range(self.density.team.size)
         keys = self.position.new_empty(n_chains, dtype=torch.int64)
         self._keys = self.rng.bits_(keys).numpy().view(np.uint64)
         self._rotations = [self._metric.rotations() for _ in members]
@@ -65,7 +65,7 @@ class _Fused(Kernel):
             step_size=self.base_step_size.numpy()[:, 0],
             mean_square=self.state["mean_square"].numpy(),
             scale=self.state["scale"].numpy(),
-            floor=self.target.gradient_floor.numpy(),
+            floor=self.density.gradient_floor.numpy(),
             momentum=NOTHING,
             search_rate=floats(0),
             friction=np.float32(0),
@@ -83,13 +83,13 @@ class _Fused(Kernel):
         return floats(0, 0, 0)
 
     def stretch(self, step: int, most: int) -> int:
-        most = min(most, self.target.longest_stretch)
+        most = min(most, self.density.longest_stretch)
         return next((count for count in range(1, most) if self._adapts_at(step + count)), most)
 
     def advance(self, phases: Sequence[Phase]) -> Info:
         self.prepare(phases[0])
         controls = np.array([self._controls(phase) for phase in phases], dtype=np.float32)
-        energies, batches = self.target.with_batches(len(phases))
+        energies, batches = self.density.with_batches(len(phases))
         common = phases[0].step, controls, self._given_noise(len(phases)), self._keys
 
         def work(member: int, part: slice) -> None:
@@ -97,13 +97,13 @@ class _Fused(Kernel):
             own = self._chains, self._rotations[member], stretch
             steps.advance(energies[member], batches, *own, part.start, part.stop)
 
-        self.target.share_out(work, batches.rows.size)
+        self.density.share_out(work, batches.rows.size)
         torch.mul(self.base_step_size, phases[-1].multiplier, out=self.step_size)
         return {}
 
 
-class FusedSGHMC(_Fused, SGHMCKernel):
-    """`SGHMCKernel` in kernels."""
+class FusedSGHMC(_Fused, SGHMCStepper):
+    """`SGHMCStepper` in kernels."""
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
@@ -121,8 +121,8 @@ class FusedSGHMC(_Fused, SGHMCKernel):
         return phase.multiplier, self._rate(phase), learning, self._searches(phase)
 
 
-class FusedSGLD(_Fused, SGLDKernel):
-    """`SGLDKernel` in kernels."""
+class FusedSGLD(_Fused, SGLDStepper):
+    """`SGLDStepper` in kernels."""
 
     def _adapts_at(self, step: int) -> bool:
         return self._began is None or self._tunes_at(step - self._began)
@@ -145,5 +145,5 @@ class FusedSGLD(_Fused, SGLDKernel):
 
     def advance(self, phases: Sequence[Phase]) -> Info:
         info = super().advance(phases)
-        self._gradient = self.target.last_gradient
+        self._gradient = self.density.last_gradient
         return info

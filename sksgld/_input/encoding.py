@@ -144,15 +144,17 @@ class TableEncoder(Saved):
         cells = dense(cells)
         return self._joined([e.inputs(self._own(e, cells)) for e in self.encoders], 1)
 
-    def doubt(self, cells: np.ndarray) -> np.ndarray | None:
-        """Return the factors on the `stand_ins` for each of those inputs, unless all are 0."""
-        parts = [encoder.doubt(self._own(encoder, cells)) for encoder in self.encoders]
+    def missingness(self, cells: np.ndarray) -> np.ndarray | None:
+        """Return the factors on the `imputations` for each of those inputs, unless all are 0."""
+        parts = [encoder.missingness(self._own(encoder, cells)) for encoder in self.encoders]
         return self._joined(parts, 0) if any(part.any() for part in parts) else None
 
-    def stand_ins(self, cells: Any, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    def imputations(
+        self, cells: Any, shape: tuple[int, ...], rng: np.random.Generator
+    ) -> np.ndarray:
         """Return what each (chain, draw) takes unknown inputs to be, given some training cells."""
         return self._joined(
-            [e.stand_ins(self._own(e, cells), shape, rng) for e in self.encoders], 0
+            [e.imputations(self._own(e, cells), shape, rng) for e in self.encoders], 0
         )
 
 

@@ -67,7 +67,7 @@ def read_table(X: Any, estimator_name: str) -> Any:
 
 
 def named_like(X: Any, table: Any) -> Any:
-    """Return X or a stand-in, from which scikit-learn can read the columns' names and number.
+    """Return X or an empty frame like it, for scikit-learn to name and count the columns by.
 
     Version 1.7 finds no names in a frame of polars 2, and would let its columns be swapped.
     """

@@ -78,12 +78,12 @@ def _repeat_by_chance(X: Any, targets: np.ndarray, rows: np.ndarray, counts: np.
     # The more rows would be lost as copies, the smaller the share of repeats to be explained.
     needed = max(_MIN_CHANCE_SHARE, 1 / counts.mean()) * np.count_nonzero(counts > 1)
     n = len(rows)
-    doubt = min(1, _FEW_ROWS / n)
+    pseudo_count = min(1, _FEW_ROWS / n)
     groups, agreeing, expected = np.zeros(n, dtype=np.int64), np.full(n, n - 1), np.full(n, n * 1.0)
     for variable in chain([row_hashes(targets, rows)], _variables(X, rows)):
         codes, alike = _others_like(variable)
         groups, still = _others_like(groups * n + codes)
-        alone = (alike + doubt) / (n - 1 + doubt)
+        alone = (alike + pseudo_count) / (n - 1 + pseudo_count)
         given = np.where(still, still + alone, np.minimum(alone * (agreeing + 1), 1))
         expected *= given / (agreeing + 1)
         agreeing = still

@@ -93,7 +93,7 @@ class EmbeddedPass:
         self._starts = torch.as_tensor(embeddings.starts[:, None], device=position.device)
         self._inputs = position.new_empty(len(position), network.n_inputs + 1, n_rows)
         self._values = self._inputs[:, self._embedded].flatten(1)
-        self._pull = torch.zeros_like(self._inputs[:, self._embedded])
+        self._input_gradient = torch.zeros_like(self._inputs[:, self._embedded])
 
     def forward(self, inputs: Tensor) -> Tensor:
         index = inputs[self._embedded].long() + self._starts
@@ -105,24 +105,29 @@ class EmbeddedPass:
     def backward(self, output_gradient: Tensor, out: Tensor) -> Tensor:
         weights, numbers = out.split(self._sizes, dim=1)
         self._inner.backward(output_gradient, weights)
-        self._pull = self.input_gradient(self._embedded)
-        numbers.zero_().scatter_add_(1, self._index, self._pull.flatten(1))
+        self._input_gradient = self.input_gradient(self._embedded)
+        numbers.zero_().scatter_add_(1, self._index, self._input_gradient.flatten(1))
         return out
 
     def input_gradient(self, inputs: slice) -> Tensor:
         return self._inner.input_gradient(inputs)
 
-    def squared_pull(self) -> Tensor:
+    def squared_input_gradients(self) -> Tensor:
         """Return the (chain, input) sums of the rows' squared gradients in the last `backward`."""
-        return self._pull.square().sum(2).nan_to_num_(0, 0)  # A rejected proposal may overflow.
+        return (
+            self._input_gradient.square().sum(2).nan_to_num_(0, 0)
+        )  # A rejected proposal may overflow.
 
 
 class LevelFloor:
-    """What slows each level's numbers to the pace at which batches bring news of them.
+    """A floor under the preconditioner's mean squared gradients, which shortens embeddings' steps.
 
-    A rare level is in few batches, and at a full step it would fall back to the prior between one
-    and the next. So its mean squared gradient is pooled over all levels, where a running mean of
-    its own would forget, and the steps that it has to wait are added.
+    A rare level is in few batches. In all the others only the prior acts on it, so at a full step
+    it would drift back to the prior before its next row came. Two terms are added to its floor:
+
+    - the squared gradient to expect of its rows, averaged over all levels, because a running mean
+      of its own would be near zero most of the time;
+    - the mean number of steps from one batch that holds it to the next, less one.
     """
 
     def __init__(
@@ -132,7 +137,7 @@ class LevelFloor:
         visits = np.where(shares > 0, batch_size * shares, 1).clip(max=1)
         self._shares, self._waits = like.new_tensor(shares), like.new_tensor(1 / visits - 1)
         self._n_places = torch.as_tensor(embeddings.n_places, device=like.device)
-        #: For each chain and input, what `EmbeddedPass.squared_pull` last gave.
+        #: For each chain and input, what `EmbeddedPass.squared_input_gradients` last gave.
         self.pooled = like.new_zeros(len(like), len(self._n_places))
 
     def add_to(self, floor: Tensor) -> None:

@@ -19,7 +19,7 @@ from sksgld._input.groups import PLAIN, n_columns
 from sksgld._saved import Saved
 
 # The prior standard deviation that each effect gives the logarithm of a small gain.
-_OVERALL, _THRESHOLD, _SOURCE, _KIND, _BENDS, _DECAY = 1.5, 1.5, 0.8, 1.0, 0.7, 0.5
+_OVERALL, _THRESHOLD, _SOURCE, _KIND, _NONLINEAR, _DECAY = 1.5, 1.5, 0.8, 1.0, 0.7, 0.5
 # From too high a start, burn-in fits the noise, and is slow to let go of it. So the logarithm of
 # the gains' root mean square starts by the rows, and that of an unlinked input's by the rows to a
 # column as well.
@@ -39,7 +39,7 @@ def _effects(item: Input) -> list[tuple[Hashable, float, bool]]:
         ("threshold", _THRESHOLD, True),
         (source, _SOURCE, True),
         ("derived" if derived else "category", _KIND * (derived or category), False),
-        (("bends", source), _BENDS * derived, False),
+        (("nonlinear", source), _NONLINEAR * derived, False),
         ("decay", _DECAY * math.log(max(item.order, 1)), False),
     ]
 

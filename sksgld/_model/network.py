@@ -22,7 +22,7 @@ class Pass(Protocol):
         """Map ([chain,] input, row) inputs to (chain, output, row) outputs."""
 
     def backward(self, output_gradient: Tensor, out: Tensor) -> Tensor:
-        """Pull a gradient in the last outputs back to the position, into `out`."""
+        """Backpropagate a gradient in the last outputs to the position, into `out`."""
 
     def input_gradient(self, inputs: slice) -> Tensor:
         """Return the (chain, input, row) gradient in some inputs, after `backward`.

@@ -102,7 +102,9 @@ class Posterior:
             model.embeddings, data, self._batches.batch_size, like
         )
         if self._levels:
-            self.hyper["squared_pull"] = self._levels.pooled  # It goes where the weights go.
+            self.hyper["squared_input_gradients"] = (
+                self._levels.pooled
+            )  # It goes where the weights go.
             self.gradient_floor = torch.empty_like(like)
         self._all_hyper = self.hyper | self.fixed
         self.reload()
@@ -119,10 +121,10 @@ class Posterior:
         """Return the log likelihood and log prior; write the tempered energy's `gradient`."""
         batch, outputs = self._batches.current, self._forward(position)
         densities = self._response.log_density(outputs, batch.targets, self._all_hyper)
-        pull = self.prior_precision * position
+        prior_gradient = self.prior_precision * position
         if gradient is not None:
-            torch.addcmul(pull, self._backward(outputs), self.power, out=gradient)
-        return densities @ batch.weights, -0.5 * (pull * position).sum(1)
+            torch.addcmul(prior_gradient, self._backward(outputs), self.power, out=gradient)
+        return densities @ batch.weights, -0.5 * (prior_gradient * position).sum(1)
 
     def refresh(self, position: Tensor, burn_in_done: float = 1.0) -> Tensor:
         """Redraw `hyper` given the weights, and return which chains have gone astray."""
@@ -132,7 +134,7 @@ class Posterior:
         self._resample_response(outputs, batch)
         self._prior.resample(position, self.hyper, self._rng)
         if self._levels:
-            self._levels.pooled.copy_(self._squared_pull())
+            self._levels.pooled.copy_(self._squared_input_gradients())
         self.reload()
         shares = batch.weights / batch.weights.sum()
         factor = _ASTRAY_FACTOR * (_FEW_ROWS / batch.weights.sum()).clamp_min(1)
@@ -169,8 +171,8 @@ class Posterior:
     def _resample_response(self, outputs: Tensor, batch: Batch) -> None:
         self._response.resample(outputs, batch, self._all_hyper, self.power, self._rng)
 
-    def _squared_pull(self) -> Tensor:
-        return cast(EmbeddedPass, self._pass).squared_pull()
+    def _squared_input_gradients(self) -> Tensor:
+        return cast(EmbeddedPass, self._pass).squared_input_gradients()
 
     def _forward(self, position: Tensor) -> Tensor:
         self._write_weights(position)

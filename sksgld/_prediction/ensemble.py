@@ -17,7 +17,7 @@ from sksgld._responses.base import NumericResponse
 _ROW_MULTIPLE = 16  # Of a chunk: whole vectors on any processor.
 
 #: Among the draws: what each takes unknown inputs to be. Models of format 1 have none.
-STAND_IN = "stand_in"
+IMPUTATION = "imputation"
 
 
 @contextmanager
@@ -50,7 +50,7 @@ class Ensemble:
         self.shape, self.dtype = draws["position"].shape[:2], draws["position"].dtype
         flat = {name: array.reshape(-1, *array.shape[2:]) for name, array in draws.items()}
         self._positions = flat.pop("position")
-        self._stand_ins = flat.pop(STAND_IN, None)
+        self._imputations = flat.pop(IMPUTATION, None)
         self.hyper = {name: as_double(array) for name, array in flat.items()}
         self.n_draws = len(self._positions)
         row_size = max(self.n_draws * model.response.n_outputs, model.network.n_inputs + 1)
@@ -74,18 +74,18 @@ class Ensemble:
             own[:, embeddings.inputs] = embeddings.look_up(positions, inputs.T)
         return torch.from_numpy(own)
 
-    def outputs(self, inputs: np.ndarray, doubt: np.ndarray | None = None) -> Tensor:
-        """Map (row, input) inputs, and any `doubt` about them, to (draw, output, row) outputs."""
-        network, stand_ins = self.model.network, self._stand_ins
-        factors = None if doubt is None else as_double(doubt.T)
-        unsure = stand_ins is not None and factors is not None
+    def outputs(self, inputs: np.ndarray, missingness: np.ndarray | None = None) -> Tensor:
+        """Map (row, input) inputs, with any `missingness`, to (draw, output, row) outputs."""
+        network, imputations = self.model.network, self._imputations
+        factors = None if missingness is None else as_double(missingness.T)
+        unsure = imputations is not None and factors is not None
         shared = None if unsure or self.model.embeddings else as_double(inputs.T).to(self._device)
         width = network.width + (shared is None) * inputs.shape[1]
 
         def at(draws: slice) -> Tensor:
             columns = self.own_inputs(inputs, draws) if shared is None else shared
-            if stand_ins is not None and factors is not None:
-                columns.addcmul_(as_double(stand_ins[draws])[:, :, None], factors)
+            if imputations is not None and factors is not None:
+                columns.addcmul_(as_double(imputations[draws])[:, :, None], factors)
             return network.outputs(self.weights(draws).to(self._device), columns.to(self._device))
 
         size = chunk_size(max(width * len(inputs), network.layout.size))
@@ -99,10 +99,12 @@ class Ensemble:
             )
         return outputs
 
-    def mixtures(self, inputs: np.ndarray, doubt: np.ndarray | None) -> list[Mixture]:
+    def mixtures(self, inputs: np.ndarray, missingness: np.ndarray | None) -> list[Mixture]:
         """Return each target's distributions under a numeric response."""
         response = cast(NumericResponse, self.model.response)
-        return [Mixture(p) for p in response.components(self.outputs(inputs, doubt), self.hyper)]
+        return [
+            Mixture(p) for p in response.components(self.outputs(inputs, missingness), self.hyper)
+        ]
 
     def summary_of_sums(self, draw: slice, sums: Tensor, targets: np.ndarray) -> Tensor:
         """Map the (row, unit) sums of an MLP's first layer to one draw's (value, row) summary."""

@@ -15,10 +15,10 @@ PANEL_TOLERANCE = 0.02  # Any cut near the quantile does as well.
 NODES, NODE_WEIGHTS = np.polynomial.legendre.leggauss(8)
 
 
-class Steps(NamedTuple):
-    """Stretches between neighbouring points of a lattice, where the cdf stays at `level`.
+class LatticeGaps(NamedTuple):
+    """Gaps between neighbouring points of a lattice, where the cdf stays at `level`.
 
-    A sum over all the stretches is the sum over these, each counted `weight` times.
+    A sum over all the gaps is the sum over these, each counted `weight` times.
     """
 
     start: np.ndarray
@@ -74,8 +74,8 @@ class Marginal(ABC):
         """Tell which values have a probability of their own."""
 
     @abstractmethod
-    def steps(self, y: np.ndarray) -> Steps | None:
-        """On a lattice, return its steps, among them the one that holds the (row, 1) `y`."""
+    def gaps(self, y: np.ndarray) -> LatticeGaps | None:
+        """On a lattice, return its gaps, among them the one that holds the (row, 1) `y`."""
 
     def mass(self, y: np.ndarray) -> np.ndarray:
         """Return P(Y = y)."""
@@ -89,11 +89,11 @@ class Marginal(ABC):
 
     def crps(self, y: np.ndarray) -> np.ndarray:
         """Integrate (F(x) - [x ≥ y])² over panels that end at quantiles and at y."""
-        if steps := self.steps(y):
-            below = np.clip(y, steps.start, steps.end) - steps.start
-            above = steps.end - steps.start - below
-            inside = steps.weight * (steps.level**2 * below + (1 - steps.level) ** 2 * above)
-            outside = np.abs(y - np.clip(y, steps.span[:, :1], steps.span[:, 1:]))
+        if gaps := self.gaps(y):
+            below = np.clip(y, gaps.start, gaps.end) - gaps.start
+            above = gaps.end - gaps.start - below
+            inside = gaps.weight * (gaps.level**2 * below + (1 - gaps.level) ** 2 * above)
+            outside = np.abs(y - np.clip(y, gaps.span[:, :1], gaps.span[:, 1:]))
             return inside.sum(-1, keepdims=True) + outside
         cuts = self.ppf(self._panel_levels, PANEL_TOLERANCE)
         edges = np.sort(np.hstack([np.where(np.isinf(cuts), y, cuts), y]))

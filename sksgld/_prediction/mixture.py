@@ -9,7 +9,7 @@ from scipy.special import comb
 from torch import Tensor
 
 from sksgld._arrays import as_double
-from sksgld._prediction.marginal import NODES, Marginal, Steps
+from sksgld._prediction.marginal import NODES, LatticeGaps, Marginal
 from sksgld._prediction.quantiles import quantile
 from sksgld._responses.components import Components, Node
 from sksgld._responses.support import Support
@@ -98,14 +98,14 @@ class Mixture(Marginal):
         points, weights = (np.take_along_axis(a, used, axis=1) for a in (points, weights))
         return self.nearest_atom(points), self.nearest_atom(points + step), weights
 
-    def steps(self, y: np.ndarray) -> Steps | None:
+    def gaps(self, y: np.ndarray) -> LatticeGaps | None:
         if not self._support.step:
             return None
         edges = self.ppf(self._panel_levels)
         cuts = self._support.floor(as_double(y)).numpy() + np.array([0, self._support.step])
         edges = np.sort(np.hstack([edges, np.clip(cuts, edges[:, :1], edges[:, -1:])]))
         start, end, weight = self._summands(edges)
-        return Steps(start, end, self.cdf(start), weight, edges[:, [0, -1]])
+        return LatticeGaps(start, end, self.cdf(start), weight, edges[:, [0, -1]])
 
     def quadrature(self) -> Iterator[Node]:
         if not self._support.step:

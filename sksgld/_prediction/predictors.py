@@ -54,7 +54,7 @@ class Predictor(ABC):
 
     def _inputs(self, rows: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray | None]:
         cells = dense(self.cells[rows])
-        return self.encoder.inputs(cells), self.encoder.doubt(cells)
+        return self.encoder.inputs(cells), self.encoder.missingness(cells)
 
     def _fill(self, compute: Callable[[slice], Sequence[np.ndarray]]) -> list[np.ndarray]:
         return fill_by_chunks(self.cells.shape[0], self.chunk_rows, compute, threaded=self.threaded)

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import TransformerMixin
 
 from sksgld._prediction.edges import Map, find_edge
-from sksgld._prediction.marginal import Marginal, Steps
+from sksgld._prediction.marginal import LatticeGaps, Marginal
 from sksgld._responses.components import Node
 
 _ROUNDING = 1e-10  # The relative error that a trip through a transformer and back may bring.
@@ -160,14 +160,14 @@ class Transformed(Marginal):
             inverse = self._straight_beyond(_NEARLY_ALL, None)
         return (node._replace(points=inverse(node.points)) for node in self._inner.quadrature())
 
-    def steps(self, y: np.ndarray) -> Steps | None:
-        steps = self._inner.steps(self._there(y)[0])
-        if steps is None:
+    def gaps(self, y: np.ndarray) -> LatticeGaps | None:
+        gaps = self._inner.gaps(self._there(y)[0])
+        if gaps is None:
             return None
-        start, end, span = map(self._back, (steps.start, steps.end, steps.span))
+        start, end, span = map(self._back, (gaps.start, gaps.end, gaps.span))
         if self._rising:
-            return Steps(start, end, steps.level, steps.weight, span)
-        return Steps(end, start, 1 - steps.level, steps.weight, span[:, ::-1])
+            return LatticeGaps(start, end, gaps.level, gaps.weight, span)
+        return LatticeGaps(end, start, 1 - gaps.level, gaps.weight, span[:, ::-1])
 
     def component_moments(self) -> tuple[np.ndarray, np.ndarray]:
         center = _defined(self._inverse(self._inner.component_moments()[0]))

@@ -27,7 +27,7 @@ _LATEST_SHAPE, _SHAPE_RAMP = 0.65, 0.2  # Shares of burn-in.
 # Outputs for the shape start out nearly constant: it varies with X only where the data insist.
 _SHAPE_GAIN = 0.005
 _MIN_STEP_SHARE = 0.25
-_Table = tuple[tuple[float, ...], ...]
+_Matrix = tuple[tuple[float, ...], ...]
 
 
 class _Shape(NamedTuple):
@@ -41,19 +41,19 @@ class _Shape(NamedTuple):
 
 
 class _Terms(NamedTuple):
-    """Of each normal: its log share of a row's density, and that one's slopes.
+    """Of each normal: its log share of a row's density, and the derivatives of that.
 
-    They are in the normal's offset, and in the logarithm of its scale.
+    They are with respect to the normal's offset, and to the logarithm of its scale.
     """
 
     log_joint: Tensor
-    pull: Tensor
-    stretch: Tensor
+    offset_slope: Tensor
+    scale_slope: Tensor
 
 
 @lru_cache(maxsize=16)
 def _constants(
-    origin: _Table, dampings: tuple[float, ...], dtype: torch.dtype, device: torch.device
+    origin: _Matrix, dampings: tuple[float, ...], dtype: torch.dtype, device: torch.device
 ) -> tuple[Tensor, Tensor]:
     """Keep them on the device, so that a step copies nothing from the host."""
     with torch.inference_mode(False):
@@ -75,7 +75,7 @@ class Flexible(NoiseLevel):
     supports: tuple[Support, ...] = ()
     min_ties: int = MIN_TIES
     #: Each normal's offset, log scale and logit where the outputs are 0. They must start apart.
-    origin: _Table = ((-0.75, -0.25, 0.25, 0.75), (0.0,) * 4, (0.0,) * 4)
+    origin: _Matrix = ((-0.75, -0.25, 0.25, 0.75), (0.0,) * 4, (0.0,) * 4)
     #: The factors on those three kinds of output.
     shape_damping: tuple[float, float, float] = (0.7, 0.4, 0.7)
     #: How far a normal's log scale may move.
@@ -170,9 +170,9 @@ class Flexible(NoiseLevel):
             return _Terms(log_joint, z.mul_(narrowing), squares.sub_(1))
         unit = (narrowing * inverse[:, None]).double()
         cell = Cell.around(z.double(), *(unit * side.double().unsqueeze(-3) for side in reaches))
-        pull, stretch = (moment.to(z) for moment in cell.moments())
+        offset_slope, scale_slope = (moment.to(z) for moment in cell.moments())
         log_joint = cell.log_probability().to(z).add_(shape.log_share)
-        return _Terms(log_joint, pull.mul_(narrowing), stretch)
+        return _Terms(log_joint, offset_slope.mul_(narrowing), scale_slope)
 
     def _log_density(self, terms: _Terms, inverse: Tensor, targets: Tensor) -> Tensor:
         _, *reaches = targets.split(self.n_targets, dim=-2)
@@ -194,24 +194,24 @@ class Flexible(NoiseLevel):
         The other result is the slope of the log density in log σ.
         """
         parts = terms.log_joint.softmax(1)
-        pull, stretch = terms.pull.mul_(parts), terms.stretch.mul_(parts)
-        return parts, torch.addcmul(stretch, pull, shape.offset).sum(1)
+        offset_slope, scale_slope = terms.offset_slope.mul_(parts), terms.scale_slope.mul_(parts)
+        return parts, torch.addcmul(scale_slope, offset_slope, shape.offset).sum(1)
 
     def gradient(self, outputs: Tensor, batch: Batch, hyper: Hyper) -> Tensor:
         mean, squashed, shape = self._read(outputs, hyper)
         inverse = self._inverse_noise(squashed, hyper)
         terms = self._terms(mean, inverse, shape, batch.targets)
         parts, widening = self._slopes_(terms, shape)
-        bend = shape.squashed.addcmul_(shape.squashed, shape.squashed, value=-1)
+        squash_slope = shape.squashed.addcmul_(shape.squashed, shape.squashed, value=-1)
         freedom = hyper["shape_freedom"][:, None]
         offsets, scales, logits = (freedom * factor for factor in self.shape_damping)
-        pull = terms.pull.sum(1, keepdim=True)
-        recentring = shape.share * pull
+        offset_slope = terms.offset_slope.sum(1, keepdim=True)
+        recentring = shape.share * offset_slope
         slopes = [
-            pull.mul_(inverse[:, None]),
+            offset_slope.mul_(inverse[:, None]),
             widening.mul_(self._noise_slope_(squashed, hyper))[:, None],
-            terms.pull.sub_(recentring).mul_(offsets),
-            terms.stretch.mul_(bend).mul_(4 * scales),
+            terms.offset_slope.sub_(recentring).mul_(offsets),
+            terms.scale_slope.mul_(squash_slope).mul_(4 * scales),
             parts.sub_(shape.share).addcmul_(recentring, shape.offset, value=-1).mul_(logits),
         ]
         return torch.cat(slopes, dim=1).flatten(1, 2).mul_(-batch.weights)

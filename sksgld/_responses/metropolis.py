@@ -30,9 +30,9 @@ def metropolis_step(
         return (values * weights).sum(2, keepdim=True)
 
     def assess(value: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        (densities, scores), (log_prior, pull) = rows(value), prior(value)
+        (densities, scores), (log_prior, prior_score) = rows(value), prior(value)
         curvature = total(scores.square().clamp_max(_MAX_SQUARED_SCORE)) + 1
-        newton = ((total(scores) + pull) / curvature).clamp(-1, 1)
+        newton = ((total(scores) + prior_score) / curvature).clamp(-1, 1)
         return total(densities) + log_prior, value + newton, curvature.rsqrt()
 
     def log_proposal(value: Tensor, center: Tensor, width: Tensor) -> Tensor:

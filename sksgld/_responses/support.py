@@ -16,7 +16,7 @@ class Support(Saved):
     """The values from `low` to `high`: all, or those on the lattice `origin + k * step`.
 
     The atoms, which are the values with a probability of their own, are the points of a lattice
-    and any finite end.
+    and any finite end. Such an end is called a pile, since all that would lie beyond is put on it.
     """
 
     low: float = -math.inf

@@ -23,7 +23,7 @@ class FittedModel(Saved):
     structure: Structure
     encoder: TableEncoder
     model: Model
-    #: (chain, draw, ...): the position, the hyperparameters and the stand-ins.
+    #: (chain, draw, ...): the position, the hyperparameters and the imputations.
     draws: Arrays
     #: (chain, replica, ...): what lets the chains go on. Empty after `subsample_draws`.
     chains: Arrays

@@ -15,7 +15,7 @@ from sksgld._storage.fitted import FittedModel
 Plain = dict[str, Any]
 
 #: After a release, raise this with any change to a `Saved` type's fields or to their meaning.
-FORMAT = 2
+FORMAT = 3
 
 #: For each argument that is newer than the first release, the value that acts as that release did.
 OLD_BEHAVIOUR: dict[str, object] = {
@@ -191,4 +191,12 @@ def _from_1(old: Plain) -> Plain:
     return {"format": 2, "fitted": fitted}
 
 
-_MIGRATIONS: dict[int, Callable[[Plain], Plain]] = {1: _from_1}
+def _from_2(old: Plain) -> Plain:
+    names = {"stand_in": "imputation", "squared_pull": "squared_input_gradients"}
+    fitted = dict(old["fitted"])
+    for part in ("draws", "chains"):
+        fitted[part] = {names.get(name, name): array for name, array in fitted[part].items()}
+    return {"format": 3, "fitted": fitted}
+
+
+_MIGRATIONS: dict[int, Callable[[Plain], Plain]] = {1: _from_1, 2: _from_2}

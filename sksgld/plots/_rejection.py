@@ -29,13 +29,13 @@ def _class_losses(truth: np.ndarray, stated: np.ndarray, score: str) -> np.ndarr
     return ((stated - truth) ** 2).sum(1) / (2 if truth.shape[1] == 2 else 1)
 
 
-def _curves(doubt: np.ndarray, *losses: np.ndarray) -> list[np.ndarray]:
+def _curves(uncertainty: np.ndarray, *losses: np.ndarray) -> list[np.ndarray]:
     """Return the shares of rows rejected, and the mean of each loss on the others."""
-    kept = np.arange(len(doubt), int(len(doubt) * (1 - _MOST_REJECTED)), -1)
+    kept = np.arange(len(uncertainty), int(len(uncertainty) * (1 - _MOST_REJECTED)), -1)
     # Rows that are equally uncertain share their losses, or their order would shape the curve.
-    _, ties, counts = np.unique(doubt, return_inverse=True, return_counts=True)
+    _, ties, counts = np.unique(uncertainty, return_inverse=True, return_counts=True)
     sums = [np.repeat(np.bincount(ties, loss) / counts, counts).cumsum() for loss in losses]
-    return [1 - kept / len(doubt), *(total[kept - 1] / kept for total in sums)]
+    return [1 - kept / len(uncertainty), *(total[kept - 1] / kept for total in sums)]
 
 
 def _regression_curves(y_true: ArrayLike, uq: UQResult) -> list[np.ndarray]:

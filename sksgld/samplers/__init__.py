@@ -7,12 +7,12 @@ They are scikit-learn parameter objects, so a search can reach `sampler__frictio
 
 from sksgld._checks import check_count, check_flag, check_fraction, check_positive, is_number
 from sksgld.samplers._base import Sampler, as_sampler
-from sksgld.samplers._langevin import LangevinKernel
-from sksgld.samplers._metropolis import MetropolisKernel
-from sksgld.samplers._random_walk import RandomWalkKernel
-from sksgld.samplers._sghmc import SGHMCKernel
-from sksgld.samplers._sgld import SGLDKernel
-from sksgld.samplers._tempering import TemperingKernel
+from sksgld.samplers._langevin import LangevinStepper
+from sksgld.samplers._metropolis import MetropolisStepper
+from sksgld.samplers._random_walk import RandomWalkStepper
+from sksgld.samplers._sghmc import SGHMCStepper
+from sksgld.samplers._sgld import SGLDStepper
+from sksgld.samplers._tempering import TemperingStepper
 
 __all__ = ["SGHMC", "SGLD", "Langevin", "ParallelTempering", "RandomWalk"]
 
@@ -32,7 +32,7 @@ class SGHMC(Sampler):
     """
 
     _name = "sghmc"
-    _kernel = SGHMCKernel
+    _stepper = SGHMCStepper
     _approximations = ("no accept step", "the preconditioner keeps adapting slowly")
 
     def __init__(self, *, friction: float = 0.03) -> None:
@@ -56,7 +56,7 @@ class SGLD(Sampler):
     """
 
     _name = "sgld"
-    _kernel = SGLDKernel
+    _stepper = SGLDStepper
     _approximations = ("no accept step",)
     _effort = 2
 
@@ -87,7 +87,7 @@ class Langevin(Sampler):
     """
 
     _name = "langevin"
-    _kernel = LangevinKernel
+    _stepper = LangevinStepper
     _exact = True
     _effort = 2
 
@@ -121,7 +121,7 @@ class RandomWalk(Sampler):
     """
 
     _name = "random_walk"
-    _kernel = RandomWalkKernel
+    _stepper = RandomWalkStepper
     _exact = True
     _effort = 2
 
@@ -144,7 +144,7 @@ class ParallelTempering(Sampler):
     """
 
     _name = "parallel_tempering"
-    _kernel = TemperingKernel
+    _stepper = TemperingStepper
     _exact = True
 
     def __init__(
@@ -167,7 +167,7 @@ class ParallelTempering(Sampler):
         if not (is_number(self.max_temperature) and self.max_temperature > 1):
             raise ValueError(f"max_temperature must be above 1; got {self.max_temperature!r}.")
         wrapped = as_sampler(self.sampler)
-        if not issubclass(wrapped._kernel, MetropolisKernel):
+        if not issubclass(wrapped._stepper, MetropolisStepper):
             raise ValueError(
                 "ParallelTempering swaps by the exact likelihood, so its sampler must be "
                 f"'langevin' or 'random_walk' (or such an object); got {self.sampler!r}."

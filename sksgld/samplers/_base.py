@@ -1,4 +1,4 @@
-"""What samplers ask of a target, and what the driver asks of samplers."""
+"""What samplers ask of a target density, and what the driver asks of samplers."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -19,12 +19,12 @@ Info = dict[str, Tensor]
 _MIN_FULL_STEP_ROWS = 200
 
 
-class Target(Protocol):
+class TargetDensity(Protocol):
     """A density over (chain, parameter) positions: likelihood ** power * prior."""
 
     #: (chain, 1); only `evaluate` and `refresh` heed it.
     power: Tensor
-    #: What the target samples by itself, each with the chain first.
+    #: What the density samples by itself, each with the chain first.
     hyper: dict[str, Tensor]
     #: Settings that differ between chains. They stay with a chain, whatever its weights do.
     fixed: dict[str, Tensor]
@@ -60,9 +60,9 @@ class Target(Protocol):
         """Take account of new values in `hyper`."""
 
 
-def step_share(target: Target) -> float:
+def step_share(density: TargetDensity) -> float:
     """Return how much of its automatic step a sampler with no accept step may take."""
-    return min(target.step_share, max(1 / 8, target.n_rows / _MIN_FULL_STEP_ROWS))
+    return min(density.step_share, max(1 / 8, density.n_rows / _MIN_FULL_STEP_ROWS))
 
 
 class Phase(NamedTuple):
@@ -79,7 +79,7 @@ class Phase(NamedTuple):
         return self.burn_in_done < 1
 
 
-class Kernel(ABC):
+class Stepper(ABC):
     """A sampler at work on a batch of chains. Constructing it is the sampler's `init`.
 
     `state` is all that is carried from step to step: tensors with the chain first, changed only
@@ -87,19 +87,19 @@ class Kernel(ABC):
     on the same addresses, and returns what is to be reported.
     """
 
-    #: Steps between two calls of `Target.refresh`.
+    #: Steps between two calls of `TargetDensity.refresh`.
     refresh_interval = 25
     initial_step_size: float
 
     def __init__(
         self,
         sampler: Any,
-        target: Target,
+        density: TargetDensity,
         position: Tensor,
         rng: RandomSource,
         step_size: float | None,
     ) -> None:
-        self.sampler, self.target, self.position, self.rng = sampler, target, position, rng
+        self.sampler, self.density, self.position, self.rng = sampler, density, position, rng
         self.tunes_step_size = step_size is None
         self.base_step_size = position.new_full(
             (len(position), 1), step_size or self.initial_step_size
@@ -119,7 +119,7 @@ class Kernel(ABC):
 
     def prepare(self, phase: Phase) -> None:
         """Load a batch, adapt, and set this step's size."""
-        self.target.next_batch()
+        self.density.next_batch()
         self.adapt(phase)
         torch.mul(self.base_step_size, phase.multiplier, out=self.step_size)
 
@@ -140,7 +140,7 @@ class Kernel(ABC):
         return
 
     def reload(self) -> None:
-        """Recompute whatever was derived from `state` or the target, after either changed."""
+        """Recompute whatever was derived from `state` or the density, after either changed."""
         return
 
 
@@ -148,7 +148,7 @@ class Sampler(BaseEstimator):
     """The settings of a sampler. Each subclass can be asked for by its `_name`."""
 
     _name: ClassVar[str]
-    _kernel: ClassVar[type[Kernel]]
+    _stepper: ClassVar[type[Stepper]]
     #: Whether each step is a Metropolis step on the full data.
     _exact: ClassVar[bool] = False
     #: How it departs from exact MCMC after burn-in, for the diagnostics.

@@ -10,7 +10,7 @@ from sksgld.samplers._metric import Metric
 from sksgld.samplers._metropolis import (
     LANGEVIN_ACCEPTANCE,
     RANDOM_WALK_ACCEPTANCE,
-    MetropolisKernel,
+    MetropolisStepper,
 )
 from sksgld.samplers._sgld import langevin_move
 
@@ -18,7 +18,7 @@ from sksgld.samplers._sgld import langevin_move
 _METRIC_ENDS = 0.8
 
 
-class LangevinKernel(MetropolisKernel):
+class LangevinStepper(MetropolisStepper):
     """The proposal is an SGLD move in the coordinates that the metric whitens."""
 
     gradient: Tensor
@@ -29,7 +29,7 @@ class LangevinKernel(MetropolisKernel):
         share, choice = self.sampler.langevin_probability, self.sampler.preconditioned
         self.target_acceptance = share * LANGEVIN_ACCEPTANCE + (1 - share) * RANDOM_WALK_ACCEPTANCE
         self._preconditioned = self.tunes_step_size if choice == "auto" else choice
-        self._metric = Metric(self.target, self.position, rotate=self._preconditioned)
+        self._metric = Metric(self.density, self.position, rotate=self._preconditioned)
         self.gradient = torch.empty_like(self.position)
         self.proposed_gradient = torch.empty_like(self.position)
         self.state |= self._metric.state
@@ -49,7 +49,7 @@ class LangevinKernel(MetropolisKernel):
         return self._metric.rotate(gradient) * self._metric.scale
 
     def propose(self) -> Tensor:
-        # Choosing the kind of proposal first makes the step a mixture of two valid kernels.
+        # Choosing the kind of proposal first makes the step a mixture of two valid steps.
         chosen = self.rng.uniform_(torch.empty_like(self.step_size))
         self._drift = self.step_size * (chosen < self.sampler.langevin_probability)
         self._std = (2 * self.step_size).sqrt()

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from sksgld._blocks import BlockBuffer, split_blocks
-from sksgld.samplers._base import Phase, Target
+from sksgld.samplers._base import Phase, TargetDensity
 
 # A longer side is not rotated: its eigendecomposition would cost more than it saves.
 _MAX_SIDE = 128
@@ -84,8 +84,8 @@ class _Rotation:
 class Metric:
     """Rotations and scales for each chain. Until it has seen a gradient it is the identity."""
 
-    def __init__(self, target: Target, like: Tensor, *, rotate: bool) -> None:
-        self.shapes, self._target = target.shapes, target
+    def __init__(self, density: TargetDensity, like: Tensor, *, rotate: bool) -> None:
+        self.shapes, self._density = density.shapes, density
         rotated = [
             (block, left, (len(like), size, size))
             for block, shape in enumerate(self.shapes)
@@ -194,7 +194,7 @@ class Metric:
 
     def reload(self) -> None:
         """Express the floor under the mean squares in the eigenbases."""
-        blocks = split_blocks(self._floor.copy_(self._target.gradient_floor), self.shapes)
+        blocks = split_blocks(self._floor.copy_(self._density.gradient_floor), self.shapes)
         for side in self.sides:
             self._transform(side, blocks, side.basis.square())
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from sksgld._random import RandomSource
-from sksgld.samplers._base import Info, Kernel, Phase
+from sksgld.samplers._base import Info, Phase, Stepper
 from sksgld.samplers._sgld import langevin_move
 
 # Optimal acceptance rates (Roberts & Rosenthal 2001).
@@ -23,7 +23,7 @@ def accept(log_ratio: Tensor, rng: RandomSource) -> Tensor:
     return rng.uniform_(torch.empty_like(log_ratio)).log_() < log_ratio
 
 
-class MetropolisKernel(Kernel):
+class MetropolisStepper(Stepper):
     """A subclass gives a proposal and the log ratio of its densities."""
 
     refresh_interval = 10
@@ -42,17 +42,17 @@ class MetropolisKernel(Kernel):
         self._squares: Tensor | None = None
 
     def reload(self) -> None:
-        log_likelihood, log_prior = self.target.evaluate(self.position, self.gradient)
+        log_likelihood, log_prior = self.density.evaluate(self.position, self.gradient)
         self.log_likelihood.copy_(log_likelihood)
         self._log_prior.copy_(log_prior)
 
     def _descend(self, remaining: float) -> None:
         """Make an SGLD move with RMSprop's stride. Without its noise, learned scales collapse."""
-        self.target.evaluate(self.position, gradient := torch.empty_like(self.position))
+        self.density.evaluate(self.position, gradient := torch.empty_like(self.position))
         squares = gradient.nan_to_num_(0, 0, 0).square()
         self._squares = squares if self._squares is None else self._squares.lerp_(squares, 0.2)
-        step = _DESCENT_RATE * remaining * (self._squares + self.target.prior_precision).rsqrt()
-        step = torch.minimum(step, 0.5 / self.target.prior_precision)
+        step = _DESCENT_RATE * remaining * (self._squares + self.density.prior_precision).rsqrt()
+        step = torch.minimum(step, 0.5 / self.density.prior_precision)
         langevin_move(
             self.position, gradient, self.rng.normal_(self.noise), step, (2 * step).sqrt()
         )
@@ -79,8 +79,8 @@ class MetropolisKernel(Kernel):
 
     def step(self) -> Info:
         proposal = self.propose()
-        log_likelihood, log_prior = self.target.evaluate(proposal, self.proposed_gradient)
-        tempered = self.target.power[:, 0] * (log_likelihood - self.log_likelihood)
+        log_likelihood, log_prior = self.density.evaluate(proposal, self.proposed_gradient)
+        tempered = self.density.power[:, 0] * (log_likelihood - self.log_likelihood)
         torch.add(tempered, log_prior - self._log_prior, out=self._log_ratio)
         accepted = accept(self._log_ratio.add_(self.log_proposal_ratio()), self.rng)
         torch.where(accepted, log_likelihood, self.log_likelihood, out=self.log_likelihood)

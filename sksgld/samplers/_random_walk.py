@@ -5,10 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sksgld.samplers._metropolis import RANDOM_WALK_ACCEPTANCE, MetropolisKernel
+from sksgld.samplers._metropolis import RANDOM_WALK_ACCEPTANCE, MetropolisStepper
 
 
-class RandomWalkKernel(MetropolisKernel):
+class RandomWalkStepper(MetropolisStepper):
     """An isotropic normal proposal."""
 
     target_acceptance = RANDOM_WALK_ACCEPTANCE

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from sksgld._random import CheapNoise
-from sksgld.samplers._base import Info, Kernel, Phase, step_share
+from sksgld.samplers._base import Info, Phase, Stepper, step_share
 from sksgld.samplers._metric import Metric
 
 # The scale 1/|g| is right near the mode but makes a distant chain crawl. So during burn-in a
@@ -24,7 +24,7 @@ _BURN_IN_MEMORY, _SAMPLING_MEMORY = 100, 1000
 _BURN_IN_REBASE, _SAMPLING_REBASE = 50, 200
 
 
-class SGHMCKernel(Kernel):
+class SGHMCStepper(Stepper):
     """The BAOAB splitting (Leimkuhler & Matthews 2013), with momentum in the metric's bases."""
 
     initial_step_size = 0.005
@@ -32,7 +32,7 @@ class SGHMCKernel(Kernel):
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
-        self._metric = self._metric_type(self.target, self.position, rotate=True)
+        self._metric = self._metric_type(self.density, self.position, rotate=True)
         self._momentum = torch.zeros_like(self.position)
         self._sum, self._stride = torch.empty_like(self.position), torch.empty_like(self.position)
         self._noise, self._fill = (
@@ -78,7 +78,7 @@ class SGHMCKernel(Kernel):
         allowed = _MAX_TEMPERATURE + 4 * math.sqrt(2 / self.position.shape[1])
         excess = self._temperature()[:, None] - allowed
         self.base_step_size.mul_((-0.6 * excess).clamp_(-0.3, 0.3).exp_())
-        share = step_share(self.target)  # Only now: a small step leaves the search unfinished.
+        share = step_share(self.density)  # Only now: a small step leaves the search unfinished.
         self.base_step_size.clamp_(self.initial_step_size / 16, self.initial_step_size * share)
 
     def _temperature(self) -> Tensor:
@@ -93,7 +93,7 @@ class SGHMCKernel(Kernel):
 
     def step(self) -> Info:
         metric, momentum = self._metric, self._momentum
-        gradient = metric.rotate(self.target.gradient(self.position))
+        gradient = metric.rotate(self.density.gradient(self.position))
         metric.update_scale(gradient)
         scale = metric.scale
         if self._searching:

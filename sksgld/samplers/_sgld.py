@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from sksgld._random import CheapNoise
-from sksgld.samplers._base import Info, Kernel, Phase, step_share
+from sksgld.samplers._base import Info, Phase, Stepper, step_share
 from sksgld.samplers._metric import Metric
 
 # A step η inflates the variance along a direction of curvature λ and gradient-noise variance V
@@ -23,7 +23,7 @@ def langevin_move(
     return position.addcmul_(step_size, gradient, value=-1).addcmul_(noise_std, noise)
 
 
-class SGLDKernel(Kernel):
+class SGLDStepper(Stepper):
     """SGLD with a diagonal preconditioner that is frozen after burn-in."""
 
     initial_step_size = 1e-6
@@ -32,7 +32,7 @@ class SGLDKernel(Kernel):
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
-        self._metric = self._metric_type(self.target, self.position, rotate=False)
+        self._metric = self._metric_type(self.density, self.position, rotate=False)
         self._noise = torch.empty_like(self.position)
         cheap = CheapNoise(self.position, self.rng)
         self._fill = cheap if self.sampler.preconditioned else self.rng.normal_
@@ -75,7 +75,7 @@ class SGLDKernel(Kernel):
         return learns and self.sampler.preconditioned and not self._tunes_at(phase.step)
 
     def _last_gradient(self) -> Tensor:
-        return self.target.gradient(self.position) if self._gradient is None else self._gradient
+        return self.density.gradient(self.position) if self._gradient is None else self._gradient
 
     def _remember(self, phase: Phase) -> None:
         self._metric.remember(phase, self._last_gradient(), self.learn_interval)
@@ -92,29 +92,29 @@ class SGLDKernel(Kernel):
 
     def _tune(self, phase: Phase) -> None:
         """Find the stiffest direction by power iteration on differences of gradients."""
-        gradient = self.target.gradient(self.position).clone()
+        gradient = self.density.gradient(self.position).clone()
         scale, direction = self._metric.scale, self._stiffest
         reach = 0.01 * self.position.abs().amax(1, keepdim=True).clamp_min(1)
         for _ in range(1 if phase.step else 10):
             direction /= direction.norm(dim=1, keepdim=True)
             length = reach / (scale * direction).norm(dim=1, keepdim=True)
-            moved = self.target.gradient(self.position + length * scale * direction)
+            moved = self.density.gradient(self.position + length * scale * direction)
             direction.copy_((moved - gradient) * scale / length)
         curvature = direction.norm(dim=1, keepdim=True)
-        self.target.next_batch()
-        change = (self.target.gradient(self.position) - gradient) * scale * direction / curvature
+        self.density.next_batch()
+        change = (self.density.gradient(self.position) - gradient) * scale * direction / curvature
         self._gradient_variance.lerp_(change.sum(1, keepdim=True).square() / 2, 0.1)
         # Early in burn-in only stability counts: the chain has a long way to go.
         care = min(1, max(0, 2.5 * phase.burn_in_done - 1))
         searching = 2 * _SEARCH_BIAS / curvature
         sampling = 2 * _BIAS / (curvature + self._gradient_variance)
-        step_size = searching ** (1 - care) * sampling**care * step_share(self.target)
+        step_size = searching ** (1 - care) * sampling**care * step_share(self.density)
         # One batch can miss the stiff rows, so the step may fall at once but only rise slowly.
         ceiling = 1.2 * self.base_step_size if phase.step else step_size
         self.base_step_size.copy_(torch.minimum(step_size, ceiling))
 
     def step(self) -> Info:
-        gradient = self._gradient = self.target.gradient(self.position)
+        gradient = self._gradient = self.density.gradient(self.position)
         noise = self._fill(self._noise)
         langevin_move(self.position, gradient, noise, self._drift, self._noise_std)
         return {}

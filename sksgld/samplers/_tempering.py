@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from sksgld._random import RandomSource
-from sksgld.samplers._base import Info, Kernel, Phase, Target, as_sampler
-from sksgld.samplers._metropolis import MetropolisKernel, accept
+from sksgld.samplers._base import Info, Phase, Stepper, TargetDensity, as_sampler
+from sksgld.samplers._metropolis import MetropolisStepper, accept
 
-# A round of swaps costs one more evaluation of the target.
+# A round of swaps costs one more evaluation of the density.
 _SWAP_EVERY = 4
 
 
@@ -19,34 +19,34 @@ def log_swap_ratio(power: Tensor, log_likelihood: Tensor) -> Tensor:
     return -power.diff(dim=1) * log_likelihood.diff(dim=1)
 
 
-class TemperingKernel(Kernel):
+class TemperingStepper(Stepper):
     """Each chain is a ladder of neighbouring rows of the batch, coldest first.
 
     Positions and their `hyper` travel; step sizes and metrics stay with their temperature.
     """
 
-    initial_step_size = MetropolisKernel.initial_step_size
-    refresh_interval = MetropolisKernel.refresh_interval
+    initial_step_size = MetropolisStepper.initial_step_size
+    refresh_interval = MetropolisStepper.refresh_interval
 
     def __init__(
         self,
         sampler: Any,
-        target: Target,
+        density: TargetDensity,
         position: Tensor,
         rng: RandomSource,
         step_size: float | None,
     ) -> None:
-        super().__init__(sampler, target, position, rng, step_size)
+        super().__init__(sampler, density, position, rng, step_size)
         self._rungs = sampler.n_temperatures
         self._span = math.log(sampler.max_temperature)
-        self._power = target.power.view(-1, self._rungs)
+        self._power = density.power.view(-1, self._rungs)
         self._gaps = torch.ones_like(self._power[:, 1:])
         self._set_ladder()
         wrapped = as_sampler(sampler.sampler)
-        inner = wrapped._kernel(wrapped, target, position, rng, step_size)
-        self._inner = cast(MetropolisKernel, inner)
+        inner = wrapped._stepper(wrapped, density, position, rng, step_size)
+        self._inner = cast(MetropolisStepper, inner)
         self.base_step_size, self.step_size = inner.base_step_size, inner.step_size
-        self.state |= inner.state | {"power": target.power}
+        self.state |= inner.state | {"power": density.power}
         self._swapping, self._gain = False, 0.0
 
     def _set_ladder(self) -> None:
@@ -80,12 +80,12 @@ class TemperingKernel(Kernel):
             shift = (offered & accept(log_ratio, self.rng)) * order.diff(dim=1)
             order[:, :-1] += shift
             order[:, 1:] -= shift
-        for tensor in (self.position, *self.target.hyper.values()):
+        for tensor in (self.position, *self.density.hyper.values()):
             tensor.copy_(tensor[order.flatten()])
         if self._gain:
             # Gaps that swap easily widen, until all swap equally often (Vousden et al. 2016).
             self._gaps.mul_((self._gain * rates).exp())
             self._set_ladder()
-        self.target.reload()
+        self.density.reload()
         self._inner.reload()
         return {"swap_rate": rates}

@@ -8,7 +8,7 @@ import torch
 from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor, nn
 
-from sksgld._driver.plan import Plan
+from sksgld._driver.plan import StepPlan
 from sksgld._model.module import evaluating, refuse_batch_norm
 from sksgld.torch._optimizer import SGLDOptimizer
 
@@ -110,7 +110,7 @@ def collect_posterior_samples(
     seed : int or None, default=None
         Seeds the noise and the loader's shuffling, and leaves torch's global generator as it was.
     """
-    plan, loss_fn = Plan.of(n_steps, burn_in, thin, 256), loss_fn or nn.CrossEntropyLoss()
+    plan, loss_fn = StepPlan.of(n_steps, burn_in, thin, 256), loss_fn or nn.CrossEntropyLoss()
     refuse_batch_norm(model)
     summed = getattr(loss_fn, "reduction", None) == "sum"
     n_data = count_rows(data_loader) if n_data is None else n_data

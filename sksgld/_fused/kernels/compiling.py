@@ -16,10 +16,11 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 #: Any strides, but only columns that lie side by side can be loaded as a vector.
 Matrix = Annotated[np.ndarray, types.float32[:, :]]
 Floats = Annotated[np.ndarray, types.float32[::1]]
-Table = Annotated[np.ndarray, types.float32[:, ::1]]
+#: Its rows lie end to end.
+PackedMatrix = Annotated[np.ndarray, types.float32[:, ::1]]
 Stack = Annotated[np.ndarray, types.float32[:, :, ::1]]
 Integers = Annotated[np.ndarray, types.int64[::1]]
-IntegerTable = Annotated[np.ndarray, types.int64[:, ::1]]
+IntegerMatrix = Annotated[np.ndarray, types.int64[:, ::1]]
 Words = Annotated[np.ndarray, types.uint64[::1]]
 
 _SCALARS = {bool: types.boolean, int: types.int64, np.float32: types.float32}

@@ -8,9 +8,8 @@ from sksgld._fused.kernels.noise import SHAPE_FREEDOM, Likelihood, noise_at
 from sksgld._fused.kernels.vectors import LANES, Vector, any_lane, load, log, store, where
 
 # Where each quantity of a normal lies in its row of `Likelihood.normals`.
-LOGIT, SHARE, OFFSET, NARROWING, _BEND, _POWER, _PART, _PULL, _STRETCH, NORMAL_SIZE = range(
-    0, 10 * LANES, LANES
-)
+LOGIT, SHARE, OFFSET, NARROWING, _POWER, _PART = range(0, 6 * LANES, LANES)
+_SQUASH_SLOPE, _OFFSET_SLOPE, _SCALE_SLOPE, NORMAL_SIZE = range(6 * LANES, 10 * LANES, LANES)
 _POINT = 1e-7  # The reach of an exact value's cell.
 # Where half a cell's width times (1 + |z|) is less, a series beats a difference of two tails.
 _NARROW = 0.1
@@ -32,7 +31,7 @@ def read_shape(likelihood: Likelihood, chain: int, outputs: Matrix, target: int,
         squashed, logit = sigmoid(damped(1, k) * (2 / bound)), damped(2, k)
         store(normals, k, OFFSET, damped(0, k))
         store(normals, k, NARROWING, exp((1 - 2 * squashed) * bound))
-        store(normals, k, _BEND, 4 * squashed * (1 - squashed))
+        store(normals, k, _SQUASH_SLOPE, 4 * squashed * (1 - squashed))
         store(normals, k, LOGIT, logit)
         greatest = max(logit, greatest)
     total, center = 0, 0
@@ -84,15 +83,15 @@ def _weigh(
     Return the probability as a power and a factor, up to a constant, and the slopes of its
     logarithm in the mean and in log σ.
     """
-    greatest, total, pull, widening = -math.inf, 0, 0, 0
+    greatest, total, mean_slope, widening = -math.inf, 0, 0, 0
     for k in range(len(normals)):
         narrowing = load(normals, k, NARROWING)
         z = (error - load(normals, k, OFFSET)) * narrowing
         power, factor, first, second = _cell(z, below * narrowing, above * narrowing)
         store(normals, k, _POWER, power + load(normals, k, LOGIT))
         store(normals, k, _PART, factor)
-        store(normals, k, _PULL, first * narrowing)
-        store(normals, k, _STRETCH, second)
+        store(normals, k, _OFFSET_SLOPE, first * narrowing)
+        store(normals, k, _SCALE_SLOPE, second)
         greatest = max(load(normals, k, _POWER), greatest)
     for k in range(len(normals)):
         store(normals, k, _PART, load(normals, k, _PART) * exp(load(normals, k, _POWER) - greatest))
@@ -101,11 +100,13 @@ def _weigh(
     for k in range(len(normals)):
         part = load(normals, k, _PART) * unit
         store(normals, k, _PART, part)
-        store(normals, k, _PULL, load(normals, k, _PULL) * part)
-        store(normals, k, _STRETCH, load(normals, k, _STRETCH) * part)
-        pull += load(normals, k, _PULL)
-        widening += load(normals, k, _STRETCH) + load(normals, k, _PULL) * load(normals, k, OFFSET)
-    return greatest, total, pull, widening
+        store(normals, k, _OFFSET_SLOPE, load(normals, k, _OFFSET_SLOPE) * part)
+        store(normals, k, _SCALE_SLOPE, load(normals, k, _SCALE_SLOPE) * part)
+        mean_slope += load(normals, k, _OFFSET_SLOPE)
+        widening += load(normals, k, _SCALE_SLOPE) + load(normals, k, _OFFSET_SLOPE) * load(
+            normals, k, OFFSET
+        )
+    return greatest, total, mean_slope, widening
 
 
 @inline
@@ -131,14 +132,16 @@ def differentiate(likelihood: Likelihood, chain: int, outputs: Matrix, targets: 
         freedom = -likelihood.hyper[chain, j, SHAPE_FREEDOM]
         for r in range(0, outputs.shape[1], LANES):
             noise, weighed = _read_rows(likelihood, chain, outputs, targets, j, r)
-            (inverse, slope), (_, _, pull, widening) = noise, weighed
-            store(outputs, j, r, -pull * inverse)
+            (inverse, slope), (_, _, mean_slope, widening) = noise, weighed
+            store(outputs, j, r, -mean_slope * inverse)
             store(outputs, n_targets + j, r, -widening * slope)
             for k in range(len(normals)):
                 row, share = (2 + k) * n_targets + j, load(normals, k, SHARE)
-                offset = load(normals, k, _PULL) - share * pull
-                scale = load(normals, k, _STRETCH) * load(normals, k, _BEND)
-                logit = load(normals, k, _PART) - share - share * pull * load(normals, k, OFFSET)
+                offset = load(normals, k, _OFFSET_SLOPE) - share * mean_slope
+                scale = load(normals, k, _SCALE_SLOPE) * load(normals, k, _SQUASH_SLOPE)
+                logit = (
+                    load(normals, k, _PART) - share - share * mean_slope * load(normals, k, OFFSET)
+                )
                 store(outputs, row, r, offset * (freedom * dampings[0]))
                 store(outputs, row + stride, r, scale * (freedom * dampings[1]))
                 store(outputs, row + 2 * stride, r, logit * (freedom * dampings[2]))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sksgld._fused.kernels.compiling import Floats, IntegerTable, Table, inner
+from sksgld._fused.kernels.compiling import Floats, IntegerMatrix, PackedMatrix, inner
 
 _ONE = np.float32(1)
 
@@ -12,8 +12,8 @@ _ONE = np.float32(1)
 class InputGains(NamedTuple):
     """A model's `Gains`, with no `terms` if it has none, and the memory of one thread."""
 
-    terms: IntegerTable
-    sizes: Table
+    terms: IntegerMatrix
+    sizes: PackedMatrix
     spreading: Floats
     ceiling: np.float32
     n_units: int
@@ -46,7 +46,7 @@ def apply_gains(own: InputGains, position: Floats) -> None:
 
 
 @inner
-def pull_back_gains(own: InputGains, position: Floats, gradient: Floats) -> None:
+def backpropagate_gains(own: InputGains, position: Floats, gradient: Floats) -> None:
     """Turn the gradient in the last `weights`, followed by zeros, into the position's."""
     gains, slopes = own.gains, own.slopes
     for j in range(len(gains)):

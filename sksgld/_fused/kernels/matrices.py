@@ -7,7 +7,7 @@ from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
 from sksgld._fused.kernels import tiles
-from sksgld._fused.kernels.compiling import Integers, Matrix, Table, inner
+from sksgld._fused.kernels.compiling import Integers, Matrix, PackedMatrix, inner
 from sksgld._fused.kernels.vectors import LANES
 
 _wide_tile = tiles.product_tile(tiles.HEIGHT, tiles.BREADTH, LANES)
@@ -68,7 +68,7 @@ def add_dots(a: Matrix, b: Matrix, out: Matrix) -> None:
 
 
 @inner
-def gather(table: Table, rows: Integers, out: Matrix) -> None:
+def gather(table: PackedMatrix, rows: Integers, out: Matrix) -> None:
     """Write table[rows].T, with the last row repeated up to a whole vector."""
     for first in range(0, len(rows), LANES):
         for column in range(0, table.shape[1], tiles.GATHERED):

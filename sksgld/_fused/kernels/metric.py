@@ -4,7 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sksgld._fused.kernels.compiling import Floats, IntegerTable, Matrix, Table, inner, spliced
+from sksgld._fused.kernels.compiling import (
+    Floats,
+    IntegerMatrix,
+    Matrix,
+    PackedMatrix,
+    inner,
+    spliced,
+)
 from sksgld._fused.kernels.matrices import block, copy, product
 
 
@@ -13,16 +20,16 @@ class Rotations(NamedTuple):
 
     #: Of each block: where it starts in a position, its rows and columns, and where one chain's
     #: left and right bases start, or -1 for a side that is not rotated.
-    blocks: IntegerTable
+    blocks: IntegerMatrix
     #: Side after side, each with the chain first.
     bases: Floats
     covariances: Floats
     n_chains: int
     covariance_memory: np.float32
     #: One chain's bases: as they are, transposed, and squared.
-    own: Table
+    own: PackedMatrix
     #: Two rows, each as long as any block or basis.
-    spare: Table
+    spare: PackedMatrix
 
 
 @spliced

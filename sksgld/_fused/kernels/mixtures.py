@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from sksgld._fused.kernels.compiling import Matrix, Stack, Table, entry, inline
+from sksgld._fused.kernels.compiling import Matrix, PackedMatrix, Stack, entry, inline
 from sksgld._fused.kernels.functions import density, mills
 from sksgld._fused.kernels.vectors import LANES, Vector, any_lane, load, log, store, vector, where
 
@@ -25,7 +25,7 @@ def _tail(normals: Matrix, sign: Vector, x: Vector) -> tuple[Vector, Vector]:
 
 
 @entry
-def cdf(normals: Stack, points: Table) -> None:
+def cdf(normals: Stack, points: PackedMatrix) -> None:
     """Replace the (row, point) values of y by P(Y ≤ y)."""
     for row in range(len(points)):
         for j in range(0, points.shape[1], LANES):
@@ -34,7 +34,9 @@ def cdf(normals: Stack, points: Table) -> None:
 
 
 @entry
-def quantiles(normals: Stack, levels: Table, tolerance: np.float32, out: Table) -> None:
+def quantiles(
+    normals: Stack, levels: PackedMatrix, tolerance: np.float32, out: PackedMatrix
+) -> None:
     """Write (row, level) quantiles, by Newton's method on the log of the tail, within a bracket.
 
     The rows of `levels` are the sign of the nearer tail, its probability, and its normal score.

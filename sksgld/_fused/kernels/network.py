@@ -6,11 +6,11 @@ import numpy as np
 
 from sksgld._fused.kernels.compiling import (
     Floats,
+    IntegerMatrix,
     Integers,
-    IntegerTable,
     Matrix,
+    PackedMatrix,
     Stack,
-    Table,
     entry,
     inline,
     inner,
@@ -31,14 +31,14 @@ class Layers(NamedTuple):
 
     #: Of each layer: where its weights start, their rows and columns, and where in `values` its
     #: inputs and its sums start. A hidden layer's units are the next one's inputs.
-    places: IntegerTable
+    places: IntegerMatrix
     activation: int
     #: Where the numbers of each embedded input start in a position.
     embedded: Integers
     #: (value, row), starting with a table's columns. It is made full of ones, for the biases.
-    values: Table
+    values: PackedMatrix
     #: (embedded input, row): where in a position each value came from.
-    sources: IntegerTable
+    sources: IntegerMatrix
 
 
 @inner
@@ -92,17 +92,19 @@ def forward(layers: Layers, position: Floats, n_rows: int, training: np.bool) ->
 
 
 @inner
-def backward(layers: Layers, position: Floats, n_rows: int, gradient: Floats, pull: Floats) -> None:
+def backward(
+    layers: Layers, position: Floats, n_rows: int, gradient: Floats, input_squares: Floats
+) -> None:
     """Given a gradient in place of the outputs, add the position's to `gradient`.
 
-    `pull` gains each embedded input's sum of squared gradients.
+    For each embedded input, the squares of the rows' gradients are added to `input_squares`.
     """
     values, places = layers.values[:, :n_rows], layers.places
     for layer in range(len(places) - 1, -1, -1):
         start, n_units, n_inputs, inputs, sums = places[layer]
         add_dots(values[sums:], values[inputs:], block(gradient, start, n_units, n_inputs))
         # The inputs have served, so their own gradient takes their place.
-        first, end = 0 if layer else n_inputs - 1 - len(pull), n_inputs - 1
+        first, end = 0 if layer else n_inputs - 1 - len(input_squares), n_inputs - 1
         weights = block(position, start, n_units, n_inputs).T[first:end]
         below = values[inputs + first : inputs + end]
         product(weights, values[sums:], below)
@@ -114,7 +116,7 @@ def backward(layers: Layers, position: Floats, n_rows: int, gradient: Floats, pu
             else:
                 for r in range(n_rows):
                     gradient[layers.sources[i, r]] += below[i, r]
-                    pull[i] += below[i, r] * below[i, r]
+                    input_squares[i] += below[i, r] * below[i, r]
 
 
 @inline
@@ -126,11 +128,16 @@ def block_rows(n_rows: int) -> int:
 
 @entry
 def evaluate(
-    layers: Layers, positions: Table, inputs: Table, doubt: Table, stand_ins: Table, out: Stack
+    layers: Layers,
+    positions: PackedMatrix,
+    inputs: PackedMatrix,
+    missingness: PackedMatrix,
+    imputations: PackedMatrix,
+    out: Stack,
 ) -> bool:
     """Write the (draw, output, row) outputs for (input, row) inputs, in whole vectors of rows.
 
-    Unless `doubt` is empty, a draw adds it to the inputs, times its own `stand_ins`. Return
+    Unless `missingness` is empty, a draw adds it to the inputs, times its own `imputations`. Return
     whether float32 holds all outputs with room to spare.
     """
     sound = vector(1)
@@ -138,13 +145,15 @@ def evaluate(
     for first in range(0, inputs.shape[1], size):
         n_rows = min(size, inputs.shape[1] - first)
         for draw in range(len(positions)):
-            for i in range(len(inputs) if len(doubt) or len(layers.embedded) or not draw else 0):
+            for i in range(
+                len(inputs) if len(missingness) or len(layers.embedded) or not draw else 0
+            ):
                 for r in range(0, n_rows, LANES):
                     store(values, i, r, load(inputs, i, first + r))
             look_up(layers, positions[draw], n_rows)
-            for i in range(len(doubt)):
+            for i in range(len(missingness)):
                 for r in range(0, n_rows, LANES):
-                    change = load(doubt, i, first + r) * stand_ins[draw, i]
+                    change = load(missingness, i, first + r) * imputations[draw, i]
                     store(values, i, r, load(values, i, r) + change)
             forward(layers, positions[draw], n_rows, np.False_)
             for i in range(out.shape[1]):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sksgld._fused.kernels.compiling import Floats, Stack, Table, inline
+from sksgld._fused.kernels.compiling import Floats, PackedMatrix, Stack, inline
 from sksgld._fused.kernels.functions import exp, sigmoid
 from sksgld._fused.kernels.vectors import Vector
 
@@ -19,11 +19,11 @@ class Likelihood(NamedTuple):
     #: (chain or draw, target, `HYPER`)
     hyper: Stack
     damping: np.float32
-    origin: Table
+    origin: PackedMatrix
     shape_damping: Floats
     scale_bound: np.float32
     #: A row for each normal of a mixture, with a vector for each of its quantities.
-    normals: Table
+    normals: PackedMatrix
 
 
 @inline

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sksgld._fused.kernels.compiling import IntegerTable, Table, entry, inner
-from sksgld._fused.kernels.gains import InputGains, apply_gains, pull_back_gains
+from sksgld._fused.kernels.compiling import IntegerMatrix, PackedMatrix, entry, inner
+from sksgld._fused.kernels.gains import InputGains, apply_gains, backpropagate_gains
 from sksgld._fused.kernels.matrices import gather
 from sksgld._fused.kernels.network import Layers, backward, block_rows, forward, look_up
 from sksgld._fused.kernels.noise import Likelihood
@@ -19,27 +19,27 @@ class Energy(NamedTuple):
     layers: Layers
     gains: InputGains
     likelihood: Likelihood
-    precision: Table
+    precision: PackedMatrix
     #: Results: see `backward`.
-    gradient: Table
-    pull: Table
+    gradient: PackedMatrix
+    input_squares: PackedMatrix
 
 
 class Minibatches(NamedTuple):
     """(batch, row) numbers of rows of a `TrainingData.table`, and the factor on their weights."""
 
-    table: Table
-    rows: IntegerTable
+    table: PackedMatrix
+    rows: IntegerMatrix
     factor: np.float32
 
 
 @inner
 def differentiate_energy(
-    energy: Energy, batches: Minibatches, batch: int, positions: Table, chain: int
+    energy: Energy, batches: Minibatches, batch: int, positions: PackedMatrix, chain: int
 ) -> None:
     """Write one chain's gradient on one of the batches."""
     layers, position, gradient = energy.layers, positions[chain], energy.gradient[chain]
-    precision, pull = energy.precision[chain], energy.pull[chain]
+    precision, input_squares = energy.precision[chain], energy.input_squares[chain]
     rows, weights = batches.rows[batch], batches.table.shape[1] - 1
     parameters = position
     if len(energy.gains.terms):
@@ -47,8 +47,8 @@ def differentiate_energy(
         parameters = energy.gains.weights
     for i in range(len(position)):
         gradient[i] = 0
-    for i in range(len(pull)):
-        pull[i] = 0
+    for i in range(len(input_squares)):
+        input_squares[i] = 0
     size = block_rows(len(rows))
     for first in range(0, len(rows), size):
         some = rows[first : first + size]
@@ -65,15 +65,17 @@ def differentiate_energy(
             for r in range(0, n_rows, LANES):
                 weight = load(values, weights, r) * batches.factor
                 store(outputs, i, r, load(outputs, i, r) * weight)
-        backward(layers, parameters, n_rows, gradient, pull)
+        backward(layers, parameters, n_rows, gradient, input_squares)
     if len(energy.gains.terms):
-        pull_back_gains(energy.gains, position, gradient)
+        backpropagate_gains(energy.gains, position, gradient)
     for i in range(len(position)):
         gradient[i] += precision[i] * position[i]
 
 
 @entry
-def gradients(energy: Energy, batches: Minibatches, positions: Table, first: int, end: int) -> None:
+def gradients(
+    energy: Energy, batches: Minibatches, positions: PackedMatrix, first: int, end: int
+) -> None:
     """Write the gradients of the chains from `first` to `end`, on the last of the batches."""
     for chain in range(first, end):
         differentiate_energy(energy, batches, len(batches.rows) - 1, positions, chain)

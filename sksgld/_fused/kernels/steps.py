@@ -5,7 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sksgld._fused.kernels.compiling import Floats, Stack, Table, Words, entry, inner, spliced
+from sksgld._fused.kernels.compiling import (
+    Floats,
+    PackedMatrix,
+    Stack,
+    Words,
+    entry,
+    inner,
+    spliced,
+)
 from sksgld._fused.kernels.metric import Rotations, observe, rotate, take_bases
 from sksgld._fused.kernels.posterior import Energy, Minibatches, differentiate_energy
 
@@ -23,24 +31,24 @@ class Stretch(NamedTuple):
     """The steps to take, and the memory in which one thread takes them."""
 
     first_step: int
-    controls: Table
+    controls: PackedMatrix
     #: (step, chain, parameter). If it is empty, each chain makes `CheapNoise` from its key.
     noise: Stack
     keys: Words
     #: A byte for each parameter, and three numbers.
     words: Words
-    spare: Table
+    spare: PackedMatrix
 
 
 class Chains(NamedTuple):
     """A sampler's state. Arrays have the chain first; SGLD has no momentum and no search."""
 
-    position: Table
+    position: PackedMatrix
     step_size: Floats
-    mean_square: Table
-    scale: Table
-    floor: Table
-    momentum: Table
+    mean_square: PackedMatrix
+    scale: PackedMatrix
+    floor: PackedMatrix
+    momentum: PackedMatrix
     search_rate: Floats
     friction: np.float32
 

@@ -60,7 +60,8 @@ class ColumnEncoder(Saved, ABC):
     two work on a chunk of rows: `coordinates` place a row in space, which is where rows are
     compared and ordered, and `inputs` are by default those coordinates, scaled.
 
-    Where an input is not known, each posterior draw adds `doubt` times a stand-in of its own.
+    Where an input is not known, each posterior draw imputes it: it adds the input's `missingness`
+    times its own entry of the `imputations`.
     """
 
     #: Whether `learn` must be shown all the distinct rows.
@@ -122,11 +123,13 @@ class ColumnEncoder(Saved, ABC):
         """Which of its own columns each input comes from."""
         return np.searchsorted(self.columns, [item.column for item in self.describe()])
 
-    def doubt(self, cells: np.ndarray) -> np.ndarray:
-        """Return (row, input) factors on the stand-ins: 0 if an input is known, and 1 if not."""
+    def missingness(self, cells: np.ndarray) -> np.ndarray:
+        """Return (row, input) factors on the imputations: 0 if an input is known, and 1 if not."""
         return np.isnan(cells)[:, self._input_columns]
 
-    def stand_ins(self, cells: Any, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    def imputations(
+        self, cells: Any, shape: tuple[int, ...], rng: np.random.Generator
+    ) -> np.ndarray:
         """Return what each (chain, draw) adds to the inputs of a missing cell.
 
         That makes them the inputs of one of the column's quantiles in the training `cells`.

@@ -102,10 +102,10 @@ class Categories(Levels):
     def unused(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         return self.columns[(high > low) & (not self._n_inputs)]
 
-    def doubt(self, cells: np.ndarray) -> np.ndarray:
+    def missingness(self, cells: np.ndarray) -> np.ndarray:
         return (self._place(cells) == len(self._seen)).repeat(self._n_inputs, axis=1)
 
-    def stand_ins(
+    def imputations(
         self, cells: np.ndarray, shape: tuple[int, ...], rng: np.random.Generator
     ) -> np.ndarray:
         """Draw a new level, in units of the known ones' spread around their mean.

@@ -78,19 +78,19 @@ class Dates(Durations):
         inputs[np.isnan(cells[:, 0]), self._n_plain :] = 0  # Their mean.
         return inputs
 
-    def doubt(self, cells: np.ndarray) -> np.ndarray:
+    def missingness(self, cells: np.ndarray) -> np.ndarray:
         """Outside the training dates, each harmonic of the trend wanders as far as it did inside.
 
         The harmonic of order k changes by πkh of its amplitude over a share h of the dates' span,
         and by no more than two independent values differ.
         """
-        doubt = super().doubt(cells).astype(np.float64)
+        missingness = super().missingness(cells).astype(np.float64)
         for item in self.harmonics:
             scaled, (first, last) = self.scaler(cells), item.knots[0, [0, -1]]
             horizon = np.abs(scaled - scaled.clip(first, last)) / (last - first)
             change = np.minimum(np.pi * np.arange(1, item.count + 1) * horizon, np.sqrt(2))
-            doubt[:, self._n_plain : self._n_plain + item.count] += change
-        return doubt
+            missingness[:, self._n_plain : self._n_plain + item.count] += change
+        return missingness
 
 
 def _waves(sample: Sample, *, first: bool) -> list[Wave]:

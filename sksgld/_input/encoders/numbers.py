@@ -56,7 +56,7 @@ class Harmonics(Saved):
 class Numbers(ColumnEncoder):
     """All numeric columns at once, as tables can be wide.
 
-    A missing cell is given the mean, and an indicator if `fit` saw any. If not, it is in doubt.
+    A missing cell is given the mean, and an indicator if `fit` saw any. If not, draws impute it.
     """
 
     #: Which columns held nothing in `fit`, and so may hold text later.
@@ -122,8 +122,8 @@ class Numbers(ColumnEncoder):
     def _unindicated(self) -> np.ndarray:
         return ~np.isin(self._input_columns, self.indicated)
 
-    def doubt(self, cells: np.ndarray) -> np.ndarray:
-        return super().doubt(cells) & self._unindicated
+    def missingness(self, cells: np.ndarray) -> np.ndarray:
+        return super().missingness(cells) & self._unindicated
 
 
 def _read_numbers(column: Column, *, empty: bool, fitting: bool) -> np.ndarray:
