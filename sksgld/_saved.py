@@ -20,9 +20,14 @@ class Saved:
         Saved._types.setdefault(cls.__name__, cls)
 
 
-def tagged(type_name: str, /, **values: Any) -> Any:
+def tagged(name: str, /, **values: Any) -> Any:
     """Return the plain form of the `Saved` type of that name."""
-    return {_TAG: type_name} | values
+    return {_TAG: name} | values
+
+
+def type_name(plain: dict[str, Any]) -> str:
+    """Return the name of the `Saved` type that has this plain form."""
+    return plain[_TAG]
 
 
 def to_plain(value: Any) -> Any:

@@ -6,14 +6,15 @@ from numpy.testing import assert_allclose
 from sklearn.base import is_classifier
 
 from sksgld import SGLDClassifier, SGLDRegressor
+from sksgld._config.tuning import Tuning
 from sksgld._input.encoders.base import Input, Tier
-from sksgld._input.groups import PLAIN, InputGroup, derived
+from sksgld._input.groups import PLAIN, InputGroup
 from sksgld._input.observations import Observations
 from sksgld._model.batches import TrainingData
 from sksgld._model.gains import Gains
 from sksgld._model.network import MLP
 from sksgld._model.posterior import Model, Posterior
-from sksgld._model.priors import GainPrior, LayerPrior
+from sksgld._model.priors import layer_prior
 from sksgld._random import RandomSource
 from sksgld._responses import NUMERIC_RESPONSES
 from sksgld._responses.base import NoiseOptions
@@ -21,6 +22,7 @@ from sksgld.samplers._base import sampler_classes
 
 SAMPLERS = sorted(sampler_classes())
 ESTIMATORS = [SGLDRegressor, SGLDClassifier]
+TUNING = Tuning()
 NOISE, PRIOR_SCALE = 0.5, 2.0
 
 
@@ -98,7 +100,7 @@ def observed(values):
 
 def learned(likelihood, values):
     """The response that a default fit sets up for a (row, target) y."""
-    options = NoiseOptions("auto", None, standardize=True, expressive=True)
+    options = NoiseOptions("auto", None, standardize=True, expressive=True, tuning=TUNING)
     return NUMERIC_RESPONSES[likelihood].learn(observed(values), options)
 
 
@@ -109,7 +111,7 @@ def mlp(response, hidden, activation, n_inputs=3):
 
 def make_model(response, hidden, activation):
     groups = PLAIN, PLAIN, InputGroup("derived", 0.1, 1.0)
-    prior = LayerPrior(groups=groups, output_gain=response.output_gain, per_unit=False)
+    prior = layer_prior(groups, response.output_gain, None, TUNING, per_unit=False)
     return Model(mlp(response, hidden, activation), response, prior)
 
 
@@ -117,11 +119,11 @@ def gain_model(response, hidden, activation):
     """Its inputs are a number, that number's second harmonic, and a category."""
     inputs = [
         Input(Tier.PLAIN, 0, PLAIN),
-        Input(Tier.DERIVED, 0, derived("harmonic 2"), order=2),
+        Input(Tier.DERIVED, 0, InputGroup("harmonic 2", 0.1, 0.0), order=2),
         Input(Tier.PLAIN, 1, InputGroup("column 1", 2.0, 1.0)),
     ]
-    groups, gains = tuple(item.group for item in inputs), Gains.of(inputs, np.ones(3), 100)
-    prior = GainPrior(groups=groups, gains=gains, output_gain=response.output_gain, per_unit=False)
+    groups, gains = tuple(item.group for item in inputs), Gains.of(inputs, np.ones(3), 100, TUNING)
+    prior = layer_prior(groups, response.output_gain, gains, TUNING, per_unit=False)
     return Model(mlp(response, hidden, activation), response, prior)
 
 
@@ -130,7 +132,7 @@ def make_posterior(model, X, targets, position, weights=None, batch_size=None, r
     table = np.column_stack([X, np.ones(len(X)), targets, weights])
     data = TrainingData(table, len(X), X.shape[1] + 1)
     chains = torch.arange(len(position))
-    return Posterior(model, data, batch_size or len(X), position, chains, rng or rng_for())
+    return Posterior(model, data, batch_size or len(X), position, chains, rng or rng_for(), TUNING)
 
 
 def largest_z(values, expected):

@@ -12,6 +12,7 @@ import pytest
 import torch
 from helpers import (
     SAMPLERS,
+    TUNING,
     Projected,
     assert_fit_recovers_linear_regression,
     learned,
@@ -64,7 +65,7 @@ def test_the_placement_check_catches_mistakes():
 @pytest.mark.parametrize(
     "response",
     [
-        Categorical.of(2),
+        Categorical.of(2, TUNING),
         location_scale("student_t", [1, 1], (3, 0)),
         learned("flexible", COUNTS[:, :1]),
         learned("negative_binomial", COUNTS),

@@ -9,7 +9,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from helpers import gain_model, largest_z, learned, location_scale, make_model, observed, rng_for
+from helpers import (
+    TUNING,
+    gain_model,
+    largest_z,
+    learned,
+    location_scale,
+    make_model,
+    observed,
+    rng_for,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sksgld._fused.arguments import NOTHING, floats, layers_of
@@ -40,8 +49,8 @@ RESPONSES = {name: (learned("flexible", y), y) for name, y in TARGETS.items()} |
     "constant noise": (location_scale("gaussian", [1], ()), NORMAL[:, :1]),
     "gaussian": (location_scale("gaussian", [1, 2], (3, 0)), NORMAL),
     "student_t": (location_scale("student_t", [1], (3, 1)), NORMAL[:, :1]),
-    "2 classes": (Categorical.of(2), 1.0 * (NORMAL[:, :1] > 0)),
-    "19 classes": (Categorical.of(19), np.arange(600.0)[:, None] % 19),
+    "2 classes": (Categorical.of(2, TUNING), 1.0 * (NORMAL[:, :1] > 0)),
+    "19 classes": (Categorical.of(19, TUNING), np.arange(600.0)[:, None] % 19),
 }
 SHAPES = [((), 1), ((1,), 7), ((5, 2), 17), ((17, 33), 100), ((50, 3, 25), 273), ((130, 9), 600)]
 
@@ -59,11 +68,11 @@ def problem(name, hidden=(9, 5), n_rows=37, activation="silu", embedded=False, g
     return model, table.astype(np.float32), torch.tensor(position, dtype=torch.float32)
 
 
-def posteriors(model, table, position, batch_size=None, dtype=torch.float64):
+def posteriors(model, table, position, batch_size=None, dtype=torch.float64, tuning=TUNING):
     """The fused posterior, and its twin."""
     common = model, TrainingData(table, len(table), 4), batch_size or len(table)
-    fused = FusedPosterior(*common, position, torch.arange(3), rng_for(), team=Team())
-    return fused, Posterior(*common, position.to(dtype), torch.arange(3), rng_for())
+    fused = FusedPosterior(*common, position, torch.arange(3), rng_for(), tuning, team=Team())
+    return fused, Posterior(*common, position.to(dtype), torch.arange(3), rng_for(), tuning)
 
 
 def assert_close(found, expected, tolerance=1e-4):

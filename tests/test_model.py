@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import Projected, location_scale, make_model, make_posterior, mlp, rng_for
+from helpers import TUNING, Projected, location_scale, make_model, make_posterior, mlp, rng_for
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
@@ -25,7 +25,7 @@ REFERENCE = {
     "silu": torch.nn.functional.silu,
 }
 SCIPY = {"gaussian": stats.norm(), "student_t": stats.t(4, scale=0.5**0.5)}
-RESPONSES = [Categorical.of(3)] + [
+RESPONSES = [Categorical.of(3, TUNING)] + [
     location_scale(family, variance, bounds)
     for family in SCIPY
     for variance, bounds in [([0.3], ()), ([0.3, 2.0], (3.0, 0.0))]

@@ -8,6 +8,7 @@ import pytest
 import torch
 from helpers import (
     SAMPLERS,
+    TUNING,
     all_predictions,
     assert_fit_recovers_linear_regression,
     quick,
@@ -103,7 +104,7 @@ def test_torchs_layers_fit_predict_and_pickle(layer, data):
 def test_each_chain_gets_the_modules_own_outputs_and_gradient(layer):
     network = ModuleNetwork.of(partial(Tokens, LAYERS[layer]), 3, 2, 0)
     position, inputs = torch.empty(2, network.layout.size), torch.randn(2, 4, 5)
-    network.initialize(position, rng_for())
+    network.initialize(position, rng_for(), TUNING)
     assert not torch.equal(*position)
     passes = network.bind(position, 5)
     outputs = passes.forward(inputs)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from helpers import largest_z, location_scale, make_posterior, mlp, rng_for
+from helpers import TUNING, largest_z, location_scale, make_posterior, mlp, rng_for
 from scipy import special
 
 from sksgld._driver.loop import LoopOptions, drive
@@ -27,7 +27,7 @@ Z_LIMIT = 5
 class Toy:
     """A target of likelihood `log_likelihood`, and a normal prior of the given precision."""
 
-    n_rows, step_share = 1000, 1.0
+    n_rows, step_share, tuning = 1000, 1.0, TUNING
 
     def __init__(self, log_likelihood, position, precision):
         self.log_likelihood, self.hyper, self.shapes = log_likelihood, {}, [(1, position.shape[1])]

@@ -17,7 +17,6 @@ from saved.make_kinds import as_table, results
 from sklearn.base import clone
 
 from sksgld import metrics, samplers
-from sksgld._model.priors import LayerPrior
 from sksgld._storage import formats
 from sksgld._storage.formats import FORMAT
 from sksgld.samplers import SGHMC
@@ -151,26 +150,6 @@ def test_an_argument_that_a_saved_estimator_lacks_gets_the_old_behaviour(monkeyp
     model.__setstate__(saved)
     assert model.get_params() == quick(activation="relu", thin=3).get_params()
     assert not hasattr(model, "other")
-
-
-def test_a_retuned_constant_does_not_reach_a_saved_model(data, monkeypatch):
-    def draws(model):
-        return model.set_params(warm_start=True).fit(*data).predict_draws(data[0])
-
-    def continuations():
-        return draws(pickle.loads(saved)), draws(load_saved("kinds", 1)["models"]["student_t"])
-
-    data = data[0][:, :2], data[1]
-    saved = pickle.dumps(quick().fit(*data))
-    expected, fresh = continuations(), draws(quick())
-    for name, value in LayerPrior.__init__.__kwdefaults__.items():
-        monkeypatch.setitem(LayerPrior.__init__.__kwdefaults__, name, 3 * value)
-    monkeypatch.setattr("sksgld._responses.noise_level._DAMPING", 0.9)
-    monkeypatch.setattr("sksgld._responses.noise_level._OUTPUT_GAIN", 1)
-    monkeypatch.setattr("sksgld._input.groups._DERIVED_START", 1)
-    for first, second in zip(continuations(), expected, strict=True):
-        assert_array_equal(first, second)
-    assert not np.allclose(draws(quick()), fresh)
 
 
 def test_a_newer_or_damaged_format_is_refused(data):

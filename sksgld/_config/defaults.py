@@ -3,40 +3,42 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from sksgld._checks import is_integer
 from sksgld._config.settings import Settings
+from sksgld._config.tuning import Tuning
 from sksgld._driver.plan import StepPlan, Steps
-from sksgld._input.encoders.base import Input
+from sksgld._input.encoders.base import Input, Tier
+from sksgld._input.groups import InputGroup
 from sksgld._model.embeddings import Embeddings
 from sksgld._model.gains import Gains
 from sksgld._model.module import ModuleNetwork
 from sksgld._model.network import MLP, Network
 from sksgld._model.posterior import Model
-from sksgld._model.priors import BlockPrior, GainPrior, LayerPrior, Prior, initial_input_variances
+from sksgld._model.priors import BlockPrior, Prior, initial_input_variances, layer_prior
 from sksgld._responses.base import Response
 
-_N_CHAINS = 4
-_N_DRAWS = 200  # Over all chains; fewer where they would exceed _STORED_WEIGHTS.
-_STORED_WEIGHTS = 3_000_000
-_MIN_STEPS, _MAX_STEPS = 2000, 20_000
-_MAX_BATCH = 4096
-_MANY_ROWS = 4000
+_STORED_WEIGHTS, _MIN_DRAWS = 3_000_000, 64  # A large network keeps fewer draws.
 _TARGET_ESS_STRETCH = 8  # With target_ess, sampling may go on this many times longer.
 
 
 def _choose_layers(settings: Settings, n_rows: int, n_targets: int) -> tuple[int, ...]:
     if not isinstance(sizes := settings.structure.hidden_layer_sizes, str):
         return sizes
-    if settings.sampler._exact:  # Metropolis steps shrink as weights are added.
-        return (8,)
-    # Many classes or targets need more features, where there are the rows to learn them from.
-    if n_targets >= 8 and n_rows >= 1000:
-        return (64,) * 3
-    return (32,) * (3 if n_rows < _MANY_ROWS else 4)
+    tuning = settings.tuning
+    if settings.sampler._exact:
+        return (tuning.exact_width,)
+    if n_targets >= tuning.many_targets and n_rows >= tuning.many_targets_rows:
+        return (tuning.many_targets_width,) * tuning.depth
+    large = n_rows >= tuning.large_table_rows
+    return (tuning.width,) * (tuning.large_table_depth if large else tuning.depth)
+
+
+def _prior_group(item: Input, tuning: Tuning) -> InputGroup:
+    factor = tuning.derived_variance if item.tier == Tier.DERIVED else 1
+    return replace(item.group, start_variance=factor * item.group.start_variance)
 
 
 def choose_model(
@@ -50,8 +52,8 @@ def choose_model(
     """Return the network, the prior and any embeddings. `screen` gives `Gains.of` its links."""
     network: Network
     learned: Prior
-    kind: Callable[..., Prior] = LayerPrior
-    scale, groups = settings.structure.prior_scale, [item.group for item in inputs]
+    scale, tuning = settings.structure.prior_scale, settings.tuning
+    groups = tuple(_prior_group(item, tuning) for item in inputs)
     if settings.module is None:
         network = MLP(
             n_inputs=len(groups),
@@ -61,14 +63,12 @@ def choose_model(
             input_std=np.sqrt(initial_input_variances(groups)).tolist(),
         )
         # Unscaled columns may need gains beyond any ceiling, and a linear model mixes without.
-        if settings.scaling == "rich":
-            kind = partial(GainPrior, gains=Gains.of(inputs, screen(), n_rows))
-        learned = kind(
-            groups=tuple(groups), output_gain=response.output_gain, per_unit=scale == "per_unit"
-        )
+        gains = Gains.of(inputs, screen(), n_rows, tuning) if settings.scaling == "rich" else None
+        per_unit = scale == "per_unit"
+        learned = layer_prior(groups, response.output_gain, gains, tuning, per_unit=per_unit)
     else:
         network = ModuleNetwork.of(settings.module, len(groups), response.n_outputs, seed)
-        learned = BlockPrior()
+        learned = BlockPrior(weights_per_shape=tuning.weights_per_shape)
     prior = learned if isinstance(scale, str) else Prior(scale=scale)
     widths = Counter((item.column, item.n_levels) for item in inputs if item.n_levels)
     shapes = tuple((width, n_levels) for (_, n_levels), width in widths.items())
@@ -78,11 +78,11 @@ def choose_model(
 def choose_chains(settings: Settings) -> int:
     """Return the number of chains."""
     wanted = settings.structure.n_chains
-    return _N_CHAINS if isinstance(wanted, str) else wanted
+    return settings.tuning.n_chains if isinstance(wanted, str) else wanted
 
 
-def _usual_batch(n_rows: int) -> int:
-    return 320 if n_rows < _MANY_ROWS else 512
+def _usual_batch(tuning: Tuning, n_rows: int) -> int:
+    return tuning.batch_size if n_rows < tuning.large_table_rows else tuning.large_table_batch_size
 
 
 def _batch_growth(settings: Settings, model: Model, n_rows: int) -> float:
@@ -93,14 +93,15 @@ def _batch_growth(settings: Settings, model: Model, n_rows: int) -> float:
     if not model.embeddings or settings.batch_size or settings.sampler._exact:
         return 1
     n_levels = max(count for _, count in model.embeddings.shapes)
-    return max(1, min(n_levels, _MAX_BATCH) / _usual_batch(n_rows))
+    wanted = min(n_levels, settings.tuning.max_batch_size)
+    return max(1, wanted / _usual_batch(settings.tuning, n_rows))
 
 
 def choose_batch_size(settings: Settings, model: Model, n_rows: int) -> int:
     """Return the rows in a step; "auto" divides the data evenly, so that few sit an epoch out."""
     size, sampler = settings.batch_size, settings.sampler
     if size is None:
-        wanted = _usual_batch(n_rows) * _batch_growth(settings, model, n_rows)
+        wanted = _usual_batch(settings.tuning, n_rows) * _batch_growth(settings, model, n_rows)
         return n_rows if sampler._exact else n_rows // max(1, round(n_rows / wanted))
     if sampler._exact and size < n_rows:
         raise ValueError(
@@ -114,14 +115,16 @@ def choose_plan(
     settings: Settings, model: Model, n_rows: int, n_chains: int, done: Steps | None
 ) -> StepPlan:
     """Return the steps to take. After those `done` on the same data, none is burn-in."""
+    tuning = settings.tuning
     if (n_steps := settings.n_steps) is None:
-        base = np.clip(3400 * (n_rows / 1500) ** 0.42, _MIN_STEPS, _MAX_STEPS)
-        base = max(base / np.sqrt(_batch_growth(settings, model, n_rows)), _MIN_STEPS)
+        base = tuning.base_steps * (n_rows / tuning.base_rows) ** tuning.steps_exponent
+        base = np.clip(base, tuning.min_steps, tuning.max_steps)
+        base = max(base / np.sqrt(_batch_growth(settings, model, n_rows)), tuning.min_steps)
         n_steps = int(round(base * settings.sampler._effort, -2))
         if is_integer(settings.burn_in):
             n_steps = max(n_steps, int(settings.burn_in) + n_steps // 2)
     if done is None:
-        n_draws = int(np.clip(_STORED_WEIGHTS // model.layout.size, 64, _N_DRAWS))
+        n_draws = int(np.clip(_STORED_WEIGHTS // model.layout.size, _MIN_DRAWS, tuning.n_draws))
         plan = StepPlan.of(
             n_steps, settings.burn_in, settings.thin or "auto", max(8, n_draws // n_chains)
         )

@@ -15,6 +15,7 @@ from sksgld._checks import (
     is_integer,
     is_number,
 )
+from sksgld._config.tuning import Tuning
 from sksgld._driver.plan import StepPlan
 from sksgld._input.marking import Marks, check_marks
 from sksgld._input.scaling import Scaling
@@ -23,7 +24,7 @@ from sksgld._model.activations import ACTIVATIONS
 from sksgld._model.module import ModuleFactory
 from sksgld._responses import NUMERIC_RESPONSES
 from sksgld._responses.base import NoiseOptions
-from sksgld._responses.noise_level import NOISE_BOUNDS
+from sksgld._responses.noise_level import NOISE_MODELS
 from sksgld._saved import Saved
 from sksgld.samplers._base import Sampler, SavedSampler, as_sampler
 from sksgld.samplers._schedules import Schedule, as_schedule
@@ -99,6 +100,7 @@ class Settings:
     n_jobs: int | None
     verbose: bool
     random_state: Seed
+    tuning: Tuning
 
     @property
     def deep(self) -> bool:
@@ -127,6 +129,7 @@ class Settings:
             noise_prior=None if isinstance(asked.noise_prior, str) else asked.noise_prior,
             standardize=asked.standardize,
             expressive=self.deep and not self.sampler._exact,
+            tuning=self.tuning,
         )
 
 
@@ -172,7 +175,7 @@ def check_backend(value: Any) -> str:
     return value
 
 
-def check_settings(arguments: Arguments) -> Settings:
+def check_settings(arguments: Arguments, tuning: Tuning) -> Settings:
     """Refuse bad values of the arguments that both estimators have."""
     e = arguments
     sizes = _layer_sizes(e.hidden_layer_sizes)
@@ -226,12 +229,13 @@ def check_settings(arguments: Arguments) -> Settings:
         n_jobs=e.n_jobs,
         verbose=bool(e.verbose),
         random_state=e.random_state,
+        tuning=tuning,
     )
 
 
 def with_noise(settings: Settings, likelihood: str, noise: float | str, prior: Any) -> Settings:
     """Check the arguments that only the regressor has, and add them."""
-    check_positive("noise", noise, "auto", *NOISE_BOUNDS)
+    check_positive("noise", noise, "auto", *NOISE_MODELS)
     check_option("likelihood", likelihood, ["auto", *NUMERIC_RESPONSES])
     if np.shape(prior) == (2,) and all(is_number(value) and value > 0 for value in prior):
         prior = tuple(map(float, prior))

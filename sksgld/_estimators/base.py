@@ -6,7 +6,7 @@ import warnings
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +16,7 @@ from sklearn.utils.validation import validate_data
 
 from sksgld._checks import check_count
 from sksgld._config.settings import Settings, check_settings
+from sksgld._config.tuning import Tuning
 from sksgld._estimators.attributes import FittedAttributes
 from sksgld._fitting.backends import predicting_ensemble
 from sksgld._fitting.fit import fit_model
@@ -38,6 +39,7 @@ class BaseSGLD(FittedAttributes, ABC):
 
     backend: str
     device: str
+    _tuning: ClassVar[Tuning] = Tuning()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -45,7 +47,7 @@ class BaseSGLD(FittedAttributes, ABC):
         return tags
 
     def _settings(self) -> Settings:
-        return check_settings(self)
+        return check_settings(self, self._tuning)
 
     @abstractmethod
     def _read_y(

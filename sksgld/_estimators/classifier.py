@@ -36,7 +36,7 @@ class ClassifierMethods(ClassifierMixin, BaseSGLD):
         return Observations(values, weights), factors
 
     def _learn_response(self, settings: Settings, observed: Observations) -> Response:
-        return Categorical.of(len(self.classes_))
+        return Categorical.of(len(self.classes_), settings.tuning)
 
     def _observed(self, y: Any) -> np.ndarray:
         labels = read_labels(y, type(self).__name__)

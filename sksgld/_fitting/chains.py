@@ -47,12 +47,14 @@ def start_chains(setup: ChainSetup, chains: np.ndarray, team: Team | None = None
     rng = RandomSource(int(np.random.SeedSequence(entropy).generate_state(1)[0]), settings.device)
     numbers = torch.as_tensor(chains.repeat(settings.sampler._replicas), device=settings.device)
     position = numbers.new_empty(len(numbers), model.sampled.size, dtype=settings.dtype)
-    model.initialize(position, rng)
+    model.initialize(position, rng, settings.tuning)
     posterior, kind = Posterior, settings.sampler._stepper
     if team:
         posterior = partial(fused().FusedPosterior, team=team)  # type: ignore[assignment]
         kind = fused().stepper_type(settings.sampler)
-    density = posterior(model, setup.data, setup.batch_size, position, numbers, rng)
+    density = posterior(
+        model, setup.data, setup.batch_size, position, numbers, rng, settings.tuning
+    )
     stepper = kind(settings.sampler, density, position, rng, settings.step_size)
     if setup.resume is not None:
         # A new burn-in keeps only the weights: the old noise and tuning would stall it on new data.

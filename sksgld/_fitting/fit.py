@@ -56,10 +56,12 @@ def fit_model(
         model = replace(previous.model, response=previous.model.response.continued(observed))
         training = TrainingRows(cells, evidence, encoder, model.response.encode(observed))
     else:
-        encoder = encoder.learn(cells, evidence.rows, observed.weights, settings.scaling)
+        encoder = encoder.learn(
+            cells, evidence.rows, observed.weights, settings.scaling, settings.tuning
+        )
         response = learn_response(observed)
         training = TrainingRows(cells, evidence, encoder, response.encode(observed))
-        links = partial(screen, training, response.n_targets)
+        links = partial(screen, training, response.n_targets, settings.tuning)
         model = choose_model(settings, encoder.describe(), len(training), response, links, seed)
     spent = time.perf_counter() - started  # Before the back end is loaded, which does not count.
     settings = replace(settings, backend=choose_backend(settings, model))
@@ -84,7 +86,8 @@ def _sample(
     n_draws = plan.n_draws + (same.shape[1] if same else 0)
     check_memory(settings, model, n_draws, n_chains, batch_size)
     evaluator = partial(ensemble_of, settings.backend, model)
-    data, probe = training_data(training, settings.dtype, batch_size), Probe.of(training, evaluator)
+    data = training_data(training, settings.dtype, batch_size, settings.tuning)
+    probe = Probe.of(training, evaluator)
     n_groups, spent = count_groups(settings.n_jobs, n_chains), time.perf_counter() - started
     options = LoopOptions(
         plan,

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import stats
 
+from sksgld._config.tuning import Tuning
 from sksgld._input.training_rows import TrainingRows
 
 _MAX_ROWS, _MAX_CELLS = 2000, 2**21
-_SURE = 2  # Standard errors beyond what chance reaches.
 
 
 def _unit(columns: np.ndarray) -> np.ndarray:
@@ -14,7 +14,7 @@ def _unit(columns: np.ndarray) -> np.ndarray:
     return centred / np.linalg.norm(centred, axis=0).clip(1e-9)
 
 
-def screen(training: TrainingRows, n_targets: int) -> np.ndarray:
+def screen(training: TrainingRows, n_targets: int, tuning: Tuning) -> np.ndarray:
     """Return for each input a number from 0, for no more than chance, to 1 for a clear link.
 
     The ranks of each target are correlated with those of the input, and with their distance from
@@ -27,5 +27,5 @@ def screen(training: TrainingRows, n_targets: int) -> np.ndarray:
     y = _unit(stats.rankdata(training.targets[numbers, :n_targets], axis=0))
     largest = np.maximum(*(np.abs(shape.T @ y).max(1) for shape in (x, _unit(np.abs(x)))))
     chance = np.sqrt(2 * np.log(2 * len(inputs) * n_targets))
-    links = ((largest * np.sqrt(count) - chance) / _SURE).clip(0, 1)
+    links = ((largest * np.sqrt(count) - chance) / tuning.clear_link).clip(0, 1)
     return np.where([item.n_levels for item in inputs], 1, links)  # A level's place has no rank.

@@ -7,12 +7,12 @@ import torch
 from scipy import sparse
 
 from sksgld._arrays import chunk_size, fill_by_chunks
+from sksgld._config.tuning import Tuning
 from sksgld._input.training_rows import TrainingRows
 from sksgld._model.batches import TrainingData
 from sksgld._model.posterior import Model
 
 _MAX_DENSIFIED_CELLS = 2**22
-_HEAVY_ROW = 4  # Times the mean weight.
 _IMPUTING_ROWS = 1000
 
 
@@ -34,13 +34,15 @@ def _make(
     return fill_by_chunks(len(places), chunk_size(width), piece)[0]
 
 
-def training_data(rows: TrainingRows, dtype: torch.dtype, batch_size: int) -> TrainingData:
+def training_data(
+    rows: TrainingRows, dtype: torch.dtype, batch_size: int, tuning: Tuning
+) -> TrainingData:
     """Make the whole table now, unless that would densify a large sparse matrix.
 
     A heavy row is split into lighter copies, so that no sample of rows hangs on drawing it.
     """
     weights, n_inputs = rows.observed.weights, len(rows.encoder.describe()) + 1
-    limit = _HEAVY_ROW * weights.mean() if batch_size < len(rows) else weights.max()
+    limit = tuning.heavy_row_weight * weights.mean() if batch_size < len(rows) else weights.max()
     copies = np.maximum(np.ceil(weights / limit), 1).astype(np.intp)
     numbers, width = np.repeat(np.arange(len(rows)), copies), n_inputs + rows.targets.shape[1] + 1
     make = partial(_make, rows, numbers, weights / copies, width, f"f{dtype.itemsize}")

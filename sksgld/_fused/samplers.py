@@ -12,7 +12,7 @@ from sksgld._fused.kernels import steps
 from sksgld._fused.kernels.metric import Rotations
 from sksgld._fused.posterior import FusedPosterior
 from sksgld.samplers._base import Info, Phase, Stepper
-from sksgld.samplers._metric import COVARIANCE_MEMORY, Metric
+from sksgld.samplers._metric import Metric
 from sksgld.samplers._sghmc import SGHMCStepper
 from sksgld.samplers._sgld import SGLDStepper
 
@@ -43,7 +43,8 @@ class _FusedMetric(Metric):
             largest = max(largest, side.basis[0].numel(), sizes[side.block])
         state = self.bases.numpy(), self.covariances.numpy(), len(self.scale)
         memory = floats(3, start), floats(2, largest)
-        return Rotations(blocks, *state, np.float32(COVARIANCE_MEMORY), *memory)
+        kept = np.float32(self._density.tuning.covariance_memory)
+        return Rotations(blocks, *state, kept, *memory)
 
 
 class _Fused(Stepper):
@@ -114,7 +115,9 @@ class FusedSGHMC(_Fused, SGHMCStepper):
         )
 
     def _adapts_at(self, step: int) -> bool:
-        return self._metric.rebases_at(step, self.refresh_interval)
+        intervals = self.tuning.burn_in_rebase_interval, self.tuning.sampling_rebase_interval
+        rebases = any(self._metric.rebases_at(step, interval) for interval in intervals)
+        return rebases or step % self.refresh_interval == 0
 
     def _controls(self, phase: Phase) -> tuple[float, ...]:
         learning = self._metric.observes_at(phase.step)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import assert_all_finite
 
+from sksgld._config.tuning import Tuning
 from sksgld._input.encoders import KINDS
 from sksgld._input.encoders.base import ColumnEncoder, Input, Sample, Tier
 from sksgld._input.encoders.durations import Durations
@@ -22,9 +23,7 @@ from sksgld._saved import Saved
 
 # Centres, scales and ranks come from an evenly spread sample of at most this many rows.
 _SAMPLE_ROWS, _SAMPLE_CELLS = 50_000, 2**22
-# Derived inputs are added only up to so many inputs in all (the most that a sampler's metric
-# rotates), and so many cells of training table.
-_MAX_INPUTS, _MAX_CELLS = 127, 2**27
+_MAX_CELLS = 2**27  # Of the training table, beyond which no derived input is added.
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +97,9 @@ class TableEncoder(Saved):
         sources = np.sort(np.concatenate([encoder.sources for encoder in self.encoders]))
         return [[a[np.isin(sources, e.columns)] for a in ranges] for e in self.encoders]
 
-    def learn(self, cells: Any, rows: np.ndarray, weights: np.ndarray, scaling: Scaling) -> Self:
+    def learn(
+        self, cells: Any, rows: np.ndarray, weights: np.ndarray, scaling: Scaling, tuning: Tuning
+    ) -> Self:
         """Return the encoder with scales and derived inputs from the distinct training `rows`."""
         samples, n_rows = [], len(rows)
         for encoder, (low, high, missing) in zip(
@@ -107,10 +108,11 @@ class TableEncoder(Saved):
             most = np.clip(_SAMPLE_CELLS // len(low), 1000, _SAMPLE_ROWS)
             every = 1 if encoder.needs_every_row else -(-n_rows // most)
             some = self._own(encoder, cells, rows[::every])
-            samples.append(Sample(some, weights[::every], n_rows, low, high, missing, scaling))
+            sample = Sample(some, weights[::every], n_rows, low, high, missing, scaling, tuning)
+            samples.append(sample)
         encoders = [e.learn(sample) for e, sample in zip(self.encoders, samples, strict=True)]
         if scaling == "rich":
-            room = min(n_rows // 2, _MAX_INPUTS, _MAX_CELLS // n_rows)
+            room = min(n_rows // tuning.rows_per_input, tuning.max_inputs, _MAX_CELLS // n_rows)
             room -= sum(len(encoder.describe()) for encoder in encoders)
             for number, (plain, sample) in enumerate(zip(encoders, samples, strict=True)):
                 encoders[number] = plain.enrich(sample, room)

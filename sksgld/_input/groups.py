@@ -5,8 +5,6 @@ from dataclasses import dataclass
 
 from sksgld._saved import Saved
 
-_DERIVED_START = 0.1
-
 
 @dataclass(frozen=True)
 class InputGroup(Saved):
@@ -28,5 +26,5 @@ def n_columns(groups: Sequence[InputGroup]) -> float:
 
 
 def derived(name: str) -> InputGroup:
-    """Return a group that starts nearly off."""
-    return InputGroup(name, _DERIVED_START, 0.0)
+    """Return a group of inputs that are made from a column which has another."""
+    return InputGroup(name, 1.0, 0.0)

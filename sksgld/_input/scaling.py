@@ -10,12 +10,6 @@ from sksgld._saved import Saved
 # "none" leaves values alone, "plain" takes z-scores, "rich" adds robustness and derived inputs.
 Scaling = Literal["none", "plain", "rich"]
 
-# The robust fences lie this many 5-to-95% ranges beyond that range.
-_FENCE = 3
-# A robust scale is at least this share of the range: a column that is nearly always 0 would
-# otherwise turn its few other values into outliers.
-_MIN_SHARE_OF_RANGE = 0.2
-
 
 def has_spread(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """Tell which columns vary by more than rounding."""
@@ -23,21 +17,21 @@ def has_spread(low: np.ndarray, high: np.ndarray) -> np.ndarray:
 
 
 def center_and_scale(
-    values: np.ndarray, weights: np.ndarray, *, robust: bool = False, floor: bool = False
+    values: np.ndarray, weights: np.ndarray, *, fence: float | None = None, floor: float = 0
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the weighted mean and standard deviation of each column, ignoring NaN.
 
-    With `robust`, values are first clipped to wide fences; with `floor`, the scale is kept from
-    being a tiny share of the range.
+    With a `fence`, values are first clipped to so many 5-to-95% ranges beyond that range. The scale
+    is at least the share `floor` of their range.
     """
     size = np.nan_to_num(np.fmax.reduce(np.abs(values)))
     unit = np.ldexp(1.0, np.frexp(size)[1] - 1)  # A power of two, so dividing by it is exact.
     values, present = values / unit, ~np.isnan(values)
-    if robust:
+    if fence is not None:
         ordered, last = np.sort(values, axis=0), np.maximum(present.sum(0) - 1, 0)
         skipped = np.ceil(0.05 * last).astype(np.intp)
         low, high = np.take_along_axis(ordered, np.stack([skipped, last - skipped]), axis=0)
-        reach = np.where(high > low, _FENCE * (high - low), np.inf)
+        reach = np.where(high > low, fence * (high - low), np.inf)
         values = np.clip(values, low - reach, high + reach)
     shares = present * weights[:, None]
     shares /= np.maximum(shares.sum(0), np.finfo(float).tiny)
@@ -46,7 +40,7 @@ def center_and_scale(
     mean = (shares * offsets).sum(0)
     scale = np.sqrt((shares * (offsets - mean) ** 2).sum(0))
     if floor:
-        scale = np.maximum(scale, _MIN_SHARE_OF_RANGE * offsets.max(0))
+        scale = np.maximum(scale, floor * offsets.max(0))
     return (origin + mean) * unit, scale * unit
 
 

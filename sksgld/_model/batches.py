@@ -11,7 +11,7 @@ from torch import Tensor
 from sksgld._random import RandomSource
 from sksgld._responses.base import Batch
 
-_EPOCHS_AN_ORDER, _FEW_LEFT_OUT = 20, 0.01
+_FEW_LEFT_OUT = 0.01
 _GATHERED_CELLS = 2**16  # Small batches are fetched many at a time, which saves operations.
 
 
@@ -37,8 +37,15 @@ class Batches:
     row is equally likely to.
     """
 
-    def __init__(self, data: TrainingData, batch_size: int, like: Tensor, rng: RandomSource):
-        self.n_rows = data.n_rows
+    def __init__(
+        self,
+        data: TrainingData,
+        batch_size: int,
+        like: Tensor,
+        rng: RandomSource,
+        epochs_per_order: int,
+    ) -> None:
+        self.n_rows, self._epochs_per_order = data.n_rows, epochs_per_order
         self.batch_size = min(batch_size, self.n_rows)
         self._like, self._rng, self._n_inputs = like, rng, data.n_inputs
         self._table = data.table if callable(data.table) else self._tensor(data.table)
@@ -72,7 +79,7 @@ class Batches:
     def _epochs(self) -> Iterator[Tensor]:
         """Yield each epoch's rows. An order that leaves out many of them serves only once."""
         n_left = self.n_rows % self.batch_size
-        count = _EPOCHS_AN_ORDER if n_left <= _FEW_LEFT_OUT * self.n_rows else 1
+        count = self._epochs_per_order if n_left <= _FEW_LEFT_OUT * self.n_rows else 1
         while True:
             yield from [self._rng.permutation(self.n_rows)[: self.n_rows - n_left]] * count
 

@@ -14,33 +14,26 @@ import torch
 from torch import Tensor
 
 from sksgld._blocks import Block, Role
+from sksgld._config.tuning import Tuning
 from sksgld._input.encoders.base import Input, Tier
 from sksgld._input.groups import PLAIN, n_columns
 from sksgld._saved import Saved
 
-# The prior standard deviation that each effect gives the logarithm of a small gain.
-_OVERALL, _THRESHOLD, _SOURCE, _KIND, _NONLINEAR, _DECAY = 1.5, 1.5, 0.8, 1.0, 0.7, 0.5
-# From too high a start, burn-in fits the noise, and is slow to let go of it. So the logarithm of
-# the gains' root mean square starts by the rows, and that of an unlinked input's by the rows to a
-# column as well.
-_HIGHEST_START = 0.5
-_START_BY_ROWS = np.log([300, 3500]), (-1.2, _HIGHEST_START)
-_START_BY_ROWS_A_COLUMN = np.log([3, 150]), (-4, _HIGHEST_START)
 _SOURCE_TERM = 2
 
 
-def _effects(item: Input) -> list[tuple[Hashable, float, bool]]:
+def _effects(item: Input, tuning: Tuning) -> list[tuple[Hashable, float, bool]]:
     """Return the name and size of each effect on an input, and whether the spread scales it."""
     derived, category = item.tier == Tier.DERIVED, item.tier != Tier.DERIVED and item.group != PLAIN
     # Harmonics go with their number. That a cell is missing, or a date's cycle, stands by itself.
     source = item.column, item.tier == Tier.MISSING, PLAIN if item.order else item.group
     return [
-        ("overall", _OVERALL, False),
-        ("threshold", _THRESHOLD, True),
-        (source, _SOURCE, True),
-        ("derived" if derived else "category", _KIND * (derived or category), False),
-        (("nonlinear", source), _NONLINEAR * derived, False),
-        ("decay", _DECAY * math.log(max(item.order, 1)), False),
+        ("overall", tuning.overall_effect, False),
+        ("threshold", tuning.threshold_effect, True),
+        (source, tuning.source_effect, True),
+        ("derived" if derived else "category", tuning.kind_effect * (derived or category), False),
+        (("nonlinear", source), tuning.nonlinear_effect * derived, False),
+        ("decay", tuning.decay_effect * math.log(max(item.order, 1)), False),
     ]
 
 
@@ -61,13 +54,13 @@ class Gains(Saved):
     ceiling: float
 
     @classmethod
-    def of(cls, inputs: Sequence[Input], links: np.ndarray, n_rows: int) -> Self:
+    def of(cls, inputs: Sequence[Input], links: np.ndarray, n_rows: int, tuning: Tuning) -> Self:
         """Return the gains for these inputs. At the ceiling, one column does the work of all.
 
         `links` run from 0 to 1, and say how clearly each input goes with y.
         """
         places: dict[Hashable, int] = {"spread": 0}
-        effects = [_effects(item) for item in inputs]
+        effects = [_effects(item, tuning) for item in inputs]
         terms = np.array(
             [
                 [places.setdefault(name, len(places)) if size else 0 for name, size, _ in own]
@@ -79,12 +72,17 @@ class Gains(Saved):
         spreading, start = np.zeros((2, len(places)))
         spreading[terms], sources = scaled, terms[:, _SOURCE_TERM]
         count = n_columns([item.group for item in inputs])
-        typical = np.interp(np.log(n_rows), *_START_BY_ROWS)
-        low = min(typical, np.interp(np.log(n_rows / count), *_START_BY_ROWS_A_COLUMN))
+
+        def start_at(rows: float, between: tuple[float, float], lowest: float) -> float:
+            return float(np.interp(np.log(rows), np.log(between), (lowest, tuning.highest_start)))
+
+        typical = start_at(n_rows, tuning.start_rows, tuning.few_rows_start)
+        unlinked = start_at(n_rows / count, tuning.unlinked_start_rows, tuning.unlinked_start)
+        low = min(typical, unlinked)
         n_linked = np.clip(len(np.unique(sources[links > 0])), 1, count)
-        high = min(typical + math.log(count / n_linked) / 2, _HIGHEST_START)
-        start[places["overall"]] = low / _OVERALL
-        np.maximum.at(start, sources, links * (high - low) / _SOURCE)
+        high = min(typical + math.log(count / n_linked) / 2, tuning.highest_start)
+        start[places["overall"]] = low / tuning.overall_effect
+        np.maximum.at(start, sources, links * (high - low) / tuning.source_effect)
         ceiling = math.sqrt(count)
         return cls(terms=terms, sizes=sizes, spreading=spreading, start=start, ceiling=ceiling)
 

@@ -15,6 +15,7 @@ from torch.func import functional_call, vmap
 from torch.nn.parameter import is_lazy
 
 from sksgld._blocks import Block, Layout, Role
+from sksgld._config.tuning import Tuning
 from sksgld._model.network import Network, Pass
 from sksgld._random import RandomSource
 
@@ -205,7 +206,7 @@ class ModuleNetwork(Network):
     def needs_autograd(self) -> bool:
         return True
 
-    def initialize(self, out: Tensor, rng: RandomSource) -> None:
+    def initialize(self, out: Tensor, rng: RandomSource, tuning: Tuning) -> None:
         """Start each chain from the module's own initialisation."""
         seeds = torch.randint(2**31, (len(out),), generator=rng.generator, device=rng.device)
         for row, seed in zip(out, seeds.tolist(), strict=True):

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from sksgld._blocks import Block, BlockBuffer, Layout, Role, split_blocks
+from sksgld._config.tuning import Tuning
 from sksgld._model.activations import ACTIVATIONS
 from sksgld._random import RandomSource
 from sksgld._saved import Saved
@@ -59,7 +60,7 @@ class Network(Saved, ABC):
         return False
 
     @abstractmethod
-    def initialize(self, out: Tensor, rng: RandomSource) -> None:
+    def initialize(self, out: Tensor, rng: RandomSource, tuning: Tuning) -> None:
         """Write a starting position for each chain into `out`."""
 
     @abstractmethod
@@ -96,13 +97,13 @@ class MLP(Network):
     def hidden_sizes(self) -> tuple[int, ...]:
         return self.hidden
 
-    def initialize(self, out: Tensor, rng: RandomSource) -> None:
+    def initialize(self, out: Tensor, rng: RandomSource, tuning: Tuning) -> None:
         """Start with units of order one and an output near zero."""
         layers = split_blocks(rng.normal_(out), self.layout.shapes)
-        layers[0].mul_(out.new_tensor([*self.input_std, 0.3]))
+        layers[0].mul_(out.new_tensor([*self.input_std, tuning.start_bias_std]))
         for layer in layers[1:]:
-            layer.mul_(2 * layer.shape[2] ** -0.5)
-        layers[-1].mul_(0.05)
+            layer.mul_(tuning.start_layer_std * layer.shape[2] ** -0.5)
+        layers[-1].mul_(tuning.start_output_factor)
 
     def outputs(self, position: Tensor, inputs: Tensor) -> Tensor:
         """Evaluate the network once."""

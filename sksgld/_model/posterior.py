@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from sksgld._blocks import Layout
+from sksgld._config.tuning import Tuning
 from sksgld._model.batches import Batches, TrainingData
 from sksgld._model.embeddings import EmbeddedPass, Embeddings, LevelFloor
 from sksgld._model.gains import GainPass
@@ -18,11 +19,8 @@ from sksgld._random import RandomSource
 from sksgld._responses.base import Batch, Response
 from sksgld._saved import Saved
 
-# Rows that a minibatch run looks at to redraw the noise variance: a cost free of the row count.
-_PROBE_ROWS = 1024
 # A chain is astray when it fits this many times worse than a model that has learned nothing.
 _ASTRAY_FACTOR = 5
-_EMBEDDING_START = 0.1  # Nearly alike, so that the first gradients are not those of noise.
 _FEW_ROWS = 16  # With less evidence, a sound chain may fit as badly as the prior does.
 
 
@@ -47,12 +45,12 @@ class Model(Saved):
         gains = self.prior.input_gains()
         return Layout((*self.layout.blocks, gains.block)) if gains else self.layout
 
-    def initialize(self, out: Tensor, rng: RandomSource) -> None:
+    def initialize(self, out: Tensor, rng: RandomSource, tuning: Tuning) -> None:
         """Write a starting position for each chain into `out`."""
         n_weights, end = self.network.layout.size, self.layout.size
-        self.network.initialize(out[:, :n_weights], rng)
+        self.network.initialize(out[:, :n_weights], rng, tuning)
         if self.embeddings:
-            rng.normal_(out[:, n_weights:end]).mul_(_EMBEDDING_START)
+            rng.normal_(out[:, n_weights:end]).mul_(tuning.start_embedding_std)
         if gains := self.prior.input_gains():
             out[:, end:] = out.new_tensor(gains.start)
 
@@ -79,20 +77,21 @@ class Posterior:
         like: Tensor,
         chains: Tensor,
         rng: RandomSource,
+        tuning: Tuning,
     ) -> None:
-        self._response, self._rng = model.response, rng
+        self._response, self._rng, self.tuning = model.response, rng, tuning
         self._prior = PriorSampler(model.prior, model.sampled)
         self.shapes, self.n_rows = model.sampled.shapes, data.n_rows
         self.step_share = model.response.step_share
-        self._batches = self._batches_type(data, batch_size, like, rng)
+        self._batches = self._batches_type(data, batch_size, like, rng, tuning.epochs_per_order)
         self._weights = like.new_empty(len(like), model.layout.size)
         self._gradient, gains = torch.zeros_like(like), model.prior.input_gains()
         self._gains = gains and GainPass(gains, model.layout.blocks[0], like)
         self._pass = model.bind(self._weights, self._batches.batch_size)
         self._probe_size, self._probe_pass = self._batches.batch_size, self._pass
         if model.response.samples_hyper and self._probe_size < data.n_rows:
-            whole = data.n_rows <= max(2 * _PROBE_ROWS, batch_size)
-            self._probe_size = data.n_rows if whole else _PROBE_ROWS
+            whole = data.n_rows <= max(2 * tuning.noise_rows, batch_size)
+            self._probe_size = data.n_rows if whole else tuning.noise_rows
             self._probe_pass = model.bind(self._weights, self._probe_size)
         self.power = like.new_ones(len(like), 1)
         self.hyper = model.response.initial_hyper(like) | self._prior.initial_hyper(like)

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from torch import Tensor
 
 from sksgld._arrays import Arrays
 from sksgld._blocks import Block, Layout, Role
+from sksgld._config.tuning import Tuning
 from sksgld._input.groups import InputGroup, n_columns
 from sksgld._model.gains import Gains
 from sksgld._random import RandomSource
@@ -115,26 +116,20 @@ class Prior(Saved):
 class LayerPrior(Prior):
     """Learns a scale for each input of an MLP, and for each later layer or each hidden unit.
 
-    A gain is the variance to expect of a layer's weights, times their fan-in. A shape is that of a
-    gamma prior on a precision.
+    `Tuning` explains the gains and the shapes.
     """
 
     groups: tuple[InputGroup, ...]
     output_gain: float | tuple[float, ...]
     per_unit: bool
-    #: Well above the 2 of He et al., because a smooth activation is nearly linear on small inputs.
-    hidden_gain: float = 10
-    #: Firm: the data say little about these scales, and with a thousand weights behind each, a
-    #: slightly hot chain drives it up for ever.
-    hidden_shape: float = 200
-    input_shape: float = 1
-    output_shape: float = 3
-    bias_shape: float = 1
-    #: With `per_unit`, a unit's scale is Cauchy-tailed around `unit_off_scale`: it stays there
-    #: unless the data pull it away.
-    unit_shape: float = 0.5
-    unit_off_scale: float = 0.002
-    unit_in_use_scale: float = 0.05
+    hidden_gain: float
+    hidden_shape: float
+    input_shape: float
+    output_shape: float
+    bias_shape: float
+    unit_shape: float
+    unit_off_scale: float
+    unit_in_use_scale: float
 
     def precisions(self, layout: Layout) -> list[Precisions]:
         (first,), (last,) = (layout.having(role) for role in (Role.INPUT, Role.OUTPUT))
@@ -177,7 +172,6 @@ class GainPrior(LayerPrior):
     """Learns the inputs' scales as `gains`, on weights whose own variances are fixed."""
 
     gains: Gains
-    hidden_gain: float = 16
 
     def precisions(self, layout: Layout) -> list[Precisions]:
         return [p for p in super().precisions(layout) if not isinstance(p, InputPrecisions)]
@@ -192,12 +186,37 @@ class GainPrior(LayerPrior):
         return self.fixed_input_variances() * draws["input_gain"].astype(np.float64) ** 2
 
 
+def layer_prior(
+    groups: tuple[InputGroup, ...],
+    output_gain: float | tuple[float, ...],
+    gains: Gains | None,
+    tuning: Tuning,
+    *,
+    per_unit: bool,
+) -> LayerPrior:
+    """Return the learned prior of an MLP, with or without gains on its inputs."""
+    kind = partial(GainPrior, gains=gains) if gains else LayerPrior
+    return kind(
+        groups=groups,
+        output_gain=output_gain,
+        per_unit=per_unit,
+        hidden_gain=tuning.hidden_gain if gains else tuning.plain_hidden_gain,
+        hidden_shape=tuning.hidden_shape,
+        input_shape=tuning.input_shape,
+        output_shape=tuning.output_shape,
+        bias_shape=tuning.bias_shape,
+        unit_shape=tuning.unit_shape,
+        unit_off_scale=tuning.unit_off_scale,
+        unit_in_use_scale=tuning.unit_in_use_scale,
+    )
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class BlockPrior(Prior):
     """Learns one scale for each parameter tensor of a network of unknown structure."""
 
     #: The shape of a precision's gamma prior is 1, and 1 more for every so many weights.
-    weights_per_shape: float = 10
+    weights_per_shape: float
 
     def precisions(self, layout: Layout) -> list[Precisions]:
         return [

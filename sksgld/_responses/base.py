@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from sksgld._arrays import Arrays, as_double
+from sksgld._config.tuning import Tuning
 from sksgld._input.observations import Observations
 from sksgld._random import RandomSource
 from sksgld._responses.components import Components
@@ -123,6 +124,7 @@ class NoiseOptions:
     standardize: bool
     #: Whether the network is an MLP with a hidden layer, under a stochastic-gradient sampler.
     expressive: bool
+    tuning: Tuning
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

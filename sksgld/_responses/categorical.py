@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sksgld._config.tuning import Tuning
 from sksgld._input.observations import Observations
 from sksgld._responses.base import Batch, Hyper, Response
 
@@ -19,10 +20,10 @@ class Categorical(Response):
     n_classes: int
 
     @classmethod
-    def of(cls, n_classes: int) -> Self:
+    def of(cls, n_classes: int, tuning: Tuning) -> Self:
         """Return the response for so many classes."""
-        # With more classes a logit has more rivals to stand out from.
-        return cls(n_classes=n_classes, output_gain=min(2 * n_classes**2, 200))
+        gain = min(tuning.class_gain * n_classes**2, tuning.max_class_gain)
+        return cls(n_classes=n_classes, output_gain=gain)
 
     @property
     def n_targets(self) -> int:

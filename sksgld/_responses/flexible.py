@@ -23,10 +23,6 @@ from sksgld._responses.ties import MIN_TIES, half_widths, learn_support
 
 # In scaled units: the reach of a pile's cell, and of an exact value's among rows that have cells.
 _WHOLE_TAIL, _POINT = 1e6, 1e-7
-_LATEST_SHAPE, _SHAPE_RAMP = 0.65, 0.2  # Shares of burn-in.
-# Outputs for the shape start out nearly constant: it varies with X only where the data insist.
-_SHAPE_GAIN = 0.005
-_MIN_STEP_SHARE = 0.25
 _Matrix = tuple[tuple[float, ...], ...]
 
 
@@ -72,14 +68,17 @@ class Flexible(NoiseLevel):
 
     name = "flexible"
 
-    supports: tuple[Support, ...] = ()
+    supports: tuple[Support, ...]
     min_ties: int = MIN_TIES
-    #: Each normal's offset, log scale and logit where the outputs are 0. They must start apart.
-    origin: _Matrix = ((-0.75, -0.25, 0.25, 0.75), (0.0,) * 4, (0.0,) * 4)
+    #: Each normal's offset, log scale and logit where the outputs are 0.
+    origin: _Matrix
     #: The factors on those three kinds of output.
-    shape_damping: tuple[float, float, float] = (0.7, 0.4, 0.7)
+    shape_damping: tuple[float, float, float]
     #: How far a normal's log scale may move.
-    scale_bound: float = 2.0
+    scale_bound: float
+    #: Shares of burn-in: the latest that `anneal` starts to let the shape in, and for how long.
+    latest_shape_start: float
+    shape_ramp: float
 
     @classmethod
     def learn(cls, observed: Observations, options: NoiseOptions) -> Self:
@@ -88,20 +87,25 @@ class Flexible(NoiseLevel):
                 f"likelihood='flexible' lets the noise vary with X, so it cannot have "
                 f"noise={options.noise!r}. Use noise='auto', or likelihood='gaussian'."
             )
-        response = super().learn(observed, replace(options, expressive=True))
-        values = observed.values
-        gains = [response.output_gain] * 2 + [_SHAPE_GAIN] * np.size(response.origin)
+        values, tuning = observed.values, options.tuning
+        fields = cls._noise_fields(observed, replace(options, expressive=True))
+        zeros = (0.0,) * len(tuning.normal_offsets)
+        gains = [fields["output_gain"]] * 2 + [tuning.shape_gain] * 3 * len(zeros)
+        fields["output_gain"] = tuple(np.repeat(gains, values.shape[1]).tolist())
         supports = tuple(map(learn_support, values.T))
         # Where most rows are in a pile, the few others make a batch's gradient noisy. That heats a
         # chain, and since a pile cuts the scatter off on one side, the mean drifts to the other.
         ends = np.array([(support.low, support.high) for support in supports]).T
         off_pile = min(np.mean(values != end, axis=0).min() for end in ends)
-        return replace(
-            response,
+        return cls(
+            **fields,
             supports=supports,
-            step_share=max(math.sqrt(off_pile), _MIN_STEP_SHARE),
-            output_gain=tuple(np.repeat(gains, response.n_targets).tolist()),
-            scale_bound=response.scale_bound * reach(len(values)),
+            step_share=max(math.sqrt(off_pile), tuning.pile_step_share),
+            origin=(tuning.normal_offsets, zeros, zeros),
+            shape_damping=tuning.shape_damping,
+            scale_bound=tuning.normal_scale_bound * reach(len(values), tuning),
+            latest_shape_start=tuning.latest_shape_start,
+            shape_ramp=tuning.shape_ramp,
         )
 
     def continued(self, observed: Observations) -> Self:
@@ -128,7 +132,7 @@ class Flexible(NoiseLevel):
         errors = self._distances(outputs, batch.targets) @ batch.weights
         spread = batch.targets[: self.n_targets].abs() @ batch.weights
         explained = 1 - (errors / spread).nan_to_num(1.0).clamp_max(1)
-        freedom = (burn_in_done - _LATEST_SHAPE * explained) / _SHAPE_RAMP
+        freedom = (burn_in_done - self.latest_shape_start * explained) / self.shape_ramp
         hyper["shape_freedom"].copy_(freedom.clamp(0, 1)[..., None])
 
     def encode(self, observed: Observations) -> np.ndarray:

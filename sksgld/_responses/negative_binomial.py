@@ -85,7 +85,7 @@ class NegativeBinomial(NumericResponse):
     name = "negative_binomial"
 
     #: The mean and the standard deviation of the normal prior on log r.
-    size_prior: tuple[float, float] = (2.0, 3.0)
+    size_prior: tuple[float, float]
 
     @classmethod
     def learn(cls, observed: Observations, options: NoiseOptions) -> Self:
@@ -103,7 +103,8 @@ class NegativeBinomial(NumericResponse):
             scale=np.maximum(spread, 1),
             standardized=options.standardize,
             noise="constant",
-            output_gain=1,
+            output_gain=options.tuning.count_gain,
+            size_prior=options.tuning.count_size_prior,
         )
 
     def continued(self, observed: Observations) -> Self:

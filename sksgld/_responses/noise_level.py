@@ -2,31 +2,26 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from sksgld._arrays import Arrays
+from sksgld._config.tuning import Tuning
 from sksgld._input.observations import Observations
 from sksgld._input.scaling import center_and_scale, has_spread
 from sksgld._responses.base import Hyper, NoiseOptions, NumericResponse
 
-# How far the log noise variance may move from its overall level, for each chain in turn. Under
-# "mixed", the chain with constant noise guards the others against a confident miss.
-NOISE_BOUNDS = {"constant": (), "heteroscedastic": (4.0,), "mixed": (3.0, 0.0, 4.0, 2.0)}
-_MAX_MIXED_ROWS = 2000  # More rows pin the noise down, and the guard only widens intervals.
-# With fewer rows, some draws give a row a huge variance, which then rules the mean variance.
-_MIN_FULL_BOUND_ROWS = 200
+NOISE_MODELS = ("constant", "heteroscedastic", "mixed")
 _CONSTANT_TARGET_WIDTH = 1e-6
-_DAMPING, _OUTPUT_GAIN = 0.2, 8
 _LOG2_E = math.log2(math.e)
 
 
-def reach(n_rows: int) -> float:
+def reach(n_rows: int, tuning: Tuning) -> float:
     """Return the share of its full range that so many rows let the noise vary over."""
-    return min(1, n_rows / _MIN_FULL_BOUND_ROWS) ** 0.5
+    return min(1, n_rows / tuning.full_bound_rows) ** 0.5
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -51,33 +46,39 @@ class NoiseLevel(NumericResponse):
 
     @classmethod
     def learn(cls, observed: Observations, options: NoiseOptions) -> Self:
-        values, weights = observed.values, observed.weights
+        return cls(**cls._noise_fields(observed, options))
+
+    @classmethod
+    def _noise_fields(cls, observed: Observations, options: NoiseOptions) -> dict[str, Any]:
+        values, weights, tuning = observed.values, observed.weights, options.tuning
         noise, known = options.noise, not isinstance(options.noise, str)
-        center, spread = center_and_scale(values, weights, robust=cls.robust)
+        fence = tuning.outlier_fence if cls.robust else None
+        center, spread = center_and_scale(values, weights, fence=fence)
         varies = has_spread(values.min(0), values.max(0)) & (spread > 0)
         fallback = _CONSTANT_TARGET_WIDTH * np.where(center == 0, 1, np.abs(center))
         spread = np.maximum(np.where(varies, spread, fallback), noise if known else 0)
         center, scale = (center, spread) if options.standardize else (0 * center, 0 * spread + 1)
         if noise == "auto":
-            varying = "mixed" if len(values) < _MAX_MIXED_ROWS else "heteroscedastic"
+            varying = "mixed" if len(values) < tuning.max_mixed_rows else "heteroscedastic"
             noise = varying if options.expressive else "constant"
         variance = (spread / scale) ** 2
         if options.noise_prior is None:
-            # A few rows cannot show that the noise is tiny, and many can.
-            shape, rate = 0.1, variance * (6 / max(weights.sum(), 6)) ** 2
+            shape, few = tuning.noise_prior_shape, tuning.noise_prior_rows
+            rate = variance * (few / max(weights.sum(), few)) ** 2
         else:
             shape, rate = options.noise_prior[0], options.noise_prior[1] / scale**2
-        return cls(
-            center=center,
-            scale=scale,
-            standardized=options.standardize,
-            noise=noise,
-            variance=((noise / scale) ** 2 if known else variance / 2).tolist(),
-            prior=None if known else (shape, rate.tolist()),
-            bounds=tuple(reach(len(values)) * b for b in NOISE_BOUNDS.get(str(noise), ())),
-            damping=_DAMPING,
-            output_gain=_OUTPUT_GAIN,
-        )
+        bounds = {"heteroscedastic": (tuning.noise_bound,), "mixed": tuning.mixed_noise_bounds}
+        return {
+            "center": center,
+            "scale": scale,
+            "standardized": options.standardize,
+            "noise": noise,
+            "variance": ((noise / scale) ** 2 if known else variance / 2).tolist(),
+            "prior": None if known else (shape, rate.tolist()),
+            "bounds": tuple(reach(len(values), tuning) * b for b in bounds.get(str(noise), ())),
+            "damping": tuning.noise_damping,
+            "output_gain": tuning.output_gain,
+        }
 
     @property
     def samples_hyper(self) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sksgld._saved import from_plain, tagged, to_plain
+from sksgld._saved import from_plain, tagged, to_plain, type_name
 from sksgld._storage.fitted import FittedModel
 
 Plain = dict[str, Any]
@@ -196,6 +196,9 @@ def _from_2(old: Plain) -> Plain:
     fitted = dict(old["fitted"])
     for part in ("draws", "chains"):
         fitted[part] = {names.get(name, name): array for name, array in fitted[part].items()}
+    if type_name(response := fitted["model"]["response"]) == "Flexible":
+        response = response | {"latest_shape_start": 0.65, "shape_ramp": 0.2}
+        fitted["model"] = fitted["model"] | {"response": response}
     return {"format": 3, "fitted": fitted}
 
 

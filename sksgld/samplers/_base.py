@@ -11,12 +11,11 @@ from torch import Tensor
 
 from sksgld._blocks import Shapes
 from sksgld._checks import check_option
+from sksgld._config.tuning import Tuning
 from sksgld._random import RandomSource
 from sksgld._saved import Saved
 
 Info = dict[str, Tensor]
-# With fewer rows a full step inflates the noise variance, and the curvature changes abruptly.
-_MIN_FULL_STEP_ROWS = 200
 
 
 class TargetDensity(Protocol):
@@ -36,6 +35,7 @@ class TargetDensity(Protocol):
     n_rows: int
     #: The most of an automatic step that it can bear without an accept step.
     step_share: float
+    tuning: Tuning
 
     @property
     def shapes(self) -> Shapes:
@@ -62,7 +62,9 @@ class TargetDensity(Protocol):
 
 def step_share(density: TargetDensity) -> float:
     """Return how much of its automatic step a sampler with no accept step may take."""
-    return min(density.step_share, max(1 / 8, density.n_rows / _MIN_FULL_STEP_ROWS))
+    tuning = density.tuning
+    by_rows = max(tuning.few_rows_step_share, density.n_rows / tuning.full_step_rows)
+    return min(density.step_share, by_rows)
 
 
 class Phase(NamedTuple):
@@ -87,10 +89,6 @@ class Stepper(ABC):
     on the same addresses, and returns what is to be reported.
     """
 
-    #: Steps between two calls of `TargetDensity.refresh`.
-    refresh_interval = 25
-    initial_step_size: float
-
     def __init__(
         self,
         sampler: Any,
@@ -100,12 +98,22 @@ class Stepper(ABC):
         step_size: float | None,
     ) -> None:
         self.sampler, self.density, self.position, self.rng = sampler, density, position, rng
-        self.tunes_step_size = step_size is None
+        self.tuning, self.tunes_step_size = density.tuning, step_size is None
         self.base_step_size = position.new_full(
             (len(position), 1), step_size or self.initial_step_size
         )
         self.step_size = self.base_step_size.clone()
         self.state = {"position": position, "step_size": self.base_step_size}
+
+    @property
+    @abstractmethod
+    def initial_step_size(self) -> float:
+        """Where `step_size="auto"` starts."""
+
+    @property
+    def refresh_interval(self) -> int:
+        """The steps between two calls of `TargetDensity.refresh`."""
+        return self.tuning.refresh_interval
 
     def stretch(self, step: int, most: int) -> int:
         """Return how many steps `advance` should be given from `step` on, up to `most`."""

@@ -15,10 +15,7 @@ from torch import Tensor
 from sksgld._blocks import BlockBuffer, split_blocks
 from sksgld.samplers._base import Phase, TargetDensity
 
-# A longer side is not rotated: its eigendecomposition would cost more than it saves.
-_MAX_SIDE = 128
 _OBSERVE_EVERY = 5
-COVARIANCE_MEMORY = 0.97
 _EARLY_REBASES = (10, 30)
 
 
@@ -38,9 +35,9 @@ class _Side:
         """Return the two factors whose product expresses `matrix` in `basis`."""
         return (basis.mT, matrix) if self.left else (matrix, basis)
 
-    def observe(self, gradient: Tensor) -> None:
+    def observe(self, gradient: Tensor, memory: float) -> None:
         factor = gradient if self.left else gradient.mT
-        self.covariance.baddbmm_(factor, factor.mT, beta=COVARIANCE_MEMORY)
+        self.covariance.baddbmm_(factor, factor.mT, beta=memory)
 
     def rebase(self) -> Tensor:
         """Move to the current eigenbasis, and return it in the coordinates of the old one."""
@@ -90,7 +87,7 @@ class Metric:
             (block, left, (len(like), size, size))
             for block, shape in enumerate(self.shapes)
             for size, left in zip(shape, (True, False), strict=True)
-            if rotate and 1 < size <= _MAX_SIDE
+            if rotate and 1 < size <= density.tuning.max_rotated_side
         ]
         lengths = [math.prod(shape) for *_, shape in rotated]
         #: Those of all sides, end to end.
@@ -167,7 +164,7 @@ class Metric:
     def observe(self) -> None:
         """Fold the gradient last rotated into the covariances."""
         for side in self.sides:
-            side.observe(self._gradient_blocks[side.block])
+            side.observe(self._gradient_blocks[side.block], self._density.tuning.covariance_memory)
 
     def learn_bases(self, phase: Phase, interval: int, momentum: Tensor | None = None) -> None:
         """Learn from the gradient last rotated; a `momentum` follows any change of basis."""

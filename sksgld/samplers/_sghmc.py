@@ -10,24 +10,16 @@ from sksgld._random import CheapNoise
 from sksgld.samplers._base import Info, Phase, Stepper, step_share
 from sksgld.samplers._metric import Metric
 
-# The scale 1/|g| is right near the mode but makes a distant chain crawl. So during burn-in a
-# term of this size times 1/|g| joins the squared scale, which moves the chain as Adam would.
-_SEARCH_RATE = 0.02
-_SEARCH_ENDS = 0.85
-# The kinetic temperature, mean(m²), is 1 for an exact sampler; above this the step shrinks.
-_MAX_TEMPERATURE = 1.3
+# The kinetic temperature, mean(m²), is 1 for an exact sampler.
 _UNSTABLE_TEMPERATURE = 4
 # The metric makes the curvature about 1, where leapfrog needs h = √(2η) < 2. Beyond that it would
 # hide the instability, by shrinking its scales as the gradients blow up.
 _UNSTABLE_STEP_SIZE = 2
-_BURN_IN_MEMORY, _SAMPLING_MEMORY = 100, 1000
-_BURN_IN_REBASE, _SAMPLING_REBASE = 50, 200
 
 
 class SGHMCStepper(Stepper):
     """The BAOAB splitting (Leimkuhler & Matthews 2013), with momentum in the metric's bases."""
 
-    initial_step_size = 0.005
     _metric_type = Metric
 
     def __init__(self, *args: Any) -> None:
@@ -47,6 +39,10 @@ class SGHMCStepper(Stepper):
         self.state |= self._metric.state | {"momentum": self._momentum}
         self.reload()
 
+    @property
+    def initial_step_size(self) -> float:
+        return self.tuning.step_size
+
     def reload(self) -> None:
         self._metric.reload()
 
@@ -55,27 +51,27 @@ class SGHMCStepper(Stepper):
         torch.div(self.step_size, 2, out=self._half_time).sqrt_()
 
     def _rate(self, phase: Phase) -> float:
-        return 1 / min(_BURN_IN_MEMORY if phase.burning_in else _SAMPLING_MEMORY, phase.step + 1)
+        memory = self.tuning.burn_in_memory if phase.burning_in else self.tuning.sampling_memory
+        return 1 / min(memory, phase.step + 1)
 
     def _searches(self, phase: Phase) -> bool:
-        return self.tunes_step_size and phase.burn_in_done < _SEARCH_ENDS
+        return self.tunes_step_size and phase.burn_in_done < self.tuning.search_end
 
     def adapt(self, phase: Phase) -> None:
-        early = phase.burning_in
+        early, tuning = phase.burning_in, self.tuning
+        interval = tuning.burn_in_rebase_interval if early else tuning.sampling_rebase_interval
         self._metric.set_rate(self._rate(phase))
-        self._metric.learn_bases(
-            phase, _BURN_IN_REBASE if early else _SAMPLING_REBASE, self._momentum
-        )
+        self._metric.learn_bases(phase, interval, self._momentum)
         self._searching = self._searches(phase)
         if not (self.tunes_step_size and early and phase.step % self.refresh_interval == 0):
             return
-        search = min(1, max(0, 2 * (1 - phase.burn_in_done / _SEARCH_ENDS)))
+        search = min(1, max(0, 2 * (1 - phase.burn_in_done / tuning.search_end)))
         size = self.position.square().mean(1, keepdim=True).sqrt().clamp_min(1)
-        torch.mul(size, _SEARCH_RATE * search, out=self._search_rate)
+        torch.mul(size, tuning.search_rate * search, out=self._search_rate)
         if self._searching:  # The search heats the momentum on purpose.
             return
         # With few parameters the temperature is noisy, and only a clear excess counts.
-        allowed = _MAX_TEMPERATURE + 4 * math.sqrt(2 / self.position.shape[1])
+        allowed = tuning.max_temperature + 4 * math.sqrt(2 / self.position.shape[1])
         excess = self._temperature()[:, None] - allowed
         self.base_step_size.mul_((-0.6 * excess).clamp_(-0.3, 0.3).exp_())
         share = step_share(self.density)  # Only now: a small step leaves the search unfinished.

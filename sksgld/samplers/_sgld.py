@@ -9,10 +9,6 @@ from sksgld._random import CheapNoise
 from sksgld.samplers._base import Info, Phase, Stepper, step_share
 from sksgld.samplers._metric import Metric
 
-# A step η inflates the variance along a direction of curvature λ and gradient-noise variance V
-# by about η (λ + V) / 2. The tuned step holds that to _BIAS along the stiffest direction.
-_BIAS = 0.1
-_SEARCH_BIAS = 0.25
 _EARLY_STEPS = 50  # Until then, it is tuned whenever the metric learns.
 
 
@@ -91,7 +87,11 @@ class SGLDStepper(Stepper):
             self._multiplier = None
 
     def _tune(self, phase: Phase) -> None:
-        """Find the stiffest direction by power iteration on differences of gradients."""
+        """Find the stiffest direction by power iteration on differences of gradients.
+
+        A step η inflates the variance along a direction of curvature λ and gradient-noise variance
+        V by about η (λ + V) / 2.
+        """
         gradient = self.density.gradient(self.position).clone()
         scale, direction = self._metric.scale, self._stiffest
         reach = 0.01 * self.position.abs().amax(1, keepdim=True).clamp_min(1)
@@ -106,8 +106,8 @@ class SGLDStepper(Stepper):
         self._gradient_variance.lerp_(change.sum(1, keepdim=True).square() / 2, 0.1)
         # Early in burn-in only stability counts: the chain has a long way to go.
         care = min(1, max(0, 2.5 * phase.burn_in_done - 1))
-        searching = 2 * _SEARCH_BIAS / curvature
-        sampling = 2 * _BIAS / (curvature + self._gradient_variance)
+        searching = 2 * self.tuning.sgld_search_bias / curvature
+        sampling = 2 * self.tuning.sgld_bias / (curvature + self._gradient_variance)
         step_size = searching ** (1 - care) * sampling**care * step_share(self.density)
         # One batch can miss the stiff rows, so the step may fall at once but only rise slowly.
         ceiling = 1.2 * self.base_step_size if phase.step else step_size

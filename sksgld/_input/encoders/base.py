@@ -10,13 +10,13 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from sksgld._arrays import chunk_size, chunks
+from sksgld._config.tuning import Tuning
 from sksgld._input.groups import PLAIN, InputGroup
 from sksgld._input.rows import dense
 from sksgld._input.scaling import Scaler, Scaling, center_and_scale, has_spread
 from sksgld._input.table import Column
 from sksgld._saved import Saved
 
-_LINEAR_RANGE = 8.0
 _UNLEARNED = Scaler(np.arange(0), np.ones(0), np.ones(0), np.ones(0), None)
 
 
@@ -50,6 +50,7 @@ class Sample:
     high: np.ndarray
     missing: np.ndarray
     scaling: Scaling
+    tuning: Tuning
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -91,16 +92,18 @@ class ColumnEncoder(Saved, ABC):
     def learn(self, sample: Sample) -> Self:
         """Return the encoder with its scales learned."""
         values, rich = self.coordinates(sample.cells), sample.scaling == "rich"
-        raw = sample.scaling == "none"
+        raw, tuning = sample.scaling == "none", sample.tuning
+        fence, floor = (tuning.outlier_fence, tuning.min_scale_share) if rich else (None, 0)
         used = np.flatnonzero(has_spread(sample.low, sample.high) | raw)
         center, scale = np.zeros((2, len(used)))
         for part in chunks(len(used), chunk_size(values.shape[0])):
             center[part], scale[part] = center_and_scale(
-                dense(values[:, used[part]]), sample.weights, robust=rich, floor=rich
+                dense(values[:, used[part]]), sample.weights, fence=fence, floor=floor
             )
         scale = np.where(scale > 0, scale, sample.high[used] / 2 - sample.low[used] / 2)
         units = (np.zeros(len(used)), np.ones(len(used))) if raw else (center, scale)
-        return replace(self, scaler=Scaler(used, center, *units, _LINEAR_RANGE if rich else None))
+        linear_range = tuning.linear_range if rich else None
+        return replace(self, scaler=Scaler(used, center, *units, linear_range))
 
     def enrich(self, sample: Sample, room: int) -> Self:
         """Return the encoder with up to `room` derived inputs added."""

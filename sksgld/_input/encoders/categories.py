@@ -15,10 +15,6 @@ from sksgld._input.groups import InputGroup
 from sksgld._input.table import Column
 
 MAX_LEVELS = 500_000  # In all columns together.
-# A linear model stays linear in its weights for as long as that is affordable.
-_MAX_INDICATORS, _MAX_PLAIN_INDICATORS = 16, 255
-# An embedding gains a number each time that the rows of a level double: few rows pin down few.
-_MIN_WIDTH, _MAX_WIDTH = 2, 4
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -57,9 +53,11 @@ class Categories(Levels):
 
     def learn(self, sample: Sample) -> Self:
         totals = np.bincount(sample.cells[:, 0].astype(np.intp), sample.weights, len(self.levels))
-        count, width = np.count_nonzero(totals), 0
-        if count > (_MAX_INDICATORS if sample.scaling == "rich" else _MAX_PLAIN_INDICATORS):
-            width = int(np.clip(np.log2(sample.n_rows / count), _MIN_WIDTH, _MAX_WIDTH))
+        count, width, tuning = np.count_nonzero(totals), 0, sample.tuning
+        most = tuning.max_indicators if sample.scaling == "rich" else tuning.max_plain_indicators
+        if count > most:
+            limits = tuning.min_embedding_width, tuning.max_embedding_width
+            width = int(np.clip(np.log2(sample.n_rows / count), *limits))
         return replace(
             self, shares=totals / totals.sum(), width=width, raw=sample.scaling == "none"
         )

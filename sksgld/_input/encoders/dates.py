@@ -14,8 +14,7 @@ from sksgld._input.table import DATE_TYPES, Column
 from sksgld._input.times import read_dates
 from sksgld._saved import Saved
 
-# For each of NumPy's units of time: its length in days, and the most harmonics that it gets.
-_CYCLES = {"D": (1, 4), "W": (7, 3), "M": (31, 1), "Y": (365, 2)}
+_CYCLE_DAYS = {"D": 1, "W": 7, "M": 31, "Y": 365}  # By NumPy's units of time.
 
 
 def _holds_dates(column: Column) -> bool:
@@ -97,7 +96,9 @@ def _waves(sample: Sample, *, first: bool) -> list[Wave]:
     """Return the first waves of the cycles, or else their further ones, lowest orders first."""
     seconds = sample.cells[~np.isnan(sample.cells[:, 0])]
     days, waves = (sample.high[0] - sample.low[0]) / 86400, []
-    for unit, (length, most) in _CYCLES.items():
+    for (unit, length), most in zip(
+        _CYCLE_DAYS.items(), sample.tuning.cycle_harmonics, strict=True
+    ):
         if days >= length:
             n_phases = len(np.unique(Wave(unit, 1)(seconds).round(6), axis=0))
             orders = range(1, min(most, n_phases // 2) + 1)

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from sksgld._arrays import chunk_size, chunks
+from sksgld._config.tuning import Tuning
 from sksgld._input.ambiguity import first_non_number
 from sksgld._input.encoders.base import ColumnEncoder, Input, Sample, Tier
 from sksgld._input.groups import PLAIN, derived
@@ -15,27 +16,23 @@ from sksgld._input.rows import dense
 from sksgld._input.table import Column
 from sksgld._saved import Saved
 
-_MAX_KNOTS, _MAX_HARMONICS = 33, 12
-# A rank is mixed with the position in the range, or a gap in the data would have no width.
-_POSITION_SHARE = 0.3
 
-
-def _harmonics_each(room: int, n_ranked: int) -> int:
+def _harmonics_each(room: int, n_ranked: int, tuning: Tuning) -> int:
     """Return how many harmonics each column gets: wide or short tables cannot afford any."""
-    count = min(room // max(n_ranked, 1), _MAX_HARMONICS)
+    count = min(room // max(n_ranked, 1), tuning.max_harmonics)
     return count if count >= 2 else 0
 
 
-def _rank_knots(values: np.ndarray) -> np.ndarray:
+def _rank_knots(values: np.ndarray, tuning: Tuning) -> np.ndarray:
     """Return a (2, knot) table from a column's values to their softened ranks in (0, 1)."""
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     ranks = (np.cumsum(counts) - counts / 2) / max(counts.sum(), 1)
     if len(distinct) > 1:
         position = (distinct - distinct[0]) / np.ptp(distinct)
-        ranks += _POSITION_SHARE * (position - ranks)
-    if len(distinct) <= 2 * _MAX_KNOTS:
+        ranks += tuning.rank_position_share * (position - ranks)
+    if len(distinct) <= 2 * tuning.rank_knots:
         return np.stack([distinct, ranks])
-    kept = np.unique(np.searchsorted(ranks, np.linspace(0, ranks[-1], _MAX_KNOTS)))
+    kept = np.unique(np.searchsorted(ranks, np.linspace(0, ranks[-1], tuning.rank_knots)))
     return np.stack([distinct[kept], ranks[kept]])
 
 
@@ -85,12 +82,12 @@ class Numbers(ColumnEncoder):
         return replace(super().learn(sample), indicated=indicated)
 
     def enrich(self, sample: Sample, room: int) -> Self:
-        if not _harmonics_each(room, 1):
+        if not _harmonics_each(room, 1, sample.tuning):
             return self
         scaled = self.scaler.scaled(dense(sample.cells[:, self.scaler.used]))
-        knots = {j: _rank_knots(values) for j, values in enumerate(scaled.T)}
+        knots = {j: _rank_knots(values, sample.tuning) for j, values in enumerate(scaled.T)}
         knots = {j: table for j, table in knots.items() if table.shape[1] > 2}
-        count = _harmonics_each(room, len(knots))
+        count = _harmonics_each(room, len(knots), sample.tuning)
         harmonics = [Harmonics(j, t, min(count, t.shape[1] - 2)) for j, t in knots.items() if count]
         return replace(self, harmonics=tuple(harmonics))
 

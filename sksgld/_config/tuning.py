@@ -1,0 +1,209 @@
+"""The constants that affect the quality of a fit. This module imports no other of the package."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tuning:
+    """What a search for better defaults may vary, through an estimator class's `_tuning`.
+
+    Only `fit` reads it. Whatever shapes the posterior is copied into the fitted model, so new
+    values never reach a saved one. Constants of accuracy, memory, warnings and the exact samplers'
+    burn-in stay beside their code.
+    """
+
+    # The size of the network.
+
+    #: Wider networks did no better, at several times the cost.
+    width: int = 32
+    depth: int = 3
+    #: From so many rows a table is large: it repays one more layer, and larger batches.
+    large_table_rows: int = 4000
+    large_table_depth: int = 4
+    #: Many classes or targets need more features, where there are the rows to learn them from.
+    many_targets: int = 8
+    many_targets_rows: int = 1000
+    many_targets_width: int = 64
+    #: The one hidden layer under a Metropolis sampler, whose steps shrink as weights are added.
+    exact_width: int = 8
+
+    # The size of the run.
+
+    n_chains: int = 4
+    #: Over all chains. Prediction takes time in proportion.
+    n_draws: int = 200
+    #: Steps are `base_steps * (rows / base_rows) ** steps_exponent`, within the two limits.
+    base_steps: int = 3400
+    base_rows: int = 1500
+    steps_exponent: float = 0.42
+    min_steps: int = 2000
+    max_steps: int = 20_000
+    #: Smaller batches allow more steps in the same time, and their noise widens the posterior.
+    batch_size: int = 320
+    large_table_batch_size: int = 512
+    #: A batch grows up to this, so that most levels of a large category are in most batches.
+    max_batch_size: int = 4096
+    #: While one order of the rows is kept, the batches' errors are periodic, and do less harm.
+    epochs_per_order: int = 20
+    #: A row of over so many times the mean weight is split, so that no batch hangs on drawing it.
+    heavy_row_weight: float = 4
+    #: The rows from which a minibatch run redraws the noise level, whatever the table's size.
+    noise_rows: int = 1024
+
+    # The inputs.
+
+    #: Values are clipped so many 5-to-95% ranges beyond that range, before their scale is taken.
+    outlier_fence: float = 3
+    #: A scale is at least this share of the range. Otherwise a column that is nearly always 0
+    #: would turn its few other values into outliers.
+    min_scale_share: float = 0.2
+    #: Beyond so many scales a value grows only logarithmically, so that one cell cannot rule a fit.
+    linear_range: float = 8.0
+    #: Derived inputs are added up to so many inputs in all: with the bias, `max_rotated_side`.
+    max_inputs: int = 127
+    #: Nor are they added beyond one input for so many rows.
+    rows_per_input: int = 2
+    #: Cosines of a column's rank let the network curve where the data are dense.
+    max_harmonics: int = 12
+    #: The points of the piecewise linear map from a value to its rank.
+    rank_knots: int = 33
+    #: A rank is mixed with the position in the range, or a gap in the data would have no width.
+    rank_position_share: float = 0.3
+    #: The most pairs of a sine and a cosine for the day, the week, the month and the year.
+    cycle_harmonics: tuple[int, int, int, int] = (4, 3, 1, 2)
+    #: A category of more levels gets embeddings in place of indicators.
+    max_indicators: int = 16
+    #: The same without hidden layers or learned scales: a linear model stays linear while it can.
+    max_plain_indicators: int = 255
+    #: An embedding gains a number each time that the rows of a level double: few rows fix few.
+    min_embedding_width: int = 2
+    max_embedding_width: int = 4
+
+    # The prior. A layer's gain is the variance to expect of its weights, times their fan-in. A
+    # shape is that of a gamma prior on a precision: the larger, the firmer.
+
+    #: A derived input's variance relative to a plain one's. It starts nearly off.
+    derived_variance: float = 0.1
+    #: Well above the 2 of He et al., because a smooth activation is nearly linear on small inputs.
+    hidden_gain: float = 16
+    #: The same where the inputs have no gains.
+    plain_hidden_gain: float = 10
+    #: Firm: the data say little about these scales, and with a thousand weights behind each, a
+    #: slightly hot chain drives it up for ever.
+    hidden_shape: float = 200
+    input_shape: float = 1
+    output_shape: float = 3
+    bias_shape: float = 1
+    #: The last layer's gain for a scaled target's mean and noise, and for a count's log mean.
+    output_gain: float = 8
+    count_gain: float = 1
+    #: For K classes it is this times K², up to a limit: a logit has more rivals to stand out from.
+    class_gain: float = 2
+    max_class_gain: float = 200
+    #: Tiny, so that the flexible shape varies with X only where the data insist.
+    shape_gain: float = 0.005
+    #: With `prior_scale="per_unit"`, a unit's scale has Cauchy tails around `unit_off_scale`. It
+    #: stays there unless the data insist, and counts as in use above `unit_in_use_scale`.
+    unit_shape: float = 0.5
+    unit_off_scale: float = 0.002
+    unit_in_use_scale: float = 0.05
+    #: With a `module`, a tensor's shape is 1, and 1 more for every so many weights.
+    weights_per_shape: float = 10
+
+    # The prior standard deviation that each effect gives the logarithm of an input's gain.
+
+    #: Of all inputs.
+    overall_effect: float = 1.5
+    #: Of all inputs, times the spread. It sets how many columns are on.
+    threshold_effect: float = 1.5
+    #: Of each column, cycle or indicator of missing cells, times the spread.
+    source_effect: float = 0.8
+    #: Of all derived inputs, and of all categories.
+    kind_effect: float = 1.0
+    #: Of each source's derived inputs.
+    nonlinear_effect: float = 0.7
+    #: Of all harmonics, times the logarithm of their order.
+    decay_effect: float = 0.5
+
+    # The noise.
+
+    #: How far the log noise variance may move from its overall level. Without a bound, a chain
+    #: can explain everything as noise and wander off.
+    noise_bound: float = 4.0
+    #: The chains' bounds under `noise="mixed"`. The 0 guards the others against a confident miss.
+    mixed_noise_bounds: tuple[float, ...] = (3.0, 0.0, 4.0, 2.0)
+    #: More rows pin the noise down, and that guard only widens intervals.
+    max_mixed_rows: int = 2000
+    #: With fewer rows the bounds shrink, or a few draws' huge variances would rule the mean one.
+    full_bound_rows: int = 200
+    #: Slows the output for the noise down, so that a chain fits the mean first.
+    noise_damping: float = 0.2
+    #: The noise variance's inverse-gamma prior is nearly flat in its logarithm, down to
+    #: (`noise_prior_rows` / rows)² of y's variance: a few rows cannot show that the noise is tiny.
+    noise_prior_shape: float = 0.1
+    noise_prior_rows: float = 6
+    #: The mean and the standard deviation of the normal prior on a negative binomial's log size.
+    count_size_prior: tuple[float, float] = (2.0, 3.0)
+    #: Where the flexible likelihood's normals start, in noise scales. They must start apart.
+    normal_offsets: tuple[float, ...] = (-0.75, -0.25, 0.25, 0.75)
+    #: The factors on the outputs for their offsets, log scales and logits.
+    shape_damping: tuple[float, float, float] = (0.7, 0.4, 0.7)
+    #: How far a normal's log scale may move.
+    normal_scale_bound: float = 2.0
+    #: Shares of burn-in: when the shape is let in if the mean explains all of y, and how slowly.
+    #: Let in sooner, a heavy tail takes the rows that are only hard to fit, and they never are.
+    latest_shape_start: float = 0.65
+    shape_ramp: float = 0.2
+
+    # Where chains start.
+
+    #: The first layer's biases, later layers' weights times the root of their fan-in, and a
+    #: further factor on the last layer: units of order one, and an output near zero.
+    start_bias_std: float = 0.3
+    start_layer_std: float = 2
+    start_output_factor: float = 0.05
+    #: Levels start nearly alike, so that the first gradients are not those of noise.
+    start_embedding_std: float = 0.1
+    #: From too high a start, burn-in fits the noise and is slow to let go of it. So the gains'
+    #: logarithm starts at `highest_start`, or lower between two numbers of rows.
+    highest_start: float = 0.5
+    few_rows_start: float = -1.2
+    start_rows: tuple[float, float] = (300, 3500)
+    #: An input with no link to y starts lower still, between two numbers of rows for each column.
+    unlinked_start: float = -4
+    unlinked_start_rows: tuple[float, float] = (3, 150)
+    #: A link is clear so many standard errors beyond what chance reaches.
+    clear_link: float = 2
+
+    # The samplers that have no accept step.
+
+    #: SGHMC's step. The preconditioner makes the curvature about 1, so one size suits any table.
+    step_size: float = 0.005
+    #: With fewer rows the step shrinks in proportion, down to a least share. A full step would
+    #: inflate the noise variance, and the curvature changes abruptly.
+    full_step_rows: int = 200
+    few_rows_step_share: float = 1 / 8
+    #: The least share where most of y is in a pile, and the other rows make the gradient noisy.
+    pile_step_share: float = 0.25
+    #: The kinetic temperature, mean(m²), is 1 for an exact sampler. Above this the step shrinks.
+    max_temperature: float = 1.3
+    #: The scale 1/|g| is right near the mode, but makes a distant chain crawl. So up to a share of
+    #: burn-in, a term of this size times 1/|g| joins the squared scale, as in Adam.
+    search_rate: float = 0.02
+    search_end: float = 0.85
+    #: Steps between two Gibbs steps for the noise and the prior, which cost several steps' time.
+    refresh_interval: int = 25
+    #: The steps that SGHMC's mean squared gradient remembers. After burn-in it is nearly fixed.
+    burn_in_memory: int = 100
+    sampling_memory: int = 1000
+    #: Steps between two changes of the preconditioner's bases, each a set of eigendecompositions.
+    burn_in_rebase_interval: int = 50
+    sampling_rebase_interval: int = 200
+    #: What is kept of the gradients' covariances each time that a gradient is added.
+    covariance_memory: float = 0.97
+    #: A longer side of a matrix is not rotated: that would cost more than it saves.
+    max_rotated_side: int = 128
+    #: By what share SGLD's step may inflate the variance along the stiffest direction. Early in
+    #: burn-in only stability counts, since the chain has a long way to go.
+    sgld_bias: float = 0.1
+    sgld_search_bias: float = 0.25
