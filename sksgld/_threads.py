@@ -1,44 +1,120 @@
-"""Plain threads for work that releases the GIL. A second OpenMP runtime would fight torch's."""
+"""Plain threads for work that releases the GIL, and torch's own threads across threads and forks.
 
+A second OpenMP runtime would fight torch's, so the kernels use none.
+"""
+
+import ctypes
+import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from concurrent.futures import Future, wait
+from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import islice
+from queue import SimpleQueue
 from typing import TypeVar
 
+import filelock  # noqa: F401  # Its hooks for a fork must be older than those of `fork_safe_lock`.
 import torch
 
 _Item = TypeVar("_Item")
+_Inbox = SimpleQueue[tuple[Future[None], Callable[[], None]] | None]
+
+# On Linux and macOS, this finds the functions of the OpenMP and MKL that torch is linked to.
+_TORCH = ctypes.CDLL(torch._C.__file__)
+_OMP_PAUSE_SOFT = 1
+
+
+def _set_own_threads(count: int) -> None:
+    """Set torch's threads for the calling thread.
+
+    `torch.set_num_threads` also sets them, for good, for any thread that has yet to use torch.
+    """
+    torch.get_num_threads()  # A thread's first call sets its number, which would undo this.
+    for name in ("omp_set_num_threads", "MKL_Set_Num_Threads_Local"):
+        if hasattr(_TORCH, name):
+            getattr(_TORCH, name)(count)
+    if torch.get_num_threads() != count:
+        torch.set_num_threads(count)
+
+
+# A fork copies GNU OpenMP's pool without its threads, and the child would wait for them for ever.
+# So the pool is closed first, and each process opens a new one when it needs it. With an OpenMP
+# that is too old for that, the child keeps to one thread.
+if hasattr(os, "register_at_fork"):
+    if hasattr(_TORCH, "omp_pause_resource_all"):
+        os.register_at_fork(before=partial(_TORCH.omp_pause_resource_all, _OMP_PAUSE_SOFT))
+    else:
+        os.register_at_fork(after_in_child=partial(_set_own_threads, 1))
+
+
+def fork_safe_lock() -> "threading.RLock":
+    """Return a lock that a fork waits for, so that no child inherits it from a thread it lacks."""
+    lock = threading.RLock()
+    if hasattr(os, "register_at_fork"):
+        release = lock.release
+        os.register_at_fork(before=lock.acquire, after_in_parent=release, after_in_child=release)
+    return lock
 
 
 @contextmanager
 def torch_threads(limit: int) -> Iterator[None]:
-    """Let torch use at most so many threads."""
+    """Let torch use at most so many threads for the calling one."""
     before = torch.get_num_threads()
     if before <= limit:
         yield
         return
-    torch.set_num_threads(limit)
+    _set_own_threads(limit)
     try:
         yield
     finally:
-        torch.set_num_threads(before)
+        _set_own_threads(before)
+
+
+def _serve(inbox: _Inbox) -> None:
+    with torch_threads(1):
+        for future, work in iter(inbox.get, None):
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(work())
+                except BaseException as error:
+                    future.set_exception(error)
 
 
 class Team:
-    """The calling thread, and `size` - 1 others."""
+    """The calling thread, and any helpers that were `gathered`.
 
-    def __init__(self, size: int = 1) -> None:
-        self.size, self._pool = size, ThreadPoolExecutor(max(1, size - 1), "sksgld")
+    They are no `ThreadPoolExecutor`, which takes no work once the main thread has ended.
+    """
+
+    def __init__(self) -> None:
+        self._inbox: _Inbox = SimpleQueue()
+        self._helpers: list[threading.Thread] = []
+
+    @property
+    def size(self) -> int:
+        """The number of members."""
+        return 1 + len(self._helpers)
 
     @classmethod
     @contextmanager
     def gathered(cls, limit: int) -> Iterator["Team"]:
         """Take over up to `limit` of torch's threads, whose number joblib lowers in its workers."""
-        team = cls(max(1, min(limit, torch.get_num_threads())))
-        with torch_threads(1), team._pool:
-            yield team
+        team = cls()
+        try:
+            with suppress(RuntimeError):  # If no more threads can be started, fewer do the work.
+                while team.size < min(limit, torch.get_num_threads()):
+                    serve = partial(_serve, team._inbox)
+                    helper = threading.Thread(target=serve, name="sksgld", daemon=True)
+                    helper.start()
+                    team._helpers.append(helper)
+            with torch_threads(1):
+                yield team
+        finally:
+            for _ in team._helpers:
+                team._inbox.put(None)
+            for helper in team._helpers:
+                helper.join()
 
     def each(self, task: Callable[[int, _Item], object], items: Iterable[_Item]) -> None:
         """Call `task` on a member's number and each item, in the caller's inference mode.
@@ -64,15 +140,17 @@ class Team:
                 failed.set()
                 raise
 
-        futures = [self._pool.submit(help_out, member) for member in range(1, self.size)]
+        futures: list[Future[None]] = [Future() for _ in self._helpers]
         try:
+            for member, future in enumerate(futures, 1):
+                self._inbox.put((future, partial(help_out, member)))
             work(0)
             for future in futures:
                 if not future.cancel():  # One that has not woken yet has nothing left to do.
                     future.result()
         except BaseException:
             failed.set()
-            wait(futures)
+            wait([future for future in futures if not future.cancel()])
             raise
 
 

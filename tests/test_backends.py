@@ -1,12 +1,9 @@
-"""The choice of back end, threads, the kernels' cache, and lighter copies."""
+"""The choice of back end, and lighter copies."""
 
 import os
 import pickle
 import subprocess
 import sys
-import threading
-import time
-from contextlib import contextmanager
 from pathlib import Path
 
 import joblib
@@ -19,10 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
-from sksgld import SGLDRegressor
 from sksgld._driver.plan import StepPlan
-from sksgld._fused.posterior import FusedPosterior
-from sksgld._threads import Team
 
 
 @pytest.mark.parametrize(
@@ -63,59 +57,6 @@ def test_a_model_fitted_on_one_predicts_and_goes_on_with_the_other(kind, backend
     score = model.score(X, y)
     assert (model.fit(X, y).backend_, model.n_draws_) == (other, 120)
     assert model.score(X, y) == pytest.approx(score, abs=0.1)
-
-
-@contextmanager
-def threads(count):
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
-
-
-@pytest.mark.parametrize("sampler", ["sghmc", "sgld"])
-def test_threads_are_limited_and_change_no_result(kind, sampler, monkeypatch):
-    X = np.random.default_rng(0).normal(size=(5000, 3))
-    y, results, share_out, members = (
-        target_for(kind, X[:, 0] ** 2),
-        [],
-        FusedPosterior.share_out,
-        set(),
-    )
-
-    def watched(self, task, n_rows):
-        share_out(self, lambda *a: (members.add(threading.get_ident()), task(*a)), n_rows)
-
-    monkeypatch.setattr(FusedPosterior, "share_out", watched)
-    monkeypatch.setattr("sksgld._fused.posterior._LEAST_WORK", 1)
-    for count in (1, 3):
-        with threads(count):
-            model = quick(kind, sampler=sampler, n_chains=5, thin=25).fit(X[:2000], y[:2000])
-            noisy = model.sample_y(X, 2) if kind is SGLDRegressor else X
-            results.append(np.c_[all_predictions(model, X), noisy])
-            assert torch.get_num_threads() == count
-        assert len(members) <= count
-    assert_array_equal(*results)
-    assert not [thread for thread in threading.enumerate() if thread.name.startswith("sksgld")]
-
-
-@pytest.mark.parametrize(("failing", "error"), [(0, KeyboardInterrupt), (1, ValueError)])
-def test_a_team_stops_and_is_idle_once_a_member_fails(failing, error):
-    both, done = threading.Barrier(2), []
-
-    def task(member, item):
-        if item < 2:
-            both.wait(60)
-        if member == failing:
-            raise error
-        time.sleep(0.05)
-        done.append(item)
-
-    with pytest.raises(error):
-        Team(2).each(task, range(1000))
-    assert 1 <= len(done) < 999
 
 
 @pytest.mark.parametrize("settings", [{}, {"sampler": "sgld", "schedule": "cosine"}])
@@ -159,44 +100,6 @@ def test_the_kernels_on_a_generic_processor_with_bounds_checks(tmp_path):
     run = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout
     assert "skipped" not in run.stdout
-
-
-KERNEL = """
-import runpy, sys
-entry = runpy.run_path(sys.argv[1])["entry"]
-
-@entry
-def twice(x: int) -> int:
-    return 2 * x
-
-print(twice(21), len(twice.stats.cache_misses))
-"""
-
-
-def test_the_cache(tmp_path):
-    """A file in the place of a folder is read-only to any user."""
-    source = Path(sys.modules["sksgld._fused.kernels.compiling"].__file__).read_text()
-    (tmp_path / "compiling.py").write_text(source)
-    (tmp_path / "kernel.py").write_text(KERNEL)
-    (tmp_path / "__pycache__").touch()
-
-    def compilations(home, n_workers=1):
-        settings = {name: v for name, v in os.environ.items() if name != "NUMBA_CACHE_DIR"}
-        settings |= dict.fromkeys(["HOME", "XDG_CACHE_HOME"], tmp_path / home)
-        command = [sys.executable, tmp_path / "kernel.py", tmp_path / "compiling.py"]
-        workers = [
-            subprocess.Popen(command, env=settings, stdout=subprocess.PIPE)
-            for _ in range(n_workers)
-        ]
-        results = np.array([worker.communicate()[0].split() for worker in workers], dtype=int)
-        assert (results[:, 0] == 42).all()
-        return results[:, 1].sum()
-
-    assert compilations("home", n_workers=3) == 1
-    assert compilations("home") == 0
-    (tmp_path / "callee.py").touch()
-    assert compilations("home") == 1
-    assert compilations("__pycache__") == 1
 
 
 @pytest.mark.parametrize(("count", "shape"), [(8, (2, 4)), (7, (1, 7)), (999, (2, 20))])

@@ -12,12 +12,16 @@ from sksgld._fused.coverage import uncovered_parts
 from sksgld._model.posterior import Model
 from sksgld._prediction.ensemble import Ensemble
 from sksgld._storage.fitted import FittedModel
+from sksgld._threads import fork_safe_lock
 from sksgld.samplers._base import Sampler
+
+_LOADING = fork_safe_lock()
 
 
 def fused() -> ModuleType:
     """Return the fused back end."""
-    return importlib.import_module("sksgld._fused.backend")
+    with _LOADING:
+        return importlib.import_module("sksgld._fused.backend")
 
 
 def _choose(asked: str, model: Model, sampler: Sampler | None, obstacles: dict[str, bool]) -> str:
@@ -26,7 +30,8 @@ def _choose(asked: str, model: Model, sampler: Sampler | None, obstacles: dict[s
     reasons = [f"it has no kernel for {part}" for part in uncovered_parts(model, sampler)]
     reasons += [reason for reason, holds in obstacles.items() if holds]
     if not reasons:
-        from numba import config
+        with _LOADING:
+            from numba import config
 
         reasons = ["NUMBA_DISABLE_JIT is set"] if config.DISABLE_JIT else []
     if reasons and asked == "fused":

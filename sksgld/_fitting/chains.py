@@ -1,5 +1,6 @@
 """Groups of chains started, run through joblib and joined."""
 
+import threading
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -109,12 +110,14 @@ def run_chains(setup: ChainSetup, n_chains: int, n_groups: int) -> ChainResults:
     if n_groups == 1:
         return _run_group(setup, np.arange(n_chains))
     groups = np.array_split(np.arange(n_chains), n_groups)
+    # joblib's pools take no work once the main thread has ended.
+    n_workers = n_groups if threading.main_thread().is_alive() else 1
     if setup.options.max_time is not None:  # With too few workers, groups take turns.
-        turns = -(-n_groups // effective_n_jobs(n_groups))
+        turns = -(-n_groups // effective_n_jobs(n_workers))
         setup = replace(
             setup, options=replace(setup.options, max_time=setup.options.max_time / turns)
         )
-    results = Parallel(n_groups)(delayed(_run_or_lose_group)(setup, chains) for chains in groups)
+    results = Parallel(n_workers)(delayed(_run_or_lose_group)(setup, chains) for chains in groups)
     runs, kept, divergences = [], np.zeros(n_chains, dtype=bool), 0
     for chains, result in zip(groups, results, strict=True):
         if isinstance(result, ChainResults):

@@ -18,11 +18,12 @@ from sksgld._blocks import Block, Layout, Role
 from sksgld._config.tuning import Tuning
 from sksgld._model.network import Network, Pass
 from sksgld._random import RandomSource
+from sksgld._threads import fork_safe_lock
 
 ModuleFactory = Callable[[int, int], nn.Module]
 
 # Threads share torch's global generator, which modules start from, and the warning filters.
-_GLOBAL_STATE_LOCK = threading.RLock()
+_GLOBAL_STATE_LOCK = fork_safe_lock()
 
 
 def refuse_batch_norm(module: nn.Module) -> None:

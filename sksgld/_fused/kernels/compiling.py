@@ -1,15 +1,13 @@
-"""How kernels are compiled and cached."""
+"""How kernels are compiled."""
 
-import hashlib
 from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_type_hints
 
 import numba
 import numpy as np
-from filelock import FileLock
 from numba import types
+
+from sksgld._fused.kernels.cache import KernelCache
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -40,12 +38,6 @@ def _numba_types(annotated: Any) -> tuple[Any, ...]:
     return tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
 
 
-def _fingerprint() -> str:
-    """Numba would notice a change to an entry's own file, but not to what it calls."""
-    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
-    return hashlib.sha256(repr((sources, numba.config.BOUNDSCHECK)).encode()).hexdigest()[:12]
-
-
 def inner(function: _Function) -> _Function:
     """Make a function that kernels can call."""
     return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
@@ -67,14 +59,7 @@ def spliced(function: _Function) -> _Function:
 
 def entry(function: _Function) -> _Function:
     """Compile a kernel for Python to call, with the annotated types. It releases the GIL."""
-    function.__qualname__ += f"_{_fingerprint()}"
     kernel: Any = numba.njit(nogil=True, **_OPTIONS)(function)
-    signature = _numba_types(function)
-    with suppress(RuntimeError, OSError):
-        kernel.enable_caching()
-        # Of workers that start together, one compiles and the others wait for its result.
-        with FileLock(Path(kernel.stats.cache_path, "compiling.lock")):
-            kernel.compile(signature)
-    kernel.compile(signature)  # Only if there was no folder to write to.
+    KernelCache(kernel).compile(_numba_types(function))
     kernel.disable_compile()
     return kernel

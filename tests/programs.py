@@ -1,0 +1,110 @@
+"""Programs for `test_threads.py`, which need a process of their own. Each prints "done"."""
+
+import ctypes
+import multiprocessing
+import sys
+import threading
+import warnings
+
+import joblib
+import numpy as np
+import torch
+from numpy.testing import assert_array_equal
+from sklearn.datasets import load_breast_cancer, load_diabetes
+
+PATIENCE = 240  # Seconds, after which a child is taken to hang.
+
+
+def fits(**settings):
+    from helpers import ESTIMATORS, quick
+
+    tables = load_diabetes(return_X_y=True), load_breast_cancer(return_X_y=True)
+    settings = {"hidden_layer_sizes": "auto", "n_chains": 4, "n_steps": 100, "thin": 1} | settings
+    return [
+        (quick(kind, **settings).fit(X, y), X)
+        for kind, (X, y) in zip(ESTIMATORS, tables, strict=True)
+    ]
+
+
+def predictions(fitted):
+    from helpers import all_predictions
+
+    found = [all_predictions(model, X[:n]).ravel() for model, X in fitted for n in (1, 60)]
+    return np.concatenate(found)
+
+
+def fit_and_predict(**settings):
+    return predictions(fits(**settings))
+
+
+def use_torchs_threads():
+    assert torch.get_num_threads() == 2
+    return torch.ones(10**6).exp().sum().item()
+
+
+def in_a_fork(function, *args, **kwargs):
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        return pool.apply_async(function, args, kwargs).get(PATIENCE)
+
+
+def forks():
+    fitted = fits()
+    assert [model.backend_ for model, _ in fitted] == ["fused"] * 2
+    expected = predictions(fitted)
+    use_torchs_threads()
+    assert_array_equal(in_a_fork(predictions, fitted), expected)
+    use_torchs_threads()
+    with joblib.parallel_config(backend="multiprocessing"):
+        (found,) = joblib.Parallel(2, timeout=PATIENCE)([joblib.delayed(fit_and_predict)()])
+    assert_array_equal(found, expected)
+    on_torch = fit_and_predict(backend="torch", n_steps=20)
+    found = in_a_fork(fit_and_predict, backend="torch", n_steps=20)
+    np.testing.assert_allclose(found, on_torch, rtol=1e-2, atol=1e-2)
+
+
+def forks_with_an_old_openmp():
+    look_up = ctypes.CDLL.__getitem__
+    ctypes.CDLL.__getitem__ = lambda library, name: look_up(library, name.replace("_pause", "_no"))
+    expected = fit_and_predict()
+    use_torchs_threads()
+    assert_array_equal(in_a_fork(fit_and_predict), expected)
+    assert in_a_fork(torch.get_num_threads) == 1
+
+
+def a_fork_while_the_kernels_load():
+    from sksgld._fused.kernels.cache import KernelCache
+
+    loading, forked, compile_kernel = threading.Event(), threading.Event(), KernelCache.compile
+
+    def slowly(*arguments):
+        if not loading.is_set():
+            loading.set()
+            forked.wait(2)
+        compile_kernel(*arguments)
+
+    KernelCache.compile = slowly
+    thread = threading.Thread(target=sys.modules["sksgld._fitting.backends"].fused)
+    thread.start()
+    loading.wait()
+    found = in_a_fork(fit_and_predict)
+    forked.set()
+    thread.join()
+    assert_array_equal(found, fit_and_predict())
+
+
+def outliving_thread():
+    import helpers  # noqa: F401
+
+    def afterwards():
+        threading.main_thread().join()
+        assert np.isfinite([fit_and_predict(n_jobs=n_jobs) for n_jobs in (None, 2)]).all()
+        print("done")
+
+    threading.Thread(target=afterwards).start()
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    globals()[sys.argv[1]]()
+    if sys.argv[1] != "outliving_thread":
+        print("done")
