@@ -119,7 +119,9 @@ def test_a_lighter_copy(kind, count, shape, data):
     assert np.ptp(np.diff([-1, *places])) <= 1
     assert lighter.to_arviz().posterior["prediction"].shape[:2] == shape
     assert lighter.set_params(warm_start=True).fit(X, y).burn_in_ == 100
-    assert (lighter.n_draws_, lighter.score(X, y) > 0.7) == (20, True)
+    assert (lighter.n_chains_, lighter.n_draws_, lighter.score(X, y) > 0.7) == (2, 20, True)
+    other = model.subsample_draws(count).set_params(warm_start=True, n_chains=4)
+    assert other.fit(X, y).n_chains_ == 4
 
 
 def test_a_lighter_copy_needs_a_fit_and_two_draws(data):

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from helpers import ESTIMATORS, all_predictions, quick
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
+from scipy import sparse, special
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
 
-from sksgld import SGLDClassifier, SGLDRegressor
+from sksgld import SGLDClassifier
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(400, 3))
@@ -21,7 +22,7 @@ LISTED = np.r_[:300, :100, :30]
 def models(request):
     return [
         quick(request.param, weighting=weighting).fit(X[LISTED], Y[LISTED])
-        for weighting in ("auto", "relative")
+        for weighting in ("copies", "relative")
     ]
 
 
@@ -39,9 +40,25 @@ def test_rows_alone_sparse_and_after_saving(models):
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict_uq(rows).mean, expected)
 
 
-def test_a_weight_is_as_good_as_a_copy(models):
-    weighted = quick(type(models[0])).fit(X[:300], Y[:300], np.bincount(LISTED) / 4)
-    assert_allclose(weighted.predict_uq(X).mean, models[0].predict_uq(X).mean, atol=1e-9)
+def test_a_weight_is_no_copy(kind):
+    weighted, listed = (
+        quick(kind, weighting="copies").fit(*given)
+        for given in [(X[:300], Y[:300], np.bincount(LISTED)), (X[LISTED], Y[LISTED])]
+    )
+    assert weighted.weighting_ == "copies"
+    assert_array_equal(weighted.predict_draws(X[300:]), listed.predict_draws(X[300:]))
+    assert weighted._state.recall.concentration == pytest.approx(1)
+    assert listed._state.recall.concentration < 0.02
+
+
+def test_each_copy_that_agrees_adds_a_little_trust():
+    trust = []
+    for n_copies in (0, 1, 3, 15, 60):
+        rows = np.r_[:300, :n_copies]
+        model = quick(SGLDClassifier, weighting="copies").fit(X[rows], Y[rows])
+        trust.append(1 / (1 + model._state.recall.concentration))
+    assert (np.diff(trust) > 0).all()
+    assert trust[1] < 0.8 < 0.9 < trust[3]
 
 
 def test_copies_that_sometimes_disagree_are_trusted_that_much():
@@ -54,7 +71,7 @@ def test_copies_that_sometimes_disagree_are_trusted_that_much():
     y, truth = relabelled(rows), relabelled(later)
     probs, plain = (
         quick(SGLDClassifier, weighting=weighting).fit(X[rows], y).predict_proba(X[later])
-        for weighting in ("auto", "relative")
+        for weighting in ("copies", "relative")
     )
     assert log_loss(truth, probs) < 0.85 * log_loss(truth, plain)
     assert probs.max(1).mean() == pytest.approx(np.mean(probs.argmax(1) == truth), abs=0.06)
@@ -62,7 +79,7 @@ def test_copies_that_sometimes_disagree_are_trusted_that_much():
 
 def test_the_distribution_agrees_with_itself():
     rows, y = np.r_[:300, :100, :40], np.r_[Y[:300], Y[:100], Y[40:80]]
-    model, grid = quick().fit(X[rows], y), np.arange(-2.0, 3)
+    model, grid = quick(weighting="copies").fit(X[rows], y), np.arange(-2.0, 3)
     assert model._state.recall
     dist = model.predict_dist(queries := X[[0, 1, 2, 50, 200, 350]])
     mass = np.exp([dist.logpdf(np.full(6, value)) for value in grid]).T
@@ -78,15 +95,25 @@ def test_the_distribution_agrees_with_itself():
     assert_allclose((samples[..., None] == grid).mean(1), mass, atol=0.02)
 
 
-@pytest.mark.parametrize(
-    ("kind", "y", "weights"),
-    [
-        (SGLDRegressor, Y + X[:, 1], np.r_[np.full(100, 2), np.ones(300)]),
-        (SGLDClassifier, Y > 0, np.where(Y > 0, 3, 1)),
-        (SGLDClassifier, Y > 0, RNG.integers(500, 1500, 400)),
-        (SGLDClassifier, Y > 0, 1 + np.arange(400) % 4),
-    ],
-    ids=["a density", "by class", "survey", "mostly not 1"],
-)
-def test_nothing_is_recalled(kind, y, weights):
-    assert quick(kind).fit(X, y, weights)._state.recall is None
+@pytest.mark.parametrize("y", [Y + X[:, 1], np.c_[Y, Y]], ids=["a density", "two targets"])
+def test_a_target_that_cannot_be_recalled_is_reported(y):
+    with pytest.warns(ConvergenceWarning, match="nothing is recalled.*weighting='relative'"):
+        model = quick(weighting="copies").fit(X[LISTED], y[LISTED])
+    plain = quick(weighting="relative").fit(X[LISTED], y[LISTED])
+    assert_array_equal(model.predict(X), plain.predict(X))
+
+
+def test_by_default_a_few_copies_make_no_jump(kind):
+    rows = np.r_[:400, :15]
+    plain, copied = (quick(kind).fit(X[some], Y[some]) for some in (..., rows))
+    assert copied._state.recall is None
+    assert copied.score(X, Y) == pytest.approx(plain.score(X, Y), abs=0.08)
+
+
+def test_by_default_whole_weights_on_a_coarse_table_recall_nothing():
+    rng = np.random.default_rng(0)
+    X = rng.integers(3, size=(5500, 6))
+    y = rng.random(5500) < special.expit((X - 1) @ [0.8, -0.6, 0.4, 0, 0, 0])
+    model = SGLDClassifier(random_state=0).fit(X[:500], y[:500], rng.integers(1, 4, 500))
+    assert model._state.recall is None
+    assert log_loss(y[500:], model.predict_proba(X[500:])) < 0.66  # The truth has 0.62.

@@ -126,7 +126,7 @@ def test_every_kind_of_old_model_loads_whole(name, file, number, route):
         loaded.set_params(warm_start=True).fit(as_table(X), y, weights).predict_draws(as_table(X))
     )
     if name == "light":  # It has no chains to continue.
-        assert after.shape[1] == 10
+        assert after.shape[:2] == (2, 10)
         return
     assert after.shape[1] == 30
     weights = loaded.to_arviz().posterior["weights"][:, :10]
@@ -135,6 +135,16 @@ def test_every_kind_of_old_model_loads_whole(name, file, number, route):
         assert_allclose(after[:, :10], before)
     shift = np.abs(after[:, 10:].mean((0, 1)) - before.mean((0, 1))).mean()
     assert shift < 1.5 * np.sqrt(loaded.predict_uq(as_table(X)).total_var.mean())
+
+
+@pytest.mark.parametrize("name", ["recall_classes", "recall_weights"])
+def test_a_saved_model_that_recalls_goes_on_recalling_until_it_is_fitted_anew(name):
+    saved = load_saved("more_kinds", 2)
+    model, (X, y, weights) = saved["models"][name], saved["expected"][name]["data"]
+    assert model.set_params(warm_start=True).fit(X, y, weights).score(X, y) > 0.98
+    rows = np.r_[10:60, 10:40]
+    assert model.fit(X[rows], y[rows]).score(X[rows], y[rows]) > 0.98
+    assert model.set_params(warm_start=False).fit(X, y, weights)._state.recall is None
 
 
 def test_a_saved_scorer_loads(data):

@@ -136,7 +136,8 @@ def test_recalled_rows_go_through_a_transformer():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(120, 3)), rng.integers(1, 5, 120)
     rows = np.r_[:120, :50]
-    model = TransformedTargetRegressor(quick(), transformer=StandardScaler()).fit(X[rows], y[rows])
+    model = TransformedTargetRegressor(quick(weighting="copies"), transformer=StandardScaler())
+    model.fit(X[rows], y[rows])
     dist = sksgld.predict_dist(model, X)
     assert_allclose(dist.ppf(0.5), y)
     assert_allclose(dist.mean(), model.predict(X), rtol=1e-5)

@@ -111,7 +111,7 @@ def _weight_problems(training: TrainingRows, optimism: float) -> list[str]:
             f"were taken for copies: {counted}. If each is a new observation, use "
             "weighting='frequency'; if not, 'relative'."
         ]
-    if evidence.weighting == "relative" and weights.mean() < _MIN_EVIDENCE:
+    if evidence.weighting != "frequency" and weights.mean() < _MIN_EVIDENCE:
         return [
             f"A few rows hold most of the weight, so {counted} and little is learned. Drop any "
             "copies or trim sample_weight; for rare classes use class_weight, and for true counts "

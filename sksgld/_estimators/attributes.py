@@ -81,7 +81,7 @@ class FittedAttributes(BaseEstimator):
 
     @property
     def weighting_(self) -> str:
-        """Whether weights and repeats counted as given ("frequency") or rescaled ("relative")."""
+        """How weights and repeats counted: "frequency", "relative" or "copies"."""
         return self._fitted.weighting
 
     @property

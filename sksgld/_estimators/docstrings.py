@@ -42,13 +42,13 @@ _PARTS = {
     categorical_features : "from_dtype" or list of str, int or bool, default="from_dtype"
         The columns whose numbers are codes of categories: those with a category dtype, or else
         those of these names, of these numbers or in this mask. Text needs no mention.
-    weighting : {"auto", "frequency", "relative"}, default="auto"
+    weighting : {"auto", "frequency", "relative", "copies"}, default="auto"
         How much evidence `sample_weight` and repeated rows are. With "frequency", a weight of 2 or
         a row listed twice is two observations. With "relative", equal rows are merged and only the
         ratios of their weights count. "auto" is that too, unless the columns are so few and coarse
         that rows repeat by chance; then repeats and whole-number counts are observations.
-        Where rows come in copies and y is discrete, "auto" also predicts a row that has the X of
-        a training row from that row's y.
+        "copies" is "relative", and also predicts a row that has the X of a training row from that
+        row's y, which must be a class or lie on a lattice. The model then holds its training y.
     standardize : bool, default=True
         Whether to scale the data inside; results are always in the original units. With hidden
         layers and learned prior scales, the scaling is robust and adds harmonics of the ranks.

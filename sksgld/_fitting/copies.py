@@ -1,4 +1,4 @@
-"""Whether the copies among the training rows say that later rows will be copies too."""
+"""How far a row that has the X of a training row can be trusted to have its y too."""
 
 import numpy as np
 
@@ -10,17 +10,12 @@ from sksgld._prediction.recall import Recall
 from sksgld._responses.base import NumericResponse
 
 _CONCENTRATIONS = np.logspace(-4, 3, 71)
-_MIN_GAIN = 10  # In nats, over the network alone.
-_MIN_SINGLE_SHARE = 0.4
 _MAX_ROWS, _DRAWS_A_CHAIN = 2000, 4
 
-
-def _look_like_copies(counts: np.ndarray, values: np.ndarray) -> bool:
-    """Copies are whole multiples of a row that is mostly single, and are not set by y alone."""
-    single = counts < 1.5
-    whole = np.allclose(counts, counts.round(), rtol=1e-6)
-    both = np.intersect1d(values[single], values[~single])
-    return whole and single.mean() >= _MIN_SINGLE_SHARE and len(both) > 1
+NOTHING_RECALLED = (
+    "weighting='copies' recalls only classes, or one target on a lattice such as whole numbers, so "
+    "nothing is recalled here. Use weighting='relative', which gives the same fit."
+)
 
 
 def _probabilities(training: TrainingRows, ensemble: Ensemble, numbers: np.ndarray) -> np.ndarray:
@@ -41,21 +36,21 @@ def learn_recall(training: TrainingRows, ensemble: Ensemble) -> Recall | None:
     """Choose the concentration that best predicts each row from the others that have its X.
 
     The network has seen the rows, which flatters it, so this errs towards recalling too little.
+    Return None for a y that cannot be recalled.
     """
-    evidence, values = training.evidence, training.observed.values[:, 0]
-    counts = training.observed.weights / training.observed.weights.min()
-    if training.observed.values.shape[1] > 1 or not _look_like_copies(counts, values):
+    values, counts = training.observed.values, training.evidence.listings.astype(np.float64)
+    ensemble = ensemble.few(_DRAWS_A_CHAIN)
+    if values.shape[1] > 1 or np.isnan(_probabilities(training, ensemble, np.arange(1))).any():
         return None
-    keys, counts = row_hashes(training.cells, evidence.rows), counts.round()
+    keys, alphas = row_hashes(training.cells, training.evidence.rows), _CONCENTRATIONS
     groups = np.unique(keys, return_inverse=True)[1]
     totals = np.bincount(groups, counts)[groups]
-    shared = np.flatnonzero(totals > 1)
-    shared = shared[:: -(-len(shared) // _MAX_ROWS)]
-    own = _probabilities(training, ensemble.few(_DRAWS_A_CHAIN), shared).clip(1e-12)
-    alike, others, alphas = counts[shared, None] - 1, totals[shared, None] - 1, _CONCENTRATIONS
-    gains = counts[shared] @ np.log((alike / own + alphas) / (others + alphas))
-    gains += np.log(alphas / (1 + alphas))  # One imagined exception, so that no y is ruled out.
-    if not gains.max() > _MIN_GAIN:
-        return None
+    # One imagined copy that agrees and one that does not: few copies then claim no certainty.
+    scores = np.log(alphas / (1 + alphas) ** 2)
+    if len(shared := np.flatnonzero(totals > 1)):
+        shared = shared[:: -(-len(shared) // _MAX_ROWS)]
+        own = _probabilities(training, ensemble, shared).clip(1e-12)
+        alike, others = counts[shared, None] - 1, totals[shared, None] - 1
+        scores += counts[shared] @ np.log((alike / own + alphas) / (others + alphas))
     order = np.argsort(keys, kind="stable")
-    return Recall(keys[order], values[order], counts[order], float(alphas[gains.argmax()]))
+    return Recall(keys[order], values[order, 0], counts[order], float(alphas[scores.argmax()]))

@@ -22,7 +22,7 @@ from sksgld._driver.loop import LoopOptions
 from sksgld._driver.plan import Steps
 from sksgld._fitting.backends import choose_backend, ensemble_of
 from sksgld._fitting.chains import ChainSetup, count_groups, run_chains
-from sksgld._fitting.copies import learn_recall
+from sksgld._fitting.copies import NOTHING_RECALLED, learn_recall
 from sksgld._fitting.memory import check_memory
 from sksgld._fitting.screening import screen
 from sksgld._fitting.training import draw_imputations, training_data
@@ -80,7 +80,7 @@ def _sample(
     evidence, n_rows = training.evidence, len(training)
     resumed = previous if previous and previous.chains else None
     same = resumed if resumed and resumed.fingerprint == evidence.fingerprint else None
-    n_chains = previous.shape[0] if previous else choose_chains(settings)
+    n_chains = resumed.shape[0] if resumed else choose_chains(settings)
     batch_size = choose_batch_size(settings, model, n_rows)
     plan = choose_plan(settings, model, n_rows, n_chains, same.steps if same else None)
     n_draws = plan.n_draws + (same.shape[1] if same else 0)
@@ -98,7 +98,7 @@ def _sample(
         verbose=settings.verbose,
     )
     setup = ChainSetup(
-        settings, model, data, batch_size, options, seed, previous.chains if previous else None
+        settings, model, data, batch_size, options, seed, resumed.chains if resumed else None
     )
     results = run_chains(setup, n_chains, n_groups)
     steps = Steps(
@@ -118,7 +118,13 @@ def _sample(
     if same:
         draws, steps = continued(same, results, steps)
         results = replace(results, draws=draws)
-    copied = (settings.structure.weighting, evidence.weighting) == ("auto", "relative")
+    report = diagnose(settings, results, steps, training, probe)
+    recall = same.recall if same else None
+    # A model of version 0.2 may recall under "auto", and goes on doing so.
+    if not recall and (evidence.weighting == "copies" or (previous and previous.recall)):
+        recall = learn_recall(training, evaluator(results.draws))
+        if not recall:
+            report = replace(report, problems=(*report.problems, NOTHING_RECALLED))
     return FittedModel(
         structure=settings.structure,
         encoder=training.encoder,
@@ -126,12 +132,12 @@ def _sample(
         draws=results.draws,
         chains=results.state,
         steps=steps,
-        diagnostics=diagnose(settings, results, steps, training, probe),
+        diagnostics=report,
         importances=measure_importances(
             evaluator(results.draws), training, hurried=bool(settings.max_time)
         ),
         fingerprint=evidence.fingerprint,
         weighting=evidence.weighting,
         class_factors=None,
-        recall=learn_recall(training, evaluator(results.draws)) if copied else None,
+        recall=recall,
     )

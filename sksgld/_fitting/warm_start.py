@@ -26,6 +26,8 @@ def check_warm_start(settings: Settings, previous: FittedModel) -> None:
             str(network),
             str(replace(network, factory=settings.module)),
         )
+    if not previous.chains:  # A lighter copy starts new ones, of any number.
+        del now["n_chains"]
     for name, value in now.items():
         if value != before[name]:
             raise ValueError(

@@ -12,7 +12,7 @@ from sksgld._input.encoding import TableEncoder
 from sksgld._input.observations import Observations
 from sksgld._input.rows import distinct_rows, row_hashes
 
-WEIGHTINGS = ("auto", "frequency", "relative")
+WEIGHTINGS = ("auto", "frequency", "relative", "copies")
 
 _MAX_PARTS = 256  # Wider tables are compared by blocks of columns.
 # Where a table holds nearly every possible row, the estimate of chance is up to five times too low.
@@ -26,9 +26,11 @@ class Evidence:
 
     rows: np.ndarray
     observed: Observations
+    #: How often each was listed, whatever its weights.
+    listings: np.ndarray
     #: A hash of the rows and of their weights as given.
     fingerprint: int
-    #: "frequency" or "relative".
+    #: "frequency", "relative" or "copies".
     weighting: str
     #: How many times more these weights are than those of "auto".
     excess: float
@@ -103,12 +105,15 @@ def weigh(encoder: TableEncoder, cells: Any, observed: Observations, weighting: 
         encoder.coordinates(cells), targets, weights
     )
     unit, n_copies = _typical(totals), int(listings.sum()) - len(rows)
-    if weighting == "relative":
-        return Evidence(rows, observed.take(rows, totals / unit), fingerprint, weighting, 1.0, 0)
-    if _repeat_by_chance(cells, targets, rows, listings if n_copies else totals):
-        unit, n_copies = _typical(weights[weights > 0]) if n_copies else 1.0, 0
-    if weighting == "frequency" or unit == 1:
-        return Evidence(rows, observed.take(rows, totals), fingerprint, "frequency", unit, 0)
-    return Evidence(
-        rows, observed.take(rows, totals / unit), fingerprint, "relative", 1.0, n_copies
-    )
+    excess = 1.0
+    if weighting in ("relative", "copies"):
+        n_copies = 0
+    else:
+        if _repeat_by_chance(cells, targets, rows, listings if n_copies else totals):
+            unit, n_copies = _typical(weights[weights > 0]) if n_copies else 1.0, 0
+        if weighting == "frequency" or unit == 1:
+            weighting, unit, excess, n_copies = "frequency", 1.0, unit, 0
+        else:
+            weighting = "relative"
+    merged = observed.take(rows, totals / unit)
+    return Evidence(rows, merged, listings, fingerprint, weighting, excess, n_copies)

@@ -38,7 +38,7 @@ class FittedModel(Saved):
     #: What each class's probability is multiplied by. None for a regressor, and for a classifier
     #: of the first release, whose `class_weight` is part of the rows' weights.
     class_factors: np.ndarray | None
-    #: The training rows' y, if later rows are likely to be copies of them.
+    #: The training rows' y, if rows that copy them are to be recalled.
     recall: Recall | None
 
     @property

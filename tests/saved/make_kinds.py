@@ -81,6 +81,8 @@ def cases():
         ("light", {}, X, y, None),
     ]:
         kind = SGLDClassifier if targets.dtype.kind == "U" else SGLDRegressor
+        if name.startswith("recall"):
+            settings = settings | {"weighting": "copies"}
         yield name, kind(**SMALL | settings), inputs, targets, weights
 
 
