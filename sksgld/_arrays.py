@@ -1,7 +1,9 @@
-"""Work on arrays a chunk at a time, and their way into torch."""
+"""Work on arrays a chunk at a time, and their way into NumPy and torch."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import torch
 from torch import Tensor
@@ -12,6 +14,19 @@ from sksgld._threads import for_each
 Arrays = dict[str, np.ndarray]
 
 CHUNK_CELLS = 2**19
+#: Those that a frame can have and NumPy cannot.
+WIDE_INTEGERS = nw.Int128, nw.UInt128
+
+
+def numpy_readable(data: Any) -> Any:
+    """Return a series or frame that has `WIDE_INTEGERS` as an array, and other data as they are."""
+    table = nw.from_native(data, allow_series=True, pass_through=True)
+    if isinstance(table, nw.Series) and table.dtype in WIDE_INTEGERS:
+        values = np.array(items := table.to_list())
+        return np.array(items, dtype=object) if values.dtype == float else values
+    if isinstance(table, nw.DataFrame) and set(WIDE_INTEGERS) & set(table.schema.dtypes()):
+        return np.array(table.rows())
+    return data
 
 
 def as_double(array: np.ndarray) -> Tensor:

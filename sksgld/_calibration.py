@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 
+from sksgld._arrays import numpy_readable
 from sksgld._checks import check_count
 from sksgld._prediction.distribution import PredictiveDistribution, from_mean_and_std
 from sksgld._prediction.result import UQResult
@@ -80,7 +81,7 @@ def read_probabilities(
 
 def label_columns(y_true: ArrayLike, n_classes: int, labels: ArrayLike | None) -> np.ndarray:
     """Return the probability column of each label; -1 for one that has none."""
-    truth = column_or_1d(y_true)
+    truth = column_or_1d(numpy_readable(y_true))
     known = np.unique(truth) if labels is None else np.asarray(labels)
     if len(known) != n_classes:
         raise ValueError(

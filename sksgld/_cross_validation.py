@@ -16,6 +16,7 @@ from sklearn.utils.metadata_routing import (
     process_routing,
 )
 
+from sksgld._arrays import numpy_readable
 from sksgld._checks import check_option
 from sksgld._prediction.distribution import gather
 from sksgld._prediction.result import UQResult, index_of
@@ -110,7 +111,7 @@ def cross_val_predict_uq(
         "predict_dist": predict_dist,
     }
     check_option("method", method, methods)
-    X, y, groups = indexable(X, y, groups)
+    X, y, groups = indexable(X, numpy_readable(y), numpy_readable(groups))
     splitter, rows = check_cv(cv, y, classifier=is_classifier(estimator)), np.arange(len(y))
     for_splitter, params = _route(estimator, splitter, params or {})
     folds = splitter.split(X, y, **{"groups": groups, **for_splitter})

@@ -19,6 +19,7 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.metrics import log_loss
 from sklearn.utils import check_array
 
+from sksgld._arrays import numpy_readable
 from sksgld._calibration import as_distribution, reliability_bins, row_mean, row_means
 from sksgld._checks import check_fraction
 from sksgld._prediction.distribution import PredictiveDistribution
@@ -97,7 +98,7 @@ def _bounds(prediction: Any, coverage: float) -> tuple[np.ndarray, np.ndarray]:
 
 def _miss(y_true: ArrayLike, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
     """Return how far each y lies outside its interval."""
-    y = check_array(y_true, ensure_2d=False, dtype=np.float64, input_name="y_true")
+    y = check_array(numpy_readable(y_true), ensure_2d=False, dtype=np.float64, input_name="y_true")
     if y.shape not in (lower.shape, (*lower.shape, 1)):
         raise ValueError(f"y_true must have the shape {lower.shape}; got {y.shape}.")
     y = y.reshape(lower.shape)
@@ -178,7 +179,9 @@ def neg_nll_scorer(
     """Score by minus `negative_log_likelihood`; for a classifier, by minus the log loss."""
     if is_classifier(estimator):
         proba = estimator.predict_proba(X)
-        return -log_loss(y, proba, labels=estimator.classes_, sample_weight=sample_weight)
+        return -log_loss(
+            numpy_readable(y), proba, labels=estimator.classes_, sample_weight=sample_weight
+        )
     return -negative_log_likelihood(y, predict_dist(estimator, X), sample_weight=sample_weight)
 
 

@@ -12,13 +12,15 @@ these besides:
   `partial_fit` on chunks, and for data sets with no length (default None).
 
 Unlike skorch's own nets they hold no rows out, and they shuffle. Dropout is off, and batch norm
-is refused. Real-valued inputs take the module's precision. The draws are in `samples_`. Seed them
-with `torch.manual_seed`.
+is refused. Real inputs take the module's precision, and so do integers and booleans if it refuses
+them as they are. The draws are in `samples_`. Seed them with `torch.manual_seed`.
 """
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, NotRequired, Self, TypedDict
 
 import joblib
@@ -75,16 +77,26 @@ class _Progress(TypedDict):
     rows: NotRequired[int]
 
 
-def _in_precision_of(module: torch.nn.Module, x: Any) -> Any:
-    """Cast the real-valued tensors in x, unless the module has weights of their type."""
+def _in_precision_of(module: torch.nn.Module, x: Any, *, integers: bool) -> Any:
+    """Cast the real tensors in x, and perhaps the others, unless weights have their type."""
     if isinstance(x, Mapping):
-        return {name: _in_precision_of(module, part) for name, part in x.items()}
+        return {name: _in_precision_of(module, v, integers=integers) for name, v in x.items()}
     if isinstance(x, list):
-        return [_in_precision_of(module, part) for part in x]
-    if not (torch.is_tensor(x) and x.is_floating_point()):
+        return [_in_precision_of(module, part, integers=integers) for part in x]
+    if not torch.is_tensor(x) or x.is_complex() or not (integers or x.is_floating_point()):
         return x
     dtypes = [weight.dtype for weight in module.parameters() if weight.is_floating_point()]
     return x if x.dtype in dtypes or not dtypes else x.to(dtypes[0])
+
+
+def _apply_to(x: Any, evaluate: Callable[[Any], Any], module: torch.nn.Module) -> Any:
+    """Integers and booleans may be indices or masks, so they are cast only if they are refused."""
+    try:
+        return evaluate(_in_precision_of(module, x, integers=False))
+    except (RuntimeError, ValueError):
+        with suppress(RuntimeError, ValueError, IndexError):
+            return evaluate(_in_precision_of(module, x, integers=True))
+        raise
 
 
 class _SamplingNet(NeuralNet):
@@ -163,8 +175,8 @@ class _SamplingNet(NeuralNet):
 
     def infer(self, x: Any, **fit_params: Any) -> Any:
         """Evaluate the module at its current weights, with x in its precision."""
-        x = _in_precision_of(self.module_, to_tensor(x, device=self.device))
-        return super().infer(x, **fit_params)
+        infer = partial(super().infer, **fit_params)
+        return _apply_to(to_tensor(x, device=self.device), infer, self.module_)
 
     def partial_fit(self, X: Any, y: Any = None, classes: Any = None, **fit_params: Any) -> Self:
         """Continue the chain, and add to its draws."""
@@ -284,10 +296,13 @@ class _SamplingNet(NeuralNet):
             for kept in cached:
                 yield (kept[0] if isinstance(kept, tuple) else kept)[None].detach().cpu().double()
             return
+
+        def evaluate(x: Any) -> Tensor:
+            return torch.stack(list(outputs_by_draw(self.module_, draws, x, self.device or "cpu")))
+
         for batch in self.get_iterator(self.get_dataset(X), training=False):
-            x = _in_precision_of(self.module_, to_tensor(unpack_data(batch)[0], device=self.device))
-            outputs = outputs_by_draw(self.module_, draws, x, self.device or "cpu")
-            yield torch.stack(list(outputs)).cpu().double()
+            x = to_tensor(unpack_data(batch)[0], device=self.device)
+            yield _apply_to(x, evaluate, self.module_).cpu().double()
 
 
 class SGLDNetRegressor(_SamplingNet, NeuralNetRegressor):

@@ -1,5 +1,8 @@
 """Cheap estimators, and posteriors whose answer is known."""
 
+from contextlib import contextmanager
+from functools import partialmethod
+
 import numpy as np
 import torch
 from numpy.testing import assert_allclose
@@ -18,7 +21,7 @@ from sksgld._model.priors import layer_prior
 from sksgld._random import RandomSource
 from sksgld._responses import NUMERIC_RESPONSES
 from sksgld._responses.base import NoiseOptions
-from sksgld.samplers._base import sampler_classes
+from sksgld.samplers._base import Stepper, sampler_classes
 
 SAMPLERS = sorted(sampler_classes())
 ESTIMATORS = [SGLDRegressor, SGLDClassifier]
@@ -133,6 +136,29 @@ def make_posterior(model, X, targets, position, weights=None, batch_size=None, r
     data = TrainingData(table, len(X), X.shape[1] + 1)
     chains = torch.arange(len(position))
     return Posterior(model, data, batch_size or len(X), position, chains, rng or rng_for(), TUNING)
+
+
+def sabotage(monkeypatch, at_step, value, chains=3, group_size=None):
+    """Multiply some chains' positions by `value`, just before a step."""
+    from sksgld._fused.samplers import _Fused
+
+    def broken(self, phases, advance):
+        if at_step in [p.step for p in phases] and group_size in (None, len(self.position)):
+            self.position[chains] *= value
+        return advance(self, phases)
+
+    for stepper in (Stepper, _Fused):
+        monkeypatch.setattr(stepper, "advance", partialmethod(broken, advance=stepper.advance))
+
+
+@contextmanager
+def threads(count):
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def largest_z(values, expected):

@@ -2,6 +2,7 @@
 
 import io
 import pickle
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -175,6 +176,21 @@ def test_every_way_to_mark_codes(fit, data):
         (X.astype(object).to_numpy(), [1]),
     ]:
         assert_array_equal(all_predictions(fit(table, categorical_features=marks), table), expected)
+
+
+def test_long_decimal_codes_stay_apart(data):
+    def predictions(fitted_on, asked):
+        model = quick(categorical_features=[0], n_steps=20)
+        return model.fit(pd.DataFrame({"code": fitted_on}), data[1]).predict(asked)
+
+    codes = [10**19 + i % 4 for i in range(80)]
+    plain, decimals = (pd.DataFrame({"code": list(map(f, codes))}) for f in (int, Decimal))
+    expected = predictions(plain["code"], plain)
+    assert len(np.unique(expected)) == 4
+    assert_array_equal(predictions(decimals["code"], decimals), expected)
+    assert_array_equal(predictions(decimals["code"], plain), expected)
+    fractions = decimals.map(lambda code: code.scaleb(-19))
+    assert_array_equal(predictions(fractions["code"], fractions), expected)
 
 
 def test_a_list_overrules_the_dtype_of_numbers_but_not_of_text(fit):

@@ -41,6 +41,7 @@ def forms_of_times():
 def forms_of_spans():
     yield from (SPANS.dt.as_unit("ms"), SPANS.astype(object), saved(SPANS))
     yield from (SPANS.to_numpy("m8[us]"), pl.Series(SPANS.to_numpy("m8[ms]")))
+    yield SPANS.map(pd.Timedelta.isoformat, na_action="ignore")
     for write in (pd.Timedelta.isoformat, lambda span: f"PT{span.total_seconds():.2f}S"):
         yield SPANS.map(lambda s, f=write: "-" * (s.days < 0) + f(abs(s)), na_action="ignore")
 
@@ -65,6 +66,18 @@ def test_every_form_gives_the_same_result(data, clean, forms):
     for values in forms():
         assert_array_equal(model.predict_draws(as_table(values)), expected, err_msg=repr(values))
         assert_array_equal(fit(values).predict_draws(as_table(clean)), expected)
+
+
+@pytest.mark.parametrize(
+    ("form", "hours"), [("PT{}H", 1), ("PT{}M", 1 / 60), ("P{}D", 24), ("-PT{}H", -1)]
+)
+@pytest.mark.parametrize("point", ".,")
+def test_any_unit_of_a_duration_may_have_a_fraction(data, form, hours, point):
+    amounts = np.arange(80) % 25 + 0.5
+    text = as_table([form.format(amount).replace(".", point) for amount in amounts])
+    spans = as_table(pd.to_timedelta(np.round(amounts * hours * 3600), "s"))
+    found, expected = (quick(n_steps=20).fit(X, data[1]).predict(X) for X in (text, spans))
+    assert_array_equal(found, expected)
 
 
 def test_times_of_day_are_durations_since_midnight(data):

@@ -2,12 +2,11 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from functools import partialmethod
 
 import numpy as np
 import pytest
 import torch
-from helpers import ESTIMATORS, SAMPLERS, all_predictions, quick, target_for
+from helpers import ESTIMATORS, SAMPLERS, all_predictions, quick, sabotage, target_for
 from joblib import Parallel, delayed, parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
@@ -22,16 +21,6 @@ from sksgld.samplers._base import Stepper
 def test_a_huge_step_is_blamed(kind, sampler, data):
     with pytest.raises(ValueError, match="step_size=10 is too large"):
         quick(kind, sampler=sampler, step_size=10).fit(data[0], target_for(kind, data[1]))
-
-
-def sabotage(monkeypatch, at_step, value, chains=3, group_size=None):
-    def broken(self, phases, advance):
-        if at_step in [p.step for p in phases] and group_size in (None, len(self.position)):
-            self.position[chains] *= value
-        return advance(self, phases)
-
-    for stepper in (Stepper, _Fused):
-        monkeypatch.setattr(stepper, "advance", partialmethod(broken, advance=stepper.advance))
 
 
 @pytest.mark.parametrize("value", [np.nan, 1e3])

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import all_predictions, quick, target_for
+from helpers import all_predictions, quick, target_for, threads
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
-from sksgld import SGLDClassifier, SGLDRegressor
+from sksgld import SGLDClassifier, SGLDRegressor, cross_val_predict_uq, metrics
 
 
 def assert_same_within_monte_carlo_error(first, second):
@@ -125,6 +125,28 @@ def test_frames_fit_as_they_are(fit, kind, data):
     with pytest.raises(ValueError, match="'empty' contains infinity"):
         model.predict(plain.assign(empty=np.inf))
     assert_allclose(all_predictions(model, plain[:1]), all_predictions(model, plain)[:1])
+
+
+@pytest.mark.parametrize("dtype", [pl.Int128, pl.UInt128])
+def test_128_bit_integers_are_integers(kind, dtype):
+    def results(dtype):
+        X, y = (
+            pl.DataFrame({"a": np.arange(80)}).cast(dtype),
+            pl.Series(np.arange(80) % 3, dtype=dtype),
+        )
+        model = quick(kind, n_steps=20).fit(X, y, sample_weight=X["a"])
+        found = [all_predictions(model, X), cross_val_predict_uq(model, X, y, cv=2).mean]
+        found += [
+            scorer(model, X, y) for scorer in (metrics.neg_nll_scorer, metrics.neg_ece_scorer)
+        ]
+        if kind is SGLDRegressor:
+            found += [metrics.neg_interval_score_scorer(model, X, y)]
+            found += [model.fit(X, pl.DataFrame({"y": y, "z": np.arange(80) / 7})).predict(X)]
+        return np.concatenate([np.ravel(part) for part in found])
+
+    assert_array_equal(results(dtype), results(pl.Int64))
+    with pytest.raises(ValueError, match="y contains NaN"):
+        quick(kind).fit([[0], [1], [2]], pl.Series([0, 1, None], dtype=dtype))
 
 
 def test_a_number_first_missing_at_predict_may_be_any_of_its_column(fit, data):
@@ -313,12 +335,18 @@ def test_a_refit_equals_a_fresh_fit(fit, kind, data):
 
 
 def test_prediction_memory_does_not_grow_with_rows_times_draws(fit, data):
-    model, X = fit(data[0], thin=1), np.tile(data[0], (1000, 1))
-    tracemalloc.start()
-    model.predict_uq(X)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < len(X) * 200 * 8 / 8
+    model = fit(data[0], thin=1)
+
+    def peak(n_rows):
+        X = np.resize(data[0], (n_rows, 3))
+        tracemalloc.start()
+        with threads(1):  # Each thread holds a chunk of its own.
+            model.predict_uq(X)
+        size = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return size
+
+    assert 0 < peak(50_000) - peak(10_000) < 40_000 * 200 * 8 / 8
 
 
 def test_one_category_however_its_text_was_saved(fit):

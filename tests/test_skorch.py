@@ -225,6 +225,20 @@ def test_data_of_any_precision_gives_the_same_fit(make, X_type, y_type, data):
     assert_array_equal(predictions(X.astype(X_type), y.astype(y_type)), expected)
 
 
+@pytest.mark.parametrize("make", [regressor, classifier])
+@pytest.mark.parametrize("dtype", [np.int64, np.uint8, bool])
+def test_integers_and_booleans_are_numbers_to_a_module_that_needs_numbers(make, dtype, data):
+    def predictions(X):
+        torch.manual_seed(0)
+        net = make(max_epochs=2).fit(X, data[1] > 0)
+        return np.c_[net.predict_uq(X).mean, net.forward(X)]
+
+    X = np.abs(data[0]).round().astype(dtype)
+    assert_array_equal(predictions(X), predictions(X.astype(np.float32)))
+    with pytest.raises(RuntimeError, match=r"shapes|dtype"):
+        predictions(X[:, :2])
+
+
 class Named(nn.Module):
     def __init__(self):
         super().__init__()

@@ -5,28 +5,17 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from helpers import all_predictions, quick, target_for
+from helpers import all_predictions, quick, target_for, threads
 from numpy.testing import assert_array_equal
 
 from sksgld import SGLDRegressor, _threads
 from sksgld._fused.posterior import FusedPosterior
 from sksgld._threads import Team
-
-
-@contextmanager
-def threads(count):
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
 
 
 def in_a_new_thread(function):

@@ -24,9 +24,14 @@ _DATE_FORMS = (
 )
 _DATE_TEXT = re.compile(f"({'|'.join(_DATE_FORMS)})([T ,].*)?", re.IGNORECASE)
 _CLOCK = r"\d+:\d\d:\d\d(\.\d+)?"
-#: As ISO 8601, pandas and Python write them. Months and years are left out: their length varies.
-DURATION_TEXT = re.compile(
-    rf"-?(P(?=.*\d)(-?\d+[WD])?(T(\d+H)?(\d+M)?([\d.]+S)?)?|\d+ days?(,? \+?{_CLOCK})?|{_CLOCK})"
+_AMOUNT = r"\d+([.,]\d+)?"
+#: Months and years are left out: their length varies.
+ISO_DURATION = re.compile(
+    rf"-?P(?=.*\d)({_AMOUNT}[WD])?(T({_AMOUNT}H)?({_AMOUNT}M)?({_AMOUNT}S)?)?"
+)
+#: As pandas and Python write them. The first is pandas' ISO form, whose days alone are negative.
+PANDAS_DURATION = re.compile(
+    rf"P-\d+D(T(\d+H)?(\d+M)?(\d+(\.\d+)?S)?)?|-?(\d+ days?(,? \+?{_CLOCK})?|{_CLOCK})"
 )
 
 
@@ -42,8 +47,8 @@ def look_like_dates(levels: Sequence[Any]) -> bool:
 def look_like_durations(levels: Sequence[Any]) -> bool:
     """Tell whether they are durations as text. A few such as "30 days" or "P1W" are only labels."""
     timed = any(re.search(r"[:T]\d", level) for level in levels if isinstance(level, str))
-    most = _count(DURATION_TEXT, levels) >= _MOST * len(levels)
-    return most and (timed or len(levels) > _FEW_LEVELS)
+    count = _count(ISO_DURATION, levels) + _count(PANDAS_DURATION, levels)
+    return count >= _MOST * len(levels) and (timed or len(levels) > _FEW_LEVELS)
 
 
 def first_non_number(levels: Iterable[str]) -> str | None:

@@ -9,11 +9,14 @@ from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
+from sksgld._arrays import numpy_readable
+
 _MAX_TARGET = 1e140  # Variances must not overflow.
 
 
 def as_complete_array(y: Any) -> np.ndarray:
     """Return y as an array, and refuse missing values. Nullable columns keep their kind."""
+    y = numpy_readable(y)
     series = nw.from_native(y, series_only=True, pass_through=True)
     values = series.to_numpy() if isinstance(series, nw.Series) else np.asarray(y)
     # In a list of strings, NumPy has just turned any NaN into the text "nan".

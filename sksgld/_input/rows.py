@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from sksgld._arrays import chunk_size, chunks
+from sksgld._arrays import chunk_size, chunks, numpy_readable
 
 
 def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
@@ -18,7 +18,7 @@ def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     if sample_weight is None or np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, 1.0 if sample_weight is None else sample_weight)
     weights = check_array(
-        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+        numpy_readable(sample_weight), ensure_2d=False, dtype=np.float64, input_name="sample_weight"
     )
     if weights.shape != (n_rows,):
         raise ValueError(f"sample_weight must have the shape ({n_rows},); got {weights.shape}.")

@@ -13,6 +13,8 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
+from sksgld._arrays import WIDE_INTEGERS
+
 DATE_TYPES = (datetime.date, np.datetime64, pd.Period)
 DURATION_TYPES = (datetime.timedelta, np.timedelta64, datetime.time)
 
@@ -96,7 +98,11 @@ def _column(name: Any, values: np.ndarray, declared: bool) -> Column:
 
 
 def _numpy_has(dtype: Any) -> bool:
-    return dtype.is_float() or dtype == nw.Boolean or (dtype.is_integer() and dtype != nw.Int128)
+    return (
+        dtype.is_float()
+        or dtype == nw.Boolean
+        or (dtype.is_integer() and dtype not in WIDE_INTEGERS)
+    )
 
 
 def _numbers_in(frame: Any, marked: Container[int]) -> dict[int, np.ndarray]:

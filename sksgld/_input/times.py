@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from dateutil.parser import isoparse
 
-from sksgld._input.ambiguity import DURATION_TEXT
+from sksgld._input.ambiguity import ISO_DURATION, PANDAS_DURATION
 from sksgld._input.table import Column
 
 
@@ -28,9 +28,10 @@ def parse_date(value: Any) -> np.datetime64:
 def parse_duration(value: Any) -> np.timedelta64:
     """Return the duration, or raise a ValueError. A time of day is the time since midnight."""
     if not isinstance(value, datetime.timedelta | np.timedelta64):
-        if not DURATION_TEXT.fullmatch(text := str(value)):
-            raise ValueError(text)
-        value = isodate.parse_duration(text) if "P" in text else text
+        if ISO_DURATION.fullmatch(value := str(value)):
+            value = isodate.parse_duration(value)  # pandas would read "PT1.5H" as five hours.
+        elif not PANDAS_DURATION.fullmatch(value):
+            raise ValueError(value)
     return pd.Timedelta(value).to_timedelta64()
 
 

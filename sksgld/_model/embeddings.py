@@ -14,6 +14,7 @@ from torch import Tensor
 from sksgld._blocks import Block, Role
 from sksgld._model.batches import TrainingData
 from sksgld._model.network import Network
+from sksgld._model.sums import GroupSums
 from sksgld._saved import Saved
 
 
@@ -96,17 +97,16 @@ class EmbeddedPass:
         self._input_gradient = torch.zeros_like(self._inputs[:, self._embedded])
 
     def forward(self, inputs: Tensor) -> Tensor:
-        index = inputs[self._embedded].long() + self._starts
-        self._index = index.flatten().expand_as(self._values)
+        self._index = (inputs[self._embedded].long() + self._starts).flatten()
         self._inputs.copy_(inputs)
-        torch.gather(self._numbers, 1, self._index, out=self._values)
+        torch.gather(self._numbers, 1, self._index.expand_as(self._values), out=self._values)
         return self._inner.forward(self._inputs)
 
     def backward(self, output_gradient: Tensor, out: Tensor) -> Tensor:
         weights, numbers = out.split(self._sizes, dim=1)
         self._inner.backward(output_gradient, weights)
         self._input_gradient = self.input_gradient(self._embedded)
-        numbers.zero_().scatter_add_(1, self._index, self._input_gradient.flatten(1))
+        numbers.copy_(GroupSums(self._index, numbers.shape[1])(self._input_gradient.flatten(1)))
         return out
 
     def input_gradient(self, inputs: slice) -> Tensor:

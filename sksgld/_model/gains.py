@@ -17,6 +17,7 @@ from sksgld._blocks import Block, Role
 from sksgld._config.tuning import Tuning
 from sksgld._input.encoders.base import Input, Tier
 from sksgld._input.groups import PLAIN, n_columns
+from sksgld._model.sums import GroupSums
 from sksgld._saved import Saved
 
 _SOURCE_TERM = 2
@@ -98,6 +99,7 @@ class GainPass:
     def __init__(self, gains: Gains, first: Block, like: Tensor) -> None:
         self._ceiling, self._n_effects, self._first = gains.ceiling, len(gains.start), first
         self._terms = torch.as_tensor(gains.terms, device=like.device)
+        self._by_effect = GroupSums(self._terms.flatten(), self._n_effects)
         self._sizes, self._spreading = map(like.new_tensor, (gains.sizes, gains.spreading))
 
     def _on_inputs(self, flat: Tensor) -> Tensor:
@@ -121,7 +123,6 @@ class GainPass:
         inputs, effects = self._on_inputs(gradient), gradient[:, -self._n_effects :]
         slopes = (inputs * self._weights).sum(1).mul_(1 - self._shares)
         inputs.mul_(self._gains[:, None])
-        parts = (slopes[:, :, None] * self._sizes).flatten(1)
-        effects.zero_().scatter_add_(1, self._terms.flatten().expand_as(parts), parts)
+        effects.copy_(self._by_effect((slopes[:, :, None] * self._sizes).flatten(1)))
         spread = (effects * self._effects) @ self._spreading
         effects.mul_(self._factors)[:, 0] = spread

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import TransformerMixin
 from sklearn.utils import check_random_state
 
-from sksgld._arrays import as_double, chunks
+from sksgld._arrays import as_double, chunks, numpy_readable
 from sksgld._checks import check_count, check_fraction
 from sksgld._prediction.marginal import Marginal
 from sksgld._prediction.mixture import Mixture
@@ -191,7 +191,7 @@ class PredictiveDistribution:
     def _at(
         self, y: ArrayLike, compute: Callable[[Marginal, np.ndarray], np.ndarray]
     ) -> np.ndarray:
-        values, shape = np.asarray(y, dtype=np.float64), (len(self), *self._target_shape)
+        values, shape = np.asarray(numpy_readable(y), np.float64), (len(self), *self._target_shape)
         if values.shape not in [(), shape, self._target_shape, (*shape, 1)]:
             raise ValueError(f"y must be a number or have the shape {shape}; got {values.shape}.")
         if not np.isfinite(values).all():

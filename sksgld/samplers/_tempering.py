@@ -51,7 +51,8 @@ class TemperingStepper(Stepper):
 
     def _set_ladder(self) -> None:
         self._gaps.mul_(self._span / self._gaps.sum(1, keepdim=True))
-        self._power[:, 1:] = (-self._gaps.cumsum(1)).exp()
+        below = self._gaps[:, None].expand(-1, self._rungs - 1, -1).tril()
+        self._power[:, 1:] = (-below.sum(2)).exp()  # On CUDA, `cumsum` adds in no fixed order.
 
     def reload(self) -> None:
         self._gaps.copy_(-self._power.log().diff(dim=1))

@@ -22,13 +22,20 @@ BLANK = ""
 _FEW_LEVELS = 16
 
 
+def _float_label(value: Any) -> str:
+    return repr(float(value)).removesuffix(".0")
+
+
 def label(value: Any) -> str:
     """Name a value, so that 1 and 1.0 are one level."""
     if isinstance(value, Integral):  # Long codes would lose digits as floats.
         return str(int(value))
-    if isinstance(value, Real | Decimal | np.bool_):
-        return repr(float(value)).removesuffix(".0")
-    return str(value)
+    if isinstance(value, Decimal) and value.is_finite():
+        if value == value.to_integral_value():
+            return str(int(value))
+        if value != Decimal(_float_label(value)):
+            return f"{value:f}".rstrip("0")
+    return _float_label(value) if isinstance(value, Real | Decimal | np.bool_) else str(value)
 
 
 def _gist(level: str) -> object:
@@ -72,6 +79,8 @@ class Levels(ColumnEncoder):
     def _code(self, name: Any, value: Any) -> float:
         if (level := label(value)) in self._codes:
             return self._codes[level]
+        if isinstance(value, Decimal) and _float_label(value) in self._codes:  # As 0.2 named it.
+            return self._codes[_float_label(value)]
         matches = self._spellings.get(_gist(level), [])
         if len(matches) > 1:
             raise ValueError(
