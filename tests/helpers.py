@@ -1,5 +1,6 @@
 """Cheap estimators, and posteriors whose answer is known."""
 
+import os
 from contextlib import contextmanager
 from functools import partialmethod
 
@@ -29,9 +30,14 @@ TUNING = Tuning()
 NOISE, PRIOR_SCALE = 0.5, 2.0
 
 
+def shifted(seed):
+    """Move a seed by `--seed-shift`, which reaches other processes through the environment."""
+    return seed + 10_000 * int(os.environ.get("SKSGLD_TEST_SEED_SHIFT", 0))
+
+
 def quick(kind=SGLDRegressor, **settings):
     defaults = {"hidden_layer_sizes": (8,), "n_steps": 200, "n_chains": 2, "thin": 5}
-    return kind(**defaults | {"random_state": 0} | settings)
+    return kind(**defaults | {"random_state": shifted(0)} | settings)
 
 
 def target_for(kind, y):
@@ -55,7 +61,7 @@ def all_predictions(model, X):
 
 def linear_problem(n_rows, seed=0):
     """Return correlated X, y, test rows, and the exact posterior mean and std of f there."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(shifted(seed))
     mixing = np.array([[1.0, 0.6, 0.0], [0.0, 0.8, 0.3], [0.0, 0.0, 0.5]])
     X, X_test = rng.normal(size=(n_rows, 3)) @ mixing, rng.normal(size=(8, 3)) @ mixing
     y = X @ [1.0, -2.0, 0.5] + 0.7 + NOISE * rng.normal(size=n_rows)
@@ -73,13 +79,15 @@ def assert_recovers(mean, variance, exact_mean, exact_std):
 def assert_fit_recovers_linear_regression(n_rows, **settings):
     X, y, X_test, *exact = linear_problem(n_rows)
     model = SGLDRegressor((), prior_scale=PRIOR_SCALE, noise=NOISE, standardize=False)
-    model.set_params(**{"n_steps": 3000, "n_chains": 16, "thin": 5, "random_state": 0} | settings)
+    model.set_params(
+        **{"n_steps": 3000, "n_chains": 16, "thin": 5, "random_state": shifted(0)} | settings
+    )
     uq = model.fit(X, y).predict_uq(X_test)
     assert_recovers(uq.mean, uq.epistemic_var, *exact)
 
 
 def rng_for(seed=0):
-    return RandomSource(seed, torch.device("cpu"))
+    return RandomSource(shifted(seed), torch.device("cpu"))
 
 
 def location_scale(family, variance, bounds, prior=None):

@@ -1,7 +1,7 @@
 """The uncertainty means what it says."""
 
 import numpy as np
-from helpers import quick
+from helpers import quick, shifted
 from scipy import stats
 
 from sksgld import SGLDRegressor
@@ -9,14 +9,16 @@ from sksgld.metrics import pit_values
 
 
 def test_pit_is_uniform_on_data_from_the_prior():
-    rng, pit = np.random.default_rng(0), []
+    rng, pit = np.random.default_rng(shifted(0)), []
     for seed in range(24):
         X = rng.normal(size=(40, 2))
         hidden = np.tanh(X @ rng.normal(size=(2, 4)) + rng.normal(size=4))
         noise = stats.invgamma(3, scale=0.2).rvs(random_state=rng) ** 0.5
         y = hidden @ rng.normal(size=4) + rng.normal() + noise * rng.normal(size=40)
         model = SGLDRegressor((4,), activation="tanh", prior_scale=1.0, standardize=False)
-        model.set_params(noise="constant", noise_prior=(3, 0.2), n_steps=800, random_state=seed)
+        model.set_params(
+            noise="constant", noise_prior=(3, 0.2), n_steps=800, random_state=shifted(seed)
+        )
         pit += list(pit_values(y[25:], model.fit(X[:25], y[:25]).predict_dist(X[25:])))
     assert stats.kstest(pit, "uniform").pvalue > 0.01
     # The same test can tell intervals half as wide.
@@ -24,11 +26,11 @@ def test_pit_is_uniform_on_data_from_the_prior():
 
 
 def test_epistemic_variance_follows_the_data_and_the_noise_does_not():
-    rng, inside, results = np.random.default_rng(0), [[-2.0], [-1.5], [1.5], [2.0]], []
+    rng, inside, results = np.random.default_rng(shifted(0)), [[-2.0], [-1.5], [1.5], [2.0]], []
     for n_rows in (60, 600):
         x = rng.choice([-1, 1], n_rows) * rng.uniform(1, 3, n_rows)
         y = np.sin(2 * x) + 0.2 * rng.normal(size=n_rows)
-        model = SGLDRegressor(random_state=0).fit(x[:, None], y)
+        model = SGLDRegressor(random_state=shifted(0)).fit(x[:, None], y)
         uq, (gap, *outside) = (
             model.predict_uq(inside),
             model.predict_uq([[0], [-5], [5]]).epistemic_var,
@@ -42,7 +44,7 @@ def test_epistemic_variance_follows_the_data_and_the_noise_does_not():
 
 
 def test_intervals_cover_with_many_more_features_than_rows():
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(shifted(0))
     X = rng.normal(size=(220, 500))
     y = X[:, :5].sum(1) + rng.normal(size=220)
     model = quick(hidden_layer_sizes="auto", n_steps=1000).fit(X[:20], y[:20])

@@ -9,7 +9,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import sklearn
-from helpers import SAMPLERS, Projected, all_predictions, quick, target_for
+from helpers import SAMPLERS, Projected, all_predictions, quick, shifted, target_for
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
@@ -27,7 +27,7 @@ def grouped(effects, n_rows, rng, prefix="town"):
 
 def towns(n_levels, n_rows, seed=0):
     """Return the training rows, other rows of those towns, and rows of new towns."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(shifted(seed))
     effects = rng.normal(size=n_levels)
     effects = (effects - effects.mean()) / effects.std()
     new = grouped(rng.normal(size=5000), 2000, rng, "new")
@@ -52,7 +52,7 @@ def test_intervals_cover_known_and_new_levels(n_levels):
 
 
 def test_rare_levels_shrink_as_in_a_random_effects_model():
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(shifted(0))
     effects = rng.normal(0, NOISE, 1000)
     X, y = grouped(effects, 3000, rng)
     model = quick(hidden_layer_sizes=(), n_steps=4000, n_chains=4, thin=40)
@@ -134,7 +134,7 @@ def test_the_weights_grow_no_faster_than_the_levels():
 
 
 def test_many_levels_get_fewer_and_larger_batches():
-    X, y = np.arange(8000)[:, None] % 2000, np.random.default_rng(0).normal(size=8000)
+    X, y = np.arange(8000)[:, None] % 2000, np.random.default_rng(shifted(0)).normal(size=8000)
     model = quick(categorical_features=[0], n_steps=2, thin=1).fit(X, y)
     assert model.batch_size_ == 2000
     plans = [

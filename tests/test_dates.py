@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import all_predictions, quick
+from helpers import all_predictions, quick, shifted
 from numpy.testing import assert_allclose, assert_array_equal
 
 DAYS = pd.Series(pd.date_range("2021-01-01", periods=80, freq="9D")).mask(np.arange(80) == 7)
@@ -99,7 +99,7 @@ def test_times_of_day_are_durations_since_midnight(data):
 def test_a_cycle_and_a_trend_carry_on(step, signal):
     times = pd.date_range("2020", periods=520, freq=step)
     truth = np.asarray(signal(times)) + np.arange(520) / 400
-    y = truth + np.random.default_rng(0).normal(0, 0.2, 520)
+    y = truth + np.random.default_rng(shifted(0)).normal(0, 0.2, 520)
     model = quick(n_steps=1000, n_chains=4, likelihood="gaussian").fit(
         as_table(times[:480]), y[:480]
     )
@@ -108,7 +108,7 @@ def test_a_cycle_and_a_trend_carry_on(step, signal):
 
 def test_the_future_wanders_as_the_past_did():
     days = pd.date_range("2020", periods=300)
-    y = np.sin(np.arange(300) / 25) + np.random.default_rng(0).normal(0, 0.1, 300)
+    y = np.sin(np.arange(300) / 25) + np.random.default_rng(shifted(0)).normal(0, 0.1, 300)
     model = quick(n_steps=800, n_chains=4).fit(as_table(days), y)
     ahead = days[-1] + pd.to_timedelta([-35, 7, 70, 3500], "D")
     stds = np.sqrt(model.predict_uq(as_table(ahead)).epistemic_var)
@@ -122,7 +122,9 @@ def test_the_future_wanders_as_the_past_did():
 @pytest.mark.parametrize("values", [DAYS, SPANS])
 def test_a_time_first_missing_at_predict_widens(values):
     X = as_table(values.dropna())
-    model = quick(n_steps=600).fit(X, np.arange(79) + np.random.default_rng(0).normal(size=79))
+    model = quick(n_steps=600).fit(
+        X, np.arange(79) + np.random.default_rng(shifted(0)).normal(size=79)
+    )
     for blank in (np.nan, None, pd.NaT):
         uq = model.predict_uq(as_table([blank]))
         assert_allclose([uq.mean[0], np.sqrt(uq.epistemic_var[0])], [39, 23], rtol=0.2)

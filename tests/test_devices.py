@@ -20,6 +20,7 @@ from helpers import (
     make_model,
     observed,
     quick,
+    shifted,
 )
 from numpy.testing import assert_allclose, assert_array_equal
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -159,9 +160,11 @@ def test_the_default_device_changes_nothing(data):
     nets[1].load_state_dict(nets[0].state_dict())
 
     def results(net):
-        torch.manual_seed(0)
+        torch.manual_seed(shifted(0))
         seed = SGLDOptimizer(net.parameters()).state_dict()["random"]["seed"]
-        draws = collect_posterior_samples(net, [(X, y)], 10, loss_fn=torch.nn.MSELoss(), seed=0)
+        draws = collect_posterior_samples(
+            net, [(X, y)], 10, loss_fn=torch.nn.MSELoss(), seed=shifted(0)
+        )
         mean = predict_with_samples(net, draws, X, apply_softmax=False)[0]
         return [seed, *mean[:, 0].tolist(), *quick(module=Projected).fit(*data).predict(data[0])]
 
@@ -241,7 +244,7 @@ def test_a_model_fitted_on_cuda_loads_without_it(data, tmp_path):
 
 @pytest.mark.cuda
 def test_embeddings_on_cuda():
-    X, effects = np.arange(900)[:, None] % 30, np.random.default_rng(0).normal(size=30)
-    y = effects[X[:, 0]] + np.random.default_rng(1).normal(0, 0.3, 900)
+    X, effects = np.arange(900)[:, None] % 30, np.random.default_rng(shifted(0)).normal(size=30)
+    y = effects[X[:, 0]] + np.random.default_rng(shifted(1)).normal(0, 0.3, 900)
     model = quick(device="cuda", categorical_features=[0], n_steps=1000).fit(X, y)
     assert np.abs(model.predict(X[:30]) - effects).mean() < 0.1

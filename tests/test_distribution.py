@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import scoringrules
-from helpers import quick
+from helpers import quick, shifted
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, stats
 
@@ -35,7 +35,10 @@ def test_it_is_the_exact_mixture_of_the_draws(likelihood, data):
     assert_allclose((dist.mean(), dist.std()), model.predict(X, return_std=True))
     assert_allclose(model.predict_interval(X, 0.8), dist.ppf([0.1, 0.9]))
     assert (
-        stats.kstest(dist.sample(30_000, 0)[0], lambda x: cdf(x[:, None, None])[:, 0]).pvalue > 0.01
+        stats.kstest(
+            dist.sample(30_000, shifted(0))[0], lambda x: cdf(x[:, None, None])[:, 0]
+        ).pvalue
+        > 0.01
     )
 
 
@@ -49,7 +52,7 @@ def test_far_apart_components():
 
 
 def test_rows_are_independent_of_order_and_chunks(data):
-    X = np.random.default_rng(1).normal(size=(1100, 3))
+    X = np.random.default_rng(shifted(1)).normal(size=(1100, 3))
     model, rows = quick().fit(*data), [1099, 3, 600, 3]
     dist, expected = model.predict_dist(X), model.predict_interval(X[rows])
     X[:] = 0
@@ -70,9 +73,11 @@ def test_several_targets_have_a_trailing_axis(data):
 def test_a_column_of_sample_y_is_one_function(data):
     model = quick().fit(*data)
     draws = model.predict_draws(data[0]).reshape(40, 80)
-    for column in model.sample_y(data[0], 5, random_state=1, include_noise=False).T:
+    for column in model.sample_y(data[0], 5, random_state=shifted(1), include_noise=False).T:
         assert np.isclose(draws, column).all(1).any()
-    assert_array_equal(model.sample_y(data[0], 5, 1), model.sample_y(data[0], 5, 1))
+    assert_array_equal(
+        model.sample_y(data[0], 5, shifted(1)), model.sample_y(data[0], 5, shifted(1))
+    )
 
 
 def test_bad_arguments():

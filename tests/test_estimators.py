@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import ESTIMATORS, SAMPLERS, all_predictions, quick, target_for
+from helpers import ESTIMATORS, SAMPLERS, all_predictions, quick, shifted, target_for
 from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
@@ -77,7 +77,7 @@ def test_fitted_attributes(sampler, data):
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_weights_are_frequencies(kind, data):
     X, y, counts = data[0], target_for(kind, data[1]), np.arange(80) % 3
-    repeated = np.random.default_rng(0).permutation(np.repeat(np.arange(80), counts))
+    repeated = np.random.default_rng(shifted(0)).permutation(np.repeat(np.arange(80), counts))
     assert_array_equal(
         all_predictions(quick(kind, batch_size=16).fit(X, y, counts), X),
         all_predictions(quick(kind, batch_size=16).fit(X[repeated], y[repeated]), X),
@@ -91,7 +91,7 @@ def test_given_noise_is_a_standard_deviation_in_the_units_of_y(likelihood, data)
 
 
 def test_heteroscedastic_noise_follows_the_input(backend):
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(shifted(0))
     X = rng.uniform(-1, 1, (500, 1))
     y = X[:, 0] + 0.3 * np.exp(X[:, 0]) * rng.normal(size=500)
     uq = (
@@ -104,7 +104,7 @@ def test_heteroscedastic_noise_follows_the_input(backend):
 
 @pytest.mark.parametrize(("n_rows", "noise"), [(100, "mixed"), (2000, "heteroscedastic")])
 def test_the_default_noise_depends_on_the_rows(n_rows, noise):
-    X = np.random.default_rng(0).normal(size=(n_rows, 2))
+    X = np.random.default_rng(shifted(0)).normal(size=(n_rows, 2))
     assert quick(n_steps=20).fit(X, X[:, 0]).noise_ == noise
 
 
@@ -118,22 +118,26 @@ def test_the_progress_bar_shows_only_when_asked(data, capsys, backend):
 @no_convergence_warning
 def test_defaults_on_breast_cancer():
     X, y = load_breast_cancer(return_X_y=True)
-    folds = StratifiedKFold(5, shuffle=True, random_state=0)
-    scores = cross_val_score(SGLDClassifier(random_state=0), X, y, cv=folds, scoring="neg_log_loss")
+    folds = StratifiedKFold(5, shuffle=True, random_state=shifted(0))
+    scores = cross_val_score(
+        SGLDClassifier(random_state=shifted(0)), X, y, cv=folds, scoring="neg_log_loss"
+    )
     assert -scores.mean() < 0.09
 
 
 @no_convergence_warning
 def test_defaults_do_not_overfit_noisy_linear_data():
-    X, X_test, y, y_test = train_test_split(*load_diabetes(return_X_y=True), random_state=0)
-    model = SGLDRegressor(random_state=0).fit(X, y)
+    X, X_test, y, y_test = train_test_split(
+        *load_diabetes(return_X_y=True), random_state=shifted(0)
+    )
+    model = SGLDRegressor(random_state=shifted(0)).fit(X, y)
     ridge = neg_nll_scorer(BayesianRidge().fit(X, y), X_test, y_test)
     assert neg_nll_scorer(model, X_test, y_test) > ridge - 0.03
     assert isinstance(model.sampler_, SGHMC)
 
 
 def test_feature_importances_select_the_relevant_columns():
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(shifted(0))
     X = rng.normal(size=(300, 6))
     y = np.sin(2 * X[:, 1]) + X[:, 4] + 0.1 * rng.normal(size=300)
     model = quick(n_steps=1000, n_chains=8)
@@ -147,12 +151,12 @@ def test_feature_importances_select_the_relevant_columns():
 
 
 def test_the_per_unit_prior_keeps_more_units_for_a_harder_function():
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(shifted(0))
     X = rng.normal(size=(400, 3))
     noise, used = 0.1 * rng.normal(size=400), []
     for y in (np.tanh(X.sum(1)), np.sin(2 * X[:, 0] + X[:, 1]) + X[:, 1] * X[:, 2]):
         model = SGLDRegressor((24,), activation="tanh", prior_scale="per_unit", noise="constant")
-        model.set_params(random_state=0).fit(X, y + noise)
+        model.set_params(random_state=shifted(0)).fit(X, y + noise)
         assert model.n_active_units_.shape == (4, model.n_draws_, 1)
         assert model.score(X, y) > 0.97
         used.append(np.median(model.n_active_units_))
@@ -248,7 +252,9 @@ def test_max_time_leaves_a_draw_however_short(data, backend):
 
 
 def test_target_ess_stops_on_convergence(data):
-    small, large = (SGLDRegressor((), target_ess=n, random_state=0).fit(*data) for n in (50, 400))
+    small, large = (
+        SGLDRegressor((), target_ess=n, random_state=shifted(0)).fit(*data) for n in (50, 400)
+    )
     assert small.n_steps_ < large.n_steps_
     assert np.median(large.diagnostics_.prediction_ess) >= 400
     with pytest.warns(ConvergenceWarning, match="short of target_ess"):
@@ -262,13 +268,13 @@ def test_unfitted_attributes():
 
 @pytest.mark.parametrize("n_classes", [7, 8])
 def test_many_classes_get_a_wider_network(n_classes):
-    X = np.random.default_rng(0).normal(size=(1000, 2))
+    X = np.random.default_rng(shifted(0)).normal(size=(1000, 2))
     model = SGLDClassifier(n_steps=4).fit(X, np.arange(1000) % n_classes)
     assert model.hidden_layer_sizes_ == ((64, 64, 64) if n_classes == 8 else (32, 32, 32))
 
 
 @pytest.mark.parametrize(("n_rows", "step_size"), [(10, 0.000625), (60, 0.0015), (400, 0.005)])
 def test_few_rows_get_a_smaller_step(n_rows, step_size):
-    X = np.random.default_rng(0).normal(size=(n_rows, 2))
-    model = SGLDClassifier(n_steps=1000, random_state=0).fit(X, np.arange(n_rows) % 2)
+    X = np.random.default_rng(shifted(0)).normal(size=(n_rows, 2))
+    model = SGLDClassifier(n_steps=1000, random_state=shifted(0)).fit(X, np.arange(n_rows) % 2)
     assert model.step_size_ == pytest.approx(step_size)

@@ -3,7 +3,7 @@
 import arviz
 import numpy as np
 import pytest
-from helpers import quick
+from helpers import quick, shifted
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.special import logsumexp
@@ -14,7 +14,7 @@ from sksgld import SGLDClassifier, SGLDRegressor
 def test_loo_matches_the_exact_one_of_linear_regression(data):
     X, y = data
     options = {"prior_scale": 1.0, "noise": 0.4, "standardize": False, "sampler": "langevin"}
-    model = SGLDRegressor((), n_steps=2000, thin=2, random_state=0, **options).fit(X, y)
+    model = SGLDRegressor((), n_steps=2000, thin=2, random_state=shifted(0), **options).fit(X, y)
     design = np.column_stack([X, np.ones(80)])
     precision = np.linalg.inv(design @ design.T + 0.4**2 * np.eye(80))
     exact = stats.norm.logpdf(precision @ y / precision.diagonal(), 0, precision.diagonal() ** -0.5)
@@ -28,7 +28,7 @@ def test_loo_matches_the_exact_one_of_linear_regression(data):
 
 
 def test_counts(data, backend):
-    X, y = data[0], np.random.default_rng(0).poisson(np.exp(data[1] / 2))
+    X, y = data[0], np.random.default_rng(shifted(0)).poisson(np.exp(data[1] / 2))
     model = quick(backend=backend).fit(X, y)
     exported = model.to_arviz(X, y)
     logs = exported.log_likelihood["y"].values

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import torch
-from helpers import all_predictions, quick
+from helpers import all_predictions, quick, shifted
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, stats
 
@@ -69,7 +69,7 @@ class UnitGumbel(NumericResponse):
 
 def test_a_skewed_response(data, monkeypatch):
     monkeypatch.setitem(NUMERIC_RESPONSES, "gumbel", UnitGumbel)
-    X, y = data[0], data[0][:, 0] + np.random.default_rng(1).gumbel(size=80)
+    X, y = data[0], data[0][:, 0] + np.random.default_rng(shifted(1)).gumbel(size=80)
     model = quick(likelihood="gumbel", n_steps=400, thin=10).fit(X, y)
     assert np.corrcoef(model.predict(X), X[:, 0])[0, 1] > 0.8
     dist = model.predict_dist(X[:1])

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 import numpy as np
 import pytest
 import torch
-from helpers import ESTIMATORS, SAMPLERS, all_predictions, quick, sabotage, target_for
+from helpers import ESTIMATORS, SAMPLERS, all_predictions, quick, sabotage, shifted, target_for
 from joblib import Parallel, delayed, parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
@@ -219,4 +219,4 @@ def test_the_callers_state_is_left_as_it_was(settings, data):
 @pytest.mark.parametrize("seed", range(4))
 def test_the_preconditioner_does_not_hide_an_unstable_step(seed, data, backend):
     with pytest.raises(ValueError, match="step_size=3 is too large"):
-        quick(backend=backend, step_size=3, random_state=seed).fit(*data)
+        quick(backend=backend, step_size=3, random_state=shifted(seed)).fit(*data)

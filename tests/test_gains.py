@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import gain_model, largest_z, location_scale, make_posterior, rng_for
+from helpers import gain_model, largest_z, location_scale, make_posterior, rng_for, shifted
 from numpy.testing import assert_allclose
 from scipy import special
 from sklearn.linear_model import LassoCV, LogisticRegression
@@ -32,7 +32,7 @@ def by_hand(position, X):
 
 
 def test_the_energy_and_its_gradient_match_autograd():
-    rng, model = np.random.default_rng(0), gain_model(RESPONSE, (2,), "tanh")
+    rng, model = np.random.default_rng(shifted(0)), gain_model(RESPONSE, (2,), "tanh")
     X, y, position = (torch.tensor(rng.normal(size=s)) for s in [(12, 3), 12, (3, 20)])
     posterior, leaf = make_posterior(model, X, y, position), position.clone().requires_grad_()
     posterior.refresh(position)
@@ -51,7 +51,10 @@ def test_the_energy_and_its_gradient_match_autograd():
 def test_geweke(noise_error, sound):
     """Alternate y | position with position | y: the prior is kept, unless y is drawn wrongly."""
     rng, model, n = rng_for(), gain_model(RESPONSE, (2,), "tanh"), 4000
-    X, position = torch.tensor(np.random.default_rng(0).normal(size=(4, 3))), torch.zeros(n, 20)
+    X, position = (
+        torch.tensor(np.random.default_rng(shifted(0)).normal(size=(4, 3))),
+        torch.zeros(n, 20),
+    )
     target = make_posterior(model, X, np.zeros(4), position := position.double(), rng=rng)
     start = rng.normal_(position).div_(target.prior_precision.sqrt()).clone()
     stepper = Langevin._stepper(Langevin(), target, position, rng, 0.02)
@@ -80,9 +83,9 @@ def test_a_missing_cell_and_a_cycle_have_switches_apart_from_their_column():
 
 
 def test_the_exported_scale_is_that_of_the_weights():
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(shifted(0))
     X = rng.normal(size=(60, 30))
-    fitted = SGLDRegressor(random_state=0).fit(X, 3 * X[:, 0] + rng.normal(size=60))._state
+    fitted = SGLDRegressor(random_state=shifted(0)).fit(X, 3 * X[:, 0] + rng.normal(size=60))._state
     variances = fitted.model.prior.input_variances(fitted.draws)
     weights = fitted.draws["position"][..., : 32 * 31].reshape(4, -1, 32, 31)[..., :-1]
     assert_allclose(np.mean(weights**2 / variances[:, :, None]), 1, rtol=0.15)
@@ -91,10 +94,10 @@ def test_the_exported_scale_is_that_of_the_weights():
 
 def test_pure_noise_is_taken_for_noise():
     """One fit's epistemic variance is about 0.08, and can reach 0.2."""
-    rng, variances = np.random.default_rng(0), []
+    rng, variances = np.random.default_rng(shifted(0)), []
     for seed in range(4):
         X, y = rng.normal(size=(600, 100)), rng.normal(size=300)
-        uq = SGLDRegressor(random_state=seed).fit(X[:300], y).predict_uq(X[300:])
+        uq = SGLDRegressor(random_state=shifted(seed)).fit(X[:300], y).predict_uq(X[300:])
         variances.append((uq.epistemic_var.mean(), uq.aleatoric_var.mean() / y.var()))
     epistemic, noise = np.mean(variances, axis=0)
     assert epistemic < 0.2
@@ -102,42 +105,44 @@ def test_pure_noise_is_taken_for_noise():
 
 
 def test_five_useful_columns_are_found_among_a_thousand():
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(shifted(0))
     X = rng.normal(size=(600, 1000))
     y = X[:, :5].sum(1) + rng.normal(size=600)
     ours, lasso = (
         model.fit(X[:100], y[:100]).score(X[100:], y[100:])
-        for model in (SGLDRegressor(random_state=0), LassoCV(alphas=20, eps=0.03))
+        for model in (SGLDRegressor(random_state=shifted(0)), LassoCV(alphas=20, eps=0.03))
     )
     assert ours > 0.75 * lasso > 0.3
 
 
 def test_a_hump_is_found_among_useless_columns_and_the_band_covers_it():
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(shifted(0))
     X = rng.random((800, 100))
     truth = 10 * X[:, 0] + 20 * (X[:, 1] - 0.5) ** 2
-    model = SGLDRegressor(random_state=0).fit(X[:400], truth[:400] + rng.normal(size=400))
+    model = SGLDRegressor(random_state=shifted(0)).fit(X[:400], truth[:400] + rng.normal(size=400))
     uq = model.predict_uq(X[400:])
     assert np.sqrt(np.mean((uq.mean - truth[400:]) ** 2)) < 0.6  # Without the hump, 1.5.
     assert np.mean(np.abs(uq.mean - truth[400:]) < 1.645 * np.sqrt(uq.epistemic_var)) > 0.8
 
 
 def test_columns_that_matter_only_together_are_found():
-    X = np.random.default_rng(0).normal(size=(600, 8))
+    X = np.random.default_rng(shifted(0)).normal(size=(600, 8))
     y = X[:, 0] * X[:, 1] > 0
-    assert SGLDClassifier(random_state=0).fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.88
+    assert (
+        SGLDClassifier(random_state=shifted(0)).fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.88
+    )
 
 
 def test_a_logistic_truth_costs_little_more_than_under_logistic_regression():
     """The excess is about 0.012, and scatters by 0.008 from one sample to the next."""
-    rng, excesses = np.random.default_rng(0), []
+    rng, excesses = np.random.default_rng(shifted(0)), []
     for _ in range(8):
         X = rng.normal(size=(2300, 5))
         p = special.expit(X @ [1, -1, 0.5, 0.5, 0])
         y, truth = rng.random(300) < p[:300], np.c_[1 - p, p][300:]
         ours, peer = (
             -(truth * model.fit(X[:300], y).predict_log_proba(X[300:])).sum(1).mean()
-            for model in (SGLDClassifier(random_state=0), LogisticRegression())
+            for model in (SGLDClassifier(random_state=shifted(0)), LogisticRegression())
         )
         excesses.append(ours - peer)
     assert np.mean(excesses) < 0.025

@@ -2,14 +2,14 @@
 
 import numpy as np
 import pandas as pd
-from helpers import quick, target_for
+from helpers import quick, shifted, target_for
 from numpy.testing import assert_allclose
 
 NOISE = 0.5
 
 
 def test_importance_does_not_grow_with_the_number_of_levels(kind):
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(shifted(0))
     X = pd.DataFrame({f"{n} levels": rng.integers(n, size=600) for n in (12, 50)}).astype(
         "category"
     )
@@ -22,7 +22,7 @@ def test_importance_does_not_grow_with_the_number_of_levels(kind):
 
 
 def test_importances_are_shares_of_variance_whatever_the_kind():
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(shifted(0))
     towns, x = rng.integers(40, size=800), rng.normal(size=800)
     y = 2 * x + np.sqrt(2) * np.cos(towns) + rng.normal(0, NOISE, 800)
     model = quick(n_steps=600, categorical_features=[1]).fit(np.column_stack([x, towns]), y)
@@ -30,7 +30,7 @@ def test_importances_are_shares_of_variance_whatever_the_kind():
 
 
 def test_a_rare_flag_counts_in_a_wide_table():
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(shifted(0))
     X = rng.normal(size=(4000, 200))
     X[:, :3] = np.arange(4000)[:, None] % 100 == np.arange(3)
     y = 10 * X[:, :3].sum(1) + X[:, 3] + rng.normal(0, NOISE, 4000)

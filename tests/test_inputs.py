@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import all_predictions, quick, target_for, threads
+from helpers import all_predictions, quick, shifted, target_for, threads
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
@@ -274,7 +274,7 @@ def test_layouts(fit, data, tmp_path):
 
 
 def test_wide_sparse_input_is_not_densified(kind):
-    X = sparse.random_array((20_000, 3000), density=1e-3, format="csr", random_state=0)
+    X = sparse.random_array((20_000, 3000), density=1e-3, format="csr", random_state=shifted(0))
     model = quick(kind, hidden_layer_sizes=(2,), n_steps=20, batch_size=64)
     tracemalloc.start()
     model.fit(X, np.arange(20_000) % 2).predict(X[:5000])
@@ -321,7 +321,7 @@ def test_labels_come_back_as_given(data, labels, dtype):
 
 
 def test_rare_classes():
-    X = np.random.default_rng(0).normal(size=(600, 2))
+    X = np.random.default_rng(shifted(0)).normal(size=(600, 2))
     y = np.r_[np.zeros(593), np.ones(6), 2]
     shares = quick(SGLDClassifier, n_steps=1000).fit(X, y).predict_proba(X).mean(0)
     assert_allclose(shares, [0.985, 0.01, 0.002], atol=0.008)

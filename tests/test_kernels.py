@@ -18,6 +18,7 @@ from helpers import (
     make_model,
     observed,
     rng_for,
+    shifted,
 )
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -33,7 +34,7 @@ from sksgld._threads import Team
 from sksgld.samplers import SGHMC, SGLD
 from sksgld.samplers._base import Phase
 
-NORMAL = np.random.default_rng(0).normal(size=(600, 2))
+NORMAL = np.random.default_rng(shifted(0)).normal(size=(600, 2))
 TARGETS = {
     "line": NORMAL[:, :1],
     "positive": np.exp(NORMAL[:, :1]),
@@ -58,7 +59,7 @@ SHAPES = [((), 1), ((1,), 7), ((5, 2), 17), ((17, 33), 100), ((50, 3, 25), 273),
 def problem(name, hidden=(9, 5), n_rows=37, activation="silu", embedded=False, gains=False):
     response, y = RESPONSES[name]
     model = (gain_model if gains else make_model)(response, hidden, activation)
-    rng = np.random.default_rng(1)
+    rng = np.random.default_rng(shifted(1))
     inputs = np.c_[rng.normal(size=(n_rows, 3)), np.ones(n_rows)]
     if embedded:
         model = replace(model, embeddings=Embeddings(((2, 5),)))
@@ -175,6 +176,39 @@ def test_a_stretch_of_steps(hidden, n_rows, sampler, step_size):
         assert_close(fused.state[key], twin.state[key], 1e-2)
 
 
+@pytest.mark.parametrize("burn_in_steps", [1000, 10])
+def test_steps_across_changes_of_bases(burn_in_steps):
+    """The intervals are no multiples of one another. With no noise, a basis may have any signs."""
+    tuning = replace(TUNING, burn_in_rebase_interval=7, sampling_rebase_interval=11)
+    model, table, position = problem("constant noise", (5, 4), 40, gains=True)
+    targets = posteriors(model, table, position, 20, torch.float32, tuning)
+    fused, twin = (
+        kind(SGHMC(), target, position.clone(), rng_for(), 1e-4)
+        for kind, target in zip((stepper_type(SGHMC()), SGHMC._stepper), targets, strict=True)
+    )
+    rng = rng_for(2)
+    for key, tensor in twin.state.items():
+        if key.startswith("covariance"):  # Eigenvalues far apart, and far above what is added.
+            axes = torch.linalg.qr(rng.normal_(tensor)).Q
+            tensor.copy_(1e9 * axes * torch.arange(1, len(axes[0]) + 1) @ axes.mT)
+        elif key in ("momentum", "mean_square"):
+            rng.uniform_(tensor).add_(0.1)
+        fused.state[key].copy_(tensor)
+    fused._given_noise = lambda count: np.zeros((count, *position.shape), dtype=np.float32)
+    twin._fill = torch.zeros_like
+    phases = [Phase(step, step / burn_in_steps, 1.0, burn_in_steps) for step in range(101, 119)]
+    for phase in phases:
+        twin.advance([phase])
+    while phases:
+        count = fused.stretch(phases[0].step, len(phases))
+        fused.advance(phases[:count])
+        del phases[:count]
+    assert (twin.state["basis_0"].abs() - torch.eye(5)).abs().max() > 0.5, "no basis changed"
+    assert_close(fused.position - position, twin.position - position, 1e-2)
+    for key in twin.state.keys() - {"scale"}:
+        assert_close(fused.state[key].abs(), twin.state[key].abs(), 1e-2)
+
+
 def test_the_noise_is_white_and_does_not_depend_on_the_stretches():
     model, table, position = problem("constant noise", (100, 100), 1)
     table[:, -1] = 0
@@ -208,7 +242,7 @@ def ensembles(name, *args, noise=1.0, **settings):
 @pytest.mark.parametrize("embedded", [False, True])
 def test_the_outputs(hidden, n_rows, embedded):
     fused, twin, inputs = ensembles("19 classes", hidden, n_rows, embedded=embedded)
-    missingness = np.random.default_rng(0).integers(2, size=inputs.shape) * [1.0, 1, 1, 0]
+    missingness = np.random.default_rng(shifted(0)).integers(2, size=inputs.shape) * [1.0, 1, 1, 0]
     for unknown in (None, missingness):
         assert_close(fused.outputs(inputs, unknown), twin.outputs(inputs, unknown))
     assert_array_equal(

@@ -2,7 +2,13 @@
 
 import numpy as np
 import pytest
-from helpers import PRIOR_SCALE, SAMPLERS, assert_fit_recovers_linear_regression, linear_problem
+from helpers import (
+    PRIOR_SCALE,
+    SAMPLERS,
+    assert_fit_recovers_linear_regression,
+    linear_problem,
+    shifted,
+)
 from numpy.testing import assert_array_less
 from scipy import special
 
@@ -54,7 +60,9 @@ def test_it_fails_when_a_minibatch_is_not_scaled_up(monkeypatch):
 @pytest.mark.parametrize("sampler", ["sghmc", "langevin"])
 def test_the_noise_prior_is_in_the_units_of_y(sampler):
     X, y, *_ = linear_problem(100)
-    model = SGLDRegressor((), sampler=sampler, noise_prior=(50, 50 * 30.0**2), random_state=0)
+    model = SGLDRegressor(
+        (), sampler=sampler, noise_prior=(50, 50 * 30.0**2), random_state=shifted(0)
+    )
     noise = model.fit(X, 10 * y).predict_uq(X[:1]).aleatoric_var
     squares = np.linalg.lstsq(np.column_stack([X, np.ones(100)]), 10 * y)[1]
     assert noise == pytest.approx((50 * 30**2 + squares / 2) / (50 + 96 / 2 - 1), rel=0.05)
@@ -67,9 +75,11 @@ def errors_as_shipped(n_rows, sampler="auto", backend="auto", tell_weights=True)
     for the noise. The exact posterior is a mixture of normal ones over a grid of noise variances.
     """
     X, y, X_test, *_ = linear_problem(n_rows)
-    weights = np.random.default_rng(1).choice([0.5, 1, 5], n_rows)
+    weights = np.random.default_rng(shifted(1)).choice([0.5, 1, 5], n_rows)
     model = SGLDRegressor((), sampler=sampler, prior_scale=PRIOR_SCALE, noise_prior=(2, 0.5))
-    model.set_params(n_steps=8000, n_chains=32, thin=10, weighting="frequency", random_state=0)
+    model.set_params(
+        n_steps=8000, n_chains=32, thin=10, weighting="frequency", random_state=shifted(0)
+    )
     model.set_params(backend=backend)
     uq = model.fit(1e3 * X, y + 50, weights if tell_weights else None).predict_uq(1e3 * X_test)
     assert model._state.draws["position"].dtype == np.float32

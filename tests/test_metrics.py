@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scoringrules
-from helpers import quick
+from helpers import quick, shifted
 from mapie.metrics import calibration, regression
 from pytest import approx  # noqa: PT013
 from scipy import stats
@@ -15,7 +15,7 @@ from sklearn.model_selection import cross_validate
 from sksgld import metrics, predict_dist
 from sksgld._prediction.distribution import from_normals
 
-RNG = np.random.default_rng(0)
+RNG = np.random.default_rng(shifted(0))
 Y, LOC, SCALE = RNG.normal(size=200), RNG.normal(size=(5, 200)), RNG.uniform(0.2, 1, (5, 200))
 MIXTURE, NORMAL = from_normals(LOC, SCALE), (LOC[0], SCALE[0])
 
@@ -54,7 +54,7 @@ def test_regression_calibration_error():
 
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_expected_calibration_error(n_classes):
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(shifted(0))
     proba, y = rng.dirichlet(np.ones(n_classes), 500), rng.integers(n_classes, size=500)
     event = (y, proba[:, 1]) if n_classes == 2 else (1 * (y == proba.argmax(1)), proba.max(1))
     expected = calibration.expected_calibration_error(*event, num_bins=11)  # It counts edges.

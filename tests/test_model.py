@@ -3,7 +3,16 @@
 import numpy as np
 import pytest
 import torch
-from helpers import TUNING, Projected, location_scale, make_model, make_posterior, mlp, rng_for
+from helpers import (
+    TUNING,
+    Projected,
+    location_scale,
+    make_model,
+    make_posterior,
+    mlp,
+    rng_for,
+    shifted,
+)
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
@@ -33,7 +42,7 @@ RESPONSES = [Categorical.of(3, TUNING)] + [
 
 
 def setup(response, activation="tanh", layers=(5, 1, 4), batch_size=None, n_rows=12):
-    rng, model = np.random.default_rng(0), make_model(response, layers, activation)
+    rng, model = np.random.default_rng(shifted(0)), make_model(response, layers, activation)
     if isinstance(response, Categorical):
         targets = np.eye(3)[rng.integers(3, size=n_rows)]
     else:
@@ -142,7 +151,7 @@ def test_cheap_noise_has_the_first_three_moments_of_a_normal():
 
 @pytest.mark.parametrize("module", [None, Projected])
 def test_the_gradient_reaches_each_chains_own_embeddings(module):
-    rng, response = np.random.default_rng(0), RESPONSES[0]
+    rng, response = np.random.default_rng(shifted(0)), RESPONSES[0]
     network = ModuleNetwork.of(module, 6, 3, 0) if module else mlp(response, (5, 4), "silu", 6)
     model = Model(network, response, Prior(scale=3.0), Embeddings(((2, 4), (3, 7))))
     codes, x = np.column_stack([rng.integers(n, size=12) for n in (4, 7)]), rng.normal(size=(12, 1))
@@ -168,7 +177,7 @@ def test_the_gradient_reaches_each_chains_own_embeddings(module):
 
 
 def test_the_floor_of_a_rare_level_is_its_expected_squared_gradient_and_its_wait():
-    rng, response = np.random.default_rng(0), location_scale("gaussian", [1.0], ())
+    rng, response = np.random.default_rng(shifted(0)), location_scale("gaussian", [1.0], ())
     model = Model(mlp(response, (), "silu", 2), response, Prior(), Embeddings(((2, 500),)))
     X, y = (np.arange(1000) // 2)[:, None].repeat(2, axis=1), rng.choice([-1.0, 1.0], 1000)
     position = torch.zeros(1, model.layout.size, dtype=torch.float64)

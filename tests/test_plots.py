@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import quick
+from helpers import quick, shifted
 from matplotlib import pyplot
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -47,7 +47,7 @@ def test_reliability(data):
 
 
 def test_reliability_of_a_rare_event():
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(shifted(0))
     chance = rng.beta(1, 30, 2000)
     y = rng.random(2000) < chance
     display = plots.ReliabilityDisplay.from_predictions(y, chance)
@@ -141,7 +141,9 @@ def test_displays_of_a_backtest(data):
 
 
 def test_rejection(data):
-    noisy = data[1] + np.random.default_rng(0).normal(size=80)  # So that some rows are missed.
+    noisy = data[1] + np.random.default_rng(shifted(0)).normal(
+        size=80
+    )  # So that some rows are missed.
     X, y = data[0], np.where(noisy > 0, "up", "down")
     model = quick(SGLDClassifier).fit(X, y)
     display = plots.RejectionDisplay.from_estimator(model, X, y)

@@ -3,8 +3,9 @@
 import re
 import traceback
 
+import hypothesis
 import numpy as np
-from helpers import ESTIMATORS, SAMPLERS, all_predictions
+from helpers import ESTIMATORS, SAMPLERS, all_predictions, shifted
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -38,7 +39,8 @@ NOISE = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=250, deadline=None, derandomize=True, database=None)
+@hypothesis.seed(shifted(0))
+@settings(max_examples=250, deadline=None, database=None)
 @given(
     kind=st.sampled_from(ESTIMATORS),
     shape=st.tuples(st.integers(1, 30), st.integers(1, 5)),
@@ -50,13 +52,13 @@ NOISE = st.fixed_dictionaries(
     seed=st.integers(0, 1000),
 )
 def test_sound_or_refused(kind, shape, dtype, scales, missing, options, noise, seed):
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(shifted(seed))
     X = (3 * rng.normal(size=shape)).astype(dtype)
     if dtype.startswith("float"):
         X = np.where(rng.random(shape) < missing, np.nan, X * scales[0]).astype(dtype)
     regression = kind is SGLDRegressor
     y = rng.normal(size=len(X)) * scales[1] if regression else rng.integers(3, size=len(X))
-    model = kind(random_state=seed, **options, **(noise if regression else {}))
+    model = kind(random_state=shifted(seed), **options, **(noise if regression else {}))
     try:
         model.fit(X, y, rng.uniform(0.5, 2, len(X)) * scales[2])
     except ValueError as error:

@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import ESTIMATORS, all_predictions, quick
+from helpers import ESTIMATORS, all_predictions, quick, shifted
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
 from sklearn.exceptions import ConvergenceWarning
@@ -12,7 +12,7 @@ from sklearn.metrics import log_loss
 
 from sksgld import SGLDClassifier
 
-RNG = np.random.default_rng(0)
+RNG = np.random.default_rng(shifted(0))
 X = RNG.normal(size=(400, 3))
 Y = np.round(X[:, 0] + RNG.normal(size=400)).clip(-2, 2)
 LISTED = np.r_[:300, :100, :30]
@@ -62,7 +62,7 @@ def test_each_copy_that_agrees_adds_a_little_trust():
 
 
 def test_copies_that_sometimes_disagree_are_trusted_that_much():
-    rng = np.random.default_rng(1)
+    rng = np.random.default_rng(shifted(1))
 
     def relabelled(rows):
         return (Y[rows] > 0) ^ (rng.random(len(rows)) < 0.05)
@@ -91,7 +91,7 @@ def test_the_distribution_agrees_with_itself():
     for level in (0.02, 0.5, 0.9):
         assert_array_equal(dist.ppf(level), grid[(cdf >= level).argmax(1)])
     assert_allclose(dist.crps(np.zeros(6)), ((cdf - (grid >= 0)) ** 2).sum(1), atol=1e-6)
-    samples = model.sample_y(queries, 20_000, random_state=0)
+    samples = model.sample_y(queries, 20_000, random_state=shifted(0))
     assert_allclose((samples[..., None] == grid).mean(1), mass, atol=0.02)
 
 
@@ -111,9 +111,9 @@ def test_by_default_a_few_copies_make_no_jump(kind):
 
 
 def test_by_default_whole_weights_on_a_coarse_table_recall_nothing():
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(shifted(0))
     X = rng.integers(3, size=(5500, 6))
     y = rng.random(5500) < special.expit((X - 1) @ [0.8, -0.6, 0.4, 0, 0, 0])
-    model = SGLDClassifier(random_state=0).fit(X[:500], y[:500], rng.integers(1, 4, 500))
+    model = SGLDClassifier(random_state=shifted(0)).fit(X[:500], y[:500], rng.integers(1, 4, 500))
     assert model._state.recall is None
     assert log_loss(y[500:], model.predict_proba(X[500:])) < 0.66  # The truth has 0.62.

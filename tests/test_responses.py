@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from helpers import largest_z, learned, make_posterior, mlp, observed, rng_for
+from helpers import largest_z, learned, make_posterior, mlp, observed, rng_for, shifted
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, special, stats
 from test_samplers import Z_LIMIT, advance
@@ -21,7 +21,7 @@ from sksgld._responses.support import Support
 from sksgld._responses.ties import learn_support
 from sksgld.samplers import Langevin
 
-LATENT = np.random.default_rng(0).normal(size=(200, 1))
+LATENT = np.random.default_rng(shifted(0)).normal(size=(200, 1))
 TARGETS = {
     "line": LATENT,
     "zeros": np.maximum(LATENT, 0),
@@ -83,7 +83,7 @@ def test_a_cell_matches_scipy_far_into_the_tail():
 
 
 def random_mixture(support, width):
-    rng, shape = np.random.default_rng(1), (4, 3, 2)
+    rng, shape = np.random.default_rng(shifted(1)), (4, 3, 2)
     share, loc = rng.dirichlet([1, 1], shape[:2]), rng.normal(1, 2 * max(width, 1), shape)
     scale = width * rng.lognormal(0, 0.7, shape)
     fields = {"share": share, "loc": loc, "scale": scale}
@@ -115,7 +115,7 @@ def assert_matches_table(mixture, points, masses):
         half_spread = (levels * (1 - levels))[:, :-1] @ np.diff(points)
         score = mixture.crps(np.full((len(masses), 1), y))[:, 0]
         assert_allclose(score, distance - half_spread, rtol=1e-4, atol=1e-7)
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(shifted(0))
     samples = mixture.sample(rng.random(20_000), rng.random((len(masses), 20_000)))
     assert np.isin(samples, points).all()
     for row, level in zip(samples, levels, strict=True):
@@ -197,7 +197,7 @@ def test_the_support_is_read_from_the_ties(values, low, high, step):
 
 def geweke_z(likelihood, name):
     """Alternate y | parameters with parameters | y on a tiny MLP: the prior must be kept."""
-    rng, numpy_rng, n = rng_for(), np.random.default_rng(0), 4000
+    rng, numpy_rng, n = rng_for(), np.random.default_rng(shifted(0)), 4000
     response = learned(likelihood, TARGETS[name])
     if likelihood == "flexible":
         response = replace(response, prior=(3.0, [2.0]), bounds=(2.0,), min_ties=10**9)

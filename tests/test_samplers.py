@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from helpers import TUNING, largest_z, location_scale, make_posterior, mlp, rng_for
+from helpers import TUNING, largest_z, location_scale, make_posterior, mlp, rng_for, shifted
 from scipy import special
 
 from sksgld._driver.loop import LoopOptions, drive
@@ -190,7 +190,7 @@ class GewekePrior(Prior):
 
 def geweke_z(sampler, step_size, family, shape_error=0.0):
     """Alternate y | parameters with parameters | y on a tiny MLP: the prior must be kept."""
-    rng, numpy_rng, n = rng_for(), np.random.default_rng(0), 4000
+    rng, numpy_rng, n = rng_for(), np.random.default_rng(shifted(0)), 4000
     response = location_scale(family, [1.0], (2.0,), prior=(3.0 + shape_error, [2.0]))
     network, noise = mlp(response, (2,), "tanh", n_inputs=2), response.family
     X, position = numpy_rng.normal(size=(4, 2)), torch.zeros(n, 12, dtype=torch.float64)

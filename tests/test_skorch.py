@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from helpers import NOISE, PRIOR_SCALE, assert_recovers, linear_problem
+from helpers import NOISE, PRIOR_SCALE, assert_recovers, linear_problem, shifted
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -40,7 +40,7 @@ class Chunks(torch.utils.data.IterableDataset):
 
 @pytest.fixture
 def data(data):
-    torch.manual_seed(0)
+    torch.manual_seed(shifted(0))
     return tuple(a.astype(np.float32) for a in data)
 
 
@@ -58,7 +58,7 @@ def classifier(**options):
 @pytest.mark.parametrize("n_rows", [100, 1600])
 def test_bayesian_linear_regression(n_rows):
     X, y, X_test, *exact = linear_problem(n_rows)
-    torch.manual_seed(0)
+    torch.manual_seed(shifted(0))
     net = SGLDNetRegressor(
         nn.Linear(3, 1).double(),
         noise=NOISE,
@@ -216,7 +216,7 @@ def test_validation_scores_are_those_of_the_average_over_draws(data):
 )
 def test_data_of_any_precision_gives_the_same_fit(make, X_type, y_type, data):
     def predictions(X, y):
-        torch.manual_seed(0)
+        torch.manual_seed(shifted(0))
         net = make(max_epochs=2, train_split=predefined_split(Dataset(X, y))).fit(X, y)
         return np.c_[net.predict_uq(X).mean, net.forward(X)]
 
@@ -229,7 +229,7 @@ def test_data_of_any_precision_gives_the_same_fit(make, X_type, y_type, data):
 @pytest.mark.parametrize("dtype", [np.int64, np.uint8, bool])
 def test_integers_and_booleans_are_numbers_to_a_module_that_needs_numbers(make, dtype, data):
     def predictions(X):
-        torch.manual_seed(0)
+        torch.manual_seed(shifted(0))
         net = make(max_epochs=2).fit(X, data[1] > 0)
         return np.c_[net.predict_uq(X).mean, net.forward(X)]
 

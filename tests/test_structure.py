@@ -82,6 +82,20 @@ def test_every_way_to_import_upwards_is_seen(source):
     assert upward_imports("sksgld._model.network", source)
 
 
+def seeds_in(source):
+    for call in (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Call)):
+        if ast.unparse(call.func).endswith(("default_rng", "RandomState", "seed")):
+            yield from call.args
+        yield from (word.value for word in call.keywords if word.arg in ("random_state", "seed"))
+
+
+def test_every_seed_of_the_suite_can_be_shifted():
+    assert len(list(seeds_in("np.random.default_rng(0), fit(random_state=1)"))) == 2
+    for path in Path(__file__).parent.glob("*.py"):
+        for seed in seeds_in(path.read_text(encoding="utf-8")):
+            assert not isinstance(seed, ast.Constant), f"{path}:{seed.lineno} needs shifted()"
+
+
 def test_optional_packages_are_imported_late():
     late = {"matplotlib", "skorch", "arviz", "sksgld._fused.kernels.compiling"}
     code = f"import sys, sksgld; print(*{late} & set(sys.modules))"

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import skops.io
-from helpers import Projected, all_predictions, quick
+from helpers import Projected, all_predictions, quick, shifted
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.compose import TransformedTargetRegressor
@@ -29,7 +29,7 @@ SHAPES = {
 
 
 def simulate(shape, n_rows, seed=0):
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(shifted(seed))
     X = rng.random((n_rows, 2))
     return X, SHAPES[shape](X[:, 0], rng)
 
@@ -39,7 +39,7 @@ def simulate(shape, n_rows, seed=0):
 )
 def test_pit_values_are_uniform_on_new_rows(shape, likelihood):
     X, y = simulate(shape, 4500)
-    model = SGLDRegressor(likelihood=likelihood, n_steps=2000, random_state=0)
+    model = SGLDRegressor(likelihood=likelihood, n_steps=2000, random_state=shifted(0))
     pit = metrics.pit_values(y[1500:], model.fit(X[:1500], y[:1500]).predict_dist(X[1500:]))
     # By chance alone, samples of these sizes lie 0.07 apart once in ten thousand times.
     assert stats.kstest(pit, "uniform").statistic < 0.07
@@ -48,11 +48,11 @@ def test_pit_values_are_uniform_on_new_rows(shape, likelihood):
 
 
 def test_mostly_zeros():
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(shifted(0))
     X = rng.random((3000, 5))
     chance = 0.02 + 0.2 * X[:, 0]
     y = (rng.random(3000) < chance) * rng.gamma(2, 500, 3000)
-    dist = SGLDRegressor(random_state=0).fit(X, y).predict_dist(X)
+    dist = SGLDRegressor(random_state=shifted(0)).fit(X, y).predict_dist(X)
     assert dist.mean().mean() == pytest.approx(y.mean(), rel=0.08)
     assert np.std(dist.mean() - 1000 * chance) < 45
     assert np.abs(dist.cdf(0) - (1 - chance)).mean() < 0.035
@@ -62,7 +62,7 @@ def test_mostly_zeros():
 
 def test_the_mean_of_a_skewed_target():
     X, y = simulate("skew", 3000)
-    mean = SGLDRegressor(random_state=0).fit(X, y).predict(X)
+    mean = SGLDRegressor(random_state=shifted(0)).fit(X, y).predict(X)
     assert np.sqrt(np.mean((mean - 2 * X[:, 0] - np.exp(0.5)) ** 2)) < 0.2
 
 
@@ -70,7 +70,7 @@ def test_the_mean_of_a_skewed_target():
     ("shape", "cause"), [("zeros", r"\d\d% of y is exactly 0"), ("two modes", "tails or modes")]
 )
 def test_a_likelihood_that_does_not_fit_is_reported(shape, cause):
-    model = SGLDRegressor(likelihood="gaussian", n_steps=1000, random_state=0)
+    model = SGLDRegressor(likelihood="gaussian", n_steps=1000, random_state=shifted(0))
     with pytest.warns(ConvergenceWarning, match=f"does not fit y.*{cause}.*likelihood='flexible'"):
         model.fit(*simulate(shape, 1500))
     assert model.diagnostics_.fit_check["pit_distance"] > 0.1
@@ -78,7 +78,7 @@ def test_a_likelihood_that_does_not_fit_is_reported(shape, cause):
 
 def test_a_wrong_noise_is_reported():
     with pytest.warns(ConvergenceWarning, match="noise=5.0 may be wrong"):
-        SGLDRegressor((), noise=5.0, random_state=0).fit(*simulate("normal", 1000))
+        SGLDRegressor((), noise=5.0, random_state=shifted(0)).fit(*simulate("normal", 1000))
 
 
 @pytest.mark.parametrize("likelihood", ["flexible", "negative_binomial"])
@@ -86,7 +86,7 @@ def test_counts_are_predicted_as_counts(likelihood):
     X, y = simulate("counts", 200)
     model = quick(likelihood=likelihood, n_steps=600, thin=20).fit(X, y)
     dist, counts = model.predict_dist(X[:5]), np.arange(400)
-    for values in (dist.interval(0.99), dist.sample(50, 0)):
+    for values in (dist.interval(0.99), dist.sample(50, shifted(0))):
         assert np.isin(values, counts).all()
     masses = np.exp([dist.logpdf(count) for count in counts])
     assert_allclose(masses.sum(0), 1, rtol=1e-6)
@@ -104,7 +104,9 @@ def test_counts_are_predicted_as_counts(likelihood):
 def test_pit_values_are_spread_over_an_atom_by_their_seed():
     X, y = simulate("counts", 200)
     dist = quick().fit(X, y).predict_dist(X)
-    first, again, other = (metrics.pit_values(y, dist, random_state=seed) for seed in (1, 1, 2))
+    first, again, other = (
+        metrics.pit_values(y, dist, random_state=shifted(seed)) for seed in (1, 1, 2)
+    )
     assert_array_equal(first, again)
     assert (first != other).all()
     assert ((dist.cdf(y - 1) - 1e-12 <= first) & (first <= dist.cdf(y))).all()
@@ -144,7 +146,7 @@ def test_atoms_stay_atoms_through_a_transformation(shape, transformer):
 def test_a_guessed_tail_does_not_rule_the_mean_under_a_logarithm():
     X, y = simulate("zeros", 1000)
     model = TransformedTargetRegressor(
-        SGLDRegressor(random_state=0), func=np.log1p, inverse_func=np.expm1
+        SGLDRegressor(random_state=shifted(0)), func=np.log1p, inverse_func=np.expm1
     )
     assert 0.6 < sksgld.predict_uq(model.fit(X, y), X[:200]).mean.mean() / y.mean() < 2
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import all_predictions, quick, target_for, threads
+from helpers import all_predictions, quick, shifted, target_for, threads
 from numpy.testing import assert_array_equal
 
 from sksgld import SGLDRegressor, _threads
@@ -28,7 +28,7 @@ def in_a_new_thread(function):
 
 @pytest.mark.parametrize("sampler", ["sghmc", "sgld"])
 def test_every_thread_is_used_and_no_result_changes(kind, sampler, monkeypatch):
-    X = np.random.default_rng(0).normal(size=(5000, 3))
+    X = np.random.default_rng(shifted(0)).normal(size=(5000, 3))
     y, results, share_out = target_for(kind, X[:, 0] ** 2), [], FusedPosterior.share_out
 
     def watched(self, task, n_rows):

@@ -6,7 +6,7 @@ from unittest import mock
 
 import pytest
 import torch
-from helpers import NOISE, PRIOR_SCALE, assert_recovers, linear_problem
+from helpers import NOISE, PRIOR_SCALE, assert_recovers, linear_problem, shifted
 from sklearn.exceptions import ConvergenceWarning
 from torch import nn
 from torch.utils.data import DataLoader, SubsetRandomSampler, TensorDataset
@@ -26,12 +26,21 @@ def gaussian_loss(outputs, y):
 
 def assert_samples_linear_regression(n_rows, n_steps, **options):
     X, y, X_test, *exact = (torch.tensor(a) for a in linear_problem(n_rows))
-    torch.manual_seed(0)
+    torch.manual_seed(shifted(0))
     model, batches = nn.Linear(3, 1).double(), list(zip(X.chunk(2), y.chunk(2), strict=True))
     # The largest curvature is 1.6 n_rows / NOISE², so this step inflates a deviation by 5% at most.
     lr = 0.12 * NOISE**2 / n_rows
     samples = collect_posterior_samples(
-        model, batches, n_steps, lr, PRIOR_SCALE**-2, 0.1, gaussian_loss, thin=5, seed=0, **options
+        model,
+        batches,
+        n_steps,
+        lr,
+        PRIOR_SCALE**-2,
+        0.1,
+        gaussian_loss,
+        thin=5,
+        seed=shifted(0),
+        **options,
     )
     mean, variance = predict_with_samples(model, samples, X_test, apply_softmax=False)
     assert_recovers(mean[:, 0].numpy(), variance[:, 0].numpy(), *(a.numpy() for a in exact))
@@ -49,7 +58,7 @@ def test_it_fails_without_the_number_of_rows():
 
 @pytest.fixture
 def problem():
-    torch.manual_seed(0)
+    torch.manual_seed(shifted(0))
     x = torch.randn(50, 4)
     model = nn.Sequential(nn.Linear(4, 8), nn.Dropout(), nn.Linear(8, 3))
     return model, DataLoader(TensorDataset(x, x[:, :3].argmax(1)), 16, shuffle=True), x
@@ -59,7 +68,9 @@ def test_a_seed_fixes_the_run_and_a_summed_loss_is_the_same(problem):
     model, loader, _ = problem
     before = torch.get_rng_state()
     first, second = (
-        collect_posterior_samples(copy.deepcopy(model), loader, 50, thin=4, seed=1, **options)
+        collect_posterior_samples(
+            copy.deepcopy(model), loader, 50, thin=4, seed=shifted(1), **options
+        )
         for options in ({}, {"loss_fn": nn.CrossEntropyLoss(reduction="sum"), "n_data": 50})
     )
     assert len(first) == 10
@@ -128,7 +139,7 @@ def test_an_interrupt_keeps_the_draws_even_under_inference_mode(problem):
 def test_groups_closures_and_schedulers():
     moving, still = (nn.Parameter(torch.ones(200_000)) for _ in range(2))
     groups = [{"params": [moving], "weight_decay": 2.0}, {"params": [still], "lr": 0.0}]
-    optimizer = SGLDOptimizer(groups, 0.04, n_data=3, seed=0)
+    optimizer = SGLDOptimizer(groups, 0.04, n_data=3, seed=shifted(0))
     torch.optim.lr_scheduler.ConstantLR(optimizer, factor=0.5)
 
     def closure():
@@ -156,7 +167,7 @@ def test_a_state_dict_resumes_the_chain_exactly():
 
 def test_the_generator_of_an_absent_device_is_kept_until_it_is_used():
     """A CPU generator stands in for the device's."""
-    stand_in = torch.Generator().manual_seed(7)
+    stand_in = torch.Generator().manual_seed(shifted(7))
     optimizer = SGLDOptimizer([nn.Parameter(torch.zeros(3))])
     saved = optimizer.state_dict()
     saved["random"]["generators"]["mps:0"] = stand_in.get_state()
@@ -227,7 +238,8 @@ def test_wrapped_models_predict_as_plain_ones(wrap, problem):
     plain = Reader()
     wrapped = wrap(copy.deepcopy(plain))
     draws, samples = (
-        collect_posterior_samples(model, loader, 6, 1e-2, seed=0) for model in (plain, wrapped)
+        collect_posterior_samples(model, loader, 6, 1e-2, seed=shifted(0))
+        for model in (plain, wrapped)
     )
     weights, mode = copy.deepcopy(wrapped.state_dict()), wrapped.training
     torch.testing.assert_close(

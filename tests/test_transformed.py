@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import quick
+from helpers import quick, shifted
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.compose import TransformedTargetRegressor
@@ -27,7 +27,7 @@ def test_a_log_transformed_normal_is_log_normal(sign, data):
     z = (np.log(y) - sign * mean) / std
     tails = stats.norm.cdf(z - std) - stats.norm.sf(std / 2**0.5)
     assert_allclose(dist.crps(y), y * (2 * exact.cdf(y) - 1) - 2 * exact.mean() * tails, rtol=1e-5)
-    assert stats.kstest(exact.cdf(dist.sample(20, 0).T).ravel(), "uniform").pvalue > 0.01
+    assert stats.kstest(exact.cdf(dist.sample(20, shifted(0)).T).ravel(), "uniform").pvalue > 0.01
     assert (dist.cdf(-1.0) == 0).all()
     assert (dist.logpdf(-1.0) == -np.inf).all()
 
@@ -47,7 +47,7 @@ def test_box_cox(data):
     model = TransformedTargetRegressor(quick(), transformer=PowerTransformer("box-cox")).fit(X, y)
     dist = sksgld.predict_dist(model, X)
     assert_allclose(dist.cdf(dist.ppf(0.3)), 0.3)
-    assert_allclose(dist.mean(), dist.sample(4000, 0).mean(1), rtol=0.02)
+    assert_allclose(dist.mean(), dist.sample(4000, shifted(0)).mean(1), rtol=0.02)
     assert (dist.cdf(-1.0) == 0).all()
 
 
@@ -63,7 +63,7 @@ def test_what_lies_below_a_square_root_is_zero(sign, data):
     assert_allclose(dist.ppf(levels), exact, atol=1e-9)
     lowest = np.argmin(sign * mean)
     assert_allclose(dist[lowest].ppf(levels), exact[[lowest]], atol=1e-9)
-    assert_allclose(dist.mean(), dist.sample(20_000, 0).mean(1), atol=0.03)
+    assert_allclose(dist.mean(), dist.sample(20_000, shifted(0)).mean(1), atol=0.03)
     assert np.isfinite(dist.logpdf(y + 0.1)).all()
 
 
@@ -91,7 +91,7 @@ def test_a_row_past_a_pole_is_infinite_and_spares_the_others(method, regressor, 
         assert (compute(dist[5]) == np.inf).all()
     with pytest.warns(RuntimeWarning, match="1 of 6 rows"):
         uq = sksgld.predict_uq(model, rows)
-    assert_allclose(uq.mean, [*near.sample(20_000, 0).mean(1), np.inf], rtol=0.01)
+    assert_allclose(uq.mean, [*near.sample(20_000, shifted(0)).mean(1), np.inf], rtol=0.01)
     assert uq.total_var[5] == np.inf
 
 
@@ -133,7 +133,7 @@ def test_zero_is_an_atom_under_a_square_root(sign, data):
 
 
 def test_recalled_rows_go_through_a_transformer():
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(shifted(0))
     X, y = rng.normal(size=(120, 3)), rng.integers(1, 5, 120)
     rows = np.r_[:120, :50]
     model = TransformedTargetRegressor(quick(weighting="copies"), transformer=StandardScaler())

@@ -6,7 +6,7 @@ from dataclasses import asdict, fields, replace
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import TUNING, Projected, quick
+from helpers import TUNING, Projected, quick, shifted
 from numpy.testing import assert_array_equal
 
 from sksgld import SGLDClassifier, SGLDRegressor
@@ -15,7 +15,7 @@ from sksgld._estimators.base import BaseSGLD
 
 
 def table(n_rows):
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(shifted(0))
     X = pd.DataFrame({"x": rng.normal(size=n_rows), "day": pd.date_range("2020", periods=n_rows)})
     return X.assign(shop=[f"shop {i % 20}" for i in range(n_rows)]), rng.poisson(3, n_rows)
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ESTIMATORS, all_predictions, quick, target_for
+from helpers import ESTIMATORS, all_predictions, quick, shifted, target_for
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
 from sklearn.datasets import load_diabetes
@@ -16,26 +16,30 @@ from sksgld import SGLDClassifier, SGLDRegressor, metrics
 
 
 def noisy_line(n_rows, seed=0):
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(shifted(seed))
     X = rng.normal(size=(n_rows, 8))
     return X, X[:, 0] + X[:, 1] + rng.normal(size=n_rows)
 
 
 @pytest.mark.parametrize("kind", ["bootstrap", "some twice", "survey"])
 def test_intervals_stay_honest(kind):
-    (X, y), (X_test, y_test), rng = noisy_line(400), noisy_line(3000, 1), np.random.default_rng(2)
+    (X, y), (X_test, y_test), rng = (
+        noisy_line(400),
+        noisy_line(3000, 1),
+        np.random.default_rng(shifted(2)),
+    )
     rows = {"bootstrap": rng.integers(400, size=400), "some twice": np.r_[:400, :80]}.get(kind, ...)
     weights = np.round(1000 * rng.lognormal(size=400)) if kind == "survey" else None
-    model = SGLDRegressor(random_state=0).fit(X[rows], y[rows], weights)
+    model = SGLDRegressor(random_state=shifted(0)).fit(X[rows], y[rows], weights)
     assert (model.weighting_, model.diagnostics_.problems) == ("relative", ())
     assert 0.82 < metrics.interval_coverage(y_test, model.predict_dist(X_test)) < 0.97
 
 
 def test_a_bootstrap_taken_as_frequencies_is_reported():
     X, y = load_diabetes(return_X_y=True)
-    rows = np.random.default_rng(0).integers(len(y), size=len(y))
+    rows = np.random.default_rng(shifted(0)).integers(len(y), size=len(y))
     with pytest.warns(ConvergenceWarning, match="look like copies.*weighting='auto'"):
-        SGLDRegressor(weighting="frequency", random_state=0).fit(X[rows], y[rows])
+        SGLDRegressor(weighting="frequency", random_state=shifted(0)).fit(X[rows], y[rows])
 
 
 @pytest.mark.parametrize("kind", ESTIMATORS)
@@ -52,7 +56,7 @@ def test_only_the_ratios_of_weights_and_copies_matter(kind, data):
 
 
 def coarse(n_rows):
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(shifted(0))
     X = rng.integers(3, size=(n_rows, 3))
     return X, rng.random(n_rows) < 0.2 + 0.2 * X[:, 0]
 
@@ -76,7 +80,7 @@ def test_the_repeats_of_a_coarse_table_are_data(form):
 
 def test_survey_weights_on_a_coarse_table_keep_its_rows():
     X, y = coarse(5000)
-    weights = np.random.default_rng(1).integers(500, 1500, 5000)
+    weights = np.random.default_rng(shifted(1)).integers(500, 1500, 5000)
 
     def spread(*arguments, **settings):
         model = quick(SGLDClassifier, n_steps=1500, thin=15, **settings).fit(X, y, *arguments)
@@ -103,15 +107,18 @@ def test_little_evidence_is_reported(copies, weights, weighting, message, data):
 def test_the_noise_takes_account_of_one_heavy_row():
     X, y = noisy_line(5001)
     y[0], weights = X[0, :2].sum(), np.r_[5000, np.ones(5000)]
-    model = SGLDRegressor((), weighting="frequency", random_state=0).fit(X, y, weights)
+    model = SGLDRegressor((), weighting="frequency", random_state=shifted(0)).fit(X, y, weights)
     assert model.predict_uq(X[:1]).aleatoric_var == pytest.approx(0.5, rel=0.1)
 
 
 def test_ensembles_that_resample_or_reweight(data):
     X, y = data
-    assert BaggingRegressor(quick(), 3, random_state=0).fit(X, y).score(X, y) > 0.7
-    assert AdaBoostRegressor(quick(), n_estimators=3, random_state=0).fit(X, y).score(X, y) > 0.7
-    boosted = AdaBoostClassifier(quick(SGLDClassifier), n_estimators=3, random_state=0)
+    assert BaggingRegressor(quick(), 3, random_state=shifted(0)).fit(X, y).score(X, y) > 0.7
+    assert (
+        AdaBoostRegressor(quick(), n_estimators=3, random_state=shifted(0)).fit(X, y).score(X, y)
+        > 0.7
+    )
+    boosted = AdaBoostClassifier(quick(SGLDClassifier), n_estimators=3, random_state=shifted(0))
     assert boosted.fit(X, y > 0).score(X, y > 0) > 0.8
 
 
@@ -129,12 +136,12 @@ def test_class_weight_reweights_the_probabilities_of_one_posterior(data):
 
 
 def test_balanced_classes_have_the_recall_of_logistic_regression():
-    X, rng = noisy_line(22_000)[0][:, :3], np.random.default_rng(1)
+    X, rng = noisy_line(22_000)[0][:, :3], np.random.default_rng(shifted(1))
     y = rng.random(len(X)) < special.expit(1.5 * X[:, 0] - 3.8)
     ours, reference = (
         recall_score(y[2000:], model.fit(X[:2000], y[:2000]).predict(X[2000:]))
         for model in (
-            SGLDClassifier(class_weight="balanced", n_steps=1500, random_state=0),
+            SGLDClassifier(class_weight="balanced", n_steps=1500, random_state=shifted(0)),
             LogisticRegression(class_weight="balanced"),
         )
     )

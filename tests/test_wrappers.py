@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import quick, target_for
+from helpers import quick, shifted, target_for
 from mapie.conformity_scores import StdConformityScore
 from mapie.regression import CrossConformalRegressor, SplitConformalRegressor
 from numpy.testing import assert_allclose, assert_array_equal
@@ -46,7 +46,7 @@ def test_models_with_nothing_to_give_are_refused(data):
 def test_mapie_takes_the_standard_deviation(data):
     X, y = data
     conformal = CrossConformalRegressor(
-        quick(), conformity_score=StdConformityScore(), cv=3, random_state=0
+        quick(), conformity_score=StdConformityScore(), cv=3, random_state=shifted(0)
     )
     bounds = conformal.fit_conformalize(X, y).predict_interval(np.vstack([X, [[9, 9, 9]]]))[1][
         ..., 0
@@ -81,7 +81,7 @@ def test_frames_keep_their_index(kind, data):
     X = pd.DataFrame(data[0], index=[f"row {k}" for k in range(80)][::-1])
     y, model = target_for(kind, data[1]), quick(kind, n_steps=40)
     pipeline = make_pipeline(StandardScaler(), clone(model)).fit(X, y)
-    shuffled = X.sample(frac=1, random_state=0)
+    shuffled = X.sample(frac=1, random_state=shifted(0))
     for predict in (model.fit(X, y).predict_uq, lambda rows: sksgld.predict_uq(pipeline, rows)):
         pd.testing.assert_frame_equal(
             predict(shuffled).to_frame().loc[X.index], predict(X).to_frame()

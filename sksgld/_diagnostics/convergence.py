@@ -1,9 +1,11 @@
 """Statistics of (chain, draw, ...) traces, and the verdict drawn from them."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from arviz_stats.base import array_stats
+from scipy.special import ndtri
+from scipy.stats import rankdata
 
 from sksgld.diagnostics import Diagnostics
 
@@ -27,28 +29,39 @@ class Traces(NamedTuple):
     noise_variance: np.ndarray
 
 
-def _statistic(name: str, traces: np.ndarray, worst: float, **options: Any) -> np.ndarray:
-    if traces.shape[1] < _MIN_DRAWS:
-        return np.full(traces.shape[2:], worst)
-    with np.errstate(all="ignore"):
-        values = getattr(array_stats, name)(traces, chain_axis=0, draw_axis=1, **options)
-    return np.where(np.isnan(values), worst, values)
-
-
-def effective_size(traces: np.ndarray) -> np.ndarray:
-    """Return the bulk effective sample size; 1 where there are too few draws to tell."""
-    return _statistic("ess", traces, 1.0)
-
-
 def _halves(traces: np.ndarray) -> np.ndarray:
     half = max(1, traces.shape[1] // 2)
     return np.concatenate([traces[:, :half], traces[:, -half:]])
 
 
+def _normal_scores(traces: np.ndarray) -> np.ndarray:
+    """Rank-normalise all quantities at once. ArviZ would take longer than a small fit does.
+
+    As there, the middle one of an odd number of draws is left out.
+    """
+    kept = np.hstack(np.split(_halves(traces), 2))
+    ranks = rankdata(kept.reshape(-1, *kept.shape[2:]), axis=0)
+    return ndtri((ranks - 3 / 8) / (len(ranks) + 1 / 4)).reshape(kept.shape)
+
+
+def _statistic(name: str, method: str, traces: np.ndarray, worst: float) -> np.ndarray:
+    if traces.shape[1] < _MIN_DRAWS:
+        return np.full(traces.shape[2:], worst)
+    scores = _normal_scores(traces)
+    with np.errstate(all="ignore"):
+        values = getattr(array_stats, name)(scores, chain_axis=0, draw_axis=1, method=method)
+    return np.where(np.isnan(values), worst, values)
+
+
+def effective_size(traces: np.ndarray) -> np.ndarray:
+    """Return the bulk effective sample size; 1 where there are too few draws to tell."""
+    return _statistic("ess", "mean", traces, 1.0)
+
+
 def r_hat(traces: np.ndarray) -> np.ndarray:
     """Return the rank-normalised split R-hat; infinity where there are too few draws to tell."""
     chains = traces if len(traces) > 1 else _halves(traces)
-    return _statistic("rhat", chains, np.inf, method="z_scale")
+    return _statistic("rhat", "split", chains, np.inf)
 
 
 def center_by_group(traces: np.ndarray, groups: np.ndarray) -> np.ndarray:
