@@ -82,4 +82,6 @@ def test_sound_or_refused(kind, shape, dtype, scales, missing, options, noise, s
     allowed = [pattern for name, pattern in causes.items() if name in options]
     if not options.get("standardize", True) and max(scales[:2]) > 1:
         allowed.append("Keep standardize=True")
+    if regression and isinstance(noise.get("noise"), float) and scales[1] > 1:
+        allowed.append("any given noise is in y's units")
     assert re.search("|".join([*allowed, "1 sample", "one class"]), message)

@@ -1,12 +1,9 @@
-"""The defaults on twelve raw tables of TabArena, ranked among its published entries.
+"""The defaults on 23 raw tables of TabArena, ranked among its published entries.
 
-Each fit has all cores. A table's share is the fraction of its entries with a higher error.
+Each fit has all cores. A table's share is the fraction of its entries with a higher error, and a
+table that is refused has a share of 0.
 """
 
-import json
-import os
-import subprocess
-import sys
 import warnings
 from functools import partial
 from pathlib import Path
@@ -20,6 +17,20 @@ from tables import Results, fitted, parser, read_raw
 
 from sksgld import SGLDClassifier, SGLDRegressor
 
+# These tables had no part in choosing the defaults.
+NEW = [
+    "anneal",
+    "coil2000",
+    "ecommerce_shipping",
+    "food_delivery",
+    "hazelnut",
+    "hr_analytics",
+    "miami_housing",
+    "naticusdroid",
+    "protein",
+    "seismic_bumps",
+    "vehicle_coupon",
+]
 # Many of these tables' test rows repeat a training row.
 WITH_COPIES = ["marketing_campaign", "maternal_health", "wine_quality"]
 LABELLED = {
@@ -46,19 +57,6 @@ def evaluate(folder: Path, table: str, metric: str, split: int, **settings: Any)
     else:
         error = log_loss(y[test], model.predict_proba(X[test]))
     return found | {"error": error, "rows": int(sum(~test))}
-
-
-def released(package: Path, folder: Path, *task: Any) -> dict[str, Any]:
-    """Run `evaluate` in a process that imports the older package."""
-    code = (
-        "import arena, json, pathlib; arena.warm_up(); "
-        f"print(json.dumps(arena.evaluate(pathlib.Path({str(folder.resolve())!r}), *{task!r})))"
-    )
-    path = os.pathsep.join(map(str, [package.resolve(), Path(__file__).resolve().parent]))
-    output = subprocess.check_output(
-        [sys.executable, "-c", code], env=os.environ | {"PYTHONPATH": path}, cwd=package
-    )
-    return json.loads(output)
 
 
 def warm_up() -> None:
@@ -91,9 +89,7 @@ def draw(ours: pd.DataFrame, published: pd.DataFrame, picture: Path) -> None:
 
 
 def main() -> None:
-    arguments = parser(__doc__)
-    arguments.add_argument("--released", type=Path, help="a folder with version 0.1's package")
-    options = arguments.parse_args()
+    options = parser(__doc__).parse_args()
     folder, results = options.data / "arena", Results(options.out, "arena")
     published = pd.read_csv(folder / "published.csv")
     published["share"] = shares(published, published)
@@ -101,18 +97,21 @@ def main() -> None:
     for table, metric in published.groupby("table")["metric"].first().items():
         task = folder, table, metric, 0
         methods = {"sksgld": partial(evaluate, *task)}
-        if options.released:
-            methods["version 0.1"] = partial(released, options.released, *task)
         if table in WITH_COPIES:
-            methods["no recall"] = partial(evaluate, *task, weighting="relative")
+            methods["copies"] = partial(evaluate, *task, weighting="copies")
         for method, compute in methods.items():
             results.measure({"method": method, "table": table}, compute)
     frame = pd.DataFrame(results.rows)
     frame["share"] = shares(frame, published)
     for method, rows in frame.groupby("method"):
-        print(f"\n{method}: mean share {rows['share'].mean():.1%}")
+        print(f"\n{method}")
         print(rows[["table", "rows", "error", "share", "seconds", "warnings"]].to_string())
-    print(published.groupby("method")["share"].mean()[list(LABELLED)])
+    entries = pd.concat([frame, published]).groupby(["method", "table"])["share"].mean().unstack()
+    entries = entries.loc[["sksgld", *LABELLED]]
+    groups = {"all": entries, "new": entries[NEW], "the others": entries.drop(columns=NEW)}
+    print(
+        "\nMean shares\n", pd.DataFrame({name: part.mean(axis=1) for name, part in groups.items()})
+    )
     draw(frame[frame["method"] == "sksgld"], published, options.out / "share-against-time.png")
 
 

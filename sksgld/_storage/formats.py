@@ -14,7 +14,7 @@ from sksgld._storage.fitted import FittedModel
 
 Plain = dict[str, Any]
 
-#: After a release, raise this with any change to a `Saved` type's fields or to their meaning.
+#: Once this format is released, raise it with any change to a `Saved` type's fields or meaning.
 FORMAT = 3
 
 #: For each argument that is newer than the first release, the value that acts as that release did.
