@@ -336,7 +336,7 @@ class SGLDNetRegressor(_SamplingNet, NeuralNetRegressor):
             )
             rng = RandomSource(int(torch.randint(2**62, (), device="cpu")), torch.device("cpu"))
             rate = _NOISE_PRIOR[1] + count * mean_square.cpu().double() / 2
-            state["variance"] = 1 / rng.gamma(_NOISE_PRIOR[0] + count / 2, rate).item()
+            state["variance"] = (1 / rng.gamma(_NOISE_PRIOR[0] + count / 2, rate)).item()
 
     def _variance(self) -> float:
         return self._sampling_["variance"] if self.noise == "auto" else float(self.noise) ** 2

@@ -94,6 +94,7 @@ def test_read_only_models_and_distributions_predict(data, tmp_path):
     assert_array_equal([loaded.predict(data[0]), dist.mean()], [model.predict(data[0])] * 2)
 
 
+@pytest.mark.thorough
 def test_the_kernels_on_a_generic_processor_with_bounds_checks(tmp_path):
     settings = {"NUMBA_CPU_NAME": "generic", "NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": tmp_path}
     command = [sys.executable, "-m", "pytest", "-q", Path(__file__).with_name("test_kernels.py")]

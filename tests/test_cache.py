@@ -90,6 +90,7 @@ def test_one_of_several_workers_compiles(install):
     assert [install.compilations(n_workers=3), install.compilations()] == [1, 0]
 
 
+@pytest.mark.thorough
 def test_a_damaged_file_is_compiled_anew(install):
     assert install.compilations() == 1
     (file,) = install.files()

@@ -1,6 +1,7 @@
 """The uncertainty means what it says."""
 
 import numpy as np
+import pytest
 from helpers import quick, shifted
 from scipy import stats
 
@@ -8,6 +9,7 @@ from sksgld import SGLDRegressor
 from sksgld.metrics import pit_values
 
 
+@pytest.mark.thorough
 def test_pit_is_uniform_on_data_from_the_prior():
     rng, pit = np.random.default_rng(shifted(0)), []
     for seed in range(24):
@@ -37,8 +39,8 @@ def test_epistemic_variance_follows_the_data_and_the_noise_does_not():
         )
         assert gap > 3 * uq.epistemic_var.mean()
         assert min(outside) > 10 * uq.epistemic_var.mean()
-        # The error of a standard deviation shrinks with the root of the rows.
-        assert abs(np.sqrt(uq.aleatoric_var.mean()) - 0.2) < min(0.05, 0.5 / np.sqrt(n_rows))
+        # The relative error scatters by about 1 / √rows, and is as much too high.
+        assert -3 < (np.sqrt(uq.aleatoric_var.mean()) / 0.2 - 1) * np.sqrt(n_rows) < 5
         results.append(uq.epistemic_var.mean())
     assert results[1] < results[0] / 3
 

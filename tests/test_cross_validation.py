@@ -22,6 +22,7 @@ from sksgld import SGLDClassifier, metrics
 from sksgld.skorch import SGLDNetClassifier
 
 
+@pytest.mark.thorough
 def test_out_of_fold_results_are_in_row_order(data):
     options = {"cv": GroupKFold(3), "groups": np.arange(80) % 7}
     options["params"] = {"sample_weight": 1 + np.arange(80) % 2}

@@ -20,7 +20,11 @@ PAGES = [
 
 
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter of Pareto")  # The guide explains it.
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [PAGES[0], *(pytest.param(page, marks=pytest.mark.thorough) for page in PAGES[1:])],
+    ids=lambda page: page.name,
+)
 def test_snippets(page, tmp_path, monkeypatch):
     """A page's snippets share their names, in order."""
     monkeypatch.chdir(tmp_path)
@@ -31,6 +35,7 @@ def test_snippets(page, tmp_path, monkeypatch):
     assert len(names) > 1
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
 def test_examples(script, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [str(script), "--quick"])
@@ -40,6 +45,7 @@ def test_examples(script, monkeypatch, capsys):
     assert not re.search(r"\bnan\b", printed, re.IGNORECASE)
 
 
+@pytest.mark.thorough
 def test_the_notebook(monkeypatch):
     monkeypatch.setenv("QUICK", "1")
     monkeypatch.delenv("MPLBACKEND")

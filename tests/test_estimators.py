@@ -115,6 +115,7 @@ def test_the_progress_bar_shows_only_when_asked(data, capsys, backend):
     assert "200/200" in capsys.readouterr().err
 
 
+@pytest.mark.thorough
 @no_convergence_warning
 def test_defaults_on_breast_cancer():
     X, y = load_breast_cancer(return_X_y=True)
@@ -166,7 +167,7 @@ def test_the_per_unit_prior_keeps_more_units_for_a_harder_function():
 
 @pytest.mark.parametrize("sampler", SAMPLERS)
 def test_warm_start_continues_the_chains(sampler, data):
-    model = quick(sampler=sampler, warm_start=True, thin=1).fit(*data)
+    model = quick(sampler=sampler, warm_start=True, thin=1, likelihood="gaussian").fit(*data)
     before = model.predict_draws(data[0])
     after = model.fit(*data).predict_draws(data[0])
     assert (model.n_steps_, model.burn_in_, model.n_draws_) == (400, 100, 300)

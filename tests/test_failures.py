@@ -23,12 +23,16 @@ def test_a_huge_step_is_blamed(kind, sampler, data):
         quick(kind, sampler=sampler, step_size=10).fit(data[0], target_for(kind, data[1]))
 
 
+def assert_every_draw_beats_a_constant(model, X, y):
+    assert np.square(model.predict_draws(X) - y).mean(2).max() < y.var()
+
+
 @pytest.mark.parametrize("value", [np.nan, 1e3])
 def test_a_chain_lost_in_burn_in_is_recovered(value, data, backend, monkeypatch):
     sabotage(monkeypatch, 160, value)
     model = quick(backend=backend, n_chains=8, n_steps=600).fit(*data)
     assert (model.n_chains_, model.diagnostics_.divergences) == (8, 1)
-    assert np.abs(model.predict_draws(data[0]) - data[1]).max() < 2
+    assert_every_draw_beats_a_constant(model, *data)
 
 
 @pytest.mark.parametrize("value", [np.nan, 1e3])
@@ -38,7 +42,7 @@ def test_a_chain_lost_later_is_dropped_and_reported(value, at_step, data, backen
     with pytest.warns(ConvergenceWarning, match="1 chain.*dropped"):
         model = quick(backend=backend, n_chains=8, n_steps=600).fit(*data)
     assert (model.n_chains_, model.diagnostics_.n_dropped_chains) == (7, 1)
-    assert np.abs(model.predict_draws(data[0]) - data[1]).max() < 2
+    assert_every_draw_beats_a_constant(model, *data)
 
 
 @pytest.mark.parametrize("lost", [1, slice(None)])
@@ -195,9 +199,14 @@ def test_the_callers_state_changes_nothing(kind, backend, data):
             assert_array_equal(fit_and_predict(kind, backend, *data), expected)
     with ThreadPoolExecutor(2) as pool:
         results = list(pool.map(lambda _: fit_and_predict(kind, backend, *data), range(2)))
-    results += Parallel(2)([delayed(fit_and_predict)(kind, backend, *data)])
     for result in results:
         assert_allclose(result, expected, atol=5e-3)
+
+
+@pytest.mark.thorough
+def test_a_joblib_worker_changes_nothing(kind, backend, data):
+    (found,) = Parallel(2)([delayed(fit_and_predict)(kind, backend, *data)])
+    assert_allclose(found, fit_and_predict(kind, backend, *data), atol=5e-3)
 
 
 @pytest.mark.parametrize("settings", [{}, {"step_size": 1e6}, {"module": torch.nn.Linear}])

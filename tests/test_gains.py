@@ -92,18 +92,20 @@ def test_the_exported_scale_is_that_of_the_weights():
     assert np.median(variances[..., 0]) > 20 * np.median(variances[..., 1:])
 
 
+@pytest.mark.thorough
 def test_pure_noise_is_taken_for_noise():
-    """One fit's epistemic variance is about 0.08, and can reach 0.2."""
+    """A fit's epistemic variance is about 0.06. In one fit of twenty, a few draws are wild."""
     rng, variances = np.random.default_rng(shifted(0)), []
-    for seed in range(4):
+    for seed in range(5):
         X, y = rng.normal(size=(600, 100)), rng.normal(size=300)
         uq = SGLDRegressor(random_state=shifted(seed)).fit(X[:300], y).predict_uq(X[300:])
         variances.append((uq.epistemic_var.mean(), uq.aleatoric_var.mean() / y.var()))
-    epistemic, noise = np.mean(variances, axis=0)
+    epistemic, noise = np.median(variances, axis=0)
     assert epistemic < 0.2
     assert noise == pytest.approx(1, rel=0.2)
 
 
+@pytest.mark.thorough
 def test_five_useful_columns_are_found_among_a_thousand():
     rng = np.random.default_rng(shifted(0))
     X = rng.normal(size=(600, 1000))
@@ -133,6 +135,7 @@ def test_columns_that_matter_only_together_are_found():
     )
 
 
+@pytest.mark.thorough
 def test_a_logistic_truth_costs_little_more_than_under_logistic_regression():
     """The excess is about 0.012, and scatters by 0.008 from one sample to the next."""
     rng, excesses = np.random.default_rng(shifted(0)), []

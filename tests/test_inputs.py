@@ -15,6 +15,12 @@ from sklearn.exceptions import DataConversionWarning
 from sksgld import SGLDClassifier, SGLDRegressor, cross_val_predict_uq, metrics
 
 
+def typical_moments(fit, X):
+    """Take medians over fits, since one draw of huge noise can rule a fit's variance."""
+    fits = (fit(X, n_steps=1000, n_chains=4, thin=20, random_state=shifted(n)) for n in range(3))
+    return np.median([(uq.mean, uq.total_var) for uq in (m.predict_uq(X) for m in fits)], axis=0)
+
+
 def assert_same_within_monte_carlo_error(first, second):
     """For (mean, variance) pairs from chains that rounding has sent different ways."""
     assert np.mean(np.abs(first[0] - second[0]) / np.sqrt(first[1])) < 0.25
@@ -28,18 +34,19 @@ def test_feature_units(fit, data, factor):
 
 
 def test_a_feature_offset(fit, data):
-    near, far = (fit(X, n_steps=1500, n_chains=8).predict_uq(X) for X in (data[0], data[0] + 1e9))
-    assert_same_within_monte_carlo_error((near.mean, near.total_var), (far.mean, far.total_var))
+    near, far = (typical_moments(fit, X) for X in (data[0], data[0] + 1e9))
+    assert_same_within_monte_carlo_error(near, far)
 
 
 @pytest.mark.parametrize(
     ("factor", "shift", "dtype"), [(1e3, 0, "f8"), (1, 1e9, "f8"), (10, 8e4, "f4")]
 )
 def test_target_units(data, factor, shift, dtype):
-    (X, y), model = data, quick(n_steps=1500, n_chains=8)
-    plain, moved = (model.fit(X, v).predict_uq(X) for v in (y, (y * factor + shift).astype(dtype)))
-    restored = (moved.mean - shift) / factor, moved.total_var / factor**2
-    assert_same_within_monte_carlo_error((plain.mean, plain.total_var), restored)
+    plain, moved = (
+        typical_moments(lambda X, y=y, **settings: quick(**settings).fit(X, y), data[0])
+        for y in (data[1], (data[1] * factor + shift).astype(dtype))
+    )
+    assert_same_within_monte_carlo_error(plain, ((moved[0] - shift) / factor, moved[1] / factor**2))
 
 
 def test_a_constant_column_that_changes_at_predict(fit, data):
@@ -273,6 +280,7 @@ def test_layouts(fit, data, tmp_path):
     assert_array_equal(X, np.round(data[0] * 2))
 
 
+@pytest.mark.thorough
 def test_wide_sparse_input_is_not_densified(kind):
     X = sparse.random_array((20_000, 3000), density=1e-3, format="csr", random_state=shifted(0))
     model = quick(kind, hidden_layer_sizes=(2,), n_steps=20, batch_size=64)

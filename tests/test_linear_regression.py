@@ -29,6 +29,7 @@ def test_full_batch(sampler, n_rows):
     )
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("n_rows", "batch_size"),
     [(100, 32), (1600, 256), pytest.param(1600, 32, marks=pytest.mark.slow)],
@@ -40,9 +41,12 @@ def test_minibatches(sampler, n_rows, batch_size):
     )
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("schedule", [*list(SCHEDULES)[1:], lambda step, n_steps: 0.5])
 def test_schedules(schedule):
-    assert_fit_recovers_linear_regression(100, sampler="sgld", schedule=schedule, n_chains=128)
+    assert_fit_recovers_linear_regression(
+        100, sampler="sgld", schedule=schedule, n_chains=128, n_steps=8000, thin=20
+    )
 
 
 def test_it_fails_when_a_minibatch_is_not_scaled_up(monkeypatch):

@@ -21,6 +21,7 @@ from sksgld import SGLDClassifier
 from sksgld._model.module import ModuleNetwork
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("sampler", SAMPLERS)
 def test_a_linear_module_is_bayesian_linear_regression(sampler):
     assert_fit_recovers_linear_regression(

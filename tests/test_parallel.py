@@ -15,6 +15,7 @@ def draws(data, **settings):
     return quick(n_chains=3, n_jobs=2, **settings).fit(*data).predict_draws(data[0])
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("settings", [{"batch_size": 20}, {"sampler": "parallel_tempering"}])
 def test_every_backend_gives_the_same_chains(settings, data):
     expected = draws(data, **settings)
@@ -25,6 +26,7 @@ def test_every_backend_gives_the_same_chains(settings, data):
             assert_array_equal(draws(data, **settings), expected)
 
 
+@pytest.mark.thorough
 def test_groups_continue_their_chains(data):
     model = quick(n_chains=3, n_jobs=2, warm_start=True).fit(*data).fit(*data)
     assert (model.n_chains_, model.n_draws_) == (3, 60)

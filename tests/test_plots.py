@@ -38,7 +38,7 @@ def test_regression_calibration(data):
 def test_reliability(data):
     X, y = data[0], data[1] > 0
     model = quick(SGLDClassifier).fit(X, y)
-    display = plots.ReliabilityDisplay.from_estimator(model, X, y, n_bins=5)
+    display = plots.ReliabilityDisplay.from_estimator(model, X, y, n_bins=5, strategy="uniform")
     expected = calibration_curve(y, model.predict_proba(X)[:, 1], n_bins=5)
     assert_allclose(display.ax_.lines[1].get_data()[::-1], expected)
     X, y = load_iris(return_X_y=True)
@@ -111,7 +111,7 @@ def test_bands_along_dates(data):
 
 
 def test_rejection_of_probabilities_against_a_constant(data):
-    X, y = data[0], data[1] > 2
+    X, y = data[0], data[1] > np.quantile(data[1], 0.9)
     proba = LogisticRegression().fit(X, y).predict_proba(X)
     for score, metric in (("brier", brier_score_loss), ("log_loss", log_loss)):
         for given in (proba, proba[:, 1]):

@@ -5,6 +5,7 @@ import traceback
 
 import hypothesis
 import numpy as np
+import pytest
 from helpers import ESTIMATORS, SAMPLERS, all_predictions, shifted
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -39,6 +40,7 @@ NOISE = st.fixed_dictionaries(
 )
 
 
+@pytest.mark.thorough
 @hypothesis.seed(shifted(0))
 @settings(max_examples=250, deadline=None, database=None)
 @given(
@@ -82,6 +84,7 @@ def test_sound_or_refused(kind, shape, dtype, scales, missing, options, noise, s
     allowed = [pattern for name, pattern in causes.items() if name in options]
     if not options.get("standardize", True) and max(scales[:2]) > 1:
         allowed.append("Keep standardize=True")
-    if regression and isinstance(noise.get("noise"), float) and scales[1] > 1:
-        allowed.append("any given noise is in y's units")
+    tiny_noise = regression and isinstance(noise.get("noise"), float) and scales[1] > 1
+    if tiny_noise or options.get("prior_scale") == 1e4:
+        allowed.append("any given noise or prior_scale")
     assert re.search("|".join([*allowed, "1 sample", "one class"]), message)

@@ -52,9 +52,9 @@ def test_the_gradient_matches_differences_of_the_density(likelihood, values, spr
         hyper["shape_freedom"][1] = 0.5
     weights = torch.linspace(0.5, 2, len(values)).double()
     gradient = response.gradient(outputs, Batch(None, targets, weights), hyper)
-    for number, step in enumerate(1e-4 * torch.eye(response.n_outputs).double()[:, :, None]):
+    for number, step in enumerate(1e-5 * torch.eye(response.n_outputs).double()[:, :, None]):
         below, above = (response.log_density(outputs + d, targets, hyper) for d in (-step, step))
-        slope = (below - above) / 2e-4 * weights
+        slope = (below - above) / 2e-5 * weights
         assert_allclose(gradient[:, number], slope, rtol=5e-3, atol=2e-3 * spread)
 
 
@@ -240,11 +240,13 @@ def geweke_z(likelihood, name):
     )
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("likelihood", "name"), [c for c in CASES if c[1] != "half stars"])
 def test_geweke(likelihood, name):
     assert geweke_z(likelihood, name) < Z_LIMIT
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("likelihood", ["flexible", "negative_binomial"])
 def test_geweke_fails_when_the_step_for_the_noise_drops_its_prior(likelihood, monkeypatch):
     def flat(start, rows, prior, *rest):

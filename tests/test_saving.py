@@ -106,7 +106,9 @@ def test_saved_skorch_nets_load_whole(number):
         assert len(net.partial_fit(X, y).samples_) == 9
 
 
-@pytest.mark.parametrize("route", ["pickle", "joblib", "skops"])
+@pytest.mark.parametrize(
+    "route", ["pickle", *(pytest.param(r, marks=pytest.mark.thorough) for r in ("joblib", "skops"))]
+)
 @pytest.mark.parametrize(
     ("name", "file", "number"),
     [(name, *where) for where in KINDS for name in load_kinds("pickle", *where)],

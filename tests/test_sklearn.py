@@ -38,7 +38,8 @@ def short_chains(kind, sampler, **settings):
 @pytest.mark.filterwarnings("ignore:Can't check dok sparse matrix")
 @pytest.mark.parametrize(
     ("sampler", "backend"),
-    [("sghmc", "fused"), ("sghmc", "torch"), pytest.param("sgld", "fused", marks=pytest.mark.slow)]
+    [("sghmc", "fused"), pytest.param("sghmc", "torch", marks=pytest.mark.thorough)]
+    + [pytest.param("sgld", "fused", marks=pytest.mark.slow)]
     + [pytest.param(name, "torch", marks=pytest.mark.slow) for name in SAMPLERS if name != "sghmc"],
 )
 @pytest.mark.parametrize("kind", ESTIMATORS)
@@ -65,6 +66,7 @@ def test_no_tag_switches_a_check_off(kind):
     assert not (tags.regressor_tags or tags.classifier_tags).poor_score
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_a_parallel_search_over_the_sampler_in_a_pipeline(kind, data):
     X, y = data[0], target_for(kind, data[1])

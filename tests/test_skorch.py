@@ -122,9 +122,11 @@ def test_the_classifier_with_callbacks(data):
     assert np.mean(out_of_fold.probs.argmax(1) == y) > 0.8
 
 
-def test_divergence_is_an_error(data):
+@pytest.mark.parametrize(("lr", "batch_size"), [(100, 20), (1e18, 80)])
+def test_divergence_is_an_error(lr, batch_size, data):
+    """At the larger step, an epoch's squared errors are infinite before any is NaN."""
     with pytest.raises(ValueError, match="too large"):
-        regressor(lr=100, noise=0.1).fit(*data)
+        regressor(lr=lr, batch_size=batch_size, noise=0.1).fit(*data)
 
 
 def test_a_failed_fit_does_not_predict_from_its_last_weights(data):

@@ -96,6 +96,7 @@ def test_every_seed_of_the_suite_can_be_shifted():
             assert not isinstance(seed, ast.Constant), f"{path}:{seed.lineno} needs shifted()"
 
 
+@pytest.mark.thorough
 def test_optional_packages_are_imported_late():
     late = {"matplotlib", "skorch", "arviz", "sksgld._fused.kernels.compiling"}
     code = f"import sys, sksgld; print(*{late} & set(sys.modules))"

@@ -34,6 +34,7 @@ def simulate(shape, n_rows, seed=0):
     return X, SHAPES[shape](X[:, 0], rng)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("shape", "likelihood"), [(s, "auto") for s in SHAPES] + [("counts", "negative_binomial")]
 )
@@ -47,6 +48,7 @@ def test_pit_values_are_uniform_on_new_rows(shape, likelihood):
     assert abs(model.diagnostics_.fit_check["mean_error"]) < 0.06
 
 
+@pytest.mark.thorough
 def test_mostly_zeros():
     rng = np.random.default_rng(shifted(0))
     X = rng.random((3000, 5))
@@ -60,6 +62,7 @@ def test_mostly_zeros():
     assert (dist.interval()[:, 0] == 0).all()
 
 
+@pytest.mark.thorough
 def test_the_mean_of_a_skewed_target():
     X, y = simulate("skew", 3000)
     mean = SGLDRegressor(random_state=shifted(0)).fit(X, y).predict(X)
@@ -143,6 +146,7 @@ def test_atoms_stay_atoms_through_a_transformation(shape, transformer):
         assert_allclose(dist.std(), inner.std() * y.std(), rtol=1e-3)
 
 
+@pytest.mark.thorough
 def test_a_guessed_tail_does_not_rule_the_mean_under_a_logarithm():
     X, y = simulate("zeros", 1000)
     model = TransformedTargetRegressor(

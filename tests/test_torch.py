@@ -46,6 +46,7 @@ def assert_samples_linear_regression(n_rows, n_steps, **options):
     assert_recovers(mean[:, 0].numpy(), variance[:, 0].numpy(), *(a.numpy() for a in exact))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("n_rows", [100, pytest.param(1600, marks=pytest.mark.slow)])
 def test_bayesian_linear_regression(n_rows):
     assert_samples_linear_regression(n_rows, 25_000)

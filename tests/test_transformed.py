@@ -80,7 +80,8 @@ def test_an_infinite_variance_is_refused_but_quantiles_remain(data):
 @pytest.mark.parametrize("method", ["box-cox", "yeo-johnson"])
 @pytest.mark.parametrize("regressor", [BayesianRidge(), quick(hidden_layer_sizes=())])
 def test_a_row_past_a_pole_is_infinite_and_spares_the_others(method, regressor, data):
-    X, y = data[0], 100 / (8 - data[1]) ** 2
+    normal_scores = stats.norm.ppf(stats.rankdata(data[1]) / 81)
+    X, y = data[0], 100 / (8 - normal_scores) ** 2
     model = TransformedTargetRegressor(regressor, transformer=PowerTransformer(method)).fit(X, y)
     assert model.transformer_.lambdas_[0] < 0
     rows = np.vstack([X[:5], [0, 1000, 0]])
@@ -104,6 +105,13 @@ def test_a_row_below_the_range_of_box_cox_is_zero(power, data):
     assert_allclose(dist.ppf(0.5)[:5], model.predict(X[:5]))
     assert_array_equal(dist.interval()[5], 0)
     assert_allclose([dist.mean()[5], dist.cdf(0)[5], dist.cdf(0)[0]], [0, 1, 0], atol=1e-9)
+
+
+def test_a_mean_too_large_to_square_is_reported_as_infinite(data):
+    X, y = data[0], np.exp(data[0][:, 0] + data[0][:, 1] / 10)
+    model = TransformedTargetRegressor(BayesianRidge(), func=np.log, inverse_func=np.exp)
+    with pytest.warns(RuntimeWarning, match="1 of 1 rows"):
+        assert sksgld.predict_dist(model.fit(X[:, :1], y), [[500]]).std() == np.inf
 
 
 def test_wide_normal_noise_under_a_logarithm(data):

@@ -43,6 +43,7 @@ def test_fits_read_every_constant(monkeypatch):
     assert not {item.name for item in fields(Tuning)} - read
 
 
+@pytest.mark.thorough
 def test_a_subclass_varies_it_in_workers_too(data):
     class Narrow(SGLDRegressor):
         _tuning = Tuning(width=5, depth=2, n_chains=2, step_size=1e-4)

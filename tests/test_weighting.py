@@ -21,6 +21,7 @@ def noisy_line(n_rows, seed=0):
     return X, X[:, 0] + X[:, 1] + rng.normal(size=n_rows)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("kind", ["bootstrap", "some twice", "survey"])
 def test_intervals_stay_honest(kind):
     (X, y), (X_test, y_test), rng = (

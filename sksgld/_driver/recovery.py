@@ -21,8 +21,8 @@ def step_size_error(stepper: Stepper, what: str) -> StepSizeError:
     if stepper.tunes_step_size:
         return StepSizeError(
             f"{what} with step_size='auto' (last at {size}). Keep standardize=True unless X and y "
-            "are of order one, check that any given noise is in y's units, lengthen the burn-in, "
-            "or give a smaller step_size as a number."
+            "are of order one, and any given noise or prior_scale near the data's scale. Or "
+            "lengthen the burn-in, or give a smaller step_size as a number."
         )
     return StepSizeError(
         f"{what}: step_size={size} is too large. Lower it, or use step_size='auto'."

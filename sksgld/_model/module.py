@@ -22,6 +22,7 @@ from sksgld._threads import fork_safe_lock
 
 ModuleFactory = Callable[[int, int], nn.Module]
 
+_TRIAL_ROWS = 64  # On few rows, dropout would often give the same outputs twice.
 # Threads share torch's global generator, which modules start from, and the warning filters.
 _GLOBAL_STATE_LOCK = fork_safe_lock()
 
@@ -134,23 +135,23 @@ class ModuleNetwork(Network):
         with _seeded(0):
             start = torch.cat([w.detach().flatten() for w in _trainable(self._module).values()])
             position = start + torch.rand(2, len(start)).to(start) / 10
-            return position, torch.rand(2, 3, self.n_inputs).to(start)
+            return position, torch.rand(2, _TRIAL_ROWS, self.n_inputs).to(start)
 
     @torch.no_grad()
     def _check_rows(self) -> None:
         """A row has a likelihood only if its output follows from it and the weights alone."""
         position, rows = self._trial()
+        others_changed = torch.cat([rows[1, :1], rows[0, 1:2], rows[1, 2:]])
         first, again, moved = (
-            self._one_by_one(position, batch)[:, 1]
-            for batch in (rows[0], rows[0], torch.stack([rows[1, 0], rows[0, 1], rows[1, 2]]))
+            self._one_by_one(position, batch) for batch in (rows[0], rows[0], others_changed)
         )
-        same = partial(torch.allclose, first, rtol=1e-4, atol=1e-6, equal_nan=True)
-        if not same(again):
+        same = partial(torch.allclose, rtol=1e-4, atol=1e-6, equal_nan=True)
+        if not same(first, again):
             raise ValueError(
                 "module gave two different outputs for the same input. Its forward must not draw "
                 "random numbers or keep state. For dropout use nn.Dropout, which is switched off."
             )
-        if not same(moved):
+        if not same(first[:, 1], moved[:, 1]):
             warnings.warn(
                 "module's output for a row depends on the other rows, so its predictions will "
                 "change with the batch. Give recurrent and attention layers batch_first=True and "

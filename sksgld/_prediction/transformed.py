@@ -13,6 +13,7 @@ from sksgld._prediction.marginal import LatticeGaps, Marginal
 from sksgld._responses.components import Node
 
 _ROUNDING = 1e-10  # The relative error that a trip through a transformer and back may bring.
+_HUGE = 1e150  # Much more cannot be squared.
 _TINY = np.finfo(float).tiny
 _BODY = np.array([0.05, 0.5, 0.95])
 _NEARLY_ALL = np.array([1e-4, 0.5, 1 - 1e-4])
@@ -171,12 +172,12 @@ class Transformed(Marginal):
 
     def component_moments(self) -> tuple[np.ndarray, np.ndarray]:
         center = _defined(self._inverse(self._inner.component_moments()[0]))
-        center = np.where(np.isinf(center), 0, center)
+        endless = np.abs(center) > _HUGE
+        center = np.where(endless, 0, center)
         sums, outer = np.zeros((2, 3, *center.shape))
-        endless = np.zeros(center.shape, dtype=bool)
         for node in self.quadrature():
             endless |= np.isinf(node.points) & (node.weights != 0)
-            offset = np.clip(_defined(node.points) - center, -1e150, 1e150)
+            offset = np.clip(_defined(node.points) - center, -_HUGE, _HUGE)
             terms = node.weights * np.stack([np.ones_like(offset), offset, offset**2])
             sums += terms
             outer += node.outer * terms
