@@ -80,7 +80,7 @@ def draw(ours: pd.DataFrame, published: pd.DataFrame, picture: Path) -> None:
         place = point["seconds"], 100 * point["share"]
         style = {"s": 200, "c": "C3", "marker": "*"} if name == "sksgld" else {"s": 30, "c": "C0"}
         ax.scatter(*place, **style)
-        offset = 0, -14 if name == "TabPFN-3" else 8  # It lies beside TabICLv2.
+        offset = 0, -14 if name == "TabICLv2" else 8  # It lies beside TabPFN-3.
         ax.annotate(name, place, offset, textcoords="offset points", ha="center", fontsize=9)
     ax.set(xscale="log", ylim=(0, 100), ylabel="Mean share of entries beaten (%)")
     ax.set_xlabel("Median fit time (s): sksgld on 2 cores, the others on TabArena's hardware")
