@@ -1,10 +1,6 @@
-"""Plain threads for work that releases the GIL, and torch's own threads across threads and forks.
-
-A second OpenMP runtime would fight torch's, so the kernels use none.
-"""
+"""Plain threads for work that releases the GIL. A second OpenMP runtime would fight torch's."""
 
 import ctypes
-import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, wait
@@ -14,47 +10,26 @@ from itertools import islice
 from queue import SimpleQueue
 from typing import TypeVar
 
-import filelock  # noqa: F401  # Its hooks for a fork must be older than those of `fork_safe_lock`.
 import torch
 
 _Item = TypeVar("_Item")
 _Inbox = SimpleQueue[tuple[Future[None], Callable[[], None]] | None]
 
 # On Linux and macOS, this finds the functions of the OpenMP and MKL that torch is linked to.
-_TORCH = ctypes.CDLL(torch._C.__file__)
-_OMP_PAUSE_SOFT = 1
+TORCH_LIBRARY = ctypes.CDLL(torch._C.__file__)
 
 
-def _set_own_threads(count: int) -> None:
+def set_own_threads(count: int) -> None:
     """Set torch's threads for the calling thread.
 
     `torch.set_num_threads` also sets them, for good, for any thread that has yet to use torch.
     """
     torch.get_num_threads()  # A thread's first call sets its number, which would undo this.
     for name in ("omp_set_num_threads", "MKL_Set_Num_Threads_Local"):
-        if hasattr(_TORCH, name):
-            getattr(_TORCH, name)(count)
+        if hasattr(TORCH_LIBRARY, name):
+            getattr(TORCH_LIBRARY, name)(count)
     if torch.get_num_threads() != count:
         torch.set_num_threads(count)
-
-
-# A fork copies GNU OpenMP's pool without its threads, and the child would wait for them for ever.
-# So the pool is closed first, and each process opens a new one when it needs it. With an OpenMP
-# that is too old for that, the child keeps to one thread.
-if hasattr(os, "register_at_fork"):
-    if hasattr(_TORCH, "omp_pause_resource_all"):
-        os.register_at_fork(before=partial(_TORCH.omp_pause_resource_all, _OMP_PAUSE_SOFT))
-    else:
-        os.register_at_fork(after_in_child=partial(_set_own_threads, 1))
-
-
-def fork_safe_lock() -> "threading.RLock":
-    """Return a lock that a fork waits for, so that no child inherits it from a thread it lacks."""
-    lock = threading.RLock()
-    if hasattr(os, "register_at_fork"):
-        release = lock.release
-        os.register_at_fork(before=lock.acquire, after_in_parent=release, after_in_child=release)
-    return lock
 
 
 @contextmanager
@@ -64,11 +39,11 @@ def torch_threads(limit: int) -> Iterator[None]:
     if before <= limit:
         yield
         return
-    _set_own_threads(limit)
+    set_own_threads(limit)
     try:
         yield
     finally:
-        _set_own_threads(before)
+        set_own_threads(before)
 
 
 def _serve(inbox: _Inbox) -> None:

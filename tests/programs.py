@@ -43,8 +43,14 @@ def use_torchs_threads():
 
 
 def in_a_fork(function, *args, **kwargs):
-    with multiprocessing.get_context("fork").Pool(1) as pool:
-        return pool.apply_async(function, args, kwargs).get(PATIENCE)
+    context = multiprocessing.get_context("fork")
+    results = context.Queue()
+    child = context.Process(target=lambda: results.put(function(*args, **kwargs)))
+    child.start()
+    try:
+        return results.get(timeout=PATIENCE)
+    finally:
+        child.kill()
 
 
 def forks():
@@ -69,6 +75,20 @@ def forks_with_an_old_openmp():
     use_torchs_threads()
     assert_array_equal(in_a_fork(fit_and_predict), expected)
     assert in_a_fork(torch.get_num_threads) == 1
+
+
+def an_import_between_two_forks():
+    def worker():
+        torch.set_num_threads(1)
+        return fit_and_predict(), in_a_fork(fit_and_predict)
+
+    use_torchs_threads()
+    assert_array_equal(*in_a_fork(worker))
+
+
+def n_jobs_on_both_sides_of_a_fork():
+    expected = fit_and_predict(n_jobs=2)
+    assert_array_equal(in_a_fork(fit_and_predict, n_jobs=2), expected)
 
 
 def a_fork_while_the_kernels_load():

@@ -225,7 +225,8 @@ def test_the_callers_state_is_left_as_it_was(settings, data):
         torch.set_num_threads(threads)
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_the_preconditioner_does_not_hide_an_unstable_step(seed, data, backend):
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("sampler", ["sghmc", "sgld"])
+def test_the_preconditioner_does_not_hide_an_unstable_step(sampler, seed, fit, data, backend):
     with pytest.raises(ValueError, match="step_size=3 is too large"):
-        quick(backend=backend, step_size=3, random_state=shifted(seed)).fit(*data)
+        fit(data[0], backend=backend, sampler=sampler, step_size=3, random_state=shifted(seed))

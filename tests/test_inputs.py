@@ -17,7 +17,7 @@ from sksgld import SGLDClassifier, SGLDRegressor, cross_val_predict_uq, metrics
 
 def typical_moments(fit, X):
     """Take medians over fits, since one draw of huge noise can rule a fit's variance."""
-    fits = (fit(X, n_steps=1000, n_chains=4, thin=20, random_state=shifted(n)) for n in range(3))
+    fits = (fit(X, n_steps=1500, n_chains=8, thin=10, random_state=shifted(n)) for n in range(3))
     return np.median([(uq.mean, uq.total_var) for uq in (m.predict_uq(X) for m in fits)], axis=0)
 
 
@@ -33,11 +33,13 @@ def test_feature_units(fit, data, factor):
     assert_allclose(all_predictions(fit(X * factor), X * factor), all_predictions(fit(X), X))
 
 
+@pytest.mark.thorough
 def test_a_feature_offset(fit, data):
     near, far = (typical_moments(fit, X) for X in (data[0], data[0] + 1e9))
     assert_same_within_monte_carlo_error(near, far)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("factor", "shift", "dtype"), [(1e3, 0, "f8"), (1, 1e9, "f8"), (10, 8e4, "f4")]
 )
@@ -146,6 +148,7 @@ def test_128_bit_integers_are_integers(kind, dtype):
         found += [
             scorer(model, X, y) for scorer in (metrics.neg_nll_scorer, metrics.neg_ece_scorer)
         ]
+        found += [model.score(X, y, X["a"])]
         if kind is SGLDRegressor:
             found += [metrics.neg_interval_score_scorer(model, X, y)]
             found += [model.fit(X, pl.DataFrame({"y": y, "z": np.arange(80) / 7})).predict(X)]

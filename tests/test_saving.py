@@ -146,6 +146,7 @@ def test_a_saved_model_that_recalls_goes_on_recalling_until_it_is_fitted_anew(na
     assert model.set_params(warm_start=True).fit(X, y, weights).score(X, y) > 0.98
     rows = np.r_[10:60, 10:40]
     assert model.fit(X[rows], y[rows]).score(X[rows], y[rows]) > 0.98
+    assert copy.deepcopy(model).fit(X[5:55], y[5:55])._state.recall is None
     assert model.set_params(warm_start=False).fit(X, y, weights)._state.recall is None
 
 

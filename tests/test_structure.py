@@ -17,6 +17,7 @@ PACKAGE = Path(sksgld.__file__).parent
 # A module may import its own group, and those of earlier lines.
 LAYERS = [
     ["_threads", "_config.tuning"],
+    ["_forks"],
     ["_arrays", "_blocks", "_checks", "_random", "_saved"],
     ["_input", "samplers", "diagnostics"],
     ["_responses"],

@@ -14,6 +14,7 @@ from helpers import all_predictions, quick, shifted, target_for, threads
 from numpy.testing import assert_array_equal
 
 from sksgld import SGLDRegressor, _threads
+from sksgld._forks import cached_property
 from sksgld._fused.posterior import FusedPosterior
 from sksgld._threads import Team
 
@@ -82,7 +83,8 @@ def test_a_fit_goes_on_where_no_thread_can_be_started(data, monkeypatch):
 
 
 @pytest.mark.skipif(
-    not hasattr(_threads._TORCH, "omp_set_num_threads"), reason="torch's OpenMP is out of reach"
+    not hasattr(_threads.TORCH_LIBRARY, "omp_set_num_threads"),
+    reason="torch's OpenMP is out of reach",
 )
 def test_a_thread_that_first_uses_torch_during_a_fit_gets_all_its_threads(data, backend):
     def look(step, n_steps):
@@ -104,6 +106,19 @@ def run_program(name, **settings):
     assert run.stdout.strip() == "done", run.stderr
 
 
+def test_a_cached_property_makes_no_other_thread_wait():
+    class Slow:
+        @cached_property
+        def value(self):
+            return both.wait(60)
+
+    both = threading.Barrier(2)
+    thread = threading.Thread(target=lambda: Slow().value)
+    thread.start()
+    assert Slow().value in (0, 1)
+    thread.join()
+
+
 needs_fork = pytest.mark.skipif(sys.platform != "linux", reason="forks are safe on Linux")
 
 
@@ -114,7 +129,15 @@ def test_forks_give_the_parents_results():
 
 @needs_fork
 @pytest.mark.thorough
-@pytest.mark.parametrize("name", ["forks_with_an_old_openmp", "a_fork_while_the_kernels_load"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "forks_with_an_old_openmp",
+        "a_fork_while_the_kernels_load",
+        "an_import_between_two_forks",
+        "n_jobs_on_both_sides_of_a_fork",
+    ],
+)
 def test_awkward_forks(name):
     run_program(name)
 

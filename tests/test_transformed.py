@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import quick, shifted
+from helpers import largest_z, quick, shifted
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.compose import TransformedTargetRegressor
@@ -47,7 +47,7 @@ def test_box_cox(data):
     model = TransformedTargetRegressor(quick(), transformer=PowerTransformer("box-cox")).fit(X, y)
     dist = sksgld.predict_dist(model, X)
     assert_allclose(dist.cdf(dist.ppf(0.3)), 0.3)
-    assert_allclose(dist.mean(), dist.sample(4000, shifted(0)).mean(1), rtol=0.02)
+    assert largest_z(dist.sample(4000, shifted(0)).T, dist.mean()) < 5
     assert (dist.cdf(-1.0) == 0).all()
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin
 
+from sksgld._arrays import numpy_readable
 from sksgld._config.settings import Settings
 from sksgld._estimators.base import BaseSGLD
 from sksgld._input.labels import class_factors, number_labels, read_labels
@@ -56,6 +57,10 @@ class ClassifierMethods(ClassifierMixin, BaseSGLD):
         """Return the most probable class of each row."""
         best = self.predict_proba(X).argmax(1)
         return self.classes_[best]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy of `predict`."""
+        return super().score(X, numpy_readable(y), numpy_readable(sample_weight))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the mean class probabilities over draws, of shape (n_samples, n_classes)."""

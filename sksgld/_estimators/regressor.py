@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
+from sksgld._arrays import numpy_readable
 from sksgld._checks import check_fraction
 from sksgld._config.settings import Settings, with_noise
 from sksgld._estimators.base import BaseSGLD
@@ -88,6 +89,10 @@ class RegressorMethods(RegressorMixin, BaseSGLD):
         """
         uq = self.predict_uq(X)
         return (uq.mean, np.sqrt(uq.total_var)) if return_std else uq.mean
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R², the share of y's variance that `predict` explains."""
+        return super().score(X, numpy_readable(y), numpy_readable(sample_weight))
 
     def predict_uq(self, X: Any, *, include_noise: bool = True) -> UQResult:
         """Return the mean, with its epistemic variance and the noise variance.

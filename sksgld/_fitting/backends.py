@@ -8,11 +8,11 @@ import torch
 
 from sksgld._arrays import Arrays
 from sksgld._config.settings import Settings, check_backend
+from sksgld._forks import fork_safe_lock
 from sksgld._fused.coverage import uncovered_parts
 from sksgld._model.posterior import Model
 from sksgld._prediction.ensemble import Ensemble
 from sksgld._storage.fitted import FittedModel
-from sksgld._threads import fork_safe_lock
 from sksgld.samplers._base import Sampler
 
 _LOADING = fork_safe_lock()

@@ -15,6 +15,7 @@ from sksgld._config.settings import Settings
 from sksgld._driver.loop import ChainResults, LoopOptions, drive
 from sksgld._driver.recovery import StepSizeError
 from sksgld._fitting.backends import fused
+from sksgld._forks import is_fork
 from sksgld._model.batches import TrainingData
 from sksgld._model.posterior import Model, Posterior
 from sksgld._prediction.ensemble import plain_torch
@@ -110,14 +111,16 @@ def run_chains(setup: ChainSetup, n_chains: int, n_groups: int) -> ChainResults:
     if n_groups == 1:
         return _run_group(setup, np.arange(n_chains))
     groups = np.array_split(np.arange(n_chains), n_groups)
-    # joblib's pools take no work once the main thread has ended.
-    n_workers = n_groups if threading.main_thread().is_alive() else 1
+    # joblib's pools take no work once the main thread has ended, and in a fork its pool of
+    # processes may be the parent's, which never answers.
+    n_workers = 1 if getattr(threading, "_SHUTTING_DOWN", False) else n_groups
+    parallel = Parallel(n_workers, prefer="threads" if is_fork() else None)
     if setup.options.max_time is not None:  # With too few workers, groups take turns.
         turns = -(-n_groups // effective_n_jobs(n_workers))
         setup = replace(
             setup, options=replace(setup.options, max_time=setup.options.max_time / turns)
         )
-    results = Parallel(n_workers)(delayed(_run_or_lose_group)(setup, chains) for chains in groups)
+    results = parallel(delayed(_run_or_lose_group)(setup, chains) for chains in groups)
     runs, kept, divergences = [], np.zeros(n_chains, dtype=bool), 0
     for chains, result in zip(groups, results, strict=True):
         if isinstance(result, ChainResults):

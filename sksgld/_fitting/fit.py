@@ -120,11 +120,12 @@ def _sample(
         results = replace(results, draws=draws)
     report = diagnose(settings, results, steps, training, probe)
     recall = same.recall if same else None
-    # A model of version 0.2 may recall under "auto", and goes on doing so.
-    if not recall and (evidence.weighting == "copies" or (previous and previous.recall)):
+    asked = evidence.weighting == "copies"
+    # A saved model may recall under "auto". On other data it goes on to, if they have copies.
+    if not recall and (asked or (previous and previous.recall and evidence.n_copies)):
         recall = learn_recall(training, evaluator(results.draws))
-        if not recall:
-            report = replace(report, problems=(*report.problems, NOTHING_RECALLED))
+    if asked and not recall:
+        report = replace(report, problems=(*report.problems, NOTHING_RECALLED))
     return FittedModel(
         structure=settings.structure,
         encoder=training.encoder,

@@ -1,7 +1,7 @@
 """The draws of an MLP, evaluated in float32 by kernels."""
 
 import math
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, cast
 
 import numpy as np
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from sksgld._arrays import Arrays, as_double
+from sksgld._forks import cached_property
 from sksgld._fused.arguments import NOTHING, floats, layers_of, padded, write_hyper
 from sksgld._fused.kernels.network import BLOCK_ROWS, evaluate
 from sksgld._fused.kernels.noise import HYPER

@@ -1,7 +1,6 @@
 """Mixtures of normals over draws, with kernels where single precision is enough."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -9,6 +8,7 @@ import torch
 from scipy.special import ndtri
 
 from sksgld._arrays import as_double
+from sksgld._forks import cached_property
 from sksgld._fused.arguments import floats, likelihood_of, padded
 from sksgld._fused.kernels import mixtures
 from sksgld._fused.kernels.moments import moments

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +9,7 @@ from scipy import sparse
 from sklearn.utils import assert_all_finite
 
 from sksgld._config.tuning import Tuning
+from sksgld._forks import cached_property
 from sksgld._input.encoders import KINDS
 from sksgld._input.encoders.base import ColumnEncoder, Input, Sample, Tier
 from sksgld._input.encoders.durations import Durations

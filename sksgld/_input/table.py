@@ -4,7 +4,6 @@ import datetime
 import unicodedata
 from collections.abc import Container
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -14,6 +13,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from sksgld._arrays import WIDE_INTEGERS
+from sksgld._forks import cached_property
 
 DATE_TYPES = (datetime.date, np.datetime64, pd.Period)
 DURATION_TYPES = (datetime.timedelta, np.timedelta64, datetime.time)

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from sksgld._forks import cached_property
 from sksgld._random import RandomSource
 from sksgld._responses.base import Batch
 

@@ -5,13 +5,13 @@ level with few rows moves freely, as it would not under a scale that is drawn gi
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from sksgld._blocks import Block, Role
+from sksgld._forks import cached_property
 from sksgld._model.batches import TrainingData
 from sksgld._model.network import Network
 from sksgld._model.sums import GroupSums

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,9 +16,9 @@ from torch.nn.parameter import is_lazy
 
 from sksgld._blocks import Block, Layout, Role
 from sksgld._config.tuning import Tuning
+from sksgld._forks import cached_property, fork_safe_lock
 from sksgld._model.network import Network, Pass
 from sksgld._random import RandomSource
-from sksgld._threads import fork_safe_lock
 
 ModuleFactory = Callable[[int, int], nn.Module]
 

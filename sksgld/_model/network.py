@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 from typing import Protocol
 
@@ -11,6 +10,7 @@ from torch import Tensor
 
 from sksgld._blocks import Block, BlockBuffer, Layout, Role, split_blocks
 from sksgld._config.tuning import Tuning
+from sksgld._forks import cached_property
 from sksgld._model.activations import ACTIVATIONS
 from sksgld._random import RandomSource
 from sksgld._saved import Saved

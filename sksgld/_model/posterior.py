@@ -1,8 +1,7 @@
-"""The posterior: network, response, prior and data joined into a target for the samplers."""
+"""The posterior: network, response, prior and data joined into a sampler's target density."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import cast
 
 import torch
@@ -10,6 +9,7 @@ from torch import Tensor
 
 from sksgld._blocks import Layout
 from sksgld._config.tuning import Tuning
+from sksgld._forks import cached_property
 from sksgld._model.batches import Batches, TrainingData
 from sksgld._model.embeddings import EmbeddedPass, Embeddings, LevelFloor
 from sksgld._model.gains import GainPass

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 from torch import Tensor
@@ -10,6 +10,7 @@ from torch import Tensor
 from sksgld._arrays import Arrays
 from sksgld._blocks import Block, Layout, Role
 from sksgld._config.tuning import Tuning
+from sksgld._forks import cached_property
 from sksgld._input.groups import InputGroup, n_columns
 from sksgld._model.gains import Gains
 from sksgld._random import RandomSource

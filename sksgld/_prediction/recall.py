@@ -1,7 +1,6 @@
 """Where rows come in copies, a row with the X of a training row is likely to have its y too."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,6 +8,7 @@ import torch
 from torch import Tensor
 
 from sksgld._arrays import as_double
+from sksgld._forks import cached_property
 from sksgld._input.rows import row_hashes
 from sksgld._prediction.mixture import Mixture
 from sksgld._responses.components import Components

@@ -1,13 +1,13 @@
 """All that prediction and a warm start need."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from sksgld._arrays import Arrays
 from sksgld._config.settings import Structure
 from sksgld._driver.plan import Steps
+from sksgld._forks import cached_property
 from sksgld._input.encoding import TableEncoder
 from sksgld._model.posterior import Model
 from sksgld._prediction.ensemble import Ensemble

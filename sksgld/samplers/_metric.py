@@ -15,6 +15,9 @@ from torch import Tensor
 from sksgld._blocks import BlockBuffer, split_blocks
 from sksgld.samplers._base import Phase, TargetDensity
 
+#: The metric makes the curvature about 1, where a step is stable only under this size. Beyond, it
+#: would hide the instability, by shrinking its scales as the gradients blow up.
+UNSTABLE_STEP_SIZE = 2
 _OBSERVE_EVERY = 5
 _EARLY_REBASES = (10, 30)
 

@@ -8,13 +8,10 @@ from torch import Tensor
 
 from sksgld._random import CheapNoise
 from sksgld.samplers._base import Info, Phase, Stepper, step_share
-from sksgld.samplers._metric import Metric
+from sksgld.samplers._metric import UNSTABLE_STEP_SIZE, Metric
 
 # The kinetic temperature, mean(m²), is 1 for an exact sampler.
 _UNSTABLE_TEMPERATURE = 4
-# The metric makes the curvature about 1, where leapfrog needs h = √(2η) < 2. Beyond that it would
-# hide the instability, by shrinking its scales as the gradients blow up.
-_UNSTABLE_STEP_SIZE = 2
 
 
 class SGHMCStepper(Stepper):
@@ -85,7 +82,7 @@ class SGHMCStepper(Stepper):
             return False
         # A mean over few weights strays further from 1 by chance.
         hot = self._temperature() > _UNSTABLE_TEMPERATURE + 40 / self.position.shape[1]
-        return hot | (self.step_size[:, 0] >= _UNSTABLE_STEP_SIZE)
+        return hot | (self.step_size[:, 0] >= UNSTABLE_STEP_SIZE)
 
     def step(self) -> Info:
         metric, momentum = self._metric, self._momentum

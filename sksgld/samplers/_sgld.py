@@ -7,7 +7,7 @@ from torch import Tensor
 
 from sksgld._random import CheapNoise
 from sksgld.samplers._base import Info, Phase, Stepper, step_share
-from sksgld.samplers._metric import Metric
+from sksgld.samplers._metric import UNSTABLE_STEP_SIZE, Metric
 
 _EARLY_STEPS = 50  # Until then, it is tuned whenever the metric learns.
 
@@ -42,6 +42,10 @@ class SGLDStepper(Stepper):
         # The step at which the chains last set out, and their tuning too. None is the next one.
         self._began: int | None = 0
         self.reload()
+
+    def unstable(self) -> Tensor | bool:
+        hidden = self.sampler.preconditioned and not self.tunes_step_size
+        return hidden and self.step_size[:, 0] >= UNSTABLE_STEP_SIZE
 
     def restart(self, *, from_scratch: bool) -> None:
         self._gradient, self._began = None, None if from_scratch else self._began

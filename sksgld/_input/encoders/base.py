@@ -4,13 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from sksgld._arrays import chunk_size, chunks
 from sksgld._config.tuning import Tuning
+from sksgld._forks import cached_property
 from sksgld._input.groups import PLAIN, InputGroup
 from sksgld._input.rows import dense
 from sksgld._input.scaling import Scaler, Scaling, center_and_scale, has_spread

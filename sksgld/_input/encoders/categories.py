@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy import stats
 
+from sksgld._forks import cached_property
 from sksgld._input.ambiguity import refuse_ambiguous
 from sksgld._input.encoders.base import Input, Sample, Tier
 from sksgld._input.encoders.levels import BLANK, Levels, label

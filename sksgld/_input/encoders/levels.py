@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal, DecimalException
-from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
+from sksgld._forks import cached_property
 from sksgld._input.encoders.base import ColumnEncoder
 from sksgld._input.table import Column
 from sksgld._input.times import parse_date

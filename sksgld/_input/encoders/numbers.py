@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from sksgld._arrays import chunk_size, chunks
 from sksgld._config.tuning import Tuning
+from sksgld._forks import cached_property
 from sksgld._input.ambiguity import first_non_number
 from sksgld._input.encoders.base import ColumnEncoder, Input, Sample, Tier
 from sksgld._input.groups import PLAIN, derived
