@@ -27,6 +27,8 @@ from sksgld.samplers._base import Stepper, sampler_classes
 SAMPLERS = sorted(sampler_classes())
 ESTIMATORS = [SGLDRegressor, SGLDClassifier]
 TUNING = Tuning()
+# After a burn-in of 100 steps, SGLD drops a chain in one flexible fit of forty, and says so.
+KEEPS_ITS_CHAINS = {"likelihood": "gaussian"}
 NOISE, PRIOR_SCALE = 0.5, 2.0
 
 

@@ -9,7 +9,15 @@ import pandas as pd
 import polars as pl
 import pytest
 import sklearn
-from helpers import SAMPLERS, Projected, all_predictions, quick, shifted, target_for
+from helpers import (
+    KEEPS_ITS_CHAINS,
+    SAMPLERS,
+    Projected,
+    all_predictions,
+    quick,
+    shifted,
+    target_for,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
@@ -99,7 +107,7 @@ def test_a_blank_that_fit_saw_is_a_level(n_levels):
 
 @pytest.mark.parametrize(
     "settings",
-    [{"sampler": name, "hidden_layer_sizes": (3,)} for name in SAMPLERS]
+    [{"sampler": name, "hidden_layer_sizes": (3,)} | KEEPS_ITS_CHAINS for name in SAMPLERS]
     + [
         {"module": Projected},
         {"hidden_layer_sizes": (), "prior_scale": 1.0},

@@ -5,7 +5,15 @@ from unittest import mock
 import numpy as np
 import pytest
 import sklearn
-from helpers import ESTIMATORS, SAMPLERS, all_predictions, quick, shifted, target_for
+from helpers import (
+    ESTIMATORS,
+    KEEPS_ITS_CHAINS,
+    SAMPLERS,
+    all_predictions,
+    quick,
+    shifted,
+    target_for,
+)
 from numpy.testing import assert_array_equal
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.model_selection import GridSearchCV, cross_val_score
@@ -97,7 +105,10 @@ def test_a_pipeline_forwards_return_std(routing, data):
 @pytest.mark.parametrize("sampler", SAMPLERS)
 def test_one_random_state_gives_one_result(sampler, data):
     first, again, other = (
-        all_predictions(quick(sampler=sampler, random_state=shifted(seed)).fit(*data), data[0][:5])
+        all_predictions(
+            quick(sampler=sampler, random_state=shifted(seed), **KEEPS_ITS_CHAINS).fit(*data),
+            data[0][:5],
+        )
         for seed in (0, 0, 1)
     )
     assert_array_equal(first, again)
