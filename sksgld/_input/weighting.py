@@ -105,15 +105,15 @@ def weigh(encoder: TableEncoder, cells: Any, observed: Observations, weighting: 
         encoder.coordinates(cells), targets, weights
     )
     unit, n_copies = _typical(totals), int(listings.sum()) - len(rows)
-    excess = 1.0
+
+    def in_units_of(unit: float, name: str, excess: float = 1.0, n_copies: int = 0) -> Evidence:
+        merged = observed.take(rows, totals / unit)
+        return Evidence(rows, merged, listings, fingerprint, name, excess, n_copies)
+
     if weighting in ("relative", "copies"):
-        n_copies = 0
-    else:
-        if _repeat_by_chance(cells, targets, rows, listings if n_copies else totals):
-            unit, n_copies = _typical(weights[weights > 0]) if n_copies else 1.0, 0
-        if weighting == "frequency" or unit == 1:
-            weighting, unit, excess, n_copies = "frequency", 1.0, unit, 0
-        else:
-            weighting = "relative"
-    merged = observed.take(rows, totals / unit)
-    return Evidence(rows, merged, listings, fingerprint, weighting, excess, n_copies)
+        return in_units_of(unit, weighting)
+    if _repeat_by_chance(cells, targets, rows, listings if n_copies else totals):
+        unit, n_copies = _typical(weights[weights > 0]) if n_copies else 1.0, 0
+    if weighting == "frequency" or unit == 1:
+        return in_units_of(1.0, "frequency", excess=unit)
+    return in_units_of(unit, "relative", n_copies=n_copies)
