@@ -63,9 +63,9 @@ def forks():
     with joblib.parallel_config(backend="multiprocessing"):
         (found,) = joblib.Parallel(2, timeout=PATIENCE)([joblib.delayed(fit_and_predict)()])
     assert_array_equal(found, expected)
-    on_torch = fit_and_predict(backend="torch", n_steps=20)
     found = in_a_fork(fit_and_predict, backend="torch", n_steps=20)
-    np.testing.assert_allclose(found, on_torch, rtol=1e-2, atol=1e-2)
+    torch.set_num_threads(in_a_fork(torch.get_num_threads))  # torch's rounding depends on that.
+    assert_array_equal(found, fit_and_predict(backend="torch", n_steps=20))
 
 
 def forks_with_an_old_openmp():
