@@ -114,6 +114,7 @@ def test_by_default_whole_weights_on_a_coarse_table_recall_nothing():
     rng = np.random.default_rng(shifted(0))
     X = rng.integers(3, size=(5500, 6))
     y = rng.random(5500) < special.expit((X - 1) @ [0.8, -0.6, 0.4, 0, 0, 0])
-    model = SGLDClassifier(random_state=shifted(0)).fit(X[:500], y[:500], rng.integers(1, 4, 500))
+    weights = rng.choice([1, 2, 3], 500, p=[0.6, 0.2, 0.2])
+    model = SGLDClassifier(random_state=shifted(0)).fit(X[:500], y[:500], weights)
     assert model._state.recall is None
-    assert log_loss(y[500:], model.predict_proba(X[500:])) < 0.66  # The truth has 0.62.
+    assert log_loss(y[500:], model.predict_proba(X[500:])) < 0.66  # It is about 0.62.
