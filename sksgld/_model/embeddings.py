@@ -114,9 +114,8 @@ class EmbeddedPass:
 
     def squared_input_gradients(self) -> Tensor:
         """Return the (chain, input) sums of the rows' squared gradients in the last `backward`."""
-        return (
-            self._input_gradient.square().sum(2).nan_to_num_(0, 0)
-        )  # A rejected proposal may overflow.
+        squares = self._input_gradient.square().sum(2)
+        return squares.nan_to_num_(0, 0)  # A rejected proposal may overflow.
 
 
 class LevelFloor:
