@@ -3,6 +3,7 @@
 import math
 
 import torch
+from numpy.random import SeedSequence
 from torch import Tensor
 
 
@@ -31,9 +32,14 @@ class RandomSource:
         draw = torch._standard_gamma(torch.zeros_like(rate) + shape, generator=self.generator)
         return draw / rate
 
-    def permutation(self, n: int) -> Tensor:
-        """Return the numbers below `n` in random order."""
-        return torch.randperm(n, generator=self.generator, device=self.device)
+    def integers(self, n: int, shape: tuple[int, ...]) -> Tensor:
+        """Return random numbers from 0 to `n` - 1."""
+        return torch.randint(n, shape, generator=self.generator, device=self.device)
+
+    def sibling(self) -> "RandomSource":
+        """Return the one independent source that follows from this one's seed."""
+        (seed,) = SeedSequence(self.generator.initial_seed()).generate_state(1)
+        return RandomSource(int(seed), self.device)
 
 
 class CheapNoise:

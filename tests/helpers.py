@@ -46,16 +46,22 @@ def target_for(kind, y):
     return (y > np.median(y)).astype(int) if kind is SGLDClassifier else y
 
 
-def all_predictions(model, X):
-    """Every prediction method's result, side by side, one row for each of X's."""
+def all_predictions(model, X, *, joint=True):
+    """Every prediction method's result, side by side, one row for each of X's.
+
+    Those that are `joint` over rows tell unknown cells apart.
+    """
     uq, draws = model.predict_uq(X), np.moveaxis(model.predict_draws(X), 2, 0)
-    parts = [uq.mean, uq.epistemic_var, uq.total_var, draws]
+    parts = [uq.mean, uq.epistemic_var, uq.total_var, *[draws] * joint]
     if is_classifier(model):
         parts += [model.predict_proba(X), model.predict_log_proba(X), uq.entropy]
         parts += [np.searchsorted(model.classes_, model.predict(X))]
     else:
         parts += [*model.predict(X, return_std=True), model.predict_interval(X)]
-        parts += [model.predict_dist(X).mean(), model.sample_y(X, 2, include_noise=False)]
+        parts += [
+            model.predict_dist(X).mean(),
+            *[model.sample_y(X, 2, include_noise=False)] * joint,
+        ]
     result = np.hstack([part.reshape(len(part), -1) for part in parts])
     assert np.isfinite(result).all()
     return result

@@ -89,7 +89,8 @@ def test_an_unknown_level_is_the_same_alone_together_and_again(kind, n_levels):
     together = all_predictions(model, rows)
     alone = np.vstack([all_predictions(model, rows[i : i + 1]) for i in range(4)])
     assert_allclose(alone, together, atol=1e-10)
-    assert_allclose(together[1:], together[[1, 1, 1]], atol=1e-10)
+    each = all_predictions(model, rows, joint=False)
+    assert_allclose(each[1:], each[[1, 1, 1]], atol=1e-10)
     assert_array_equal(all_predictions(pickle.loads(pickle.dumps(model)), rows), together)
 
 
@@ -121,8 +122,8 @@ def test_every_model_and_sampler_takes_many_levels_and_goes_on(settings):
     assert model._state.model.embeddings.shapes == ((2, X["town"].nunique()),)
     rows = known[:3].assign(town=[*X["town"][:2], "new"])
     all_predictions(model, rows)
-    before = model.predict_draws(rows)
-    assert_allclose(model.fit(X, y).predict_draws(rows)[:, :6], before)
+    before = model.predict_draws(rows[:2])
+    assert_allclose(model.fit(X, y).predict_draws(rows[:2])[:, :6], before)
     with pytest.warns(UserWarning, match="'town' holds.*elsewhere.*count as unknown"):
         all_predictions(model.fit(X.assign(town=X["town"].mask(y > 2, "elsewhere")), y), rows)
 
@@ -130,7 +131,7 @@ def test_every_model_and_sampler_takes_many_levels_and_goes_on(settings):
 def test_a_level_only_in_rows_of_no_weight_is_new():
     (X, y), *_ = towns(20, 200)
     model = quick().fit(X, y, X["town"] != "town 3")
-    found = all_predictions(model, pd.DataFrame({"x": 0.0, "town": ["town 3", "new"]}))
+    found = all_predictions(model, pd.DataFrame({"x": 0.0, "town": ["town 3", "new"]}), joint=False)
     assert_allclose(found[0], found[1], atol=1e-10)
 
 

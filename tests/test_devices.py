@@ -87,7 +87,7 @@ def test_sampling_keeps_to_the_device(sampler, response, monkeypatch):
     )
     with mock.patch("torch.Generator", return_value=generator) as make_generator:
         stepper = chains.start_chains(setup, np.arange(2))
-    make_generator.assert_called_once_with(device)
+    assert {call.args for call in make_generator.call_args_list} == {(device,)}
     with OneDevice():
         for step in (0, 1, 10, 100, 400):
             stepper.prepare(Phase(step, step / 110, 1.0, 110))

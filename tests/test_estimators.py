@@ -73,7 +73,8 @@ def test_classification_results_agree_with_the_draws():
 def test_fitted_attributes(sampler, data):
     model = quick(sampler=sampler, n_steps=400, burn_in=0.25, thin=7, **KEEPS_ITS_CHAINS).fit(*data)
     assert (model.n_steps_, model.burn_in_, model.thin_, model.n_draws_) == (400, 100, 7, 42)
-    assert (model.n_chains_, model.batch_size_, model.hidden_layer_sizes_) == (2, 80, (8,))
+    assert (model.n_chains_, model.hidden_layer_sizes_) == (2, (8,))
+    assert model.batch_size_ == (40 if sampler == "sghmc" else 80)
     assert model.step_size_ > 0
     if model.sampler_._exact:
         assert 0.05 < model.acceptance_rate_ < 0.9

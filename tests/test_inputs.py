@@ -129,8 +129,8 @@ def test_frames_fit_as_they_are(fit, kind, data):
         assert_allclose(
             all_predictions(fit(other), other), all_predictions(model, plain), atol=5e-3
         )
-    unseen = all_predictions(model, plain.assign(text="new", empty="text"))
-    assert_array_equal(unseen, all_predictions(model, plain.assign(text="newer")))
+    unseen = all_predictions(model, plain.assign(text="new", empty="text"), joint=False)
+    assert_array_equal(unseen, all_predictions(model, plain.assign(text="newer"), joint=False))
     with pytest.raises(ValueError, match="'empty' contains infinity"):
         model.predict(plain.assign(empty=np.inf))
     assert_allclose(all_predictions(model, plain[:1]), all_predictions(model, plain)[:1])
@@ -166,11 +166,11 @@ def test_a_number_first_missing_at_predict_may_be_any_of_its_column(fit, data):
     )
     filled = model.predict_uq(X)
     rows = np.array([[0, blank, 0] for blank in (np.nan, None, pd.NA)], dtype=object)
-    uq, expected = model.predict_uq(rows), all_predictions(model, rows[:1])
+    uq, expected = model.predict_uq(rows), all_predictions(model, rows[:1], joint=False)
     assert_allclose(uq.mean[0], filled.mean.mean(0), atol=0.1)
     spread = filled.mean.var(0) + filled.epistemic_var.mean(0)
     assert_allclose(uq.epistemic_var[0], spread, rtol=0.3)
-    assert_allclose(all_predictions(model, rows), expected[[0, 0, 0]], atol=1e-10)
+    assert_allclose(all_predictions(model, rows, joint=False), expected[[0, 0, 0]], atol=1e-10)
 
 
 def test_missingness_can_carry_the_signal(kind, data):

@@ -118,6 +118,19 @@ def test_the_responses_gradients_on_minibatches(name, inverse_noise):
 
 
 @pytest.mark.parametrize("name", RESPONSES)
+@pytest.mark.parametrize("extras", [False, True])
+def test_the_friction_on_minibatches(name, extras):
+    """The chains' moves differ in size, so that the limits bind for few rows and for most."""
+    model, table, position = problem(name, n_rows=90, embedded=extras, gains=extras)
+    fused, twin = posteriors(model, table, position, batch_size=29)
+    move = rng_for(2).normal_(torch.empty_like(position)) * torch.tensor([[0.003], [0.03], [0.3]])
+    fused.next_batch(), twin.next_batch()
+    plain = twin.gradient(position.double()).clone()
+    expected = twin.gradient(position.double(), move.double()) - plain
+    assert_close(fused.gradient(position, move) - plain, expected, 1e-2)
+
+
+@pytest.mark.parametrize("name", RESPONSES)
 @pytest.mark.parametrize("batch_size", [None, 29])
 def test_a_refresh(name, batch_size):
     """With the same random numbers, the steps for the noise and the prior come out the same."""
@@ -178,8 +191,8 @@ def test_a_stretch_of_steps(hidden, n_rows, sampler, step_size):
 
 @pytest.mark.parametrize("burn_in_steps", [1000, 10])
 def test_steps_across_changes_of_bases(burn_in_steps):
-    """The intervals are no multiples of one another. With no noise, a basis may have any signs."""
-    tuning = replace(TUNING, burn_in_rebase_interval=7, sampling_rebase_interval=11)
+    """They fall between the refreshes. With no noise, a basis may have any signs."""
+    tuning = replace(TUNING, rebase_interval=7)
     model, table, position = problem("constant noise", (5, 4), 40, gains=True)
     targets = posteriors(model, table, position, 20, torch.float32, tuning)
     fused, twin = (

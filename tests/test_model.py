@@ -6,6 +6,7 @@ import torch
 from helpers import (
     TUNING,
     Projected,
+    largest_z,
     location_scale,
     make_model,
     make_posterior,
@@ -107,39 +108,41 @@ def test_likelihoods_match_scipy(response):
     assert_allclose(model.response.log_density(outputs, targets.T, posterior._all_hyper), expected)
 
 
-def mean_minibatch_gradient(batch_size, n_rows, n_batches):
-    _, posterior, position, *_ = setup(RESPONSES[1], batch_size=batch_size, n_rows=n_rows)
-    total = torch.zeros_like(position)
-    for _ in range(n_batches):
+def minibatch_gradients(response, batch_size, count):
+    """Return (batch, chain, parameter) gradients on 12 rows of unequal weights."""
+    _, posterior, position, *_ = setup(response, layers=(3,), batch_size=batch_size)
+    found = []
+    for _ in range(count):
         posterior.next_batch()
-        total += posterior.gradient(position)
-    return total / n_batches
+        found.append(posterior.gradient(position).clone())
+    return torch.stack(found)
 
 
-def test_minibatch_gradients_of_an_epoch_average_to_the_full_one():
-    torch.testing.assert_close(
-        mean_minibatch_gradient(4, 12, 3), mean_minibatch_gradient(12, 12, 1)
-    )
+def test_minibatch_errors_have_mean_zero_and_no_link_between_steps_or_chains():
+    errors = minibatch_gradients(RESPONSES[1], 6, 3000) - minibatch_gradients(RESPONSES[1], 12, 1)
+    biases = errors[..., -1]
+    assert largest_z(errors, 0) < 5
+    assert largest_z(biases[1:] * biases[:-1], 0) < 5
+    assert largest_z(biases * biases.roll(1, 1), 0) < 5
 
 
-@pytest.mark.parametrize(("n_rows", "kept"), [(201, True), (250, False)])
-def test_an_order_of_the_rows_is_kept_for_a_while_unless_it_leaves_many_out(n_rows, kept):
-    posterior, firsts = setup(RESPONSES[1], batch_size=100, n_rows=n_rows)[1], []
-    for _ in range(42):
-        posterior.next_batch()
-        firsts.append(posterior._batches.current.inputs[0].tolist())
-    assert (firsts[:38] == firsts[2:40]) == kept
-    assert firsts[40] != firsts[0]
+@pytest.mark.parametrize("response", RESPONSES[:3])
+def test_the_friction_is_half_the_second_moment_of_the_rows_gradients(response):
+    _, posterior, position, *_ = setup(response, batch_size=5)
+    move = 1e-7 * rng_for().normal_(torch.empty_like(position))
+    posterior.next_batch()
+    friction = posterior.gradient(position, move).clone() - posterior.gradient(position)
+    weights, expected = posterior._batches.current.weights, 0
+    for only in weights * torch.eye(5)[:, None, None]:
+        weights.copy_(only)
+        row = posterior.gradient(position) - posterior.prior_precision * position
+        expected += row * (row * move).sum(1, keepdim=True) / 2
+    assert_allclose(friction, expected, rtol=1e-3, atol=1e-4 * expected.abs().max())
 
 
-def test_a_left_over_row_weighs_as_much_as_any():
-    _, posterior, _, X, _, weights = setup(RESPONSES[1], batch_size=8, n_rows=17)
-    totals = torch.zeros(17, dtype=torch.float64)
-    for _ in range(4000):
-        posterior.next_batch()
-        batch = posterior._batches.current
-        totals += (X[:, :1] == batch.inputs[0]).double() @ batch.weights
-    assert_allclose(totals / 4000, weights, rtol=0.03)
+def test_a_full_batch_has_no_error_and_gets_no_friction():
+    _, posterior, position, *_ = setup(RESPONSES[1])
+    assert torch.equal(posterior.gradient(position, position).clone(), posterior.gradient(position))
 
 
 def test_cheap_noise_has_the_first_three_moments_of_a_normal():

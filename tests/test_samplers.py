@@ -27,7 +27,7 @@ Z_LIMIT = 5
 class Toy:
     """A target of likelihood `log_likelihood`, and a normal prior of the given precision."""
 
-    n_rows, step_share, tuning = 1000, 1.0, TUNING
+    n_rows, tuning = 1000, TUNING
 
     def __init__(self, log_likelihood, position, precision):
         self.log_likelihood, self.hyper, self.shapes = log_likelihood, {}, [(1, position.shape[1])]
@@ -45,7 +45,7 @@ class Toy:
     def draw(self, position):
         return {"position": position}
 
-    def gradient(self, position):
+    def gradient(self, position, move=None):
         self.evaluate(position, result := torch.empty_like(position))
         return result
 
@@ -211,7 +211,7 @@ def geweke_z(sampler, step_size, family, shape_error=0.0):
     for _ in range(15):
         mean, inverse = predictive()
         y = mean + torch.tensor(noise.ppf(numpy_rng.random(mean.shape))) / inverse
-        target._batches.current = Batch(inputs, y, weights)
+        target._batches.current = target._batches._all_rows = Batch(inputs, y, weights)
         stepper.reload()
         advance(stepper, 4)
         target.refresh(position)

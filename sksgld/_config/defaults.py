@@ -98,11 +98,13 @@ def _batch_growth(settings: Settings, model: Model, n_rows: int) -> float:
 
 
 def choose_batch_size(settings: Settings, model: Model, n_rows: int) -> int:
-    """Return the rows in a step; "auto" divides the data evenly, so that few sit an epoch out."""
-    size, sampler = settings.batch_size, settings.sampler
+    """Return the rows in a step."""
+    size, sampler, tuning = settings.batch_size, settings.sampler, settings.tuning
     if size is None:
-        wanted = _usual_batch(settings.tuning, n_rows) * _batch_growth(settings, model, n_rows)
-        return n_rows if sampler._exact else n_rows // max(1, round(n_rows / wanted))
+        wanted = _usual_batch(tuning, n_rows) * _batch_growth(settings, model, n_rows)
+        if sampler._offsets_batch_noise and model.network.hidden_sizes != ():
+            wanted = min(wanted, max(tuning.max_batch_share * n_rows, tuning.min_batch_size))
+        return n_rows if sampler._exact else round(min(wanted, n_rows))
     if sampler._exact and size < n_rows:
         raise ValueError(
             f"batch_size={size} is under the {n_rows} rows, but the {sampler._name!r} sampler "

@@ -38,13 +38,15 @@ class Tuning:
     steps_exponent: float = 0.42
     min_steps: int = 2000
     max_steps: int = 20_000
-    #: Smaller batches allow more steps in the same time, and their noise widens the posterior.
+    #: Smaller batches allow more steps in the same time, but each step is then shorter.
     batch_size: int = 320
     large_table_batch_size: int = 512
+    #: SGHMC takes even a small table in batches, of this share of it. Their friction also takes out
+    #: the heat that steps of finite length put into a network with hidden layers.
+    max_batch_share: float = 0.5
+    min_batch_size: int = 16
     #: A batch grows up to this, so that most levels of a large category are in most batches.
     max_batch_size: int = 4096
-    #: While one order of the rows is kept, the batches' errors are periodic, and do less harm.
-    epochs_per_order: int = 20
     #: A row of over so many times the mean weight is split, so that no batch hangs on drawing it.
     heavy_row_weight: float = 4
     #: The rows from which a minibatch run redraws the noise level, whatever the table's size.
@@ -183,22 +185,17 @@ class Tuning:
     #: inflate the noise variance, and the curvature changes abruptly.
     full_step_rows: int = 200
     few_rows_step_share: float = 1 / 8
-    #: The least share where most of y is in a pile, and the other rows make the gradient noisy.
-    pile_step_share: float = 0.25
-    #: The kinetic temperature, mean(m²), is 1 for an exact sampler. Above this the step shrinks.
-    max_temperature: float = 1.3
     #: The scale 1/|g| is right near the mode, but makes a distant chain crawl. So up to a share of
     #: burn-in, a term of this size times 1/|g| joins the squared scale, as in Adam.
     search_rate: float = 0.02
     search_end: float = 0.85
     #: Steps between two Gibbs steps for the noise and the prior, which cost several steps' time.
     refresh_interval: int = 25
-    #: The steps that SGHMC's mean squared gradient remembers. After burn-in it is nearly fixed.
-    burn_in_memory: int = 100
-    sampling_memory: int = 1000
+    #: The steps that SGHMC's mean squared gradient remembers. The curvature changes as a chain
+    #: moves, and under a preconditioner that lags behind it, the chain heats up in bursts.
+    gradient_memory: int = 100
     #: Steps between two changes of the preconditioner's bases, each a set of eigendecompositions.
-    burn_in_rebase_interval: int = 50
-    sampling_rebase_interval: int = 200
+    rebase_interval: int = 50
     #: What is kept of the gradients' covariances each time that a gradient is added.
     covariance_memory: float = 0.97
     #: A longer side of a matrix is not rotated: that would cost more than it saves.

@@ -28,14 +28,6 @@ class Adequacy(NamedTuple):
     problems: list[str]
 
 
-def _spread_by_weight(training: TrainingRows, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the numbers of some rows, and the shares of the table that they stand for."""
-    if len(weights := training.observed.weights) <= n_rows:
-        return np.arange(len(weights)), weights / weights.sum()
-    numbers, counts = np.unique(training.spread(n_rows), return_counts=True)
-    return numbers, counts / n_rows
-
-
 def _mean_and_pit(parts: Components, y: np.ndarray, uniforms: np.ndarray) -> list[np.ndarray]:
     """Return the mean over draws, and each draw's own PIT values.
 
@@ -123,7 +115,7 @@ def _weight_problems(training: TrainingRows, optimism: float) -> list[str]:
 def check_adequacy(whole: Ensemble, training: TrainingRows, n_rows: int) -> Adequacy:
     """Compare what some draws predict with up to `n_rows` of the training rows."""
     ensemble, response = whole.few(_DRAWS), whole.model.response
-    numbers, shares = _spread_by_weight(training, n_rows)
+    numbers, shares = training.sample(n_rows)
     values, rng = training.observed.values[numbers], np.random.default_rng(0)
 
     def measure(rows: slice) -> list[np.ndarray]:

@@ -15,6 +15,7 @@ from sksgld._diagnostics.convergence import (
     too_short,
 )
 from sksgld._diagnostics.probe import Probe
+from sksgld._diagnostics.scatter import check_scatter
 from sksgld._driver.loop import ChainResults
 from sksgld._driver.plan import Steps
 from sksgld._input.training_rows import TrainingRows
@@ -46,6 +47,7 @@ def diagnose(
     tuned = results.state["step_size"][:, 0, 0].astype(np.float64)
     n_checked = _HURRIED_ROWS if settings.max_time else _CHECKED_ROWS
     adequacy = check_adequacy(ensemble, training, n_checked)
+    scatter = check_scatter(ensemble, training, n_checked)
     report = Diagnostics(
         problems=(),
         prediction_ess=effective_size(traces.predictions[even]),
@@ -60,13 +62,14 @@ def diagnose(
         divergences=results.divergences,
         n_dropped_chains=int((~results.kept).sum()),
         approximations=_approximations(settings, steps.batch_size, len(training), groups),
-        fit_check=adequacy.figures,
+        fit_check=adequacy.figures | {"average_scatter": scatter.ratio},
         traces={"log_likelihood": traces.log_likelihood, "predictions": traces.predictions},
     )
     problems = find_problems(report, steps.n_steps, probe.weights.sum(), settings.target_ess)
     if not too_short(steps.n_steps, traces.log_likelihood.shape[1]):
-        # First, because a model that does not suit the data often samples badly as well.
-        problems = [*adequacy.problems, *problems]
+        # First, because a model that does not suit the data often samples badly as well. Any other
+        # fault of the chains would explain the scatter.
+        problems = [*adequacy.problems, *(problems or scatter.problems)]
     if results.interrupted:
         problems.insert(0, f"The fit was interrupted; the draws of {steps.n_steps} steps are kept.")
     return replace(report, problems=tuple(problems))

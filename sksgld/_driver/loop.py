@@ -61,7 +61,7 @@ class _Recorder:
 
     def record(self) -> None:
         density = self._stepper.density
-        sources = density.draw(self._stepper.position) | density.hyper | density.fixed
+        sources = density.draw(self._stepper.sample) | density.hyper | density.fixed
         self._draws.append({name: _to_numpy(t[:: self._replicas]) for name, t in sources.items()})
 
     def arrays(self, chains: np.ndarray) -> Arrays:
@@ -154,7 +154,7 @@ class _Loop:
             self._keep_time(self._options.max_time, phase)
 
     def _refresh(self, phase: Phase) -> None:
-        astray = self._stepper.density.refresh(self._stepper.position, phase.burn_in_done)
+        astray = self._stepper.density.refresh(self._stepper.sample, phase.burn_in_done)
         if not self._sampler._exact:  # An accept step never lets a chain diverge.
             self._recovery.check(astray, phase)
         self._stepper.reload()

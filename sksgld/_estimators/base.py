@@ -28,6 +28,7 @@ from sksgld._input.rows import check_weights
 from sksgld._input.table import named_like, read_table
 from sksgld._prediction.ensemble import Ensemble
 from sksgld._prediction.predictors import Predictor
+from sksgld._prediction.recall import Recall
 from sksgld._responses.base import Response
 from sksgld._storage import export
 from sksgld._storage.fitted import FittedModel
@@ -129,6 +130,11 @@ class BaseSGLD(FittedAttributes, ABC):
     @property
     def _ensemble(self) -> Ensemble:
         return predicting_ensemble(self._fitted, self.backend, self.device)
+
+    def _predictor_parts(self, X: Any) -> tuple[Any, TableEncoder, Ensemble, Recall | None, bool]:
+        """Return the fields of a `Predictor`."""
+        cells, fitted = self._cells(X), self._fitted
+        return cells, fitted.encoder, self._ensemble, fitted.recall, fitted.tells_unknowns_apart
 
     def subsample_draws(self, n_draws: int) -> Self:
         """Return a lighter fitted copy, for serving and explaining.

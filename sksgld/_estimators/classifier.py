@@ -49,9 +49,9 @@ class ClassifierMethods(ClassifierMixin, BaseSGLD):
         return np.searchsorted(self.classes_, labels)
 
     def _predictor(self, X: Any) -> Classification:
-        encoder, factors = self._fitted.encoder, self._fitted.class_factors
+        factors = self._fitted.class_factors
         factors = None if factors is None or (factors == factors[0]).all() else factors
-        return Classification(self._cells(X), encoder, self._ensemble, self._fitted.recall, factors)
+        return Classification(*self._predictor_parts(X), factors)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the most probable class of each row."""

@@ -70,7 +70,7 @@ class RegressorMethods(RegressorMixin, BaseSGLD):
         return cast(NumericResponse, self._fitted.model.response).noise
 
     def _predictor(self, X: Any) -> Regression:
-        return Regression(self._cells(X), self._fitted.encoder, self._ensemble, self._fitted.recall)
+        return Regression(*self._predictor_parts(X), self._fitted.correlation)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Return the predictive mean.
@@ -126,7 +126,11 @@ class RegressorMethods(RegressorMixin, BaseSGLD):
     def sample_y(
         self, X: Any, n_samples: int = 1, random_state: Any = 0, include_noise: bool = True
     ) -> np.ndarray:
-        """Return samples of y, of shape (n_rows, n_samples[, n_targets]).
+        """Return joint samples of y, of shape (n_rows, n_samples[, n_targets]).
+
+        A sum over a column is a sample of the total. Each new level is its own draw, and several
+        targets have their learned correlation. With one seed, a table may be sampled in parts;
+        but equal rows in separate calls get the same noise, so keep those in one call.
 
         Parameters
         ----------

@@ -23,6 +23,7 @@ from sksgld._driver.plan import Steps
 from sksgld._fitting.backends import choose_backend, ensemble_of
 from sksgld._fitting.chains import ChainSetup, count_groups, run_chains
 from sksgld._fitting.copies import NOTHING_RECALLED, learn_recall
+from sksgld._fitting.correlation import learn_correlation
 from sksgld._fitting.memory import check_memory
 from sksgld._fitting.screening import screen
 from sksgld._fitting.training import draw_imputations, training_data
@@ -141,4 +142,6 @@ def _sample(
         weighting=evidence.weighting,
         class_factors=None,
         recall=recall,
+        tells_unknowns_apart=True,
+        correlation=learn_correlation(training, evaluator(results.draws)),
     )

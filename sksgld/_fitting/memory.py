@@ -49,8 +49,10 @@ def check_memory(
     # Twice, because the recorded draws are copied once when they are stacked.
     draws = 2 * n_chains * n_draws * n_weights * item
     row = sum(3 * block.rows for block in network.layout.blocks) + network.width
-    work = n_chains * settings.sampler._replicas * (_STATE_COPIES * n_weights + row * batch_size)
-    work = (work + 2 * batch_size * (network.n_inputs + 1)) * item
+    n_positions = n_chains * settings.sampler._replicas
+    work = n_positions * (_STATE_COPIES * n_weights + row * batch_size)
+    n_batches = 1 if settings.sampler._exact else n_positions
+    work = (work + 2 * n_batches * batch_size * (network.n_inputs + 1)) * item
     room, cause = _room()
     if draws + work > room / 2:
         raise ValueError(

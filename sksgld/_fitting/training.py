@@ -59,6 +59,6 @@ def draw_imputations(
     found = rows.encoder.imputations(cells, positions.shape[:2], np.random.default_rng(seed))
     if embeddings := model.embeddings:
         for draw in np.ndindex(positions.shape[:2]):
-            noise = found[draw][embeddings.inputs]
-            noise[:] = embeddings.new_level(positions[draw], noise)
+            offset, root = embeddings.population(positions[draw])
+            found[draw][embeddings.inputs] = offset + root @ found[draw][embeddings.inputs]
     return found.astype(positions.dtype)

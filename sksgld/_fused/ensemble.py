@@ -14,6 +14,7 @@ from sksgld._fused.arguments import NOTHING, floats, layers_of, padded, write_hy
 from sksgld._fused.kernels.network import BLOCK_ROWS, evaluate
 from sksgld._fused.kernels.noise import HYPER
 from sksgld._fused.mixture import FlexibleTarget, FusedMixture
+from sksgld._input.encoding import Unknowns
 from sksgld._model.network import MLP
 from sksgld._model.posterior import Model
 from sksgld._prediction.ensemble import Ensemble
@@ -38,26 +39,43 @@ class FusedEnsemble(Ensemble):
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.model, self._draws)
 
-    def _evaluate(self, inputs: np.ndarray, missingness: np.ndarray | None) -> np.ndarray | None:
+    def _evaluate(
+        self, inputs: np.ndarray, missingness: np.ndarray | None, unknowns: Unknowns | None
+    ) -> np.ndarray | None:
         """Return the outputs for whole vectors of rows, or None if float32 cannot hold them."""
         network, columns, unknown = self._network, padded(inputs.T), (NOTHING, NOTHING)
         if self._imputations is not None and missingness is not None:
-            unknown = padded(missingness.T), np.array(self._imputations, dtype=np.float32)
+            unknown = padded(missingness.T), np.array(self._imputations.stored, dtype=np.float32)
         layers = layers_of(
             network.layout.shapes, network.activation, self.model.embeddings, *columns.shape
         )
         out = floats(self.n_draws, network.n_outputs, columns.shape[1])
-        return out if evaluate(layers, self._positions, columns, *unknown, out) else None
+        if not evaluate(layers, self._positions, columns, *unknown, out):
+            return None
+        if unknowns and missingness is not None and unknowns.keys.any():
+            # The kernel has one imputation for all rows, so torch does these again.
+            rows = np.flatnonzero(unknowns.keys.any(1))
+            own = inputs[rows], missingness[rows], unknowns._replace(keys=unknowns.keys[rows])
+            out[..., rows] = super().outputs(*own).numpy()
+        return out
 
-    def outputs(self, inputs: np.ndarray, missingness: np.ndarray | None = None) -> Tensor:
-        if (out := self._evaluate(inputs, missingness)) is None:
-            return super().outputs(inputs, missingness)
+    def outputs(
+        self,
+        inputs: np.ndarray,
+        missingness: np.ndarray | None = None,
+        unknowns: Unknowns | None = None,
+    ) -> Tensor:
+        if (out := self._evaluate(inputs, missingness, unknowns)) is None:
+            return super().outputs(inputs, missingness, unknowns)
         return as_double(out[..., : len(inputs)])
 
-    def mixtures(self, inputs: np.ndarray, missingness: np.ndarray | None) -> list[Mixture]:
+    def mixtures(
+        self, inputs: np.ndarray, missingness: np.ndarray | None, unknowns: Unknowns | None = None
+    ) -> list[Mixture]:
         response, n_rows = self.model.response, len(inputs)
-        if type(response) is not Flexible or (out := self._evaluate(inputs, missingness)) is None:
-            return super().mixtures(inputs, missingness)
+        given = inputs, missingness, unknowns
+        if type(response) is not Flexible or (out := self._evaluate(*given)) is None:
+            return super().mixtures(*given)
         components = cache(lambda: response.components(as_double(out[..., :n_rows]), self.hyper))
         return [
             FusedMixture(target, self._hyper, out, n_rows, components) for target in self._targets

@@ -1,13 +1,14 @@
 """The posterior, with its passes over the data in kernels."""
 
-from collections.abc import Callable, Iterator
-from itertools import islice, pairwise, repeat, starmap
+from collections.abc import Callable
+from itertools import pairwise, starmap
 from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from sksgld._forks import cached_property
 from sksgld._fused.arguments import (
     NOTHING,
     floats,
@@ -20,7 +21,7 @@ from sksgld._fused.arguments import (
 from sksgld._fused.kernels.flexible import noise_terms
 from sksgld._fused.kernels.network import BLOCK_ROWS, evaluate
 from sksgld._fused.kernels.noise import HYPER, INVERSE_NOISE
-from sksgld._fused.kernels.posterior import Energy, Minibatches, gradients
+from sksgld._fused.kernels.posterior import Before, Energy, Minibatches, gradients
 from sksgld._model.batches import Batches, TrainingData
 from sksgld._model.network import MLP
 from sksgld._model.posterior import Model, Posterior
@@ -35,33 +36,30 @@ _LEAST_WORK = 2**21  # For less, waking a thread is not worth it.
 
 
 class _NumberedBatches(Batches):
-    """Kernels fetch their own rows, so `current` is loaded only when asked for."""
+    """Kernels fetch their own rows, so only the rows' numbers are loaded."""
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
-        self._numbers, whole = np.arange(self.batch_size), self.batch_size == self.n_rows
-        self._coming = repeat(self._numbers) if whole else self._batch_numbers()
-
-    def _batch_numbers(self) -> Iterator[np.ndarray]:
-        for epoch in self._epochs():
-            yield from epoch.numpy().reshape(-1, self.batch_size)
+        self._numbers = np.arange(self.batch_size)[None, None].repeat(len(self._like), axis=1)
 
     def advance(self) -> None:
-        self._numbers = next(self._coming)
+        if not self.whole:
+            self._numbers = self._draw_rows(1).numpy()
 
     def take(self, count: int) -> Minibatches:
         """Return `count` batches from the current one on, and move to the last of them."""
-        numbers = np.array([self._numbers, *islice(self._coming, count - 1)])
-        self._numbers, factor = numbers[-1], np.float32(self.n_rows / self.batch_size)
+        if self.whole:
+            return Minibatches(self._every_row, self._numbers, np.float32(1))
+        numbers = np.concatenate([self._numbers, self._draw_rows(count - 1).numpy()])
+        self._numbers, factor = numbers[-1:], np.float32(self.n_rows / self.batch_size)
         if not callable(self._table):
             return Minibatches(self._table.numpy(), numbers, factor)
         places = np.arange(numbers.size).reshape(numbers.shape)
         return Minibatches(self._table(numbers.ravel()), places, factor)
 
-    def load(self) -> None:
-        """Bring `current` up to date."""
-        if self.batch_size < self.n_rows:
-            self.current = self._as_batch(self._gather(torch.from_numpy(self._numbers)))
+    @cached_property
+    def _every_row(self) -> np.ndarray:
+        return self._table(self._numbers[0, 0]) if callable(self._table) else self._table.numpy()
 
 
 class FusedPosterior(Posterior):
@@ -72,7 +70,8 @@ class FusedPosterior(Posterior):
 
     def __init__(self, model: Model, data: TrainingData, *args: Any, team: Team) -> None:
         super().__init__(model, data, *args)
-        self.team, work = team, self._gradient.numel() * (self._batches.batch_size + _UPDATE_ROWS)
+        self.batch_size = self._batches.batch_size
+        self.team, work = team, self._gradient.numel() * (self.batch_size + _UPDATE_ROWS)
         #: The most steps to take in a call. Rows that are made on demand may be very wide.
         self.longest_stretch = 1 if callable(data.table) else max(1, _MAX_WORK // work)
         mlp, n_chains = cast(MLP, model.network), len(self._weights)
@@ -83,7 +82,15 @@ class FusedPosterior(Posterior):
         self._input_squares = np.zeros((n_chains, len(layers[0].embedded)), dtype=np.float32)
         shared = self.prior_precision.numpy(), self._gradient.numpy(), self._input_squares
         self._energies = [
-            Energy(own, gains_of(model), likelihood_of(model.response, self._hyper), *shared)
+            Energy(
+                own,
+                gains_of(model),
+                likelihood_of(model.response, self._hyper),
+                *shared,
+                Before(
+                    floats(model.sampled.size), gains_of(model), floats(mlp.n_outputs, BLOCK_ROWS)
+                ),
+            )
             for own in layers
         ]
 
@@ -107,20 +114,16 @@ class FusedPosterior(Posterior):
         else:
             task(0, slice(0, n_chains))
 
-    def gradient(self, position: Tensor) -> Tensor:
+    def gradient(self, position: Tensor, move: Tensor | None = None) -> Tensor:
         (energies, batches), positions = self.with_batches(1), position.numpy()
+        moves = NOTHING if move is None else move.numpy()
         self.share_out(
             lambda member, part: gradients(
-                energies[member], batches, positions, part.start, part.stop
+                energies[member], batches, positions, moves, part.start, part.stop
             ),
-            batches.rows.size,
+            self.batch_size,
         )
         return self._gradient
-
-    def _probe_batch(self) -> Batch:
-        if self._probe_pass is self._pass:
-            self._batches.load()
-        return super()._probe_batch()
 
     def _probe(self, position: Tensor, inputs: Tensor) -> Tensor:
         positions, columns = self.draw(position)["position"].numpy(), padded(inputs.numpy())

@@ -68,6 +68,7 @@ class _Fused(Stepper):
             scale=self.state["scale"].numpy(),
             floor=self.density.gradient_floor.numpy(),
             momentum=NOTHING,
+            move=NOTHING,
             search_rate=floats(0),
             friction=np.float32(0),
         )
@@ -98,7 +99,7 @@ class _Fused(Stepper):
             own = self._chains, self._rotations[member], stretch
             steps.advance(energies[member], batches, *own, part.start, part.stop)
 
-        self.density.share_out(work, batches.rows.size)
+        self.density.share_out(work, len(phases) * self.density.batch_size)
         torch.mul(self.base_step_size, phases[-1].multiplier, out=self.step_size)
         return {}
 
@@ -110,13 +111,13 @@ class FusedSGHMC(_Fused, SGHMCStepper):
         super().__init__(*args)
         self._chains = self._chains._replace(
             momentum=self._momentum.numpy(),
+            move=self._move.numpy(),
             search_rate=self._search_rate.numpy()[:, 0],
             friction=np.float32(self.sampler.friction),
         )
 
     def _adapts_at(self, step: int) -> bool:
-        intervals = self.tuning.burn_in_rebase_interval, self.tuning.sampling_rebase_interval
-        rebases = any(self._metric.rebases_at(step, interval) for interval in intervals)
+        rebases = self._metric.rebases_at(step, self.tuning.rebase_interval)
         return rebases or step % self.refresh_interval == 0
 
     def _controls(self, phase: Phase) -> tuple[float, ...]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -16,7 +16,7 @@ from sksgld._input.encoders.durations import Durations
 from sksgld._input.encoders.levels import Levels
 from sksgld._input.encoders.numbers import Numbers
 from sksgld._input.groups import PLAIN
-from sksgld._input.rows import column_ranges, dense
+from sksgld._input.rows import column_ranges, dense, scramble
 from sksgld._input.scaling import Scaling
 from sksgld._input.table import Column, as_columns, is_numeric_matrix
 from sksgld._saved import Saved
@@ -24,6 +24,15 @@ from sksgld._saved import Saved
 # Centres, scales and ranks come from an evenly spread sample of at most this many rows.
 _SAMPLE_ROWS, _SAMPLE_CELLS = 50_000, 2**22
 _MAX_CELLS = 2**27  # Of the training table, beyond which no derived input is added.
+
+
+class Unknowns(NamedTuple):
+    """Which unknown cells are the same unknown, for predictions that are joint over rows."""
+
+    #: (row, input). Inputs with the same key have the same imputation; with 0, their draw's.
+    keys: np.ndarray
+    #: Of each input: its `ColumnEncoder.common_share`.
+    common_shares: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,6 +159,20 @@ class TableEncoder(Saved):
         """Return the factors on the `imputations` for each of those inputs, unless all are 0."""
         parts = [encoder.missingness(self._own(encoder, cells)) for encoder in self.encoders]
         return self._joined(parts, 0) if any(part.any() for part in parts) else None
+
+    def unknowns(
+        self, cells: np.ndarray, missingness: np.ndarray, row_keys: np.ndarray | None
+    ) -> Unknowns:
+        """Give each new level a key and, if there are `row_keys`, each missing cell."""
+        keys, shares = np.zeros(cells.shape, dtype=np.uint64), np.zeros(self.n_columns)
+        for encoder in self.encoders:
+            shares[own := encoder.columns] = encoder.common_share
+            if isinstance(encoder, Levels):
+                keys[:, own] = cells[:, own].view(np.uint64) + 1
+        np.copyto(keys, 0 if row_keys is None else row_keys[:, None], where=np.isnan(cells))
+        keys *= scramble(np.arange(1, self.n_columns + 1, dtype=np.uint64)) | 1
+        columns = [*(item.column for item in self.describe()), 0]  # The constant is never unknown.
+        return Unknowns(keys[:, columns] * (missingness != 0), shares[columns])
 
     def imputations(
         self, cells: Any, shape: tuple[int, ...], rng: np.random.Generator

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
@@ -57,7 +58,7 @@ def column_ranges(X: Any, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.
     return low, high, missing
 
 
-def _scramble(words: np.ndarray) -> np.ndarray:
+def scramble(words: np.ndarray) -> np.ndarray:
     """Mix 64-bit words one to one, keeping 0 at 0."""
     for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
         words = (words ^ (words >> np.uint64(31))) * np.uint64(factor)
@@ -66,11 +67,11 @@ def _scramble(words: np.ndarray) -> np.ndarray:
 
 def row_hashes(X: Any, rows: np.ndarray, salt: int = 0) -> np.ndarray:
     """Hash each row to 64 bits. Zeros add nothing, so sparse and dense rows agree."""
-    factors = _scramble(np.arange(1, X.shape[1] + 1, dtype=np.uint64) + np.uint64(salt)) | 1
+    factors = scramble(np.arange(1, X.shape[1] + 1, dtype=np.uint64) + np.uint64(salt)) | 1
 
     def cells(values: np.ndarray, factors: np.ndarray) -> np.ndarray:
         bits = np.where(np.isnan(values), np.inf, values + 0.0).view(np.uint64)
-        return _scramble(_scramble(bits) * factors)
+        return scramble(scramble(bits) * factors)
 
     hashes = []
     for piece in _pieces(X, rows):
@@ -80,6 +81,12 @@ def row_hashes(X: Any, rows: np.ndarray, salt: int = 0) -> np.ndarray:
         else:
             hashes.append(cells(piece, factors).sum(1))
     return np.concatenate(hashes)
+
+
+def told_apart(hashes: np.ndarray) -> np.ndarray:
+    """Change each hash that repeats an earlier one, by how many of those there are."""
+    earlier = pd.Series(hashes).groupby(hashes, sort=False).cumcount().to_numpy(np.uint64)
+    return np.where(earlier, scramble(hashes + scramble(earlier)), hashes)
 
 
 def _projections(X: Any, rows: np.ndarray, salt: int) -> np.ndarray:
@@ -108,5 +115,5 @@ def distinct_rows(
     hashes, first, group = np.unique(hashes, return_index=True, return_inverse=True)
     rows, totals = present[first], np.bincount(group, weights[present])
     order = np.argsort(_projections(X, rows, 0) + _projections(targets, rows, salt), kind="stable")
-    fingerprint = int(_scramble(hashes ^ totals.view(np.uint64)).sum() >> np.uint64(1))
+    fingerprint = int(scramble(hashes ^ totals.view(np.uint64)).sum() >> np.uint64(1))
     return rows[order], totals[order], np.bincount(group)[order], fingerprint

@@ -35,3 +35,10 @@ class TrainingRows:
         """Return the numbers of `count` rows, each as often as its weight asks for."""
         weights = self.observed.weights
         return np.searchsorted(weights.cumsum(), (np.arange(count) + 0.5) / count * weights.sum())
+
+    def sample(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the numbers of up to `count` rows, and the shares of the table they stand for."""
+        if len(weights := self.observed.weights) <= count:
+            return np.arange(len(weights)), weights / weights.sum()
+        numbers, counts = np.unique(self.spread(count), return_counts=True)
+        return numbers, counts / count

@@ -1,6 +1,6 @@
-"""The training rows, served whole or as shuffled minibatches."""
+"""The training rows, served whole or as random minibatches."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,9 +10,6 @@ from torch import Tensor
 from sksgld._forks import cached_property
 from sksgld._random import RandomSource
 from sksgld._responses.base import Batch
-
-_FEW_LEFT_OUT = 0.01
-_GATHERED_CELLS = 2**16  # Small batches are fetched many at a time, which saves operations.
 
 
 @dataclass(frozen=True)
@@ -29,76 +26,71 @@ class TrainingData:
 
 
 class Batches:
-    """Minibatches by random reshuffling, loaded into one buffer that never moves.
+    """Minibatches for the chains of `like`, loaded into one buffer that never moves.
 
-    Within an epoch the errors of the minibatch gradients cancel, so they heat a chain far less
-    than independent batches would. While one order is kept, the errors are periodic, and drive
-    nothing slower than an epoch. Rows left over by the last full batch sit that order out; every
-    row is equally likely to.
+    Rows are drawn with replacement, so that the errors of the gradients are independent from step
+    to step, as the friction that offsets them assumes. Each chain draws its own: those errors
+    drive a chain, and chains that shared them would move together.
     """
 
     def __init__(
-        self,
-        data: TrainingData,
-        batch_size: int,
-        like: Tensor,
-        rng: RandomSource,
-        epochs_per_order: int,
+        self, data: TrainingData, batch_size: int, like: Tensor, rng: RandomSource
     ) -> None:
-        self.n_rows, self._epochs_per_order = data.n_rows, epochs_per_order
-        self.batch_size = min(batch_size, self.n_rows)
+        self.n_rows, self.batch_size = data.n_rows, min(batch_size, data.n_rows)
+        #: Whether every batch is all the rows. The chains then share it.
+        self.whole = self.batch_size == self.n_rows
         self._like, self._rng, self._n_inputs = like, rng, data.n_inputs
         self._table = data.table if callable(data.table) else self._tensor(data.table)
-        self._upcoming = self._shuffled()
-        self._buffer = self._gather(torch.arange(self.batch_size, device=rng.device)).contiguous()
-        self.n_columns, self.current = len(self._buffer), self._as_batch(self._buffer)
+        self.n_columns = len(self._gather(torch.arange(1, device=rng.device)))
+        # A source of their own, so that it does not matter how many are drawn at once.
+        self._row_rng = rng.sibling()
+
+    @cached_property
+    def current(self) -> Batch:
+        """The batch last loaded. Unless it is `whole`, it has the chain first."""
+        if self.whole:
+            return self._all_rows
+        inputs, targets, weights = self._buffer.tensor_split([self._n_inputs, -1], dim=1)
+        return Batch(inputs, targets, weights, self.batch_size / self.n_rows)
 
     def advance(self) -> None:
         """Load the next minibatch into `current`."""
-        if self.batch_size < self.n_rows:
-            self._buffer.copy_(next(self._upcoming))
+        if not self.whole:
+            self._buffer.copy_(self._gather(self._draw_rows(1)[0]))
+            self.current.weights.mul_(self.n_rows / self.batch_size)
 
     def sample(self, size: int) -> Batch:
-        """Return `size` rows drawn with replacement, or every row if there are no more."""
+        """Return `size` random rows for all chains, or every row if there are no more."""
         if size >= self.n_rows:
-            return self._whole
-        rng = self._rng
-        rows = torch.randint(self.n_rows, (size,), generator=rng.generator, device=rng.device)
-        return self._as_batch(self._gather(rows).contiguous())
+            return self._all_rows
+        return self._shared(self._rng.integers(self.n_rows, (size,)))
 
     @cached_property
-    def _whole(self) -> Batch:
-        rows = torch.arange(self.n_rows, device=self._rng.device)
-        return self._as_batch(self._gather(rows).contiguous())
+    def _buffer(self) -> Tensor:
+        return self._like.new_zeros(len(self._like), self.n_columns, self.batch_size)
+
+    @cached_property
+    def _all_rows(self) -> Batch:
+        return self._shared(torch.arange(self.n_rows, device=self._rng.device))
+
+    def _draw_rows(self, n_batches: int) -> Tensor:
+        """Return (batch, chain, row) row numbers."""
+        return self._row_rng.integers(self.n_rows, (n_batches, len(self._like), self.batch_size))
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         # joblib hands large arrays to workers read-only, which torch warns about.
         writable = np.require(array, requirements="W")
         return torch.from_numpy(writable).to(self._like)
 
-    def _epochs(self) -> Iterator[Tensor]:
-        """Yield each epoch's rows. An order that leaves out many of them serves only once."""
-        n_left = self.n_rows % self.batch_size
-        count = self._epochs_per_order if n_left <= _FEW_LEFT_OUT * self.n_rows else 1
-        while True:
-            yield from [self._rng.permutation(self.n_rows)[: self.n_rows - n_left]] * count
-
-    def _shuffled(self) -> Iterator[Tensor]:
-        size = self.batch_size
-        rows_at_once = size * max(1, _GATHERED_CELLS // self._buffer.numel())
-        for epoch in self._epochs():
-            for rows in epoch.split(rows_at_once):
-                columns = self._gather(rows)
-                columns[-1].mul_(self.n_rows / size)
-                yield from columns.split(size, dim=1)
-
     def _gather(self, rows: Tensor) -> Tensor:
-        """Return a fresh (column, row) copy of some rows."""
+        """Return a fresh (..., column, row) copy of the (..., row) rows."""
         if callable(self._table):
-            return self._tensor(self._table(rows.cpu().numpy())).T
-        return self._table.index_select(0, rows).T
+            found = self._tensor(self._table(rows.flatten().cpu().numpy()))
+        else:
+            found = self._table.index_select(0, rows.flatten())
+        return found.unflatten(0, rows.shape).mT
 
-    def _as_batch(self, columns: Tensor) -> Batch:
-        size, first = columns.shape[1], self._n_inputs
-        weights = columns[-1].mul_(self.n_rows / size)
-        return Batch(columns[:first], columns[first:-1], weights, size / self.n_rows)
+    def _shared(self, rows: Tensor) -> Batch:
+        columns, first = self._gather(rows).contiguous(), self._n_inputs
+        weights = columns[-1].mul_(self.n_rows / len(rows))
+        return Batch(columns[:first], columns[first:-1], weights, len(rows) / self.n_rows)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy.linalg import block_diag
 from torch import Tensor
 
 from sksgld._blocks import Block, Role
@@ -59,21 +60,20 @@ class Embeddings(Saved):
         index = inputs[self.inputs].astype(np.intp) + self.starts[:, None]
         return positions[:, -self.size :][:, index]
 
-    def new_level(self, position: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        """Return what to add to the spare numbers to make a new level, given unit `noise`.
+    def population(self, position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return a and B, where a + B @ (unit noise) added to the spare numbers is a new level.
 
         It gets the mean and covariance that the known levels have, with the prior as one more.
         Where the data pin the levels down, those stay away from the prior's own for a long time:
         to get there, the levels and the weights on them would have to move as one.
         """
-        numbers, found = position[-self.size :], []
+        numbers, offsets, roots = position[-self.size :], [], []
         for width, count in self.shapes:
             table, numbers = np.split(numbers, [width * (count + 1)])
-            unit, noise = np.split(noise, [width])
             known, spare = np.hsplit(table.reshape(width, -1).astype(np.float64), [count])
-            covariance = np.cov(known, bias=True) + np.eye(width) / count
-            found.append(known.mean(1) + np.linalg.cholesky(covariance) @ unit - spare[:, 0])
-        return np.concatenate(found)
+            offsets.append(known.mean(1) - spare[:, 0])
+            roots.append(np.linalg.cholesky(np.cov(known, bias=True) + np.eye(width) / count))
+        return np.concatenate(offsets), block_diag(*roots)
 
     def shares(self, inputs: np.ndarray) -> np.ndarray:
         """Return, for each number, the share of the (row, input) training rows that use it."""
@@ -90,23 +90,27 @@ class EmbeddedPass:
     ) -> None:
         self._sizes = [network.layout.size, embeddings.size]
         weights, self._numbers = position.split(self._sizes, dim=1)
-        self._inner, self._embedded = network.bind(weights, n_rows), embeddings.inputs
+        self._inner = network.bind(weights, n_rows, to_inputs=True)
+        self._embedded = embeddings.inputs
+        self._chain_starts = torch.arange(len(position), device=position.device)[:, None]
+        self._chain_starts *= embeddings.size
         self._starts = torch.as_tensor(embeddings.starts[:, None], device=position.device)
         self._inputs = position.new_empty(len(position), network.n_inputs + 1, n_rows)
         self._values = self._inputs[:, self._embedded].flatten(1)
         self._input_gradient = torch.zeros_like(self._inputs[:, self._embedded])
 
     def forward(self, inputs: Tensor) -> Tensor:
-        self._index = (inputs[self._embedded].long() + self._starts).flatten()
-        self._inputs.copy_(inputs)
-        torch.gather(self._numbers, 1, self._index.expand_as(self._values), out=self._values)
+        places = self._inputs.copy_(inputs)[:, self._embedded]
+        self._index = (places.long() + self._starts).flatten(1)
+        torch.gather(self._numbers, 1, self._index, out=self._values)
         return self._inner.forward(self._inputs)
 
     def backward(self, output_gradient: Tensor, out: Tensor) -> Tensor:
         weights, numbers = out.split(self._sizes, dim=1)
         self._inner.backward(output_gradient, weights)
         self._input_gradient = self.input_gradient(self._embedded)
-        numbers.copy_(GroupSums(self._index, numbers.shape[1])(self._input_gradient.flatten(1)))
+        by_number = GroupSums((self._index + self._chain_starts).flatten(), numbers.numel())
+        numbers.copy_(by_number(self._input_gradient.reshape(1, -1)).view(numbers.shape))
         return out
 
     def input_gradient(self, inputs: slice) -> Tensor:

@@ -210,7 +210,7 @@ class ModuleNetwork(Network):
 
     def initialize(self, out: Tensor, rng: RandomSource, tuning: Tuning) -> None:
         """Start each chain from the module's own initialisation."""
-        seeds = torch.randint(2**31, (len(out),), generator=rng.generator, device=rng.device)
+        seeds = rng.integers(2**31, (len(out),))
         for row, seed in zip(out, seeds.tolist(), strict=True):
             weights = _trainable(self._new_module(seed)).values()
             row.copy_(torch.cat([weight.detach().flatten() for weight in weights]))
@@ -261,18 +261,18 @@ class ModuleNetwork(Network):
                 outputs.append(functional_call(self._module, (own, constants), (batch.clone(),)))
         return torch.stack(outputs)
 
-    def bind(self, position: Tensor, n_rows: int) -> Pass:
+    def bind(self, position: Tensor, n_rows: int, *, to_inputs: bool = False) -> Pass:
         """Prepare passes that autograd differentiates."""
-        return _AutogradPass(self, position)
+        return _AutogradPass(self, position, to_inputs)
 
 
 class _AutogradPass:
-    def __init__(self, network: ModuleNetwork, position: Tensor) -> None:
-        self._network, self._position = network, position
+    def __init__(self, network: ModuleNetwork, position: Tensor, to_inputs: bool) -> None:
+        self._network, self._position, self._to_inputs = network, position, to_inputs
 
     def forward(self, inputs: Tensor) -> Tensor:
         self._leaves = [self._position.detach().requires_grad_()]
-        if inputs.ndim == 3:
+        if self._to_inputs:
             self._leaves.append(inputs := inputs.detach().requires_grad_())
         with torch.enable_grad():
             self._outputs = self._network.outputs(self._leaves[0], inputs)

@@ -28,7 +28,7 @@ class Pass(Protocol):
     def input_gradient(self, inputs: slice) -> Tensor:
         """Return the (chain, input, row) gradient in some inputs, after `backward`.
 
-        `forward` must have been given each chain's own inputs.
+        The pass must be bound `to_inputs`, and `forward` given each chain's own.
         """
 
 
@@ -68,8 +68,8 @@ class Network(Saved, ABC):
         """Evaluate it on ([chain,] input, row) inputs, keeping nothing for a backward pass."""
 
     @abstractmethod
-    def bind(self, position: Tensor, n_rows: int) -> Pass:
-        """Prepare for many passes over batches of `n_rows` rows."""
+    def bind(self, position: Tensor, n_rows: int, *, to_inputs: bool = False) -> Pass:
+        """Prepare for many passes over batches of `n_rows` rows, perhaps back `to_inputs` too."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -119,7 +119,7 @@ class MLP(Network):
             values = torch.bmm(layer, padded)
         return values
 
-    def bind(self, position: Tensor, n_rows: int) -> Pass:
+    def bind(self, position: Tensor, n_rows: int, *, to_inputs: bool = False) -> Pass:
         """Allocate the buffers and views of a pass."""
         return _MLPPass(self, position, n_rows)
 

@@ -82,8 +82,7 @@ class Posterior:
         self._response, self._rng, self.tuning = model.response, rng, tuning
         self._prior = PriorSampler(model.prior, model.sampled)
         self.shapes, self.n_rows = model.sampled.shapes, data.n_rows
-        self.step_share = model.response.step_share
-        self._batches = self._batches_type(data, batch_size, like, rng, tuning.epochs_per_order)
+        self._batches = self._batches_type(data, batch_size, like, rng)
         self._weights = like.new_empty(len(like), model.layout.size)
         self._gradient, gains = torch.zeros_like(like), model.prior.input_gains()
         self._gains = gains and GainPass(gains, model.layout.blocks[0], like)
@@ -112,22 +111,39 @@ class Posterior:
         """Move on to the next minibatch."""
         self._batches.advance()
 
-    def gradient(self, position: Tensor) -> Tensor:
-        """Return the gradient of the energy on the current batch, in a reused buffer."""
-        return self._backward(self._forward(position)).addcmul_(self.prior_precision, position)
+    def gradient(self, position: Tensor, move: Tensor | None = None) -> Tensor:
+        """Return the gradient of the energy on the current batch, in a reused buffer.
+
+        Given the last `move`, the friction C move / 2 is added, where C = Σ g gᵀ over the rows'
+        weighted gradients g is the covariance of the batch's error. Each g · move follows from
+        the change in that row's outputs, so the friction only scales g, by 1 + g · move / 2. That
+        stays between 0 and 2, or one wild row would throw the chain back.
+        """
+        if move is None or self._batches.whole:
+            slope = self._slope(self._forward(position))
+        else:
+            before = self._forward(position - move).clone()
+            slope = self._slope(outputs := self._forward(position))
+            rise = before.sub_(outputs).mul_(slope).sum(1, keepdim=True).mul_(-0.5)
+            slope.mul_(rise.clamp_(-1, 1).add_(1))
+        return self._backward(slope).addcmul_(self.prior_precision, position)
 
     def evaluate(self, position: Tensor, gradient: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Return the log likelihood and log prior; write the tempered energy's `gradient`."""
+        """Return the log likelihood and log prior; write the tempered energy's `gradient`.
+
+        The batch must be all the rows.
+        """
         batch, outputs = self._batches.current, self._forward(position)
         densities = self._response.log_density(outputs, batch.targets, self._all_hyper)
         prior_gradient = self.prior_precision * position
         if gradient is not None:
-            torch.addcmul(prior_gradient, self._backward(outputs), self.power, out=gradient)
+            likelihood_gradient = self._backward(self._slope(outputs))
+            torch.addcmul(prior_gradient, likelihood_gradient, self.power, out=gradient)
         return densities @ batch.weights, -0.5 * (prior_gradient * position).sum(1)
 
     def refresh(self, position: Tensor, burn_in_done: float = 1.0) -> Tensor:
         """Redraw `hyper` given the weights, and return which chains have gone astray."""
-        batch = self._probe_batch()
+        batch = self._batches.sample(self._probe_size)
         outputs = self._probe(position, batch.inputs)
         self._response.anneal(outputs, batch, self._all_hyper, burn_in_done)
         self._resample_response(outputs, batch)
@@ -159,10 +175,6 @@ class Posterior:
             floor = self.gradient_floor.copy_(self.prior_precision)
             self._levels.add_to(floor[:, : self._weights.shape[1]])
 
-    def _probe_batch(self) -> Batch:
-        stepping = self._probe_pass is self._pass
-        return self._batches.current if stepping else self._batches.sample(self._probe_size)
-
     def _probe(self, position: Tensor, inputs: Tensor) -> Tensor:
         self._write_weights(position)
         return self._probe_pass.forward(inputs)
@@ -177,8 +189,10 @@ class Posterior:
         self._write_weights(position)
         return self._pass.forward(self._batches.current.inputs)
 
-    def _backward(self, outputs: Tensor) -> Tensor:
-        slope = self._response.gradient(outputs, self._batches.current, self._all_hyper)
+    def _slope(self, outputs: Tensor) -> Tensor:
+        return self._response.gradient(outputs, self._batches.current, self._all_hyper)
+
+    def _backward(self, slope: Tensor) -> Tensor:
         self._pass.backward(slope, self._gradient[:, : self._weights.shape[1]])
         if self._gains:
             self._gains.backward(self._gradient)

@@ -1,8 +1,9 @@
 """The predictive distribution that users hold."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,8 +13,10 @@ from sklearn.utils import check_random_state
 
 from sksgld._arrays import as_double, chunks, numpy_readable
 from sksgld._checks import check_count, check_fraction
+from sksgld._input.rows import row_hashes, told_apart
 from sksgld._prediction.marginal import Marginal
 from sksgld._prediction.mixture import Mixture
+from sksgld._prediction.noise import uniforms
 from sksgld._prediction.transformed import transformed
 from sksgld._responses.gaussian import Gaussian
 from sksgld._responses.location_scale import ShiftedNoise
@@ -31,8 +34,19 @@ class Source(Protocol):
     def threaded(self) -> bool:
         """Whether to ask for several chunks at once."""
 
-    def chunk(self, rows: np.ndarray) -> Sequence[Marginal]:
-        """Return each target's distributions for the rows numbered `rows`."""
+    @property
+    def keys(self) -> np.ndarray:
+        """A different hash for each row, of what it holds."""
+
+    @property
+    def correlation(self) -> np.ndarray | None:
+        """That of the normal scores of the targets' noises, unless they are independent."""
+
+    def chunk(self, rows: np.ndarray, *, joint: bool = False) -> Sequence[Marginal]:
+        """Return each target's distributions for the rows numbered `rows`.
+
+        If `joint`, each draw is right for all rows together, and not only for each alone.
+        """
 
 
 @dataclass(frozen=True)
@@ -43,8 +57,14 @@ class _Normals:
     scale: np.ndarray
     chunk_rows: int = 1024
     threaded: bool = False
+    correlation: None = None
 
-    def chunk(self, rows: np.ndarray) -> Sequence[Marginal]:
+    @property
+    def keys(self) -> np.ndarray:
+        cells = np.hstack([*self.loc, *self.scale])
+        return told_apart(row_hashes(cells, np.arange(len(cells))))
+
+    def chunk(self, rows: np.ndarray, *, joint: bool = False) -> Sequence[Marginal]:
         pairs = zip(as_double(self.loc[:, rows]), as_double(self.scale[:, rows]), strict=True)
         return [Mixture(ShiftedNoise(family=Gaussian.family, loc=m, scale=s)) for m, s in pairs]
 
@@ -59,8 +79,16 @@ class _TransformedSource:
     def chunk_rows(self) -> int:
         return self.inner.chunk_rows
 
-    def chunk(self, rows: np.ndarray) -> Sequence[Marginal]:
-        return transformed(self.inner.chunk(rows), self.transformer)
+    @property
+    def keys(self) -> np.ndarray:
+        return self.inner.keys
+
+    @property
+    def correlation(self) -> np.ndarray | None:
+        return self.inner.correlation
+
+    def chunk(self, rows: np.ndarray, *, joint: bool = False) -> Sequence[Marginal]:
+        return transformed(self.inner.chunk(rows, joint=joint), self.transformer)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -69,8 +97,8 @@ class PredictiveDistribution:
 
     `predict_dist` returns it; it is not constructed directly. Index it like an array to select
     rows. It holds the rows and the draws, and computes in chunks whenever it is asked. For
-    multi-output regression every result has a trailing target axis and describes each target
-    on its own. Out of fold, every result is NaN for a row that no fold tested.
+    multi-output regression every result has a trailing target axis, and all but `sample` describe
+    each target on its own. Out of fold, every result is NaN for a row that no fold tested.
     """
 
     _sources: tuple[Source, ...]
@@ -131,7 +159,7 @@ class PredictiveDistribution:
         return self.ppf([(1 - coverage) / 2, (1 + coverage) / 2])
 
     def sample(self, n: int = 1, random_state: Any = None) -> np.ndarray:
-        """Return `n` samples of y, of shape (n_samples, n). A column uses one posterior draw."""
+        """Return `n` joint samples of y, of shape (n_samples, n), as `sample_y` does."""
         return self._sample(n, random_state, include_noise=True)
 
     def _interval_of_means(self, coverage: float) -> np.ndarray:
@@ -153,18 +181,33 @@ class PredictiveDistribution:
     def _sample(self, n: int, random_state: Any, *, include_noise: bool) -> np.ndarray:
         check_count("The number of samples", n)
         rng = check_random_state(random_state)
-        picks = rng.random_sample(n)
+        return self._sample_at(rng.random_sample(n), rng if include_noise else None)
+
+    def _sample_at(self, picks: np.ndarray, rng: np.random.RandomState | None) -> np.ndarray:
+        """Sample from the draws at the shares `picks`. With no `rng`, there is no noise."""
 
         def function(part: Marginal, _: None) -> np.ndarray:
             means = part.component_moments()[0]
             return means[:, (picks * means.shape[1]).astype(np.intp)]
 
-        def uniforms(rows: np.ndarray) -> np.ndarray:
-            return np.maximum(rng.random_sample((len(rows), self._n_targets, n)), 1e-17)
+        if rng is None:
+            return self._map(len(picks), function, joint=True)
+        salts = rng.randint(2**64, size=(self._n_targets, len(picks)), dtype=np.uint64)
+        keys = np.zeros(len(self), dtype=np.uint64)
+        for source, rows in self._members():
+            keys[rows] = source.keys[self._index[rows, 1]]
+        keys = told_apart(keys)  # A row may have been selected twice.
+        return self._map(
+            len(picks),
+            lambda part, own: part.sample(picks, own),
+            lambda source, rows: uniforms(keys[rows], salts, source.correlation),
+            joint=True,
+        )
 
-        if not include_noise:
-            return self._map(n, function)
-        return self._map(n, lambda part, own: part.sample(picks, own), uniforms)
+    def _members(self) -> Iterator[tuple[Source, np.ndarray]]:
+        """Yield each source, with the numbers of the rows that come from it."""
+        for number, source in enumerate(self._sources):
+            yield source, np.flatnonzero(self._index[:, 0] == number)
 
     @property
     def _predicted(self) -> np.ndarray:
@@ -198,31 +241,30 @@ class PredictiveDistribution:
             raise ValueError("y contains NaN or infinity.")
         values = np.broadcast_to(values[..., 0] if values.ndim > len(shape) else values, shape)
         values = values.reshape(len(self), self._n_targets, 1)
-        return self._map(1, compute, lambda rows: values[rows])[:, 0]
+        return self._map(1, compute, lambda _, rows: values[rows])[:, 0]
 
     def _map(
         self,
         size: int,
         compute: Callable[[Marginal, Any], np.ndarray],
-        given: Callable[[np.ndarray], np.ndarray] | None = None,
+        given: Callable[[Source, np.ndarray], np.ndarray] | None = None,
+        *,
+        joint: bool = False,
     ) -> np.ndarray:
         """Collect each target's (row, size) results, as (row, size[, target]).
 
-        `given` maps the numbers of a chunk's rows to (row, target, ...) arguments for `compute`.
+        `given` maps a chunk's source and row numbers to (row, target, ...) arguments for `compute`.
         """
         result = np.full((len(self), size, self._n_targets), np.nan)
 
-        def fill(task: tuple[Source, np.ndarray, np.ndarray | None]) -> None:
-            source, rows, arguments = task
-            for j, target in enumerate(source.chunk(self._index[rows, 1])):
+        def fill(source: Source, rows: np.ndarray) -> None:
+            arguments = given(source, rows) if given else None
+            for j, target in enumerate(source.chunk(self._index[rows, 1], joint=joint)):
                 result[rows, :, j] = compute(target, None if arguments is None else arguments[:, j])
 
-        for number, source in enumerate(self._sources):
-            members = np.flatnonzero(self._index[:, 0] == number)
+        for source, members in self._members():
             parts = [members[part] for part in chunks(len(members), source.chunk_rows)]
-            # `given` may draw random numbers, so it is called as the tasks are drawn: in order.
-            tasks = ((source, rows, given(rows) if given else None) for rows in parts)
-            for_each(fill, tasks, len(parts) if source.threaded else 1)
+            for_each(partial(fill, source), parts, len(parts) if source.threaded else 1)
         return result.reshape(len(self), size, *self._target_shape)
 
 

@@ -9,8 +9,10 @@ import torch
 from torch import Tensor
 
 from sksgld._arrays import Arrays, as_double, chunk_size, chunks
+from sksgld._input.encoding import Unknowns
 from sksgld._model.network import MLP
 from sksgld._model.posterior import Model
+from sksgld._prediction.imputations import Imputations
 from sksgld._prediction.mixture import Mixture
 from sksgld._responses.base import NumericResponse
 
@@ -50,7 +52,9 @@ class Ensemble:
         self.shape, self.dtype = draws["position"].shape[:2], draws["position"].dtype
         flat = {name: array.reshape(-1, *array.shape[2:]) for name, array in draws.items()}
         self._positions = flat.pop("position")
-        self._imputations = flat.pop(IMPUTATION, None)
+        self._imputations = None
+        if IMPUTATION in flat:
+            self._imputations = Imputations(flat.pop(IMPUTATION), self._positions, model.embeddings)
         self.hyper = {name: as_double(array) for name, array in flat.items()}
         self.n_draws = len(self._positions)
         row_size = max(self.n_draws * model.response.n_outputs, model.network.n_inputs + 1)
@@ -74,8 +78,16 @@ class Ensemble:
             own[:, embeddings.inputs] = embeddings.look_up(positions, inputs.T)
         return torch.from_numpy(own)
 
-    def outputs(self, inputs: np.ndarray, missingness: np.ndarray | None = None) -> Tensor:
-        """Map (row, input) inputs, with any `missingness`, to (draw, output, row) outputs."""
+    def outputs(
+        self,
+        inputs: np.ndarray,
+        missingness: np.ndarray | None = None,
+        unknowns: Unknowns | None = None,
+    ) -> Tensor:
+        """Map (row, input) inputs to (draw, output, row) outputs.
+
+        Those with any `missingness` are imputed, and any `unknowns` each for itself.
+        """
         network, imputations = self.model.network, self._imputations
         factors = None if missingness is None else as_double(missingness.T)
         unsure = imputations is not None and factors is not None
@@ -85,7 +97,7 @@ class Ensemble:
         def at(draws: slice) -> Tensor:
             columns = self.own_inputs(inputs, draws) if shared is None else shared
             if imputations is not None and factors is not None:
-                columns.addcmul_(as_double(imputations[draws])[:, :, None], factors)
+                columns.addcmul_(as_double(imputations.values(draws, unknowns)), factors)
             return network.outputs(self.weights(draws).to(self._device), columns.to(self._device))
 
         size = chunk_size(max(width * len(inputs), network.layout.size))
@@ -99,12 +111,13 @@ class Ensemble:
             )
         return outputs
 
-    def mixtures(self, inputs: np.ndarray, missingness: np.ndarray | None) -> list[Mixture]:
+    def mixtures(
+        self, inputs: np.ndarray, missingness: np.ndarray | None, unknowns: Unknowns | None = None
+    ) -> list[Mixture]:
         """Return each target's distributions under a numeric response."""
         response = cast(NumericResponse, self.model.response)
-        return [
-            Mixture(p) for p in response.components(self.outputs(inputs, missingness), self.hyper)
-        ]
+        outputs = self.outputs(inputs, missingness, unknowns)
+        return [Mixture(parts) for parts in response.components(outputs, self.hyper)]
 
     def summary_of_sums(self, draw: slice, sums: Tensor, targets: np.ndarray) -> Tensor:
         """Map the (row, unit) sums of an MLP's first layer to one draw's (value, row) summary."""

@@ -3,14 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from typing import Any, Self, cast
 
 import numpy as np
 from torch import Tensor
 
 from sksgld._arrays import as_double, fill_by_chunks
-from sksgld._input.encoding import TableEncoder
-from sksgld._input.rows import dense
+from sksgld._forks import cached_property
+from sksgld._input.encoding import TableEncoder, Unknowns
+from sksgld._input.rows import dense, row_hashes, told_apart
 from sksgld._prediction.distribution import PredictiveDistribution, from_source
 from sksgld._prediction.ensemble import Ensemble
 from sksgld._prediction.mixture import Mixture
@@ -19,6 +21,19 @@ from sksgld._prediction.result import class_moments
 from sksgld._responses.base import NumericResponse
 
 _SCALING_ROUNDS, _TINY = 20, 1e-200
+
+Rows = np.ndarray | slice
+
+
+class Apart(IntEnum):
+    """Which unknowns get imputations of their own."""
+
+    #: Right for each row alone, and all new levels get the same prediction.
+    NONE = 0
+    #: Each new level. A missing cell still cancels in a row's difference from a changed copy.
+    LEVELS = 1
+    #: Each missing cell too.
+    CELLS = 2
 
 
 @dataclass(frozen=True)
@@ -29,6 +44,7 @@ class Predictor(ABC):
     encoder: TableEncoder
     ensemble: Ensemble
     recall: Recall | None
+    tells_unknowns_apart: bool
 
     @property
     def chunk_rows(self) -> int:
@@ -49,12 +65,24 @@ class Predictor(ABC):
         """Return (chain, draw, row) log densities of (row, target) values, or of class numbers."""
 
     @abstractmethod
-    def replicates(self, rng: np.random.Generator) -> np.ndarray:
+    def replicates(self, rng: np.random.RandomState) -> np.ndarray:
         """Return a y from each draw, (chain, draw, row[, target]). A class is its number."""
 
-    def _inputs(self, rows: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray | None]:
-        cells = dense(self.cells[rows])
-        return self.encoder.inputs(cells), self.encoder.missingness(cells)
+    @cached_property
+    def keys(self) -> np.ndarray:
+        """A different hash for each row, of what it holds."""
+        return told_apart(row_hashes(self.cells, np.arange(self.cells.shape[0])))
+
+    def _inputs(
+        self, rows: Rows, apart: Apart
+    ) -> tuple[np.ndarray, np.ndarray | None, Unknowns | None]:
+        """Return the arguments of `Ensemble.outputs`."""
+        cells, unknowns = dense(self.cells[rows]), None
+        missingness = self.encoder.missingness(cells)
+        if apart and self.tells_unknowns_apart and missingness is not None:
+            row_keys = self.keys[rows] if apart == Apart.CELLS else None
+            unknowns = self.encoder.unknowns(cells, missingness, row_keys)
+        return self.encoder.inputs(cells), missingness, unknowns
 
     def _fill(self, compute: Callable[[slice], Sequence[np.ndarray]]) -> list[np.ndarray]:
         return fill_by_chunks(self.cells.shape[0], self.chunk_rows, compute, threaded=self.threaded)
@@ -64,8 +92,11 @@ class Predictor(ABC):
         return values.swapaxes(0, 1).reshape(*self.ensemble.shape, len(values), *values.shape[2:])
 
 
+@dataclass(frozen=True)
 class Regression(Predictor):
     """Distributions in y's units."""
+
+    correlation: np.ndarray | None
 
     @property
     def _response(self) -> NumericResponse:
@@ -75,9 +106,12 @@ class Regression(Predictor):
         """Return a predictor that shares no memory with the caller's X."""
         return replace(self, cells=self.cells.copy())
 
-    def chunk(self, rows: np.ndarray | slice) -> list[Mixture]:
+    def chunk(self, rows: Rows, *, joint: bool = False) -> list[Mixture]:
         """Return each target's mixtures for some rows."""
-        mixtures = self.ensemble.mixtures(*self._inputs(rows))
+        return self._mixtures(rows, Apart.CELLS if joint else Apart.NONE)
+
+    def _mixtures(self, rows: Rows, apart: Apart) -> list[Mixture]:
+        mixtures = self.ensemble.mixtures(*self._inputs(rows, apart))
         if not self.recall:
             return mixtures
         return [RecallingMixture(mixtures[0], self.recall.look_up(dense(self.cells[rows])))]
@@ -89,7 +123,9 @@ class Regression(Predictor):
 
     def draws(self) -> np.ndarray:
         """Return each draw's means."""
-        means = self._fill(lambda rows: [t.component_moments()[0] for t in self.chunk(rows)])
+        means = self._fill(
+            lambda rows: [t.component_moments()[0] for t in self._mixtures(rows, Apart.LEVELS)]
+        )
         return self._by_chain(np.stack(means, axis=-1) if len(means) > 1 else means[0])
 
     def log_likelihoods(self, y: np.ndarray) -> np.ndarray:
@@ -99,16 +135,9 @@ class Regression(Predictor):
 
         return self._by_chain(self._fill(compute)[0])
 
-    def replicates(self, rng: np.random.Generator) -> np.ndarray:
-        count = self.ensemble.shape[0] * self.ensemble.shape[1]
-        picks = (np.arange(count) + 0.5) / count
-        uniforms = rng.random((self.cells.shape[0], self._response.n_targets, count)).clip(1e-17)
-        samples = self._fill(
-            lambda rows: [
-                t.sample(picks, uniforms[rows, j]) for j, t in enumerate(self.chunk(rows))
-            ]
-        )
-        return self._by_chain(np.stack(samples, axis=-1) if len(samples) > 1 else samples[0])
+    def replicates(self, rng: np.random.RandomState) -> np.ndarray:
+        picks = (np.arange(self.ensemble.n_draws) + 0.5) / self.ensemble.n_draws
+        return self._by_chain(self.distribution()._sample_at(picks, rng))
 
 
 @dataclass(frozen=True)
@@ -120,8 +149,8 @@ class Classification(Predictor):
     def plain(self) -> Self:
         return replace(super().plain(), factors=None)
 
-    def _logits(self, rows: slice) -> Tensor:
-        logits = self.ensemble.outputs(*self._inputs(rows))
+    def _logits(self, rows: slice, apart: Apart = Apart.NONE) -> Tensor:
+        logits = self.ensemble.outputs(*self._inputs(rows, apart))
         if not self.recall:
             return logits
         return self.recall.look_up(dense(self.cells[rows])).logits(logits)
@@ -154,9 +183,11 @@ class Classification(Predictor):
         """Return `class_moments`."""
         return self._reduce(lambda logits: class_moments([self._each(logits).mT.numpy()]))
 
-    def draws(self) -> np.ndarray:
+    def draws(self, apart: Apart = Apart.LEVELS) -> np.ndarray:
         """Return each draw's probabilities."""
-        (probs,) = self._reduce(lambda logits: [self._each(logits).permute(2, 0, 1).numpy()])
+        (probs,) = self._fill(
+            lambda rows: [self._each(self._logits(rows, apart)).permute(2, 0, 1).numpy()]
+        )
         return self._by_chain(probs)
 
     def log_likelihoods(self, y: np.ndarray) -> np.ndarray:
@@ -166,8 +197,8 @@ class Classification(Predictor):
 
         return self._by_chain(self._fill(compute)[0])
 
-    def replicates(self, rng: np.random.Generator) -> np.ndarray:
-        edges = self.draws().cumsum(-1)[..., :-1]
+    def replicates(self, rng: np.random.RandomState) -> np.ndarray:
+        edges = self.draws(Apart.CELLS).cumsum(-1)[..., :-1]
         return (rng.random((*edges.shape[:-1], 1)) > edges).sum(-1)
 
 

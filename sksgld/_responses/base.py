@@ -42,8 +42,6 @@ class Response(Saved, ABC):
     #: The variance to expect of the last layer's weights, times their fan-in: one for all outputs,
     #: or one for each.
     output_gain: float | tuple[float, ...]
-    #: See `TargetDensity.step_share`.
-    step_share: float = 1.0
 
     @property
     @abstractmethod

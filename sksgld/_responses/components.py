@@ -93,7 +93,10 @@ class Components(ABC):
 
     @abstractmethod
     def sample(self, draws: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
-        """Turn (row, sample) uniform numbers into samples, each column from one of `draws`."""
+        """Turn (row, sample) uniform numbers into samples, each column from one of `draws`.
+
+        With several targets a sample must rise with its number, or their correlation would be lost.
+        """
 
     def quadrature(self) -> Iterator[Node]:
         """Yield a rule for each draw's mean of a smooth function. A lattice needs none."""

@@ -92,15 +92,9 @@ class Flexible(NoiseLevel):
         zeros = (0.0,) * len(tuning.normal_offsets)
         gains = [fields["output_gain"]] * 2 + [tuning.shape_gain] * 3 * len(zeros)
         fields["output_gain"] = tuple(np.repeat(gains, values.shape[1]).tolist())
-        supports = tuple(map(learn_support, values.T))
-        # Where most rows are in a pile, the few others make a batch's gradient noisy. That heats a
-        # chain, and since a pile cuts the scatter off on one side, the mean drifts to the other.
-        ends = np.array([(support.low, support.high) for support in supports]).T
-        off_pile = min(np.mean(values != end, axis=0).min() for end in ends)
         return cls(
             **fields,
-            supports=supports,
-            step_share=max(math.sqrt(off_pile), tuning.pile_step_share),
+            supports=tuple(map(learn_support, values.T)),
             origin=(tuning.normal_offsets, zeros, zeros),
             shape_damping=tuning.shape_damping,
             scale_bound=tuning.normal_scale_bound * reach(len(values), tuning),

@@ -22,6 +22,28 @@ from sksgld._responses.normal_cells import (
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(32)
 _REACH, _OUTER = 7.5, 6  # Of the quadrature, in standard deviations.
+_MAX_ITERATIONS, _LAST_STEP = 100, 1e-3  # A step of Newton's squares the error.
+
+
+def _lower_quantiles(levels: Tensor, share: Tensor, loc: Tensor, scale: Tensor) -> Tensor:
+    """Return a quantile of each of the (k, mixture) mixtures, by bracketed Newton steps."""
+    ends = loc + scale * torch.special.ndtri(levels)
+    low, high, x = ends.amin(0), ends.amax(0), (ends * share).sum(0)
+    result, active = x.clone(), torch.arange(len(x), device=x.device)
+    for _ in range(_MAX_ITERATIONS):
+        z = (loc - x).div_(scale)
+        reached = upper_tail(z).mul_(share).sum(0)
+        excess, slope = (reached / levels).log_(), density(z).mul_(share).div_(scale).sum(0)
+        low, high = x.where(excess < 0, low), x.where(excess > 0, high)
+        newton, going = x - excess * reached / slope, excess.abs() > _LAST_STEP
+        inside = (newton > low) & (newton < high)
+        result[active] = x = newton.where(inside, ((low + high) / 2).where(going, x))
+        if not len(kept := (going & (x > low) & (x < high)).nonzero()[:, 0]):
+            break
+        active, x, low, high, levels, share, loc, scale = (
+            a.index_select(-1, kept) for a in (active, x, low, high, levels, share, loc, scale)
+        )
+    return result
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,15 +100,15 @@ class NormalMixture(Components):
         return ends.amin((1, 2)), (ends * self.share).sum(-1).mean(1), ends.amax((1, 2))
 
     def sample(self, draws: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
-        """The number picks a normal, and its place within that one's share is uniform again."""
-        share, loc, scale = (a.numpy()[:, draws] for a in (self.share, self.loc, self.scale))
-        starts = share.cumsum(-1) - share
-        picked = (uniforms[..., None] > starts[..., 1:]).sum(-1, keepdims=True)
-        starts, share, loc, scale = (
-            np.take_along_axis(a, picked, -1)[..., 0] for a in (starts, share, loc, scale)
+        """The upper half is mirrored, so that its quantiles keep their digits."""
+        signs = as_double(np.where(uniforms > 0.5, -1, 1))
+        levels = as_double(np.minimum(uniforms, 1 - uniforms)).flatten()
+        share, loc, scale = (
+            a.index_select(1, torch.from_numpy(draws)).flatten(0, 1).T.contiguous()
+            for a in (self.share, self.loc, self.scale)
         )
-        z = ndtri(np.clip((uniforms - starts) / share, 1e-16, 1 - 1e-16))
-        return self.support.nearest(as_double(loc + scale * z)).numpy()
+        values = _lower_quantiles(levels, share, loc.mul_(signs.flatten()), scale)
+        return self.support.nearest(values.view_as(signs).mul_(signs)).numpy()
 
     def quadrature(self) -> Iterator[Node]:
         """The piles, and Gauss-Legendre for what each normal has between them."""

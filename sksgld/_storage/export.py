@@ -11,7 +11,7 @@ _MAX_BARS = 1000
 
 
 def _data_groups(predictor: Predictor, y: np.ndarray | None) -> dict[str, dict[str, np.ndarray]]:
-    values = {"posterior_predictive": predictor.replicates(np.random.default_rng(0))}
+    values = {"posterior_predictive": predictor.replicates(np.random.RandomState(0))}
     if y is not None:
         values["observed_data"] = y.reshape(values["posterior_predictive"].shape[2:])
     # ArviZ chooses between bars and a smooth curve by the dtype.

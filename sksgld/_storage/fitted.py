@@ -40,6 +40,10 @@ class FittedModel(Saved):
     class_factors: np.ndarray | None
     #: The training rows' y, if rows that copy them are to be recalled.
     recall: Recall | None
+    #: Of the normal scores of several targets' noises. None if they are sampled independently.
+    correlation: np.ndarray | None
+    #: Whether draws and samples tell unknown cells apart. Those of the first two releases do not.
+    tells_unknowns_apart: bool
 
     @property
     def shape(self) -> tuple[int, ...]:

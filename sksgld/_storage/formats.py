@@ -193,12 +193,13 @@ def _from_1(old: Plain) -> Plain:
 
 def _from_2(old: Plain) -> Plain:
     names = {"stand_in": "imputation", "squared_pull": "squared_input_gradients"}
-    fitted = dict(old["fitted"])
+    fitted = old["fitted"] | {"correlation": None, "tells_unknowns_apart": False}
     for part in ("draws", "chains"):
         fitted[part] = {names.get(name, name): array for name, array in fitted[part].items()}
-    if type_name(response := fitted["model"]["response"]) == "Flexible":
-        response = response | {"latest_shape_start": 0.65, "shape_ramp": 0.2}
-        fitted["model"] = fitted["model"] | {"response": response}
+    response = {n: v for n, v in fitted["model"]["response"].items() if n != "step_share"}
+    if type_name(response) == "Flexible":
+        response |= {"latest_shape_start": 0.65, "shape_ramp": 0.2}
+    fitted["model"] = fitted["model"] | {"response": response}
     return {"format": 3, "fitted": fitted}
 
 

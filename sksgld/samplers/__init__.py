@@ -22,18 +22,21 @@ class SGHMC(Sampler):
 
     With h = √(2η), a = 1 - friction and a learned preconditioner S:
     m' = m - h Sᵀ∇Û(θ), then m ← a m' + √(1 - a²) ξ and θ ← θ + h S (m' + m) / 2.
-    This is the default sampler. It has no accept step.
+    On a minibatch, ∇Û includes a second friction, which takes out the heat that the batch's error
+    puts in (Shang et al. 2015). Draws are taken halfway along a step. This is the default sampler.
+    It has no accept step.
 
     Parameters
     ----------
     friction : float, default=0.03
         The share of the momentum lost in each step, between 0 and 1. Less explores faster;
-        more absorbs more minibatch noise.
+        more absorbs more of the error of the steps.
     """
 
     _name = "sghmc"
     _stepper = SGHMCStepper
-    _approximations = ("no accept step", "the preconditioner keeps adapting slowly")
+    _offsets_batch_noise = True
+    _approximations = ("no accept step", "the preconditioner keeps adapting")
 
     def __init__(self, *, friction: float = 0.03) -> None:
         self.friction = friction

@@ -33,8 +33,6 @@ class TargetDensity(Protocol):
     gradient_floor: Tensor
     #: How many distinct rows the likelihood is a product over.
     n_rows: int
-    #: The most of an automatic step that it can bear without an accept step.
-    step_share: float
     tuning: Tuning
 
     @property
@@ -44,8 +42,11 @@ class TargetDensity(Protocol):
     def next_batch(self) -> None:
         """Move on to the next minibatch."""
 
-    def gradient(self, position: Tensor) -> Tensor:
-        """Estimate the gradient of the energy from the current batch, in a reused buffer."""
+    def gradient(self, position: Tensor, move: Tensor | None = None) -> Tensor:
+        """Estimate the gradient of the energy from the current batch, in a reused buffer.
+
+        Given the last `move`, add the friction that takes out the heat of the estimate's error.
+        """
 
     def evaluate(self, position: Tensor, gradient: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Return the log likelihood and log prior; write the tempered energy's `gradient`."""
@@ -63,8 +64,7 @@ class TargetDensity(Protocol):
 def step_share(density: TargetDensity) -> float:
     """Return how much of its automatic step a sampler with no accept step may take."""
     tuning = density.tuning
-    by_rows = max(tuning.few_rows_step_share, density.n_rows / tuning.full_step_rows)
-    return min(density.step_share, by_rows)
+    return min(1, max(tuning.few_rows_step_share, density.n_rows / tuning.full_step_rows))
 
 
 class Phase(NamedTuple):
@@ -115,6 +115,11 @@ class Stepper(ABC):
         """The steps between two calls of `TargetDensity.refresh`."""
         return self.tuning.refresh_interval
 
+    @property
+    def sample(self) -> Tensor:
+        """The point of each chain's path that stands for the density: what is recorded."""
+        return self.position
+
     def stretch(self, step: int, most: int) -> int:
         """Return how many steps `advance` should be given from `step` on, up to `most`."""
         return 1
@@ -159,6 +164,8 @@ class Sampler(BaseEstimator):
     _stepper: ClassVar[type[Stepper]]
     #: Whether each step is a Metropolis step on the full data.
     _exact: ClassVar[bool] = False
+    #: Whether it asks for the friction that takes out the heat of a minibatch's error.
+    _offsets_batch_noise: ClassVar[bool] = False
     #: How it departs from exact MCMC after burn-in, for the diagnostics.
     _approximations: ClassVar[tuple[str, ...]] = ()
     #: How many times SGHMC's number of steps `n_steps="auto"` takes.

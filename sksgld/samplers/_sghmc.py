@@ -22,7 +22,7 @@ class SGHMCStepper(Stepper):
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         self._metric = self._metric_type(self.density, self.position, rotate=True)
-        self._momentum = torch.zeros_like(self.position)
+        self._momentum, self._move = (torch.zeros_like(self.position) for _ in range(2))
         self._sum, self._stride = torch.empty_like(self.position), torch.empty_like(self.position)
         self._noise, self._fill = (
             torch.empty_like(self.position),
@@ -33,12 +33,21 @@ class SGHMCStepper(Stepper):
         self._half_time = torch.empty_like(self.step_size)
         self._search_rate = torch.zeros_like(self.step_size)
         self._searching = False
-        self.state |= self._metric.state | {"momentum": self._momentum}
+        self.state |= self._metric.state | {"momentum": self._momentum, "move": self._move}
         self.reload()
 
     @property
     def initial_step_size(self) -> float:
         return self.tuning.step_size
+
+    @property
+    def sample(self) -> Tensor:
+        """The middle of the last step.
+
+        The weights that fit form a curved valley, which straight steps cross from wall to wall.
+        So where steps end, the predictions' averages scatter too widely. Halfway they do not.
+        """
+        return torch.add(self.position, self._move, alpha=-0.5)
 
     def reload(self) -> None:
         self._metric.reload()
@@ -48,45 +57,34 @@ class SGHMCStepper(Stepper):
         torch.div(self.step_size, 2, out=self._half_time).sqrt_()
 
     def _rate(self, phase: Phase) -> float:
-        memory = self.tuning.burn_in_memory if phase.burning_in else self.tuning.sampling_memory
-        return 1 / min(memory, phase.step + 1)
+        return 1 / min(self.tuning.gradient_memory, phase.step + 1)
 
     def _searches(self, phase: Phase) -> bool:
         return self.tunes_step_size and phase.burn_in_done < self.tuning.search_end
 
     def adapt(self, phase: Phase) -> None:
         early, tuning = phase.burning_in, self.tuning
-        interval = tuning.burn_in_rebase_interval if early else tuning.sampling_rebase_interval
         self._metric.set_rate(self._rate(phase))
-        self._metric.learn_bases(phase, interval, self._momentum)
+        self._metric.learn_bases(phase, tuning.rebase_interval, self._momentum)
         self._searching = self._searches(phase)
         if not (self.tunes_step_size and early and phase.step % self.refresh_interval == 0):
             return
         search = min(1, max(0, 2 * (1 - phase.burn_in_done / tuning.search_end)))
         size = self.position.square().mean(1, keepdim=True).sqrt().clamp_min(1)
         torch.mul(size, tuning.search_rate * search, out=self._search_rate)
-        if self._searching:  # The search heats the momentum on purpose.
-            return
-        # With few parameters the temperature is noisy, and only a clear excess counts.
-        allowed = tuning.max_temperature + 4 * math.sqrt(2 / self.position.shape[1])
-        excess = self._temperature()[:, None] - allowed
-        self.base_step_size.mul_((-0.6 * excess).clamp_(-0.3, 0.3).exp_())
-        share = step_share(self.density)  # Only now: a small step leaves the search unfinished.
-        self.base_step_size.clamp_(self.initial_step_size / 16, self.initial_step_size * share)
-
-    def _temperature(self) -> Tensor:
-        return self._momentum.square().mean(1)
+        if not self._searching:  # A small step would leave the search unfinished.
+            self.base_step_size.clamp_max_(self.initial_step_size * step_share(self.density))
 
     def unstable(self) -> Tensor | bool:
         if self.tunes_step_size:
             return False
         # A mean over few weights strays further from 1 by chance.
-        hot = self._temperature() > _UNSTABLE_TEMPERATURE + 40 / self.position.shape[1]
+        hot = self._momentum.square().mean(1) > _UNSTABLE_TEMPERATURE + 40 / self.position.shape[1]
         return hot | (self.step_size[:, 0] >= UNSTABLE_STEP_SIZE)
 
     def step(self) -> Info:
         metric, momentum = self._metric, self._momentum
-        gradient = metric.rotate(self.density.gradient(self.position))
+        gradient = metric.rotate(self.density.gradient(self.position, self._move))
         metric.update_scale(gradient)
         scale = metric.scale
         if self._searching:
@@ -96,5 +94,5 @@ class SGHMCStepper(Stepper):
         kicked = torch.addcmul(momentum, stride, gradient, value=-2, out=self._sum)
         torch.mul(kicked, self._kept, out=momentum)
         momentum.add_(self._fill(self._noise), alpha=self._noise_std)
-        self.position.add_(metric.displacement(kicked.add_(momentum), stride))
+        self.position.add_(self._move.copy_(metric.displacement(kicked.add_(momentum), stride)))
         return {}

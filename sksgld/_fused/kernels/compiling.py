@@ -19,6 +19,7 @@ PackedMatrix = Annotated[np.ndarray, types.float32[:, ::1]]
 Stack = Annotated[np.ndarray, types.float32[:, :, ::1]]
 Integers = Annotated[np.ndarray, types.int64[::1]]
 IntegerMatrix = Annotated[np.ndarray, types.int64[:, ::1]]
+IntegerStack = Annotated[np.ndarray, types.int64[:, :, ::1]]
 Words = Annotated[np.ndarray, types.uint64[::1]]
 
 _SCALARS = {bool: types.boolean, int: types.int64, np.float32: types.float32}

@@ -41,7 +41,7 @@ class Stretch(NamedTuple):
 
 
 class Chains(NamedTuple):
-    """A sampler's state. Arrays have the chain first; SGLD has no momentum and no search."""
+    """A sampler's state. Arrays have the chain first; SGLD has no momentum, move or search."""
 
     position: PackedMatrix
     step_size: Floats
@@ -49,6 +49,7 @@ class Chains(NamedTuple):
     scale: PackedMatrix
     floor: PackedMatrix
     momentum: PackedMatrix
+    move: PackedMatrix
     search_rate: Floats
     friction: np.float32
 
@@ -104,9 +105,10 @@ def _sghmc(
         kicked = momentum[i] - (stride + stride) * move[i]
         momentum[i] = after = kept * kicked + noise_std * noise[i]
         move[i] = (kicked + after) * stride
-    rotate(rotations, rotations.own[1], move, noise)
+    move = chains.move[chain]
+    rotate(rotations, rotations.own[1], stretch.spare[1], move)
     for i in range(len(position)):
-        position[i] += noise[i]
+        position[i] += move[i]
 
 
 @entry
@@ -130,7 +132,7 @@ def advance(
                 observe(rotations, chain, energy.gradient[chain])
             elif controls[LEARNING]:
                 _remember(chains.mean_square[chain], energy.gradient[chain], controls[RATE])
-            differentiate_energy(energy, batches, step, chains.position, chain)
+            differentiate_energy(energy, batches, step, chains.position, chains.move, chain)
             _noise(stretch, step, chain, stretch.spare[0])
             if with_momentum:
                 _sghmc(energy, chains, rotations, stretch, step, chain)

@@ -78,7 +78,7 @@ class ColumnEncoder(Saved, ABC):
 
     @abstractmethod
     def read(self, columns: Sequence[Column], *, fitting: bool) -> list[np.ndarray]:
-        """Return its columns as float64, with NaN for a cell that is missing or unknown."""
+        """Return its columns as float64, with NaN for a cell that is missing."""
 
     @property
     def sources(self) -> np.ndarray:
@@ -129,6 +129,11 @@ class ColumnEncoder(Saved, ABC):
     def missingness(self, cells: np.ndarray) -> np.ndarray:
         """Return (row, input) factors on the imputations: 0 if an input is known, and 1 if not."""
         return np.isnan(cells)[:, self._input_columns]
+
+    @property
+    def common_share(self) -> float:
+        """The share of the imputations' variance that different unknown cells have in common."""
+        return 0.0
 
     def imputations(
         self, cells: Any, shape: tuple[int, ...], rng: np.random.Generator

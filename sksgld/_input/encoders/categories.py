@@ -69,12 +69,12 @@ class Categories(Levels):
 
     @cached_property
     def _places(self) -> np.ndarray:
-        """Each level's place among those seen. The others, and NaN after them, come last."""
+        """Each level's place among those seen. The others, and new ones, come last."""
         seen = np.append(self.shares > 0, False)
         return np.where(seen, seen.cumsum() - 1, len(self._seen))
 
     def _place(self, cells: np.ndarray) -> np.ndarray:
-        return self._places[np.nan_to_num(cells, nan=-1).astype(np.intp)]
+        return self._places[np.fmax(cells, -1).astype(np.intp)]
 
     @property
     def _n_inputs(self) -> int:
@@ -103,6 +103,11 @@ class Categories(Levels):
     def missingness(self, cells: np.ndarray) -> np.ndarray:
         return (self._place(cells) == len(self._seen)).repeat(self._n_inputs, axis=1)
 
+    @property
+    def common_share(self) -> float:
+        """New levels share the error in the mean of the known ones."""
+        return 1 / (1 + len(self._seen))
+
     def imputations(
         self, cells: np.ndarray, shape: tuple[int, ...], rng: np.random.Generator
     ) -> np.ndarray:
@@ -123,7 +128,7 @@ class Categories(Levels):
 def _balanced_normals(shape: tuple[int, ...], count: int, rng: np.random.Generator) -> np.ndarray:
     """Return (chain, draw, `count`) normal numbers, with exact means and covariance in each chain.
 
-    Every new level gets the same few draws, so their chance errors would not average out.
+    All new levels are made of the same few draws, so their chance errors would not average out.
     """
     normals = rng.standard_normal((*shape, count))
     if shape[1] <= count:

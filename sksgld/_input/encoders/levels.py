@@ -10,6 +10,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from sksgld._forks import cached_property
 from sksgld._input.encoders.base import ColumnEncoder
@@ -52,7 +53,11 @@ def _gist(level: str) -> object:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Levels(ColumnEncoder):
-    """Reads one column. A cell is the number of its level, or NaN if `fit` had no such level."""
+    """Reads one column. A cell is the number of its level.
+
+    A level that `fit` did not have is a negative number made from its name, so that new levels can
+    be told apart. It is NaN if the cell is blank, and in a warm start.
+    """
 
     levels: tuple[str, ...]
 
@@ -92,15 +97,18 @@ class Levels(ColumnEncoder):
     def read(self, columns: Sequence[Column], *, fitting: bool) -> list[np.ndarray]:
         (column,) = columns
         values = column.distinct[0]
-        codes = [self._code(column.name, value) for value in values]
-        unseen = sorted(label(values[place]) for place in np.flatnonzero(np.isnan(codes)))
+        codes = np.array([self._code(column.name, value) for value in values], dtype=np.float64)
+        unseen = [label(values[place]) for place in np.flatnonzero(np.isnan(codes))]
         respelled = len(unseen) == len(values) > 1 and len(self.levels) <= _FEW_LEVELS
         if unseen and (fitting or respelled):
             warnings.warn(
-                f"Column {column.name!r} holds {unseen[:3]}, but its levels are those of the first "
-                f"fit, such as {list(self.levels[-3:])}. The new ones count as unknown.",
+                f"Column {column.name!r} holds {sorted(unseen)[:3]}, but its levels are those of "
+                f"the first fit, such as {list(self.levels[-3:])}. The new ones count as unknown.",
                 stacklevel=2,
             )
+        if unseen and not fitting:
+            hashes = pd.util.hash_array(np.array(unseen, dtype=object))
+            codes[np.isnan(codes)] = -1.0 - hashes % 2**52  # A float holds that exactly.
         return [column.by_cell(codes, self._codes.get(BLANK, np.nan))]
 
 

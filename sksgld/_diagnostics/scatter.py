@@ -1,0 +1,73 @@
+"""Whether averages of the predictions scatter over draws more widely than the likelihood allows.
+
+N rows with the noise variance v fix their mean prediction to √(v / N), however flexible the
+network, and a prior can only narrow that. A sampler that runs hot exceeds it long before any one
+row's prediction looks wrong.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sksgld._arrays import fill_by_chunks
+from sksgld._input.training_rows import TrainingRows
+from sksgld._prediction.ensemble import Ensemble
+from sksgld._responses.base import NumericResponse
+
+_DRAWS = 25  # For each chain.
+_MAX_CELLS = 2**21  # Rows times draws times targets.
+# A ratio counts once it exceeds what would matter by so many standard errors.
+_MAX_RATIO, _CHANCE = 1.4, 3
+
+
+class Scatter(NamedTuple):
+    """The standard deviation over the allowed one, and what to say if that is too much."""
+
+    ratio: float
+    problems: list[str]
+
+
+def _predictions(
+    ensemble: Ensemble, training: TrainingRows, numbers: np.ndarray
+) -> list[np.ndarray]:
+    """Return (row, target, draw) means and (row, target) noise variances. A class is a target."""
+
+    def piece(some: slice) -> list[np.ndarray]:
+        inputs = training.inputs(numbers[some])
+        if isinstance(ensemble.model.response, NumericResponse):
+            moments = [part.component_moments() for part in ensemble.mixtures(inputs, None)]
+            means, variances = np.stack(moments, axis=2)
+        else:
+            means = ensemble.outputs(inputs).softmax(1).numpy().T
+            variances = means * (1 - means)
+        return [means, variances.mean(2)]
+
+    return fill_by_chunks(len(numbers), ensemble.chunk_rows, piece, threaded=ensemble.threaded)
+
+
+def check_scatter(whole: Ensemble, training: TrainingRows, n_rows: int) -> Scatter:
+    """Judge the averages over all rows, and over the halves with low and with high predictions."""
+    ensemble = whole.few(_DRAWS)
+    count = min(n_rows, _MAX_CELLS // (ensemble.n_draws * whole.model.response.n_targets) + 1)
+    numbers, shares = training.sample(count)
+    means, noise = _predictions(ensemble, training, numbers)
+    high = (center := means.mean(2)) > np.median(center, axis=0)
+    groups = np.stack([np.ones_like(high), high, ~high]) * shares[:, None]
+    by_chain = means.reshape(*center.shape, *ensemble.shape)
+    n_free = max(1, ensemble.n_draws - ensemble.shape[0])
+    # Within chains: how far those lie apart is judged elsewhere.
+    gaps = (by_chain - by_chain.mean(3, keepdims=True)).reshape(means.shape) / np.sqrt(n_free)
+    found = (np.einsum("grt,rtd->gtd", groups, gaps) ** 2).sum(2)
+    # An average over some of the rows also holds a little of each one's own scatter.
+    found -= (groups * (gaps**2).sum(2)).sum(1) * max(0, 1 / count - 1 / len(training))
+    allowed = (groups * noise).sum(1) / training.observed.weights.sum()
+    ratios = np.divide(found, allowed, out=np.zeros_like(found), where=allowed > 0)
+    ratio = float(np.sqrt(ratios.mean(1).max(initial=0)))
+    if ratio <= _MAX_RATIO * (1 + _CHANCE / np.sqrt(2 * n_free)):
+        return Scatter(ratio, [])
+    problem = (
+        f"Averages of the predictions scatter {ratio:.1f} times as widely between draws as the "
+        "data allow, so intervals for totals and mean effects are too wide. Leave step_size, "
+        "batch_size and sampler at 'auto', or else give a smaller step_size; and raise n_steps."
+    )
+    return Scatter(ratio, [problem])

@@ -1,0 +1,90 @@
+"""Rows one at a time can look right while their average is wrong. These fits are the default."""
+
+import numpy as np
+import pytest
+from helpers import shifted
+from numpy.testing import assert_allclose
+from scipy import special
+from sklearn.exceptions import ConvergenceWarning
+
+from sksgld import SGLDClassifier, SGLDRegressor
+from sksgld._model.posterior import Posterior
+from sksgld.samplers._sghmc import SGHMCStepper
+
+# With 200 draws, a ratio is measured to about 6%.
+TOLERANCE = 0.35
+NOISES = {
+    "classes": lambda s, rng: rng.random(len(s)) < special.expit(s),
+    "flexible": lambda s, rng: rng.normal(s),
+    "gaussian": lambda s, rng: rng.normal(s),
+    "negative_binomial": lambda s, rng: rng.poisson(np.exp(0.4 * s)),
+}
+VARIANCES = {
+    "classes": lambda s: special.expit(s) * special.expit(-s),
+    "negative_binomial": lambda s: np.exp(0.4 * s),
+}
+
+
+def signal(X):
+    return X[:, 0] + np.sin(2 * X[:, 1])
+
+
+def fit(name, n_rows, *, weighted=False, **settings):
+
+    rng = np.random.default_rng(shifted(0))
+    X, weights = rng.normal(size=(n_rows, 3)), rng.choice([0.5, 1.5], n_rows) if weighted else None
+    model = SGLDClassifier() if name == "classes" else SGLDRegressor(likelihood=name)
+    model.set_params(random_state=shifted(0), weighting="frequency", **settings)
+    return model.fit(X, NOISES[name](signal(X), rng), weights)
+
+
+def ratios(model, name, n_rows):
+    """Return the sd over draws of the average, a half's average and a slope, over the right one."""
+    X = np.random.default_rng(shifted(1)).normal(size=(3000, 3))
+    draws = model.predict_draws(X)
+    draws = (draws[..., 1] if name == "classes" else draws).reshape(-1, len(X))
+    contrasts = np.column_stack([np.ones(len(X)), X[:, 1] > 0, X[:, 0]]) / len(X)
+    variance = VARIANCES.get(name, np.ones_like)(signal(X))
+    return (draws @ contrasts).std(0) / np.sqrt(variance @ contrasts**2 * len(X) / n_rows)
+
+
+@pytest.mark.parametrize(
+    ("name", "n_rows", "backend"),
+    [
+        *((name, 1000, "auto") for name in NOISES),
+        ("flexible", 300, "fused"),
+        pytest.param("flexible", 4000, "fused", marks=pytest.mark.thorough),
+        ("classes", 1000, "torch"),
+        pytest.param("gaussian", 1000, "torch", marks=pytest.mark.thorough),
+    ],
+)
+def test_averages_and_slopes_are_as_uncertain_as_the_likelihood_allows(name, n_rows, backend):
+    model = fit(name, n_rows, weighted=n_rows == 1000, backend=backend)
+    assert_allclose(ratios(model, name, n_rows), 1, atol=TOLERANCE)
+    assert model.diagnostics_.fit_check["average_scatter"] == pytest.approx(1, abs=0.4)
+    assert not model.diagnostics_.problems
+
+
+@pytest.mark.thorough
+def test_without_the_friction_they_are_too_wide_and_the_fit_says_so(monkeypatch):
+    gradient = Posterior.gradient
+    monkeypatch.setattr(Posterior, "gradient", lambda self, position, _: gradient(self, position))
+    with pytest.warns(ConvergenceWarning, match="Averages of the predictions scatter"):
+        model = fit("gaussian", 3000, backend="torch", n_steps=2000)
+    assert ratios(model, "gaussian", 3000)[0] > 1 + TOLERANCE
+
+
+def test_the_ends_of_steps_scatter_more_than_their_middles(monkeypatch):
+    """A known noise and a fixed prior leave nothing to redraw, so both runs take one path."""
+    settings = {"noise": 1.0, "prior_scale": 0.5, "step_size": 0.01}
+    middles = ratios(fit("gaussian", 300, **settings), "gaussian", 300)[0]
+    monkeypatch.setattr(SGHMCStepper, "sample", property(lambda self: self.position))
+    assert ratios(fit("gaussian", 300, **settings), "gaussian", 300)[0] > 1.1 * middles
+
+
+@pytest.mark.parametrize("name", ["flexible", "classes"])
+def test_a_step_that_is_too_long_is_reported(name):
+    with pytest.warns(ConvergenceWarning, match="Averages of the predictions scatter"):
+        model = fit(name, 500, step_size=0.05, batch_size=500)
+    found = model.diagnostics_.fit_check["average_scatter"]
+    assert found == pytest.approx(ratios(model, name, 500)[0], rel=0.5)
