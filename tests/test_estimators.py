@@ -19,6 +19,7 @@ from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_iris
+from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import BayesianRidge
@@ -283,8 +284,11 @@ def test_many_classes_get_a_wider_network(n_classes):
     assert model.hidden_layer_sizes_ == ((64, 64, 64) if n_classes == 8 else (32, 32, 32))
 
 
-@pytest.mark.parametrize(("n_rows", "step_size"), [(10, 0.000625), (60, 0.0015), (400, 0.005)])
-def test_few_rows_get_a_smaller_step(n_rows, step_size):
-    X = np.random.default_rng(shifted(0)).normal(size=(n_rows, 2))
-    model = SGLDClassifier(n_steps=1000, random_state=shifted(0)).fit(X, np.arange(n_rows) % 2)
-    assert model.step_size_ == pytest.approx(step_size)
+def test_the_step_is_shorter_where_few_rows_hold_the_chain():
+    def step(X, y):
+        return SGLDClassifier(random_state=shifted(0)).fit(X, y).step_size_
+
+    X, y = load_digits(return_X_y=True)
+    noise = np.random.default_rng(shifted(0)).normal(size=(400, 2))
+    assert step(noise, y[:400] % 2) == pytest.approx(0.005)
+    assert 0.005 / 8.01 < step(X[:400], y[:400]) < 0.003

@@ -50,22 +50,22 @@ class Case(NamedTuple):
         means = np.asarray(jax.vmap(self.forward, in_axes=(0, None))(layers, X_test))
         worst = split_gelman_rubin(means.reshape(N_CHAINS, self.n_draws, -1)).max()
         print(f"NUTS: the largest R-hat of a prediction is {worst:.3f}")
-        return means.mean(0), means.std(0), np.sqrt(means.var(0) + float(draws["variance"].mean()))
+        return means, float(draws["variance"].mean())
 
     def ours(self, X, y, X_test, settings):
         estimator = SGLDRegressor(self.hidden, activation=self.activation, standardize=False)
         estimator.set_params(noise="constant", noise_prior=NOISE_PRIOR, random_state=0)
         estimator.set_params(prior_scale=self.prior_scale, **settings)
-        uq = estimator.fit(X, y).predict_uq(X_test)
-        return uq.mean, np.sqrt(uq.epistemic_var), np.sqrt(uq.total_var)
+        means = estimator.fit(X, y).predict_draws(X_test).reshape(-1, len(X_test))
+        return means, estimator.predict_uq(X_test).aleatoric_var.mean()
 
 
 LONG, EXACT = {"n_steps": 30_000, "thin": 30}, {"sampler": "langevin"}
 SHARED = {'`"auto"`': {}, '`"auto"`, 30,000 steps': LONG, '`"langevin"`': EXACT}
-QUARTERS = {'`"auto"`, batches of 50': {"batch_size": 50}}
+BATCHES = {f'`"auto"`, batches of {size}': {"batch_size": size} for size in (25, 200)}
 CASES = [
     Case((8,), "tanh", 1.0, 100, 2000, 10, SHARED | {'`"langevin"`, 30,000 steps': EXACT | LONG}),
-    Case((32, 32, 32), "silu", 0.4, 200, 400, 8, SHARED | QUARTERS),
+    Case((32, 32, 32), "silu", 0.4, 200, 400, 8, SHARED | BATCHES),
 ]
 
 
@@ -73,15 +73,24 @@ def compare(case: Case) -> None:
     rng = np.random.default_rng(0)
     X, X_test = rng.normal(size=(case.n_rows, 2)), 1.5 * rng.normal(size=(200, 2))
     y = np.sin(2 * X[:, 0]) + 0.5 * X[:, 0] * X[:, 1] + 0.2 * rng.normal(size=len(X))
-    mean, epistemic, total = case.nuts(X, y, X_test, 0)
-    runs = {"NUTS, another seed": timed(case.nuts, X, y, X_test, 1)}
-    runs |= {name: timed(case.ours, X, y, X_test, own) for name, own in case.settings.items()}
-    for name, (moments, seconds) in runs.items():
+    rows, contrasts = np.vstack([X_test, X]), np.c_[np.ones(len(X)), X[:, 1] > 0, X[:, 0]]
+
+    def summary(means: np.ndarray, noise: float) -> tuple[np.ndarray, ...]:
+        """Last come the sd of the training rows' average, of a half's average and of a slope."""
+        new, seen = np.hsplit(means, [len(X_test)])
+        return new.mean(0), new.std(0), np.sqrt(new.var(0) + noise), (seen @ contrasts).std(0)
+
+    mean, epistemic, total, averages = summary(*case.nuts(X, y, rows, 0))
+    runs = {"NUTS, another seed": timed(case.nuts, X, y, rows, 1)}
+    runs |= {name: timed(case.ours, X, y, rows, own) for name, own in case.settings.items()}
+    for name, (draws, seconds) in runs.items():
+        moments = summary(*draws)
         gap = np.abs(moments[0] - mean) / epistemic
         ratios = (
             np.quantile(r, [0.5, 0.05, 0.95]) for r in (moments[1] / epistemic, moments[2] / total)
         )
         cells = " | ".join("{:.2f} ({:.2f} to {:.2f})".format(*ratio) for ratio in ratios)
+        cells += " | " + ", ".join(f"{ratio:.2f}" for ratio in moments[3] / averages)
         print(f"| {name} | {np.median(gap):.2f} ({gap.max():.2f}) | {cells} | {seconds:.0f} |")
 
 

@@ -87,17 +87,42 @@ def total(kind: str, n_rows: int, seed: int, settings: dict) -> dict[str, float]
     model, _, rng = fit(kind, n_rows, seed, settings)
     X, y, _ = simulate(kind, N_SUMMED, rng)
     if kind == "two classes":
-        chances = mean_draws(model, X).repeat(5, axis=0)
+        chances = mean_draws(model, X).repeat(2, axis=0)
         totals = (rng.random(chances.shape) < chances).sum(1)
     else:
-        totals = model.sample_y(X, 1000).sum(0)
-    low, high = np.quantile(totals, [0.05, 0.95])
+        totals = model.sample_y(X, 400).sum(0)
+    low, high = np.quantile(totals, [0.05, 0.95], method="hazen")
     return {"covered": float(low <= y.sum() <= high), "width": float(high - low)}
+
+
+def sums(kind: str, n_rows: int, seed: int, settings: dict) -> dict[str, float]:
+    """Sample a table in parts, and the total of new levels, and the sum of two targets."""
+    model, _, rng = fit(kind, n_rows, seed, settings)
+    parts = np.split(simulate(kind, 10_000, rng)[0], 50)
+    in_parts = sum(model.sample_y(part, 400).sum(0) for part in parts)
+    found = {"parts": in_parts.std() / np.sqrt(10_000 + 10_000**2 / n_rows)}
+
+    X, y, _ = simulate(kind, n_rows, rng)
+    levels, effects = np.arange(n_rows) % 100, rng.normal(size=100)
+    frame = pd.DataFrame(X).add_prefix("x").assign(level=[f"old {n}" for n in levels])
+    model = fitted(SGLDRegressor, frame, y + stats.zscore(effects)[levels], seed, **settings)[0]
+    totals = model.sample_y(frame[:200].assign(level=[f"new {n}" for n in range(200)]), 400).sum(0)
+    # Each row's noise, each level's effect, and the error in the mean of the known levels.
+    found["new levels"] = totals.std() / np.sqrt(200 + 200 + 200**2 / 100)
+
+    X, _, signal = simulate(kind, 2 * n_rows, rng)
+    Y = np.c_[signal, X[:, 2]] + rng.multivariate_normal([0, 0], [[1, 0.9], [0.9, 1]], len(X))
+    model = fitted(SGLDRegressor, X[:n_rows], Y[:n_rows], seed, **settings)[0]
+    samples, total = model.sample_y(X[n_rows:], 400), Y[n_rows:].sum(1)
+    low, high = np.quantile(samples.sum(2), [0.05, 0.95], axis=1, method="hazen")
+    noise = (samples - samples.mean(1, keepdims=True)).reshape(-1, 2)
+    covered = np.mean((low < total) & (total < high))
+    return found | {"correlation": np.corrcoef(noise.T)[0, 1], "sums covered": covered}
 
 
 def main() -> None:
     arguments = argparse.ArgumentParser(description=__doc__)
-    arguments.add_argument("parts", nargs="*", default=["widths", "bias", "totals"])
+    arguments.add_argument("parts", nargs="*", default=["widths", "bias", "sums", "totals"])
     arguments.add_argument("--backend", default="auto")
     arguments.add_argument("--largest", type=int, default=max(SIZES))
     arguments.add_argument("--out", type=Path, default=Path("benchmark-results"))
@@ -105,8 +130,10 @@ def main() -> None:
     parts = {
         "widths": (widths, TRUTHS, SIZES, SEEDS),
         "bias": (widths, ["smooth"], [10_000], SEEDS),
+        "sums": (sums, ["smooth"], [3000], SEEDS),
         "totals": (total, TRUTHS, [500], range(100, 100 + N_DATA_SETS)),
     }
+    fit("smooth", 20, 0, {})  # Compile before anything is timed.
     for part in options.parts:
         results = Results(options.out, f"posterior-{part}-{options.backend}")
         measure, kinds, sizes, seeds = parts[part]

@@ -181,10 +181,11 @@ class Tuning:
 
     #: SGHMC's step. The preconditioner makes the curvature about 1, so one size suits any table.
     step_size: float = 0.005
-    #: With fewer rows the step shrinks in proportion, down to a least share. A full step would
-    #: inflate the noise variance, and the curvature changes abruptly.
-    full_step_rows: int = 200
-    few_rows_step_share: float = 1 / 8
+    #: The step shrinks until it changes a row's log density by no more than this. That binds where
+    #: few rows hold the chain: the curvature then changes within a step, which heats the chain.
+    max_step_effect: float = 0.3
+    #: The least share of its step that either sampler is held to.
+    min_step_share: float = 1 / 8
     #: The scale 1/|g| is right near the mode, but makes a distant chain crawl. So up to a share of
     #: burn-in, a term of this size times 1/|g| joins the squared scale, as in Adam.
     search_rate: float = 0.02
@@ -204,3 +205,5 @@ class Tuning:
     #: burn-in only stability counts, since the chain has a long way to go.
     sgld_bias: float = 0.1
     sgld_search_bias: float = 0.25
+    #: With fewer rows SGLD's step shrinks in proportion, as their curvature changes abruptly.
+    sgld_full_step_rows: int = 200

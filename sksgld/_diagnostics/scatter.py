@@ -58,11 +58,11 @@ def check_scatter(whole: Ensemble, training: TrainingRows, n_rows: int) -> Scatt
     # Within chains: how far those lie apart is judged elsewhere.
     gaps = (by_chain - by_chain.mean(3, keepdims=True)).reshape(means.shape) / np.sqrt(n_free)
     found = (np.einsum("grt,rtd->gtd", groups, gaps) ** 2).sum(2)
-    # An average over some of the rows also holds a little of each one's own scatter.
-    found -= (groups * (gaps**2).sum(2)).sum(1) * max(0, 1 / count - 1 / len(training))
     allowed = (groups * noise).sum(1) / training.observed.weights.sum()
+    # An average over only some of the rows also holds a little of each one's own scatter.
+    allowed += (groups * (gaps**2).sum(2)).sum(1) * max(0, 1 / count - 1 / len(training))
     ratios = np.divide(found, allowed, out=np.zeros_like(found), where=allowed > 0)
-    ratio = float(np.sqrt(ratios.mean(1).max(initial=0)))
+    ratio = float(np.sqrt(ratios.mean(1).max()))
     if ratio <= _MAX_RATIO * (1 + _CHANCE / np.sqrt(2 * n_free)):
         return Scatter(ratio, [])
     problem = (

@@ -141,6 +141,22 @@ class Posterior:
             torch.addcmul(prior_gradient, likelihood_gradient, self.power, out=gradient)
         return densities @ batch.weights, -0.5 * (prior_gradient * position).sum(1)
 
+    def step_effect(self, position: Tensor, move: Tensor) -> Tensor:
+        """Return the (chain, 1) mean size of the last `move`'s changes to the rows' log densities.
+
+        A row counts in proportion to its change. So where most rows are beyond doubt, as they are
+        between classes that lie far apart, this is the change in the few that hold the chain.
+        """
+        batch = self._batches.sample(self._probe_size)
+        before, after = (
+            self._response.log_density(
+                self._probe(at, batch.inputs), batch.targets, self._all_hyper
+            )
+            for at in (position - move, position)
+        )
+        changes = (after - before).abs_()
+        return (changes.square() @ batch.weights / (changes @ batch.weights))[:, None]
+
     def refresh(self, position: Tensor, burn_in_done: float = 1.0) -> Tensor:
         """Redraw `hyper` given the weights, and return which chains have gone astray."""
         batch = self._batches.sample(self._probe_size)

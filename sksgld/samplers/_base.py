@@ -51,6 +51,9 @@ class TargetDensity(Protocol):
     def evaluate(self, position: Tensor, gradient: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Return the log likelihood and log prior; write the tempered energy's `gradient`."""
 
+    def step_effect(self, position: Tensor, move: Tensor) -> Tensor:
+        """Return by how much the last `move` changed the log density of a row that it affected."""
+
     def refresh(self, position: Tensor, burn_in_done: float = 1.0) -> Tensor:
         """Redraw `hyper` given the position, and return which chains have gone astray."""
 
@@ -59,12 +62,6 @@ class TargetDensity(Protocol):
 
     def reload(self) -> None:
         """Take account of new values in `hyper`."""
-
-
-def step_share(density: TargetDensity) -> float:
-    """Return how much of its automatic step a sampler with no accept step may take."""
-    tuning = density.tuning
-    return min(1, max(tuning.few_rows_step_share, density.n_rows / tuning.full_step_rows))
 
 
 class Phase(NamedTuple):

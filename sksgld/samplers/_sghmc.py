@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 
 from sksgld._random import CheapNoise
-from sksgld.samplers._base import Info, Phase, Stepper, step_share
+from sksgld.samplers._base import Info, Phase, Stepper
 from sksgld.samplers._metric import UNSTABLE_STEP_SIZE, Metric
 
 # The kinetic temperature, mean(m²), is 1 for an exact sampler.
 _UNSTABLE_TEMPERATURE = 4
+_STEP_FACTORS = 0.6, 1.3  # The most that one noisy measurement moves the step.
 
 
 class SGHMCStepper(Stepper):
@@ -72,8 +73,12 @@ class SGHMCStepper(Stepper):
         search = min(1, max(0, 2 * (1 - phase.burn_in_done / tuning.search_end)))
         size = self.position.square().mean(1, keepdim=True).sqrt().clamp_min(1)
         torch.mul(size, tuning.search_rate * search, out=self._search_rate)
-        if not self._searching:  # A small step would leave the search unfinished.
-            self.base_step_size.clamp_max_(self.initial_step_size * step_share(self.density))
+        if self._searching:  # A small step would leave the search unfinished.
+            return
+        effect = self.density.step_effect(self.position, self._move)
+        factor = (tuning.max_step_effect / effect).nan_to_num_(1).clamp_(*_STEP_FACTORS)
+        least = self.initial_step_size * tuning.min_step_share
+        self.base_step_size.mul_(factor).clamp_(least, self.initial_step_size)
 
     def unstable(self) -> Tensor | bool:
         if self.tunes_step_size:

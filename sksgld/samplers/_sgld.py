@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from sksgld._random import CheapNoise
-from sksgld.samplers._base import Info, Phase, Stepper, step_share
+from sksgld.samplers._base import Info, Phase, Stepper
 from sksgld.samplers._metric import UNSTABLE_STEP_SIZE, Metric
 
 _EARLY_STEPS = 50  # Until then, it is tuned whenever the metric learns.
@@ -112,7 +112,9 @@ class SGLDStepper(Stepper):
         care = min(1, max(0, 2.5 * phase.burn_in_done - 1))
         searching = 2 * self.tuning.sgld_search_bias / curvature
         sampling = 2 * self.tuning.sgld_bias / (curvature + self._gradient_variance)
-        step_size = searching ** (1 - care) * sampling**care * step_share(self.density)
+        share = self.density.n_rows / self.tuning.sgld_full_step_rows
+        share = min(1, max(share, self.tuning.min_step_share))
+        step_size = searching ** (1 - care) * sampling**care * share
         # One batch can miss the stiff rows, so the step may fall at once but only rise slowly.
         ceiling = 1.2 * self.base_step_size if phase.step else step_size
         self.base_step_size.copy_(torch.minimum(step_size, ceiling))
