@@ -48,12 +48,14 @@ def logistic(rng: np.random.Generator) -> dict[str, float]:
     return {"excess log loss": ours - peer}
 
 
-def band(function: Callable, n_useless: int, rng: np.random.Generator) -> dict[str, float]:
-    X = rng.random((1500, 5 + n_useless))
-    truth = function(X.T)
-    model = SGLDRegressor(random_state=0).fit(X[:500], truth[:500] + rng.normal(size=500))
-    uq = model.predict_uq(X[500:])
-    gaps, reach = np.abs(uq.mean - truth[500:]), stats.norm.ppf(0.95) * np.sqrt(uq.epistemic_var)
+def band(
+    function: Callable, n_rows: int, n_useless: int, rng: np.random.Generator
+) -> dict[str, float]:
+    X = rng.random((n_rows + 1000, 5 + n_useless))
+    seen, truth = np.split(function(X.T), [n_rows])
+    model = SGLDRegressor(random_state=0).fit(X[:n_rows], seen + rng.normal(size=n_rows))
+    uq = model.predict_uq(X[n_rows:])
+    gaps, reach = np.abs(uq.mean - truth), stats.norm.ppf(0.95) * np.sqrt(uq.epistemic_var)
     return {"coverage": np.mean(gaps < reach), "RMSE": np.sqrt(np.mean(gaps**2))}
 
 
@@ -62,8 +64,8 @@ def main() -> None:
     arguments.add_argument("--out", type=Path, default=Path("benchmark-results"))
     results = Results(arguments.parse_args().out, "truths")
     tasks = {"noise": noise, "sparse": sparse, "logistic": logistic} | {
-        f"{name}, {count} useless": partial(band, function, count)
-        for count in (0, 100)
+        f"{name}, {n_rows} rows, {count} useless": partial(band, function, n_rows, count)
+        for n_rows, count in [(500, 0), (500, 100), (10_000, 0)]
         for name, function in FUNCTIONS.items()
     }
     for name, task in tasks.items():
