@@ -78,5 +78,9 @@ class ClassifierMethods(ClassifierMixin, BaseSGLD):
         return replace(uq, index=index_of(X))
 
     def predict_draws(self, X: Any) -> np.ndarray:
-        """Return each draw's probabilities, of shape (n_chains, n_draws, n_samples, n_classes)."""
+        """Return each draw's probabilities, of shape (n_chains, n_draws, n_samples, n_classes).
+
+        A draw holds for all rows together, so use these for averages and contrasts. Each new level
+        is its own draw.
+        """
         return self._predictor(X).draws()

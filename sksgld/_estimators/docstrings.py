@@ -31,8 +31,8 @@ _PARTS = {
     n_chains : "auto" or int, default="auto"
         Independent chains, stepped together. "auto" is 4.
     batch_size : "auto" or int, default="auto"
-        Rows in a step. "auto" is about 320 or 512, or up to 4,096 with many levels. Metropolis
-        samplers always use all rows.
+        Rows in a step. "auto" is 320 or 512, or up to 4,096 with many levels; for SGHMC with hidden
+        layers, at most half the rows. Metropolis samplers always use all rows.
     prior_scale : "auto", "per_unit" or float, default="auto"
         A number is the prior standard deviation of every weight and bias. "auto" learns one for
         each input and layer; "per_unit" also one for each hidden unit, so that the posterior

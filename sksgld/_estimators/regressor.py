@@ -110,7 +110,11 @@ class RegressorMethods(RegressorMixin, BaseSGLD):
         return replace(uq, index=index_of(X))
 
     def predict_draws(self, X: Any) -> np.ndarray:
-        """Return each draw's mean, of shape (n_chains, n_draws, n_samples[, n_targets])."""
+        """Return each draw's mean, of shape (n_chains, n_draws, n_samples[, n_targets]).
+
+        A draw holds for all rows together, so use these for averages and contrasts. Each new level
+        is its own draw.
+        """
         return self._predictor(X).draws()
 
     def predict_dist(self, X: Any) -> PredictiveDistribution:
