@@ -30,7 +30,6 @@ def signal(X):
 
 
 def fit(name, n_rows, *, weighted=False, **settings):
-
     rng = np.random.default_rng(shifted(0))
     X, weights = rng.normal(size=(n_rows, 3)), rng.choice([0.5, 1.5], n_rows) if weighted else None
     model = SGLDClassifier() if name == "classes" else SGLDRegressor(likelihood=name)
@@ -88,3 +87,13 @@ def test_a_step_that_is_too_long_is_reported(name):
         model = fit(name, 500, step_size=0.05, batch_size=500)
     found = model.diagnostics_.fit_check["average_scatter"]
     assert found == pytest.approx(ratios(model, name, 500)[0], rel=0.5)
+
+
+def test_classes_that_lie_apart_are_not_reported():
+    """Their noise allows a total almost no error, and the draws differ by about one row."""
+    found = []
+    for seed in map(shifted, range(4)):
+        X = np.random.default_rng(seed).random((100, 3))
+        diagnostics = SGLDClassifier(random_state=seed).fit(X, X[:, 0] > 0.5).diagnostics_
+        found.append(diagnostics.fit_check["average_scatter"])
+    assert np.mean(found) < 1.2

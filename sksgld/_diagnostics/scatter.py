@@ -39,7 +39,8 @@ def _predictions(
             means, variances = np.stack(moments, axis=2)
         else:
             means = ensemble.outputs(inputs).softmax(1).numpy().T
-            variances = means * (1 - means)
+            # Classes that lie apart leave no noise, but an error of one row in a total is harmless.
+            variances = means * (1 - means) + 1 / training.observed.weights.sum()
         return [means, variances.mean(2)]
 
     return fill_by_chunks(len(numbers), ensemble.chunk_rows, piece, threaded=ensemble.threaded)
