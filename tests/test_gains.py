@@ -94,7 +94,7 @@ def test_the_exported_scale_is_that_of_the_weights():
 
 @pytest.mark.thorough
 def test_pure_noise_is_taken_for_noise():
-    """A fit's epistemic variance is about 0.06. In one fit of twenty, a few draws are wild."""
+    """A fit's epistemic variance is about 0.06. A few wild draws would inflate its noise."""
     rng, variances = np.random.default_rng(shifted(0)), []
     for seed in range(5):
         X, y = rng.normal(size=(600, 100)), rng.normal(size=300)
@@ -103,6 +103,7 @@ def test_pure_noise_is_taken_for_noise():
     epistemic, noise = np.median(variances, axis=0)
     assert epistemic < 0.2
     assert noise == pytest.approx(1, rel=0.2)
+    assert np.max(variances, axis=0)[1] < 1.2
 
 
 @pytest.mark.thorough
