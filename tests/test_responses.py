@@ -195,6 +195,20 @@ def test_the_support_is_read_from_the_ties(values, low, high, step):
     assert support.holds(torch.tensor(values).double()).all()
 
 
+def test_a_sample_of_a_large_table_gives_the_noise_level_as_closely_as_all_rows():
+    """Beside a pile the mean moves with the noise level, and would scatter as widely."""
+    y = np.random.default_rng(shifted(0)).normal(size=(200_000, 1))
+    response = learned("flexible", y)
+    model = Model(mlp(response, (1,), "tanh", n_inputs=1), response, Prior(scale=1.0))
+    position = torch.zeros(1, model.layout.size).double()
+    target = make_posterior(model, y, response.encode(observed(y)), position, batch_size=100)
+    levels = []
+    for burn_in_done in [0.99] * 100 + [1] * 1500:
+        target.refresh(position, burn_in_done)
+        levels.append(target.hyper["inverse_noise"].log().item())
+    assert 0 < np.std(levels[700:]) * np.sqrt(2 * len(y)) < 2.5
+
+
 def geweke_z(likelihood, name):
     """Alternate y | parameters with parameters | y on a tiny MLP: the prior must be kept."""
     rng, numpy_rng, n = rng_for(), np.random.default_rng(shifted(0)), 4000

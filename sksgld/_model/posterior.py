@@ -22,6 +22,8 @@ from sksgld._saved import Saved
 # A chain is astray when it fits this many times worse than a model that has learned nothing.
 _ASTRAY_FACTOR = 5
 _FEW_ROWS = 16  # With less evidence, a sound chain may fit as badly as the prior does.
+# In burn-in a sample counts as this share of the rows at least, so that the noise level keeps up.
+_BURN_IN_SHARE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,6 +162,8 @@ class Posterior:
     def refresh(self, position: Tensor, burn_in_done: float = 1.0) -> Tensor:
         """Redraw `hyper` given the weights, and return which chains have gone astray."""
         batch = self._batches.sample(self._probe_size)
+        if burn_in_done < 1:
+            batch = batch._replace(share=max(batch.share, _BURN_IN_SHARE))
         outputs = self._probe(position, batch.inputs)
         self._response.anneal(outputs, batch, self._all_hyper, burn_in_done)
         self._resample_response(outputs, batch)

@@ -13,7 +13,6 @@ from sksgld._responses.base import Batch
 Density = Callable[[Tensor], tuple[Tensor, Tensor]]
 
 _MAX_SQUARED_SCORE = 16  # One outlier must not shrink every proposal.
-_MIN_DAMPING = 0.1
 
 
 def metropolis_step(
@@ -21,8 +20,8 @@ def metropolis_step(
 ) -> Tensor:
     """Propose around a Newton step, with Cauchy tails so that a distant start is left as well.
 
-    On all rows this is exact. On a sample of them only part of the move is made, or the value
-    would scatter as widely as an estimate from that sample does.
+    On all rows this is exact. On a share of them only that share of the move is made, or the value
+    would scatter as widely as an estimate from those rows does. Beside a pile, so would the mean.
     """
     weights = (batch.weights * power[:, :, None]).double()
 
@@ -44,4 +43,4 @@ def metropolis_step(
     after, *back = assess(proposal)
     ratio = after - before + log_proposal(start, *back) - log_proposal(proposal, center, width)
     moved = proposal.where(uniforms[1].log() < ratio, start)  # NaN is a rejection.
-    return start.lerp(moved, max(batch.share, _MIN_DAMPING))
+    return start.lerp(moved, batch.share)
