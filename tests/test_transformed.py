@@ -63,7 +63,7 @@ def test_what_lies_below_a_square_root_is_zero(sign, data):
     assert_allclose(dist.ppf(levels), exact, atol=1e-9)
     lowest = np.argmin(sign * mean)
     assert_allclose(dist[lowest].ppf(levels), exact[[lowest]], atol=1e-9)
-    assert_allclose(dist.mean(), dist.sample(20_000, shifted(0)).mean(1), atol=0.03)
+    assert_allclose(dist.mean(), dist.sample(100_000, shifted(0)).mean(1), atol=0.03)
     assert np.isfinite(dist.logpdf(y + 0.1)).all()
 
 
