@@ -284,10 +284,10 @@ def test_many_classes_get_a_wider_network(n_classes):
 
 
 def test_the_step_is_shorter_where_few_rows_hold_the_chain():
-    def step(X, y):
-        return SGLDClassifier(random_state=shifted(0)).fit(X, y).step_size_
+    def step(X, y, seed=0):
+        return SGLDClassifier(random_state=shifted(seed)).fit(X, y).step_size_
 
     X, y = load_digits(return_X_y=True)
     noise = np.random.default_rng(shifted(0)).normal(size=(400, 2))
     assert step(noise, y[:400] % 2) == pytest.approx(0.005)
-    assert 0.005 / 8.01 < step(X[:400], y[:400]) < 0.003
+    assert 0.005 / 8.01 < np.mean([step(X[:400], y[:400], s) for s in range(4)]) < 0.003

@@ -43,9 +43,10 @@ def test_an_affine_transformer_only_changes_units(likelihood, data):
 
 
 def test_box_cox(data):
+    """A fit that has not settled may guess a long tail, which the mean discounts by design."""
     X, y = data[0], np.exp(data[1] / 2)
-    model = TransformedTargetRegressor(quick(), transformer=PowerTransformer("box-cox")).fit(X, y)
-    dist = sksgld.predict_dist(model, X)
+    model = TransformedTargetRegressor(quick(n_steps=1000), transformer=PowerTransformer("box-cox"))
+    dist = sksgld.predict_dist(model.fit(X, y), X)
     assert_allclose(dist.cdf(dist.ppf(0.3)), 0.3)
     assert largest_z(dist.sample(4000, shifted(0)).T, dist.mean()) < 5
     assert (dist.cdf(-1.0) == 0).all()
