@@ -22,7 +22,7 @@ from sklearn.datasets import load_breast_cancer, load_diabetes, load_digits, loa
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import BayesianRidge
-from sklearn.model_selection import StratifiedKFold, cross_val_score, train_test_split
+from sklearn.model_selection import RepeatedStratifiedKFold, cross_val_score, train_test_split
 
 from sksgld import SGLDClassifier, SGLDRegressor
 from sksgld._diagnostics.convergence import effective_size
@@ -127,8 +127,9 @@ def test_the_progress_bar_shows_only_when_asked(data, capsys, backend):
 @pytest.mark.thorough
 @no_convergence_warning
 def test_defaults_on_breast_cancer():
+    """One row that looks like the other class moves the loss of a single shuffle by 0.01."""
     X, y = load_breast_cancer(return_X_y=True)
-    folds = StratifiedKFold(5, shuffle=True, random_state=shifted(0))
+    folds = RepeatedStratifiedKFold(n_splits=5, n_repeats=4, random_state=shifted(0))
     scores = cross_val_score(
         SGLDClassifier(random_state=shifted(0)), X, y, cv=folds, scoring="neg_log_loss"
     )
