@@ -55,15 +55,21 @@ class SGLDRegressor(RegressorMethods):
         variance. "auto" is nearly flat in its logarithm.
     likelihood : {"auto", "flexible", "gaussian", "student_t", "negative_binomial"}, default="auto"
         The distribution of y given X. "flexible" learns its shape: skew, heavy tails, several
-        modes, a lattice of values, and a pile at either end. Student's t, with 4 degrees of
-        freedom, resists outliers. "negative_binomial" is for counts. "auto" is "flexible", but
-        "gaussian" with a given `noise` or `noise_prior`, a linear model, a `module`, a Metropolis
-        sampler or `standardize=False`.
+        modes, a log scale, a lattice of values, and a pile at either end. It also discounts a few
+        values that lie far beyond all others. Student's t has 4 degrees of freedom.
+        "negative_binomial" is for counts. "auto" is "flexible", but "gaussian" with a given `noise`
+        or `noise_prior`, a linear model, a `module`, a Metropolis sampler or `standardize=False`,
+        unless `bounds` states an end.
+    bounds : "auto", (low, high) or list of such pairs, default="auto"
+        The least and the greatest possible y, with None for an open end: one pair, or one for each
+        target. A y outside them is refused, and none on the side of a stated end is taken for an
+        outlier. "auto" guesses: y keeps its sign, and rows that pile up at an end show that it is
+        one. A prediction that leans on such a guess warns.
     {run_parameters}
 
     Attributes
     ----------
-    likelihood_, noise_
+    likelihood_, noise_, bounds_
         What these arguments came to.
     {attributes}
     """
@@ -85,6 +91,7 @@ class SGLDRegressor(RegressorMethods):
         noise: float | str = "auto",
         noise_prior: tuple[float, float] | str = "auto",
         likelihood: str = "auto",
+        bounds: Sequence[Any] | str = "auto",
         categorical_features: ArrayLike | str | None = "from_dtype",
         weighting: str = "auto",
         standardize: bool = True,
@@ -112,6 +119,7 @@ class SGLDRegressor(RegressorMethods):
         self.noise = noise
         self.noise_prior = noise_prior
         self.likelihood = likelihood
+        self.bounds = bounds
         self.categorical_features = categorical_features
         self.weighting = weighting
         self.standardize = standardize

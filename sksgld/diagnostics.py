@@ -43,6 +43,10 @@ class Diagnostics(Saved):
         The chains whose draws were discarded for that reason.
     approximations : tuple of str
         The ways in which this run departed from exact MCMC.
+    assumptions : tuple of str
+        What was read from the data and then relied on: whole numbers, a floor or a ceiling, a log
+        scale, outlying rows by their positions, rows taken for copies, and how odd columns were
+        read. Empty for a model saved by version 0.1 or 0.2.
     fit_check : dict of float
         From up to 4,000 training rows; empty for a model saved by version 0.1. `"mean_error"` is
         the mean prediction less y's mean, in standard deviations of y. `"pit_distance"` is the
@@ -69,6 +73,7 @@ class Diagnostics(Saved):
     divergences: int
     n_dropped_chains: int
     approximations: tuple[str, ...]
+    assumptions: tuple[str, ...]
     fit_check: dict[str, float]
     traces: dict[str, np.ndarray]
 
@@ -95,7 +100,8 @@ class Diagnostics(Saved):
             rows["training rows"] = ", ".join(figures).replace("pit", "PIT")
         clean = f"No sampling problem was found{', and no sign of a wrong model' if check else ''}."
         verdict = self.problems or (clean,)
-        return "\n".join([*verdict, *(f"  {name:<16}{value}" for name, value in rows.items())])
+        lines = [*rows.items(), *(("assumed", text) for text in self.assumptions)]
+        return "\n".join([*verdict, *(f"  {name:<16}{value}" for name, value in lines)])
 
     def __repr__(self) -> str:
         return self.summary()

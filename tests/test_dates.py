@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 DAYS = pd.Series(pd.date_range("2021-01-01", periods=80, freq="9D")).mask(np.arange(80) == 7)
 TIMES = DAYS + pd.to_timedelta(np.arange(80) * 7_777_250 % 86_400_000, "ms")
+ZONED = TIMES.dt.tz_localize("UTC").dt.tz_convert("America/New_York")
 SPANS = TIMES - TIMES[40]
 
 
@@ -27,15 +28,21 @@ def forms_of_days():
     yield from (DAYS.dt.as_unit("s"), DAYS.dt.date, DAYS.dt.to_period("D"), saved(DAYS))
     yield from (DAYS.to_numpy("M8[D]"), pl.Series(objects(DAYS.dt.date)))
     yield from map(DAYS.dt.strftime, [" %Y-%m-%dT00:00Z", "%G-W%V-%u", "%Y%m%dT0000"])
-    yield DAYS.dt.strftime("%Y-%m-%dT09:00+09:00").where(DAYS.index % 2 == 0, saved(DAYS))
+    yield from map(DAYS.dt.strftime, ["%Y/%m/%d", "%d %b %Y", "%B %d, %Y", "%d%b%Y", "%Y-%b-%d"])
+    yield DAYS.dt.strftime("%a, %d %b %Y 00:00:00 GMT")
+    yield DAYS.map(lambda day: f"{day.year}.{day.month}.{day.day} 12:00 AM", na_action="ignore")
 
 
 def forms_of_times():
-    aware = TIMES.dt.tz_localize("UTC").dt.tz_convert("America/New_York")
-    yield from (TIMES.dt.as_unit("ms"), aware, aware.astype(object), saved(aware))
-    yield from (TIMES.to_numpy("M8[us]"), TIMES.map(pd.Timestamp.isoformat, na_action="ignore"))
-    in_polars = pl.Series(TIMES.to_numpy("M8[ns]"))
-    yield from (in_polars, in_polars.dt.replace_time_zone("UTC").dt.convert_time_zone("Asia/Tokyo"))
+    yield from (TIMES.dt.as_unit("ms"), TIMES.dt.tz_localize("UTC"), TIMES.to_numpy("M8[us]"))
+    yield TIMES.map(pd.Timestamp.isoformat, na_action="ignore")
+    yield pl.Series(TIMES.to_numpy("M8[ns]"))
+
+
+def forms_of_zoned_times():
+    yield from (ZONED.astype(object), saved(ZONED))
+    in_polars = pl.Series(TIMES.to_numpy("M8[ns]")).dt.replace_time_zone("UTC")
+    yield in_polars.dt.convert_time_zone("America/New_York")
 
 
 def forms_of_spans():
@@ -54,7 +61,13 @@ def as_table(values):
 
 @pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
 @pytest.mark.parametrize(
-    ("clean", "forms"), [(DAYS, forms_of_days), (TIMES, forms_of_times), (SPANS, forms_of_spans)]
+    ("clean", "forms"),
+    [
+        (DAYS, forms_of_days),
+        (TIMES, forms_of_times),
+        (ZONED, forms_of_zoned_times),
+        (SPANS, forms_of_spans),
+    ],
 )
 def test_every_form_gives_the_same_result(data, clean, forms):
     def fit(values):
@@ -141,9 +154,9 @@ def test_odd_columns_of_dates(fit, data):
     X = pd.DataFrame({"x": data[0][:, 0], "same": DAYS[0], "none": pd.NaT, "far": far})
     for settings in ({}, {"hidden_layer_sizes": ()}):
         model = fit(X, **settings)
-        expected = all_predictions(model, X)
-        assert_array_equal(all_predictions(model, X.assign(far=far.astype(str))), expected)
-        assert_array_equal(all_predictions(model, X.assign(same=DAYS[1], none=DAYS)), expected)
+        expected = all_predictions(model, X, joint=False)
+        for same in (X.assign(far=far.astype(str)), X.assign(same=DAYS[1], none=DAYS)):
+            assert_array_equal(all_predictions(model, same, joint=False), expected)
 
 
 def test_dates_are_not_used_unscaled(data):
@@ -156,15 +169,12 @@ def test_dates_are_not_used_unscaled(data):
     [
         "01/02/2024",
         "1.2.2024",
-        "Jan 2024",
-        "2 March 2024",
-        "March 2nd, 2024",
         "2024Q1",
         "9:30",
         "2. März 2024",
-        "Tue, 02 Jan 2024 10:00:00 GMT",
-        "02JAN2024",
-        "2024-Jan-02",
+        "11 Aug 24",
+        "2024/13/01",
+        "2 March 2024 10:00 EST",
         "2024年1月2日",
     ],
 )

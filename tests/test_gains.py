@@ -73,13 +73,14 @@ def test_geweke(noise_error, sound):
 
 def test_a_missing_cell_and_a_cycle_have_switches_apart_from_their_column():
     days = pd.date_range("2020-01-01", periods=200, freq="D")
-    X = pd.DataFrame({"x": np.r_[np.nan, np.arange(199.0)], "day": days})
+    X = pd.DataFrame({"x": np.r_[[np.nan] * 20, np.arange(180.0)], "day": days})
     fitted = SGLDRegressor(n_steps=2, n_chains=1)
     with pytest.warns(match="short"):
         fitted = fitted.fit(X, np.sin(np.arange(200)))._state
     switches = fitted.model.prior.gains.terms[:, 2]
-    # x with its harmonics, whether x is missing, the trend with its harmonics, month and week.
-    assert sorted(np.unique(switches, return_counts=True)[1]) == [1, 2, 6, 13, 13]
+    # x with its harmonics, whether x is missing, the trend with its harmonics, the month's
+    # waves and its days, and the week's waves.
+    assert sorted(np.unique(switches, return_counts=True)[1]) == [1, 2, 2, 6, 13, 13]
 
 
 def test_the_exported_scale_is_that_of_the_weights():

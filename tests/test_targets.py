@@ -115,6 +115,7 @@ def test_pit_values_are_spread_over_an_atom_by_their_seed():
     assert ((dist.cdf(y - 1) - 1e-12 <= first) & (first <= dist.cdf(y))).all()
 
 
+@pytest.mark.filterwarnings("ignore:Some predictions of y would go below 0")
 def test_a_positive_target_has_no_negative_interval():
     X, y = simulate("skew", 100)
     assert quick().fit(X, y).predict_interval(50 * (X - 0.5), 0.999).min() >= 0

@@ -87,10 +87,13 @@ def test_a_row_past_a_pole_is_infinite_and_spares_the_others(method, regressor, 
     assert model.transformer_.lambdas_[0] < 0
     rows = np.vstack([X[:5], [0, 1000, 0]])
     dist, near = sksgld.predict_dist(model, rows), sksgld.predict_dist(model, X[:5])
-    for compute in (lambda d: d.interval(), lambda d: d.crps(2.0)):
-        assert_allclose(compute(dist)[:5], compute(near), rtol=1e-6)
-        assert (compute(dist)[5] == np.inf).all()
-        assert (compute(dist[5]) == np.inf).all()
+    with pytest.warns(RuntimeWarning, match="1 of [16] rows have an infinite CRPS"):
+        scores = dist.crps(2.0), dist[5].crps(2.0)
+    intervals = dist.interval(), dist[5].interval()
+    for (whole, alone), expected in ((scores, near.crps(2.0)), (intervals, near.interval())):
+        assert_allclose(whole[:5], expected, rtol=1e-6)
+        assert (whole[5] == np.inf).all()
+        assert (alone == np.inf).all()
     with pytest.warns(RuntimeWarning, match="1 of 6 rows"):
         uq = sksgld.predict_uq(model, rows)
     assert_allclose(uq.mean, [*near.sample(20_000, shifted(0)).mean(1), np.inf], rtol=0.01)

@@ -32,6 +32,7 @@ def test_fits_read_every_constant(monkeypatch):
     monkeypatch.setattr(BaseSGLD, "_tuning", Watched(**few_steps))
     SGLDRegressor(burn_in=0.9).fit(*table(2100))
     X, y = table(1000)
+    SGLDRegressor(n_steps=2).fit(X.assign(x=X["x"].mask(X.index < 9)), y.clip(0, 4))
     SGLDClassifier(sampler="sgld").fit(X, np.arange(1000) % 9)
     for settings in (
         {"likelihood": "negative_binomial"},

@@ -70,7 +70,7 @@ def choose_model(
         network = ModuleNetwork.of(settings.module, len(groups), response.n_outputs, seed)
         learned = BlockPrior(weights_per_shape=tuning.weights_per_shape)
     prior = learned if isinstance(scale, str) else Prior(scale=scale)
-    widths = Counter((item.column, item.n_levels) for item in inputs if item.n_levels)
+    widths = Counter((item.group, item.n_levels) for item in inputs if item.n_levels)
     shapes = tuple((width, n_levels) for (_, n_levels), width in widths.items())
     return Model(network, response, prior, Embeddings(shapes) if shapes else None)
 

@@ -17,6 +17,7 @@ from sksgld._checks import (
 )
 from sksgld._config.tuning import Tuning
 from sksgld._driver.plan import StepPlan
+from sksgld._input.bounds import Bounds, check_bounds
 from sksgld._input.marking import Marks, check_marks
 from sksgld._input.scaling import Scaling
 from sksgld._input.weighting import WEIGHTINGS
@@ -77,6 +78,7 @@ class Structure(Saved):
     noise: float | str | None = None
     noise_prior: tuple[float, float] | str | None = None
     likelihood: str | None = None
+    bounds: Bounds = "auto"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,6 +132,7 @@ class Settings:
             standardize=asked.standardize,
             expressive=self.deep and not self.sampler._exact,
             tuning=self.tuning,
+            bounds=asked.bounds,
         )
 
 
@@ -233,7 +236,9 @@ def check_settings(arguments: Arguments, tuning: Tuning) -> Settings:
     )
 
 
-def with_noise(settings: Settings, likelihood: str, noise: float | str, prior: Any) -> Settings:
+def with_noise(
+    settings: Settings, likelihood: str, noise: float | str, prior: Any, bounds: Any
+) -> Settings:
     """Check the arguments that only the regressor has, and add them."""
     check_positive("noise", noise, "auto", *NOISE_MODELS)
     check_option("likelihood", likelihood, ["auto", *NUMERIC_RESPONSES])
@@ -241,10 +246,24 @@ def with_noise(settings: Settings, likelihood: str, noise: float | str, prior: A
         prior = tuple(map(float, prior))
     else:
         check_option("noise_prior", prior, ["auto"], "a pair of positive numbers (shape, scale)")
+    bounds = check_bounds(bounds)
+    stated = not isinstance(bounds, str) and np.isfinite(bounds).any()
     if likelihood == "auto":
         free = noise == prior == "auto" and settings.structure.standardize
-        likelihood = "flexible" if free and settings.noise_options.expressive else "gaussian"
+        likelihood = (
+            "flexible" if stated or (free and settings.noise_options.expressive) else "gaussian"
+        )
+    own_ends = {(0, np.inf)} if likelihood == "negative_binomial" else {(-np.inf, np.inf)}
+    if likelihood != "flexible" and not isinstance(bounds, str) and set(bounds) != own_ends:
+        raise ValueError(
+            f"likelihood={likelihood!r} cannot keep to other bounds than its own. Use "
+            "likelihood='flexible', or bounds='auto'."
+        )
     structure = replace(
-        settings.structure, likelihood=likelihood, noise=_number_or_word(noise), noise_prior=prior
+        settings.structure,
+        likelihood=likelihood,
+        noise=_number_or_word(noise),
+        noise_prior=prior,
+        bounds=bounds,
     )
     return replace(settings, structure=structure)

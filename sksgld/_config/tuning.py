@@ -73,6 +73,13 @@ class Tuning:
     rank_position_share: float = 0.3
     #: The most pairs of a sine and a cosine for the day, the week, the month and the year.
     cycle_harmonics: tuple[int, int, int, int] = (4, 3, 1, 2)
+    #: A cycle's waves fade in as the dates go round it from so often to so often.
+    cycle_spans: tuple[float, float] = (0.75, 1.25)
+    #: With so few in its column a blank is missing at random, and with so many an effect of its
+    #: own. The network is slow to learn how much wider the noise is for a blank.
+    blank_rows: tuple[float, float] = (5, 600)
+    #: It is that as well once y in its rows differs from the rest by so many standard errors.
+    blank_scores: tuple[float, float] = (3, 5)
     #: A category of more levels gets embeddings in place of indicators.
     max_indicators: int = 16
     #: The same without hidden layers or learned scales: a linear model stays linear while it can.
@@ -156,6 +163,19 @@ class Tuning:
     #: Let in sooner, a heavy tail takes the rows that are only hard to fit, and they never are.
     latest_shape_start: float = 0.65
     shape_ramp: float = 0.2
+
+    # What is read from y. Evidence is in nats, and counts gradually from one number to the other.
+
+    #: What a log scale must gain over a straight one, in all and for each row. The flexible shape
+    #: makes up for a mild skew by itself.
+    log_scale_nats: float = 4
+    log_scale_row_nats: float = 0.08
+    #: For a tie at the least or greatest value to be an end.
+    end_nats: tuple[float, float] = (3, 9)
+    #: For a day of the month or year to stand out, in standard errors. Chance reaches about 3.
+    holiday_scores: tuple[float, float] = (3.5, 4.3)
+    #: For a far value to be an error. A true tail has such a gap once in 150 to 3,000 tables.
+    outlier_nats: tuple[float, float] = (5, 8)
 
     # Where chains start.
 

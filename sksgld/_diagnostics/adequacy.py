@@ -28,15 +28,14 @@ class Adequacy(NamedTuple):
     problems: list[str]
 
 
-def _mean_and_pit(parts: Components, y: np.ndarray, uniforms: np.ndarray) -> list[np.ndarray]:
-    """Return the mean over draws, and each draw's own PIT values.
+def _pit(parts: Components, y: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+    """Return each draw's own PIT values.
 
     Unlike the mixture's, those are uniform under a true model even on the rows that it has seen.
     """
     point = parts.support.settle(as_double(y)[:, None])
     mass = parts.logpdf(point).exp().where(parts.support.nearest_atom(point) == point, 0)
-    pit = parts.cdf(point) - mass * torch.from_numpy(uniforms)
-    return [parts.moments()[0].mean(1).numpy(), pit.numpy()]
+    return (parts.cdf(point) - mass * torch.from_numpy(uniforms)).numpy()
 
 
 def _distance_from_uniform(pit: np.ndarray, shares: np.ndarray) -> float:
@@ -57,8 +56,8 @@ def _cause(response: NumericResponse, y: np.ndarray, shares: np.ndarray) -> str:
                 "classifier, and fit the other rows alone."
             )
         return (
-            "Its tails or modes are too extreme. If y has outliers, use likelihood='student_t'; "
-            "otherwise raise n_steps. A logarithm of y suits quantiles, but biases the mean."
+            "Its tails or modes are too extreme. If y has many outliers, use "
+            "likelihood='student_t'; otherwise raise n_steps."
         )
     name = f"likelihood={response.name!r}"
     if not isinstance(response.noise, str):
@@ -119,14 +118,15 @@ def check_adequacy(whole: Ensemble, training: TrainingRows, n_rows: int) -> Adeq
     values, rng = training.observed.values[numbers], np.random.default_rng(0)
 
     def measure(rows: slice) -> list[np.ndarray]:
-        outputs = ensemble.outputs(training.inputs(numbers[rows]))
+        outputs = ensemble.outputs(inputs := training.inputs(numbers[rows]))
         targets = as_double(training.targets[numbers[rows]].T)
         densities = response.log_density(outputs, targets, ensemble.hyper).numpy()
         found = [densities.reshape(*ensemble.shape, -1).var(1).mean(0)]
         if isinstance(response, NumericResponse):
             targets_parts = response.components(outputs, ensemble.hyper)
-            for parts, y in zip(targets_parts, values[rows].T, strict=True):
-                found += _mean_and_pit(parts, y, rng.random(densities.T.shape))
+            mixtures = ensemble.mixtures(inputs, None)  # Their moments may have a kernel.
+            for mixture, parts, y in zip(mixtures, targets_parts, values[rows].T, strict=True):
+                found += [mixture.moments()[0], _pit(parts, y, rng.random(densities.T.shape))]
         return found
 
     variances, *by_target = fill_by_chunks(len(numbers), ensemble.chunk_rows, measure)
@@ -134,7 +134,8 @@ def check_adequacy(whole: Ensemble, training: TrainingRows, n_rows: int) -> Adeq
     copies = training.observed.weights[numbers] * max(0, 1 - 1 / training.evidence.excess)
     figures, problems = {"copy_optimism": float(shares @ (copies * variances))}, []
     if isinstance(response, NumericResponse):
-        parts = zip(values.T, by_target[::2], by_target[1::2], response.scale, strict=True)
+        scales = np.maximum(response.scale, values.std(0))  # The first may be of a log scale.
+        parts = zip(values.T, by_target[::2], by_target[1::2], scales, strict=True)
         verdicts = [_judge_target(y, mean, pit, shares, scale) for y, mean, pit, scale in parts]
         biases, distances, symptoms = zip(*verdicts, strict=True)
         figures |= {"mean_error": max(biases, key=abs), "pit_distance": max(distances)}

@@ -1,11 +1,13 @@
 """The diagnostics of a run."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from sksgld._config.settings import Settings
 from sksgld._diagnostics.adequacy import check_adequacy
+from sksgld._diagnostics.assumptions import list_assumptions
 from sksgld._diagnostics.convergence import (
     center_by_group,
     disagreement,
@@ -36,7 +38,12 @@ def _approximations(
 
 
 def diagnose(
-    settings: Settings, results: ChainResults, steps: Steps, training: TrainingRows, probe: Probe
+    settings: Settings,
+    results: ChainResults,
+    steps: Steps,
+    training: TrainingRows,
+    probe: Probe,
+    names: list[Any],
 ) -> Diagnostics:
     """Judge the draws of a run, which came from `steps`."""
     ensemble, traces = probe.ensemble_of(results.draws), probe.traces(results.draws)
@@ -62,6 +69,7 @@ def diagnose(
         divergences=results.divergences,
         n_dropped_chains=int((~results.kept).sum()),
         approximations=_approximations(settings, steps.batch_size, len(training), groups),
+        assumptions=list_assumptions(ensemble.model.response, training, names),
         fit_check=adequacy.figures | {"average_scatter": scatter.ratio},
         traces={"log_likelihood": traces.log_likelihood, "predictions": traces.predictions},
     )

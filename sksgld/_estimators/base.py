@@ -24,6 +24,7 @@ from sksgld._fitting.warm_start import check_warm_start, warn_of_unused_columns
 from sksgld._input.encoding import TableEncoder
 from sksgld._input.marking import marked_columns
 from sksgld._input.observations import Observations
+from sksgld._input.pilot import Pilot
 from sksgld._input.rows import check_weights
 from sksgld._input.table import named_like, read_table
 from sksgld._prediction.ensemble import Ensemble
@@ -57,7 +58,7 @@ class BaseSGLD(FittedAttributes, ABC):
         """Check y, and return it with `FittedModel.class_factors`."""
 
     @abstractmethod
-    def _learn_response(self, settings: Settings, observed: Observations) -> Response:
+    def _learn_response(self, settings: Settings, observed: Observations, pilot: Pilot) -> Response:
         """Set up a response for the y of the distinct training rows."""
 
     @abstractmethod
@@ -114,11 +115,13 @@ class BaseSGLD(FittedAttributes, ABC):
         check_consistent_length(cells, y)
         weights = check_weights(sample_weight, cells.shape[0])
         observed, class_factors = self._read_y(y, weights, previous)
+        names = getattr(self, "feature_names_in_", np.arange(self.n_features_in_))
         if previous:
-            names = getattr(self, "feature_names_in_", np.arange(self.n_features_in_))
             warn_of_unused_columns(previous, cells, np.flatnonzero(observed.weights), names)
         learn = partial(self._learn_response, settings)
-        fitted = fit_model(settings, encoder, cells, observed, learn, previous, started)
+        fitted = fit_model(
+            settings, encoder, cells, observed, learn, previous, names.tolist(), started
+        )
         return replace(fitted, class_factors=class_factors)
 
     def _cells(self, X: Any) -> Any:

@@ -12,6 +12,7 @@ from sksgld._config.settings import Settings
 from sksgld._estimators.base import BaseSGLD
 from sksgld._input.labels import class_factors, number_labels, read_labels
 from sksgld._input.observations import Observations
+from sksgld._input.pilot import Pilot
 from sksgld._prediction.predictors import Classification
 from sksgld._prediction.result import UQResult, classification_result, index_of
 from sksgld._responses.base import Response
@@ -36,7 +37,7 @@ class ClassifierMethods(ClassifierMixin, BaseSGLD):
             return Observations(values, weights * factors[codes]), None
         return Observations(values, weights), factors
 
-    def _learn_response(self, settings: Settings, observed: Observations) -> Response:
+    def _learn_response(self, settings: Settings, observed: Observations, pilot: Pilot) -> Response:
         return Categorical.of(len(self.classes_), settings.tuning)
 
     def _observed(self, y: Any) -> np.ndarray:

@@ -11,8 +11,10 @@ from sksgld._arrays import numpy_readable
 from sksgld._checks import check_fraction
 from sksgld._config.settings import Settings, with_noise
 from sksgld._estimators.base import BaseSGLD
+from sksgld._input.bounds import check_bounds, stated_bounds
 from sksgld._input.labels import read_numbers
 from sksgld._input.observations import Observations
+from sksgld._input.pilot import Pilot
 from sksgld._prediction.distribution import PredictiveDistribution
 from sksgld._prediction.predictors import Regression
 from sksgld._prediction.result import UQResult, index_of, regression_result
@@ -27,6 +29,7 @@ class RegressorMethods(RegressorMixin, BaseSGLD):
     noise: float | str
     noise_prior: tuple[float, float] | str
     likelihood: str
+    bounds: Any
 
     # Lets Pipeline.predict(X, return_std=True) through when metadata routing is on.
     __metadata_request__predict: ClassVar = {"return_std": True}
@@ -37,7 +40,9 @@ class RegressorMethods(RegressorMixin, BaseSGLD):
         return tags
 
     def _settings(self) -> Settings:
-        return with_noise(super()._settings(), self.likelihood, self.noise, self.noise_prior)
+        return with_noise(
+            super()._settings(), self.likelihood, self.noise, self.noise_prior, self.bounds
+        )
 
     def _read_y(
         self, y: Any, weights: np.ndarray, previous: FittedModel | None
@@ -47,11 +52,12 @@ class RegressorMethods(RegressorMixin, BaseSGLD):
             raise ValueError(
                 "Got 1 sample, which says nothing of the noise; at least 2 are needed."
             )
+        stated_bounds(check_bounds(self.bounds), values)
         return Observations(values, weights), None
 
-    def _learn_response(self, settings: Settings, observed: Observations) -> Response:
+    def _learn_response(self, settings: Settings, observed: Observations, pilot: Pilot) -> Response:
         kind = NUMERIC_RESPONSES[str(settings.structure.likelihood)]
-        return kind.learn(observed, settings.noise_options)
+        return kind.learn(observed, replace(settings.noise_options, pilot=pilot))
 
     def _observed(self, y: Any) -> np.ndarray:
         values, count = read_numbers(y, type(self).__name__), self._fitted.model.response.n_targets
@@ -68,6 +74,13 @@ class RegressorMethods(RegressorMixin, BaseSGLD):
     def noise_(self) -> str | float:
         """The noise model: "constant", "heteroscedastic", "mixed" or the given number."""
         return cast(NumericResponse, self._fitted.model.response).noise
+
+    @property
+    def bounds_(self) -> Any:
+        """The least and the greatest possible y, or None for no end; a pair for each target."""
+        ends = cast(NumericResponse, self._fitted.model.response).ends
+        pairs = [tuple(end if np.isfinite(end) else None for end in pair) for pair in ends]
+        return pairs if len(pairs) > 1 else pairs[0]
 
     def _predictor(self, X: Any) -> Regression:
         return Regression(*self._predictor_parts(X), self._fitted.correlation)

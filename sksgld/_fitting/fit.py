@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from sklearn.utils import check_random_state
 
@@ -18,26 +18,37 @@ from sksgld._config.settings import Settings
 from sksgld._diagnostics.importance import measure_importances
 from sksgld._diagnostics.probe import EnoughDraws, Probe
 from sksgld._diagnostics.report import diagnose
-from sksgld._driver.loop import LoopOptions
+from sksgld._driver.loop import ChainResults, LoopOptions
 from sksgld._driver.plan import Steps
 from sksgld._fitting.backends import choose_backend, ensemble_of
+from sksgld._fitting.balance import balance_means
 from sksgld._fitting.chains import ChainSetup, count_groups, run_chains
 from sksgld._fitting.copies import NOTHING_RECALLED, learn_recall
 from sksgld._fitting.correlation import learn_correlation
+from sksgld._fitting.ends import weigh_ends
 from sksgld._fitting.memory import check_memory
 from sksgld._fitting.screening import screen
 from sksgld._fitting.training import draw_imputations, training_data
 from sksgld._fitting.warm_start import continued
+from sksgld._input.bounds import stated_bounds
 from sksgld._input.encoding import TableEncoder
+from sksgld._input.holidays import mark_holidays
 from sksgld._input.observations import Observations
+from sksgld._input.outliers import discount_outliers
+from sksgld._input.pilot import Pilot
 from sksgld._input.training_rows import TrainingRows
 from sksgld._input.weighting import weigh
 from sksgld._model.posterior import Model
 from sksgld._prediction.ensemble import IMPUTATION
 from sksgld._responses.base import Response
+from sksgld._responses.flexible import Flexible
 from sksgld._storage.fitted import FittedModel
 
 _SAMPLING_SHARE = 0.95  # Of max_time; the rest is for the diagnostics.
+
+
+def _keeps_old_readings(previous: FittedModel | None) -> bool:
+    return bool(previous and cast(Flexible, previous.model.response).stated is None)
 
 
 def fit_model(
@@ -45,28 +56,51 @@ def fit_model(
     encoder: TableEncoder,
     cells: Any,
     observed: Observations,
-    learn_response: Callable[[Observations], Response],
+    learn_response: Callable[[Observations, Pilot], Response],
     previous: FittedModel | None,
+    names: list[Any],
     started: float,
 ) -> FittedModel:
     """Learn the scales and sample, or else continue the chains of `previous` under its own."""
     seed = int(check_random_state(settings.random_state).randint(2**31 - 1))
     evidence = weigh(encoder, cells, observed, settings.structure.weighting)
+    if not previous:
+        encoder = encoder.learn(
+            cells, evidence.rows, evidence.observed, settings.scaling, settings.tuning
+        )
+    if settings.structure.likelihood == Flexible.name and not _keeps_old_readings(previous):
+        bounds = stated_bounds(settings.structure.bounds, observed.values)
+        pilot = Pilot(encoder, cells, evidence.rows)
+        evidence = discount_outliers(evidence, pilot, bounds, settings.tuning)
     observed = evidence.observed
     if previous:
         model = replace(previous.model, response=previous.model.response.continued(observed))
         training = TrainingRows(cells, evidence, encoder, model.response.encode(observed))
     else:
-        encoder = encoder.learn(
-            cells, evidence.rows, observed.weights, settings.scaling, settings.tuning
-        )
-        response = learn_response(observed)
-        training = TrainingRows(cells, evidence, encoder, response.encode(observed))
+        response = learn_response(observed, pilot := Pilot(encoder, cells, evidence.rows))
+        targets = response.encode(observed)
+        encoder = mark_holidays(pilot, response.scaled(targets), settings.tuning)
+        training = TrainingRows(cells, evidence, encoder, targets)
         links = partial(screen, training, response.n_targets, settings.tuning)
         model = choose_model(settings, encoder.describe(), len(training), response, links, seed)
     spent = time.perf_counter() - started  # Before the back end is loaded, which does not count.
     settings = replace(settings, backend=choose_backend(settings, model))
-    return _sample(settings, model, training, previous, seed, time.perf_counter() - spent)
+    return _sample(settings, model, training, previous, names, seed, time.perf_counter() - spent)
+
+
+def _settle_guesses(
+    settings: Settings, model: Model, results: ChainResults, training: TrainingRows
+) -> tuple[Model, ChainResults]:
+    """Decide what only the fitted network can tell: y's ends, and how long its far tail is."""
+    fitted = ensemble_of(settings.backend, model, results.draws)
+    response, marks = weigh_ends(training, fitted, settings.tuning)
+    draws = results.draws | marks
+    response = balance_means(
+        response,
+        training,
+        lambda r: ensemble_of(settings.backend, replace(model, response=r), draws),
+    )
+    return replace(model, response=response), replace(results, draws=draws)
 
 
 def _sample(
@@ -74,6 +108,7 @@ def _sample(
     model: Model,
     training: TrainingRows,
     previous: FittedModel | None,
+    names: list[Any],
     seed: int,
     started: float,
 ) -> FittedModel:
@@ -119,7 +154,12 @@ def _sample(
     if same:
         draws, steps = continued(same, results, steps)
         results = replace(results, draws=draws)
-    report = diagnose(settings, results, steps, training, probe)
+    if isinstance(model.response, Flexible) and not _keeps_old_readings(previous):
+        model, results = _settle_guesses(settings, model, results, training)
+        evaluator = partial(ensemble_of, settings.backend, model)
+    report = diagnose(
+        settings, results, steps, training, replace(probe, ensemble_of=evaluator), names
+    )
     recall = same.recall if same else None
     asked = evidence.weighting == "copies"
     # A saved model may recall under "auto". On other data it goes on to, if they have copies.

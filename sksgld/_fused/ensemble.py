@@ -84,7 +84,7 @@ class FusedEnsemble(Ensemble):
     @cached_property
     def _targets(self) -> list[FlexibleTarget]:
         response = cast(Flexible, self.model.response)
-        return [FlexibleTarget(response, j) for j in range(response.n_targets)]
+        return [FlexibleTarget(response, j, self.hyper) for j in range(response.n_targets)]
 
     def summary_of_sums(self, draw: slice, sums: Tensor, targets: np.ndarray) -> Tensor:
         """The sums are the inputs of a network whose first layer is the identity."""
@@ -100,7 +100,7 @@ class FusedEnsemble(Ensemble):
         if type(response) is not Flexible or not sound:
             return self._summary(draw, as_double(out[..., :n_rows]), targets)
         means = [
-            t.mean_in_y(t.moments(self._hyper[draw], out)[0, 0, :n_rows]) for t in self._targets
+            t.mean_in_y(t.moments(self._hyper, out, draw)[0, 0, :n_rows]) for t in self._targets
         ]
         return torch.from_numpy(
             (np.array(means) - response.center[:, None]) / response.scale[:, None]

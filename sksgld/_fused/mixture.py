@@ -12,11 +12,13 @@ from sksgld._forks import cached_property
 from sksgld._fused.arguments import floats, likelihood_of, padded
 from sksgld._fused.kernels import mixtures
 from sksgld._fused.kernels.moments import moments
+from sksgld._fused.kernels.warps import BENT_END, DECAY, END, N_FIELDS, STRETCH
 from sksgld._prediction.marginal import PANEL_LEVELS, PANEL_TOLERANCE
 from sksgld._prediction.mixture import Mixture
+from sksgld._responses.base import Hyper
 from sksgld._responses.components import Components
-from sksgld._responses.flexible import Flexible
-from sksgld._responses.normal_mixture import NormalMixture
+from sksgld._responses.flexible import HEEDS_TIES, Flexible
+from sksgld._responses.normal_mixture import NormalMixture, ends_by_draw
 
 _NEAR_END = 4  # In scales of y, from its centre.
 _NO_END = 1e30  # Unlike infinity, it gives 0 when multiplied by 0.
@@ -46,29 +48,49 @@ class _RoughMixture(Mixture):
         out = floats(len(self._normals), table.shape[1])
         mixtures.quantiles(self._normals, table, np.float32(tolerance), out)
         values = self._center + self._unit * as_double(out[:, : len(levels)])
-        return self._support.nearest(values).numpy().copy()
+        return self._support.nearest(self._support.warp.inverse(values)).numpy().copy()
 
 
 class FlexibleTarget:
     """One target of the flexible response. Its `moments` are in `unit`s, from an `origin`."""
 
-    def __init__(self, response: Flexible, number: int) -> None:
+    def __init__(self, response: Flexible, number: int, hyper: Hyper) -> None:
         support, center = response.supports[number], response.center[number]
         self._response, self.number, self.support = response, number, support
         scale, ends = response.scale[number], np.array([support.low, support.high])
-        # Measured from an end, a tiny mean keeps its digits.
-        near = ends[np.abs(ends - center) < _NEAR_END * scale]
-        self.origin = near[0] if len(near) else support.nearest(as_double(center)).item()
-        self.unit = support.step or scale
-        ends = ((ends - self.origin) / self.unit).clip(-_NO_END, _NO_END)
-        shift, ends = (center - self.origin) / self.unit, ends.round() if support.step else ends
-        self._frame = np.array([scale / self.unit, shift, *ends], dtype=np.float32)
+        if (warp := support.warp).curved:
+            self.origin, self.unit = 0.0, warp.unit
+        else:  # Measured from an end, a tiny mean keeps its digits.
+            near = ends[np.abs(ends - center) < _NEAR_END * scale]
+            self.origin = near[0] if len(near) else support.nearest(as_double(center)).item()
+            self.unit = support.step or scale
+        lattice = np.array([support.step, support.origin % (support.step or 1)]) / self.unit
+        frame = [scale / self.unit, (center - self.origin) / self.unit, *lattice]
+        self._frame = np.array(frame, dtype=np.float32)
+        heeds = hyper[HEEDS_TIES][:, number].numpy() if HEEDS_TIES in hyper else None
+        self._sides = self._describe(ends_by_draw(support, heeds, len(hyper["inverse_noise"])))
 
-    def moments(self, hyper: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-        """Map (draw, output, row) outputs to (mean or variance, draw, row) moments."""
-        likelihood, whole = likelihood_of(self._response, hyper), bool(self.support.step)
+    def _describe(self, ends: np.ndarray) -> np.ndarray:
+        """Return the (draw, 2, field) sides that the kernel takes."""
+        warp, sides = self.support.warp, np.zeros((*ends.shape, N_FIELDS))
+        inner = ends.clip(*warp.knees)
+        sides[..., END], sides[..., BENT_END] = (
+            ((a - self.origin) / self.unit).clip(-_NO_END, _NO_END)
+            for a in (inner, warp.bend(as_double(inner)).numpy())
+        )
+        if self.support.step and not warp.curved:
+            sides = sides.round()
+        for tail in warp.tails:
+            side = int(tail.sign > 0)
+            sides[:, side, STRETCH] = tail.stretch * (ends != inner)[:, side]
+            sides[:, side, DECAY] = self.unit / tail.room
+        return sides.astype(np.float32)
+
+    def moments(self, hyper: np.ndarray, outputs: np.ndarray, draws: slice) -> np.ndarray:
+        """Map some draws' (draw, output, row) outputs to (mean or variance, draw, row) moments."""
+        likelihood, curved = likelihood_of(self._response, hyper[draws]), self.support.warp.curved
         out = floats(2, len(outputs), outputs.shape[2])
-        moments(likelihood, outputs, self.number, self._frame, whole, out)
+        moments(likelihood, outputs, self.number, self._frame, self._sides[draws], curved, out)
         return out
 
     def mean_in_y(self, mean: np.ndarray) -> np.ndarray:
@@ -89,7 +111,8 @@ class FusedMixture(Mixture):
         components: Callable[[], list[Components]],
     ) -> None:
         self._target, self._components = target, components
-        self._own_moments = lambda: target.moments(hyper, outputs)[..., :n_rows]
+        self._own_moments = lambda: target.moments(hyper, outputs, np.s_[:])[..., :n_rows]
+        self.outputs = outputs[:, target.number, :n_rows]
         self._lie_on(target.support)
 
     @cached_property
@@ -107,4 +130,4 @@ class FusedMixture(Mixture):
         return target.mean_in_y(mean), target.unit**2 * spread, target.unit**2 * noise
 
     def crps(self, y: np.ndarray) -> np.ndarray:
-        return _RoughMixture(self._parts).crps(y)
+        return super().crps(y) if self._parts.doubts else _RoughMixture(self._parts).crps(y)

@@ -23,6 +23,15 @@ _DATE_FORMS = (
     rf"{_MONTH}([- ]\d\d|([-/]\d\d)?[-/ ]\d{{4}})|\d\d{_MONTH}\d{{4}}",
 )
 _DATE_TEXT = re.compile(f"({'|'.join(_DATE_FORMS)})([T ,].*)?", re.IGNORECASE)
+_TIME = r"([T ,]+\d{1,2}:\d\d(:\d\d(\.\d+)?)?( ?[AP]M)?( ?(Z|UTC|GMT|[-+]\d\d:?\d\d))?)?"
+_PLAIN_FORMS = (
+    r"\d{4}([/.](0?[1-9]|1[0-2])[/.]|-[1-9]-|-(0[1-9]|1[0-2])-(?=\d\b))\d{1,2}",
+    rf"({_WORD},? )?({_DAY}[- /]?{_MONTH}|{_MONTH}[- /]{_DAY}(?=\D))[- /,]*\d{{4}}",
+    rf"{_MONTH}[- /]\d{{4}}|\d{{4}}[- /]{_MONTH}([- /]\d{{1,2}})?",
+)
+#: Not ISO 8601, but with the year first or the month named, so that it reads only one way.
+PLAIN_DATE = re.compile(f"({'|'.join(_PLAIN_FORMS)}){_TIME}", re.IGNORECASE)
+OPEN_NUMBER = re.compile(r"(?P<side>[<>]=?|[≤≥]|) ?(?P<number>[-+]?\d*\.?\d+([eE][-+]?\d+)?)\+?")
 _CLOCK = r"\d+:\d\d:\d\d(\.\d+)?"
 _AMOUNT = r"\d+([.,]\d+)?"
 #: Months and years are left out: their length varies.
@@ -49,6 +58,12 @@ def look_like_durations(levels: Sequence[Any]) -> bool:
     timed = any(re.search(r"[:T]\d", level) for level in levels if isinstance(level, str))
     count = _count(ISO_DURATION, levels) + _count(PANDAS_DURATION, levels)
     return count >= _MOST * len(levels) and (timed or len(levels) > _FEW_LEVELS)
+
+
+def look_like_open_numbers(levels: list[str]) -> bool:
+    """Tell whether they are numbers but for a few open ends, such as "<1"."""
+    n_plain = _count(_NUMBER_TEXT, levels)
+    return _count(OPEN_NUMBER, levels) == len(levels) > n_plain >= _MOST * len(levels)
 
 
 def first_non_number(levels: Iterable[str]) -> str | None:

@@ -16,8 +16,9 @@ from sksgld._input.encoders.durations import Durations
 from sksgld._input.encoders.levels import Levels
 from sksgld._input.encoders.numbers import Numbers
 from sksgld._input.groups import PLAIN
+from sksgld._input.observations import Observations
 from sksgld._input.rows import column_ranges, dense, scramble
-from sksgld._input.scaling import Scaling
+from sksgld._input.scaling import Scaling, normal_scores
 from sksgld._input.table import Column, as_columns, is_numeric_matrix
 from sksgld._saved import Saved
 
@@ -107,18 +108,18 @@ class TableEncoder(Saved):
         return [[a[np.isin(sources, e.columns)] for a in ranges] for e in self.encoders]
 
     def learn(
-        self, cells: Any, rows: np.ndarray, weights: np.ndarray, scaling: Scaling, tuning: Tuning
+        self, cells: Any, rows: np.ndarray, observed: Observations, scaling: Scaling, tuning: Tuning
     ) -> Self:
         """Return the encoder with scales and derived inputs from the distinct training `rows`."""
-        samples, n_rows = [], len(rows)
+        samples, n_rows, scores = [], len(rows), normal_scores(observed.values)
         for encoder, (low, high, missing) in zip(
             self.encoders, self._ranges(cells, rows), strict=True
         ):
             most = np.clip(_SAMPLE_CELLS // len(low), 1000, _SAMPLE_ROWS)
             every = 1 if encoder.needs_every_row else -(-n_rows // most)
             some = self._own(encoder, cells, rows[::every])
-            sample = Sample(some, weights[::every], n_rows, low, high, missing, scaling, tuning)
-            samples.append(sample)
+            own = some, observed.weights[::every], scores[::every]
+            samples.append(Sample(*own, n_rows, low, high, missing, scaling, tuning))
         encoders = [e.learn(sample) for e, sample in zip(self.encoders, samples, strict=True)]
         if scaling == "rich":
             room = min(n_rows // tuning.rows_per_input, tuning.max_inputs, _MAX_CELLS // n_rows)

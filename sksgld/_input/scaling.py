@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from scipy import special, stats
 
 from sksgld._saved import Saved
 
@@ -14,6 +15,11 @@ Scaling = Literal["none", "plain", "rich"]
 def has_spread(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """Tell which columns vary by more than rounding."""
     return high / 2 - low / 2 > 2 * np.spacing(np.maximum(np.abs(low), np.abs(high)))
+
+
+def normal_scores(values: np.ndarray) -> np.ndarray:
+    """Return the standard normal quantiles that have the ranks of each column's values."""
+    return special.ndtri(stats.rankdata(values, axis=0) / (len(values) + 1))
 
 
 def center_and_scale(

@@ -27,6 +27,11 @@ class Column:
     values: np.ndarray
     #: Whether its dtype or `categorical_features` says that it holds categories.
     declared: bool = False
+    #: The levels of an ordered category dtype.
+    order: tuple[Any, ...] = ()
+    #: For datetimes in a zone, whose values are in UTC: its name, and the times on its clock.
+    zone: str | None = None
+    local: np.ndarray | None = None
 
     @cached_property
     def distinct(self) -> tuple[list[Any], np.ndarray]:
@@ -35,7 +40,7 @@ class Column:
         Text is tidied, so that spacing and Unicode form make no difference.
         """
         places, values = pd.factorize(self.values)
-        tidied = [_tidy(value) if isinstance(value, str) else value for value in values]
+        tidied = map(tidy, values)
         merged, values = pd.factorize(np.fromiter(tidied, dtype=object))
         return values.tolist(), np.append(merged, -1)[places]
 
@@ -44,8 +49,11 @@ class Column:
         return np.append(np.asarray(numbers, dtype=np.float64), blank)[self.distinct[1]]
 
 
-def _tidy(text: str) -> str | None:
-    return " ".join(unicodedata.normalize("NFKC", text).split()) or None
+def tidy(value: Any) -> Any:
+    """Return text with even spacing and in one Unicode form, or None if it is blank."""
+    if not isinstance(value, str):
+        return value
+    return " ".join(unicodedata.normalize("NFKC", value).split()) or None
 
 
 def read_table(X: Any, estimator_name: str) -> Any:
@@ -119,11 +127,17 @@ def _numbers_in(frame: Any, marked: Container[int]) -> dict[int, np.ndarray]:
 
 def _series_column(series: Any, marked: bool | None) -> Column:
     if series.dtype in (nw.Datetime, nw.Date, nw.Duration):
-        return _column(series.name, series.to_numpy(), bool(marked))  # In UTC, if it has a zone.
+        column = _column(series.name, series.to_numpy(), bool(marked))  # In UTC, if it has a zone.
+        if zone := getattr(series.dtype, "time_zone", None):
+            column.zone, column.local = zone, series.dt.replace_time_zone(None).to_numpy()
+        return column
     values = np.fromiter(series.to_list(), dtype=object, count=len(series))
     coded = series.dtype in (nw.Categorical, nw.Enum)
     declared = coded and (marked is None or any(isinstance(value, str) for value in values))
-    return _column(series.name, values, bool(marked) or declared)
+    column = _column(series.name, values, bool(marked) or declared)
+    if column.declared and series.dtype == nw.Enum:  # As narwhals calls an ordered one of pandas.
+        column.order = tuple(series.dtype.categories)
+    return column
 
 
 def as_columns(table: Any, marked: Container[int] | None) -> list[Column]:

@@ -9,20 +9,43 @@ from typing import Any
 import isodate
 import numpy as np
 import pandas as pd
-from dateutil.parser import isoparse
+from dateutil.parser import isoparse, parse
 
-from sksgld._input.ambiguity import ISO_DURATION, PANDAS_DURATION
+from sksgld._input.ambiguity import ISO_DURATION, PANDAS_DURATION, PLAIN_DATE
 from sksgld._input.table import Column
+
+_FIRST_DAY = datetime.datetime(2000, 1, 1)  # For a month that is given without a day.
+
+
+def _datetime(value: Any) -> datetime.datetime:
+    if isinstance(value, pd.Period):
+        value = value.start_time
+    if isinstance(value, datetime.datetime):
+        return value
+    # Not by pandas, which lends one cell's offset to the next, and has a short range of years.
+    text = str(value)
+    return (
+        parse(text, default=_FIRST_DAY, yearfirst=True)
+        if PLAIN_DATE.fullmatch(text)
+        else isoparse(text)
+    )
 
 
 def parse_date(value: Any) -> np.datetime64:
     """Return the instant in UTC, or raise a ValueError. Without a zone, it is in UTC already."""
-    if isinstance(value, pd.Period):
-        value = value.start_time
-    # Not by pandas, which lends one cell's offset to the next, and has a short range of years.
-    time = value if isinstance(value, datetime.datetime) else isoparse(str(value))
+    time = _datetime(value)
     offset = np.timedelta64(time.utcoffset() or datetime.timedelta())
     return np.datetime64(time.replace(tzinfo=None), "us") - offset
+
+
+def read_offsets(column: Column) -> np.ndarray:
+    """Return the seconds by which each date is ahead of UTC, or NaN if it has no zone."""
+    if column.local is not None:
+        return (column.local - column.values) / np.timedelta64(1, "s")
+    if column.values.dtype.kind == "M":
+        return np.full(len(column.values), np.nan)
+    offsets = [None if str(v) == "NaT" else _datetime(v).utcoffset() for v in column.distinct[0]]
+    return column.by_cell([np.nan if o is None else o.total_seconds() for o in offsets])
 
 
 def parse_duration(value: Any) -> np.timedelta64:

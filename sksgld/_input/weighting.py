@@ -1,7 +1,7 @@
 """How much evidence the rows are, given their weights and their repeats."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, pairwise
 from typing import Any
 
@@ -36,6 +36,8 @@ class Evidence:
     excess: float
     #: How many rows "auto" took for mere copies of others.
     n_copies: int
+    #: The belief in each row that was discounted, by its number. At 0 it is not among the `rows`.
+    outliers: dict[int, float] = field(default_factory=dict)
 
 
 def _typical(weights: np.ndarray) -> float:

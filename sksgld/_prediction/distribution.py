@@ -140,7 +140,9 @@ class PredictiveDistribution:
 
     def crps(self, y: ArrayLike) -> np.ndarray:
         """Return the continuous ranked probability score of each row; lower is better."""
-        return self._at(y, lambda part, values: part.crps(values))
+        scores = self._at(y, lambda part, values: part.crps(values))
+        self._warn_of_infinity(scores, "CRPS")
+        return scores
 
     def ppf(self, q: ArrayLike) -> np.ndarray:
         """Return quantiles: of shape (n_samples,) for one level, (n_samples, n_levels) for more."""
@@ -220,16 +222,19 @@ class PredictiveDistribution:
     def _moments(self) -> list[np.ndarray]:
         """Return the mean, the epistemic variance and the noise variance."""
         moments = self._map(3, lambda part, _: np.stack(part.moments(), axis=-1))
-        if count := np.isinf(moments).any(axis=tuple(range(1, moments.ndim))).sum():
+        self._warn_of_infinity(moments, "variance")
+        return [moments[:, column].copy() for column in range(3)]
+
+    def _warn_of_infinity(self, values: np.ndarray, what: str) -> None:
+        if count := np.isinf(values).any(axis=tuple(range(1, values.ndim))).sum():
             warnings.warn(
                 f"Through the target's transformer, {count} of {len(self)} rows have an infinite "
-                "variance, or one too large to integrate: their predictions reach far beyond the "
+                f"{what}, or one too large to integrate: their predictions reach far beyond the "
                 "data, or past the transformer's range. Use the quantiles of predict_dist, or fit "
                 "y as it is.",
                 RuntimeWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
-        return [moments[:, column].copy() for column in range(3)]
 
     def _at(
         self, y: ArrayLike, compute: Callable[[Marginal, np.ndarray], np.ndarray]

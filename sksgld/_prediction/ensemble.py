@@ -117,7 +117,8 @@ class Ensemble:
         """Return each target's distributions under a numeric response."""
         response = cast(NumericResponse, self.model.response)
         outputs = self.outputs(inputs, missingness, unknowns)
-        return [Mixture(parts) for parts in response.components(outputs, self.hyper)]
+        targets = enumerate(response.components(outputs, self.hyper))
+        return [Mixture(parts, outputs[:, j].numpy()) for j, parts in targets]
 
     def summary_of_sums(self, draw: slice, sums: Tensor, targets: np.ndarray) -> Tensor:
         """Map the (row, unit) sums of an MLP's first layer to one draw's (value, row) summary."""

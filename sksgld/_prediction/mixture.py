@@ -35,8 +35,10 @@ def _summation_rule(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 class Mixture(Marginal):
     """Nothing here assumes that the components are symmetric, or continuous."""
 
-    def __init__(self, parts: Components) -> None:
+    def __init__(self, parts: Components, outputs: np.ndarray | None = None) -> None:
         self._parts = parts
+        #: (draw, row): the network's first output for this target, if they come from one.
+        self.outputs = outputs
         self._lie_on(parts.support)
 
     def _lie_on(self, support: Support) -> None:

@@ -1,5 +1,6 @@
 """The predictions of a fitted model for given rows, made a chunk at a time."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -112,9 +113,23 @@ class Regression(Predictor):
 
     def _mixtures(self, rows: Rows, apart: Apart) -> list[Mixture]:
         mixtures = self.ensemble.mixtures(*self._inputs(rows, apart))
+        self._warn_of_leaning(mixtures)
         if not self.recall:
             return mixtures
         return [RecallingMixture(mixtures[0], self.recall.look_up(dense(self.cells[rows])))]
+
+    @cached_property
+    def _warned(self) -> set[str]:
+        return set()
+
+    def _warn_of_leaning(self, mixtures: list[Mixture]) -> None:
+        for j, mixture in enumerate(mixtures):
+            outputs = cast(np.ndarray, mixture.outputs)
+            for message in (
+                set(self._response.leaning(j, outputs, self.ensemble.hyper)) - self._warned
+            ):
+                self._warned.add(message)
+                warnings.warn(message, stacklevel=2)
 
     def distribution(self) -> PredictiveDistribution:
         """Return the distribution of all rows. A single target has no axis of its own."""

@@ -24,11 +24,14 @@ def _bracket(parts: Components, level: float) -> list[Tensor]:
     """Return `Components.bracket` within the support, closed where the quantile is on a pile."""
     support = parts.support
     ends = [support.nearest(x) for x in parts.bracket(level)]
-    for pile, sign in ((support.low, 1), (support.high, -1)):
-        if math.isfinite(pile) and not support.step:
-            edge = torch.full_like(ends[0], pile if sign > 0 else math.nextafter(pile, -math.inf))
-            reached = sign * _excess(parts, edge, level) >= 0
-            ends = [x.masked_fill(reached, pile) for x in ends]
+    for pile in [] if support.step else support.piles:
+        at, below = (torch.full_like(ends[0], x) for x in (pile, math.nextafter(pile, -math.inf)))
+        reached = torch.ones_like(at, dtype=torch.bool)
+        if pile < support.high:
+            reached &= _excess(parts, at, level) >= 0
+        if pile > support.low:
+            reached &= _excess(parts, below, level) <= 0
+        ends = [x.masked_fill(reached, pile) for x in ends]
     return ends
 
 

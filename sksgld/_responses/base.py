@@ -10,9 +10,12 @@ from torch import Tensor
 
 from sksgld._arrays import Arrays, as_double
 from sksgld._config.tuning import Tuning
+from sksgld._input.bounds import Bounds
 from sksgld._input.observations import Observations
+from sksgld._input.pilot import Pilot
 from sksgld._random import RandomSource
 from sksgld._responses.components import Components
+from sksgld._responses.warp import ENDLESS, Pair
 from sksgld._saved import Saved
 
 #: Named tensors, each with the chain first.
@@ -56,6 +59,10 @@ class Response(Saved, ABC):
     @abstractmethod
     def encode(self, observed: Observations) -> np.ndarray:
         """Map the y of the training rows to the targets of a `Batch`."""
+
+    def scaled(self, targets: np.ndarray) -> np.ndarray:
+        """Map those to (row, target) outputs that would roughly fit them."""
+        return targets[:, : self.n_targets]
 
     def continued(self, observed: Observations) -> Self:
         """Return the response for a warm start on this y, or refuse a y that is out of reach."""
@@ -123,6 +130,9 @@ class NoiseOptions:
     #: Whether the network is an MLP with a hidden layer, under a stochastic-gradient sampler.
     expressive: bool
     tuning: Tuning
+    bounds: Bounds = "auto"
+    #: A rough fit of the rows, once there are any.
+    pilot: Pilot | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -151,8 +161,21 @@ class NumericResponse(Response):
     def n_targets(self) -> int:
         return len(self.scale)
 
+    @property
+    def ends(self) -> list[Pair]:
+        """The least and the greatest value that each target can be predicted to have."""
+        return [ENDLESS] * self.n_targets
+
+    def leaning(self, target: int, outputs: np.ndarray, hyper: Hyper) -> list[str]:
+        """Say which guessed ends hold rows back, given a target's first (draw, row) outputs."""
+        return []
+
+    def _warped(self, values: np.ndarray) -> np.ndarray:
+        """Map (row, target) values to the scale that `center` and `scale` are of."""
+        return values
+
     def encode(self, observed: Observations) -> np.ndarray:
-        return (observed.values - self.center) / self.scale
+        return (self._warped(observed.values) - self.center) / self.scale
 
     def continued(self, observed: Observations) -> Self:
         values = observed.values
@@ -160,7 +183,7 @@ class NumericResponse(Response):
             raise ValueError(
                 f"warm_start=True needs {self.n_targets} target(s); got {values.shape[1]}."
             )
-        shift = np.median(np.abs(values - self.center) / self.scale, axis=0).max()
+        shift = np.median(np.abs(self._warped(values) - self.center) / self.scale, axis=0).max()
         if self.standardized and shift > _MAX_WARM_SHIFT:
             raise ValueError(
                 f"warm_start=True keeps the first fit's scaling, but y now lies {shift:.3g} "

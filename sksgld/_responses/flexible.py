@@ -7,22 +7,28 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import torch
+from scipy.special import ndtr
 from torch import Tensor
 
 from sksgld._arrays import as_double
+from sksgld._input.bounds import stated_bounds
 from sksgld._input.observations import Observations
 from sksgld._random import RandomSource
 from sksgld._responses.base import Batch, Hyper, NoiseOptions
 from sksgld._responses.components import Components
+from sksgld._responses.log_scale import choose_scale
 from sksgld._responses.metropolis import Density, metropolis_step
 from sksgld._responses.noise_level import NoiseLevel, reach
 from sksgld._responses.normal_cells import LOG_ROOT_TAU, Cell
 from sksgld._responses.normal_mixture import NormalMixture
 from sksgld._responses.support import Support
-from sksgld._responses.ties import MIN_TIES, half_widths, learn_support
+from sksgld._responses.ties import MIN_TIES, half_widths, learn_support, with_warp
+from sksgld._responses.warp import SIGNS, Pair
 
 # In scaled units: the reach of a pile's cell, and of an exact value's among rows that have cells.
 _WHOLE_TAIL, _POINT = 1e6, 1e-7
+#: Among the draws: (target, 2) flags for those that stop at a doubted pile.
+HEEDS_TIES = "heeds_ties"
 _Matrix = tuple[tuple[float, ...], ...]
 
 
@@ -57,9 +63,16 @@ def _constants(
         return first[:, :, None, None], second[:, None, None, None]
 
 
+def _warped(supports: tuple[Support, ...], values: np.ndarray) -> np.ndarray:
+    columns = zip(supports, as_double(values.T), strict=True)
+    return np.column_stack([support.warp.forward(y).numpy() for support, y in columns])
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Flexible(NoiseLevel):
-    """y is f(x) + σ(x) z, moved to the nearest value of its support; z is a mixture of normals.
+    """y is f(x) + σ(x) z, unwarped and moved to the nearest value of its support.
+
+    z is a mixture of normals.
 
     The outputs are f, g, and then every normal's offset, log scale and logit, each for all targets.
     A tied value counts as a cell, and a pile as a whole tail, so no density gains by a spike.
@@ -69,6 +82,9 @@ class Flexible(NoiseLevel):
     name = "flexible"
 
     supports: tuple[Support, ...]
+    #: (target, 2): the ends that `bounds` stated, or NaN. None in a model of version 0.2, which
+    #: keeps its supports as they were read, and discounts no outliers.
+    stated: np.ndarray | None
     min_ties: int = MIN_TIES
     #: Each normal's offset, log scale and logit where the outputs are 0.
     origin: _Matrix
@@ -88,13 +104,23 @@ class Flexible(NoiseLevel):
                 f"noise={options.noise!r}. Use noise='auto', or likelihood='gaussian'."
             )
         values, tuning = observed.values, options.tuning
-        fields = cls._noise_fields(observed, replace(options, expressive=True))
+        stated = stated_bounds(options.bounds, values)
+        supports = tuple(map(learn_support, values.T, stated.tolist()))
+        # A given prior on the noise is in y's units, and a linear model is to stay linear.
+        if options.pilot and options.expressive and options.standardize and not options.noise_prior:
+            supports = tuple(
+                choose_scale(support, y, observed.weights, options.pilot, tuning)
+                for support, y in zip(supports, values.T, strict=True)
+            )
+        warped = replace(observed, values=_warped(supports, values))
+        fields = cls._noise_fields(warped, replace(options, expressive=True))
         zeros = (0.0,) * len(tuning.normal_offsets)
         gains = [fields["output_gain"]] * 2 + [tuning.shape_gain] * 3 * len(zeros)
         fields["output_gain"] = tuple(np.repeat(gains, values.shape[1]).tolist())
         return cls(
             **fields,
-            supports=tuple(map(learn_support, values.T)),
+            supports=supports,
+            stated=stated,
             origin=(tuning.normal_offsets, zeros, zeros),
             shape_damping=tuning.shape_damping,
             scale_bound=tuning.normal_scale_bound * reach(len(values), tuning),
@@ -103,12 +129,58 @@ class Flexible(NoiseLevel):
         )
 
     def continued(self, observed: Observations) -> Self:
-        super().continued(observed)
+        """The scale stays, and the rest is read anew."""
+        if observed.values.shape[1] != self.n_targets:
+            return super().continued(observed)
         supports = []
-        for old, y in zip(self.supports, observed.values.T, strict=True):
-            new = learn_support(y)
-            supports.append(replace(old, seen=new.seen) if old.holds(as_double(y)).all() else new)
-        return replace(self, supports=tuple(supports))
+        for j, (old, y) in enumerate(zip(self.supports, observed.values.T, strict=True)):
+            new = (
+                learn_support(y)
+                if self.stated is None
+                else learn_support(y, self.stated[j].tolist())
+            )
+            if self.stated is None and old.holds(as_double(y)).all():
+                new = replace(old, seen=new.seen)
+            elif old.warp.curved:
+                new = with_warp(new, y, old.warp.unit)
+            supports.append(new)
+        return NoiseLevel.continued(replace(self, supports=tuple(supports)), observed)
+
+    def _warped(self, values: np.ndarray) -> np.ndarray:
+        return _warped(self.supports, values)
+
+    @property
+    def is_stated(self) -> bool:
+        """Whether the ends are the user's, and no guess."""
+        return self.stated is not None and not np.isnan(self.stated).any()
+
+    @property
+    def ends(self) -> list[Pair]:
+        if self.stated is None or not self.is_stated:
+            return [(support.low, support.high) for support in self.supports]
+        return [(low, high) for low, high in self.stated.tolist()]
+
+    def pressure(self, target: int, outputs: np.ndarray, hyper: Hyper) -> np.ndarray:
+        """Return roughly each row's (row, 2) chance of passing an end, from its (draw, row) f."""
+        brinks = (self.supports[target].brinks - self.center[target]) / self.scale[target]
+        noise = np.mean(hyper["inverse_noise"].numpy()[:, target] ** -2)
+        mean, variance = outputs.T.mean(1, float)[:, None], outputs.T.var(1, float)[:, None]
+        return ndtr(SIGNS * (mean - brinks) / np.sqrt(variance + noise))
+
+    def leaning(self, target: int, outputs: np.ndarray, hyper: Hyper) -> list[str]:
+        support = self.supports[target]
+        if not (np.isfinite(support.brinks) & (np.array(support.leaning) < 1)).any():
+            return []
+        leans = self.pressure(target, outputs, hyper).max(0) > np.array(support.leaning)
+        name = f"target {target}" if self.n_targets > 1 else "y"
+        ends = np.clip([support.low, support.high], *support.doubted)
+        return [
+            f"Some predictions of {name} would go {side} {end:.6g}, but are held back because no "
+            "training row did. That end is a guess: state the true ones with bounds=(low, high), "
+            "where None is no end."
+            for side, end, leaned in zip(("below", "above"), ends, leans, strict=True)
+            if leaned
+        ]
 
     @property
     def n_outputs(self) -> int:
@@ -132,9 +204,11 @@ class Flexible(NoiseLevel):
     def encode(self, observed: Observations) -> np.ndarray:
         reaches = np.empty((2, *observed.values.shape))
         for j, (support, y) in enumerate(zip(self.supports, observed.values.T, strict=True)):
-            half = half_widths(y, support, self.min_ties) / self.scale[j]
+            half, points = as_double(half_widths(y, support, self.min_ties)), as_double(y)
+            cell = [support.warp.forward(points + sign * half).numpy() for sign in (-1, 0, 1)]
             piles = y <= support.low + support.slack, y >= support.high - support.slack
-            reaches[..., j] = np.where(piles, _WHOLE_TAIL, half)
+            widths = np.diff(cell, axis=0) / self.scale[j]
+            reaches[..., j] = np.where(piles, _WHOLE_TAIL, np.minimum(widths, _WHOLE_TAIL))
         scaled = super().encode(observed)
         return np.hstack([scaled, *np.maximum(reaches, _POINT)]) if reaches.any() else scaled
 
@@ -257,6 +331,7 @@ class Flexible(NoiseLevel):
         return [
             NormalMixture(
                 support=support,
+                heeds=hyper[HEEDS_TIES][:, j].numpy() if HEEDS_TIES in hyper else None,
                 **{name: a[:, :, j].permute(2, 0, 1).contiguous() for name, a in fields.items()},
             )
             for j, support in enumerate(self.supports)

@@ -10,7 +10,7 @@ from scipy import special, stats
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from sksgld._arrays import Arrays
+from sksgld._arrays import Arrays, as_double
 from sksgld._input.observations import Observations
 from sksgld._input.scaling import center_and_scale
 from sksgld._random import RandomSource
@@ -18,6 +18,7 @@ from sksgld._responses.base import Batch, Hyper, NoiseOptions, NumericResponse
 from sksgld._responses.components import Components
 from sksgld._responses.metropolis import metropolis_step
 from sksgld._responses.support import Support
+from sksgld._responses.warp import Pair
 
 _COUNTS = Support(low=0.0, step=1.0)
 _MAX_COUNT = 1e9  # Beyond, differences of log-gamma functions lose their digits.
@@ -116,11 +117,18 @@ class NegativeBinomial(NumericResponse):
         return self.n_targets
 
     @property
+    def ends(self) -> list[Pair]:
+        return [(_COUNTS.low, _COUNTS.high)] * self.n_targets
+
+    @property
     def samples_hyper(self) -> bool:
         return True
 
     def encode(self, observed: Observations) -> np.ndarray:
         return observed.values
+
+    def scaled(self, targets: np.ndarray) -> np.ndarray:
+        return self._plain_outputs(as_double(targets.T)).T.numpy()
 
     def fixed_hyper(self, like: Tensor, chains: Tensor) -> Hyper:
         return {"log_center": like.new_tensor(np.log(self.center))[:, None].repeat(len(like), 1, 1)}

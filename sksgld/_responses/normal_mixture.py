@@ -11,14 +11,10 @@ from torch import Tensor
 
 from sksgld._arrays import as_double
 from sksgld._responses.components import Components, Node
-from sksgld._responses.normal_cells import (
-    LOG_ROOT_TAU,
-    Cell,
-    clipped_moments,
-    density,
-    rounded_moments,
-    upper_tail,
-)
+from sksgld._responses.normal_cells import LOG_ROOT_TAU, Cell, density, upper_tail
+from sksgld._responses.support import Support
+from sksgld._responses.warp import SIGNS
+from sksgld._responses.warped_moments import warped_moments
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(32)
 _REACH, _OUTER = 7.5, 6  # Of the quadrature, in standard deviations.
@@ -46,58 +42,101 @@ def _lower_quantiles(levels: Tensor, share: Tensor, loc: Tensor, scale: Tensor) 
     return result
 
 
+def ends_by_draw(support: Support, heeds: np.ndarray | None, n_draws: int) -> np.ndarray:
+    """Return (draw, 2) ends. A draw that `heeds` a doubted pile stops there."""
+    ends = np.array([support.low, support.high])
+    return np.broadcast_to(
+        ends if heeds is None else np.where(heeds, ends.clip(*support.doubted), ends), (n_draws, 2)
+    )
+
+
 @dataclass(frozen=True, kw_only=True)
 class NormalMixture(Components):
-    """Mixed normals, moved to the nearest value of the support. Fields are (row, draw, k)."""
+    """Mixed normals, unwarped and moved to the nearest value of the support.
+
+    Fields are (row, draw, k).
+    """
 
     share: Tensor
     loc: Tensor
     scale: Tensor
+    #: (draw, 2): which draws have the support's doubted piles.
+    heeds: np.ndarray | None = None
 
-    def _scores(self, x: Tensor) -> Tensor:
-        return (x[..., None] - self.loc).div_(self.scale)
+    @property
+    def _ends(self) -> np.ndarray:
+        return ends_by_draw(self.support, self.heeds, self.n_draws)
+
+    @property
+    def doubts(self) -> bool:
+        """Whether the draws differ in their ends."""
+        return any(map(math.isfinite, self.support.doubted))
+
+    def _scores(self, u: Tensor) -> Tensor:
+        return (u[..., None] - self.loc).div_(self.scale)
 
     def _mixed(self, values: Tensor) -> Tensor:
         return values.mul_(self.share).sum(-1)
 
+    def _edge(self, y: Tensor) -> Tensor:
+        edge = self.support.edge(y)
+        if not self.doubts:
+            return edge
+        low, high = as_double(self._ends.T)
+        return torch.where(y < low, -math.inf, torch.where(y >= high, math.inf, edge))
+
     def moments(self) -> tuple[Tensor, Tensor]:
-        support, step, origin = self.support, self.support.step, self.support.origin
-        if step:
-            low, high = np.round((np.array([support.low, support.high]) - origin) / step).tolist()
-            mean, variance = rounded_moments(
-                (self.loc - origin) / step, self.scale / step, low, high
+        mean, variance, ends = torch.empty_like(self.loc), torch.empty_like(self.loc), self._ends
+        for low, high in set(map(tuple, ends.tolist())):
+            own = np.s_[:, (ends == (low, high)).all(1)] if self.doubts else np.s_[:]
+            mean[own], variance[own] = warped_moments(
+                self.loc[own], self.scale[own], self.support, (low, high)
             )
-            mean, variance = mean * step + origin, variance * step**2
-        else:
-            mean, variance = clipped_moments(self.loc, self.scale, support.low, support.high)
-        overall = self._mixed(mean.clone()).clamp_(support.low, support.high)
+        overall = self._mixed(mean.clone()).clamp_(self.support.low, self.support.high)
         return overall, self._mixed(variance + (mean - overall[..., None]).square())
 
     def cdf(self, y: Tensor) -> Tensor:
-        return self._mixed(upper_tail(self._scores(self.support.edge(y)).neg_()))
+        return self._mixed(upper_tail(self._scores(self._edge(y)).neg_()))
 
     def sf(self, y: Tensor) -> Tensor:
-        return self._mixed(upper_tail(self._scores(self.support.edge(y))))
+        return self._mixed(upper_tail(self._scores(self._edge(y))))
+
+    def log_beyond(self, u: Tensor, sign: int) -> Tensor:
+        """Return the log probability of lying past a number of the warped scale, ends aside."""
+        return (torch.special.log_ndtr(-sign * self._scores(u)) + self.share.log()).logsumexp(-1)
 
     def slope(self, y: Tensor) -> Tensor:
-        return self._mixed(density(self._scores(y)).div_(self.scale))
+        warp = self.support.warp
+        return self._mixed(density(self._scores(warp.forward(y))).div_(self.scale)) * warp.slope(y)
 
     def logpdf(self, y: Tensor) -> Tensor:
-        support, z = self.support, self._scores(y)
-        values = z.square() / -2 - self.scale.log() - LOG_ROOT_TAU
+        support, warp, ends = self.support, self.support.warp, as_double(self._ends.T)
+        z = self._scores(u := warp.forward(y))
+        values = (
+            z.square() / -2 - self.scale.log() + (warp.slope(y).log() - LOG_ROOT_TAU)[..., None]
+        )
         if (atoms := support.nearest_atom(y) == y).any():
             below, above = (
-                torch.where(y == end, y.new_tensor(math.inf), support.step / 2)[..., None]
-                for end in (support.low, support.high)
+                torch.where(
+                    y == end, math.inf, (warp.forward(y + sign * support.step / 2) - u).abs()
+                )
+                for sign, end in zip(SIGNS, ends, strict=True)
             )
-            cell = Cell.around(z, below / self.scale, above / self.scale)
+            cell = Cell.around(z, below[..., None] / self.scale, above[..., None] / self.scale)
             values = cell.log_probability().where(atoms[..., None], values)
         values = (values + self.share.log()).logsumexp(-1)
+        if self.doubts:
+            values.masked_fill_((y < ends[0]) | (y > ends[1]), -math.inf)
         return self._never_impossible(values, y)
 
     def bracket(self, level: float) -> tuple[Tensor, Tensor, Tensor]:
         ends = self.loc + self.scale * float(ndtri(level))
-        return ends.amin((1, 2)), (ends * self.share).sum(-1).mean(1), ends.amax((1, 2))
+        found = ends.amin((1, 2)), (ends * self.share).sum(-1).mean(1), ends.amax((1, 2))
+        (low, near, high), (first, last) = (
+            map(self.support.warp.inverse, found),
+            self.support.doubted,
+        )
+        return low.clamp_max(last), near, high.clamp_min(first)
 
     def sample(self, draws: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
         """The upper half is mirrored, so that its quantiles keep their digits."""
@@ -108,21 +147,25 @@ class NormalMixture(Components):
             for a in (self.share, self.loc, self.scale)
         )
         values = _lower_quantiles(levels, share, loc.mul_(signs.flatten()), scale)
-        return self.support.nearest(values.view_as(signs).mul_(signs)).numpy()
+        values = self.support.warp.inverse(values.view_as(signs).mul_(signs))
+        return self.support.nearest(values).numpy().clip(*self._ends[draws].T)
 
     def quadrature(self) -> Iterator[Node]:
         """The piles, and Gauss-Legendre for what each normal has between them."""
-        low, high = self.support.low, self.support.high
+        warp, (low, high) = self.support.warp, as_double(self._ends.T)
+        start, stop = (end.where(end.isinf(), warp.forward(end)) for end in (low, high))
         for share, loc, scale in zip(
             *(a.unbind(-1) for a in (self.share, self.loc, self.scale)), strict=True
         ):
-            first, last = (low - loc) / scale, (high - loc) / scale
-            for end, z in ((low, -first), (high, last)):
-                if math.isfinite(end):
-                    yield Node(np.full((1, 1), end), (share * upper_tail(z)).numpy())
+            first, last = (start - loc) / scale, (stop - loc) / scale
+            for end, z, pile in zip((low, high), (-first, last), self.support.doubted, strict=True):
+                if z.isfinite().any():
+                    points = end.where(end.isfinite(), pile)[None]
+                    yield Node(points.numpy(), (share * upper_tail(z)).numpy())
             first, last = first.clamp(-_REACH, _REACH), last.clamp(-_REACH, _REACH)
             half = (last - first) / 2
             for node, weight in zip(_NODES.tolist(), _WEIGHTS.tolist(), strict=True):
                 z = first + (1 + node) * half
-                points, weights = (loc + scale * z).clamp(low, high), weight * half * density(z)
+                points = warp.inverse(loc + scale * z).clamp(low, high)
+                weights = weight * half * density(z)
                 yield Node(points.numpy(), (share * weights).numpy(), z.abs().numpy() > _OUTER)

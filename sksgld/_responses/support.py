@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 
 from sksgld._arrays import as_double
+from sksgld._forks import cached_property
+from sksgld._responses.warp import ENDLESS, SIGNS, STRAIGHT, Pair, Warp
 from sksgld._saved import Saved
 
 
@@ -16,7 +18,8 @@ class Support(Saved):
     """The values from `low` to `high`: all, or those on the lattice `origin + k * step`.
 
     The atoms, which are the values with a probability of their own, are the points of a lattice
-    and any finite end. Such an end is called a pile, since all that would lie beyond is put on it.
+    and any finite end that the `warp` can reach. Such an end is called a pile, since all that would
+    lie beyond is put on it.
     """
 
     low: float = -math.inf
@@ -29,11 +32,30 @@ class Support(Saved):
     spellings: np.ndarray = field(default_factory=lambda: np.empty(0))
     #: The least and the greatest training value, if the shape beyond them is only a guess.
     seen: tuple[float, float] | None = None
+    warp: Warp = STRAIGHT
+    #: The ends that hold even if rows tie at `low` or `high` only by chance.
+    outer: Pair = ENDLESS
+    #: Piles within `low` and `high` that only some of the draws have.
+    doubted: Pair = ENDLESS
+    #: The chance of passing each guessed end from which a prediction is warned of.
+    leaning: Pair = (math.inf, math.inf)
 
     @property
-    def has_atoms(self) -> bool:
-        """Whether any value has a probability of its own."""
-        return bool(self.step) or math.isfinite(self.low) or math.isfinite(self.high)
+    def piles(self) -> list[float]:
+        """The ends that are atoms, in all draws or in some."""
+        ends = self.low, self.high, *self.doubted
+        return [end for end in ends if math.isfinite(end) and end not in self.warp.limits]
+
+    @cached_property
+    def brinks(self) -> np.ndarray:
+        """Where a prediction passes the nearest end on each side, on the warped scale."""
+        ends = np.clip([self.low, self.high], *self.doubted) + np.multiply(SIGNS, self.step / 2)
+        for side, limit in enumerate(self.warp.limits):
+            if self.seen and math.isfinite(limit) and ends[side] == limit:
+                # A straight line on from the knee, or from the last value, is at the limit by now.
+                gaps = self.seen[side] - limit, self.warp.knees[side] - limit
+                ends[side] = limit + min(gaps, key=abs) / math.e
+        return np.where(np.isinf(ends), ends, self.warp.forward(as_double(ends)).numpy())
 
     @property
     def is_binary(self) -> bool:
@@ -55,7 +77,8 @@ class Support(Saved):
         """Return the nearest atom, or an infinity if there is none."""
         if self.step:
             return self.nearest(x)
-        return torch.where(x - self.low <= self.high - x, x.new_tensor(self.low), self.high)
+        piles = x.new_tensor(self.piles or [math.inf])
+        return piles[(x[..., None] - piles).abs().argmin(-1)]
 
     def settle(self, y: Tensor) -> Tensor:
         """Move values that only rounding keeps from an atom onto it."""
@@ -70,8 +93,8 @@ class Support(Saved):
         return point.where(point <= y, point - self.step)
 
     def edge(self, y: Tensor) -> Tensor:
-        """Return the greatest number that `nearest` moves to y or below."""
-        edge = self.floor(y) + self.step / 2 if self.step else y
+        """Return the greatest number of the warped scale that ends up at y or below."""
+        edge = self.warp.forward(self.floor(y) + self.step / 2 if self.step else y)
         return edge.masked_fill(y < self.low, -math.inf).masked_fill(y >= self.high, math.inf)
 
     def holds(self, y: Tensor) -> Tensor:

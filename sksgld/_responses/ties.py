@@ -6,7 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from sksgld._input.scaling import has_spread
+from sksgld._responses.normal_cells import TERMS
 from sksgld._responses.support import LINE, Support
+from sksgld._responses.warp import SIGNS, Pair, Warp
 
 #: So many distinct rows with one value are no accident.
 MIN_TIES = 5
@@ -15,6 +17,9 @@ MIN_TIES = 5
 _MIN_STEP = 0.02
 _MAX_WHOLE = 2**40  # Far beyond this, every float is whole.
 _SLACK = 2e-3  # Of a step: thirds may be written as 0.333.
+# The scale bends towards an end that no row lies on, within this share of y's standard deviation
+# from it, and for no more than this share of the rows.
+_BEND_SPREAD, _BEND_ROWS = 0.1, 0.05
 
 
 def _lattice(distinct: np.ndarray, values: np.ndarray) -> Support:
@@ -38,31 +43,49 @@ def _lattice(distinct: np.ndarray, values: np.ndarray) -> Support:
     )
 
 
-def _is_pile(at_end: int, next_to_it: int) -> bool:
-    """The tail of a count thins out towards its last value, and a pile does not."""
-    return at_end * min(1, at_end / next_to_it) >= MIN_TIES
+def _onto_lattice(support: Support, end: float, sign: int, last: float) -> float:
+    """Move an end inwards to a point of the lattice. `last` is the value nearest to it."""
+    if not support.step or math.isinf(end):
+        return end
+    point = last + sign * support.step * math.floor(sign * (end - last) / support.step + _SLACK)
+    return end if sign * (end - point) <= support.slack else point
 
 
-def learn_support(values: np.ndarray) -> Support:
-    """Guess where a target lies from its values in the distinct rows. Its sign never changes."""
+def with_warp(support: Support, values: np.ndarray, unit: float) -> Support:
+    """Give the support a warp of that `unit`, which reaches no end that the values do not."""
+    knees, limits = [], []
+    for sign, end, outer in zip(SIGNS, (support.low, support.high), support.outer, strict=True):
+        last, limit = sign * float((sign * values).max()), sign * math.inf
+        if support.step:  # Every point of a lattice may have a probability, its ends too.
+            knee = outer if math.isfinite(outer) else last + sign * TERMS * support.step
+        elif math.isinf(outer) or last == outer:
+            knee = last
+        else:
+            room = min(np.quantile(np.abs(values - outer), _BEND_ROWS), _BEND_SPREAD * values.std())
+            knee, limit = outer - sign * float(room), outer
+            knee = last if end != outer and sign * (last - knee) > 0 else knee
+        knees.append(knee if math.isfinite(unit) or math.isfinite(limit) else sign * math.inf)
+        limits.append(limit)
+    warp = Warp(unit=unit, knees=(knees[0], knees[1]), limits=(limits[0], limits[1]))
+    return replace(support, warp=warp)
+
+
+def learn_support(values: np.ndarray, stated: Pair = (math.nan, math.nan)) -> Support:
+    """Find where a target lies from its values in the distinct rows, and any `stated` ends.
+
+    Where those are NaN, its sign never changes, and any tie at its least or greatest value is an
+    end until the fitted model has weighed it.
+    """
     distinct, counts = np.unique(values, return_counts=True)
-    least, most = distinct[[0, -1]].tolist()
-    low, high = 0.0 if least >= 0 else -math.inf, 0.0 if least < 0 and most <= 0 else math.inf
+    seen, guessed = (float(distinct[0]), float(distinct[-1])), math.isnan(stated[0])
+    signed = 0.0 if seen[0] >= 0 else -math.inf, 0.0 if seen[0] < 0 and seen[1] <= 0 else math.inf
+    low, high = signed if guessed else stated
     if not has_spread(distinct[0], distinct[-1]):
-        return Support(low=low, high=high, seen=(least, most))
+        return Support(low=low, high=high, outer=(low, high), seen=seen)
     support = _lattice(distinct, values)
-    if step := support.step:  # An end must be a point of the lattice.
-        if low == 0:
-            low = max(0.0, least - step * math.floor(least / step + _SLACK))
-        if high == 0:
-            high = min(0.0, most + step * math.floor(-most / step + _SLACK))
-        low, high = (0.0 if abs(end) <= support.slack else end for end in (low, high))
-    return replace(
-        support,
-        low=least if _is_pile(*counts[:2]) else low,
-        high=most if _is_pile(*counts[::-1][:2]) else high,
-        seen=(least, most),
-    )
+    outer = _onto_lattice(support, low, -1, seen[0]), _onto_lattice(support, high, 1, seen[1])
+    low, high = np.where(guessed & (counts[[0, -1]] > 1), seen, outer).tolist()
+    return with_warp(replace(support, low=low, high=high, outer=outer, seen=seen), values, math.inf)
 
 
 def half_widths(values: np.ndarray, support: Support, min_ties: int) -> np.ndarray:

@@ -22,6 +22,7 @@ OLD_BEHAVIOUR: dict[str, object] = {
     "weighting": "frequency",
     "categorical_features": "from_dtype",
     "backend": "torch",
+    "bounds": "auto",
 }
 
 
@@ -191,6 +192,25 @@ def _from_1(old: Plain) -> Plain:
     return {"format": 2, "fitted": fitted}
 
 
+def _support_from_2(old: Plain) -> Plain:
+    endless = -np.inf, np.inf
+    warp = tagged("Warp", unit=np.inf, knees=endless, limits=endless)
+    outer, never = (old["low"], old["high"]), (np.inf, np.inf)
+    return old | {"warp": warp, "outer": outer, "doubted": endless, "leaning": never}
+
+
+def _encoder_from_2(old: Plain) -> Plain:
+    """Any blank that `fit` saw had an effect of its own, and dates were in UTC."""
+    if type_name(old) == "Categories":
+        return old | {"blank_effect": 1.0}
+    if "indicated" in old:
+        old = old | {"blank_effects": np.ones(len(old["indicated"]))}
+    if type_name(old) != "Dates":
+        return old
+    waves = tuple(wave | {"size": 1.0} for wave in old["waves"])
+    return old | {"waves": waves, "days": (), "strays": np.empty(0), "clock": None}
+
+
 def _from_2(old: Plain) -> Plain:
     names = {"stand_in": "imputation", "squared_pull": "squared_input_gradients"}
     fitted = old["fitted"] | {"correlation": None, "tells_unknowns_apart": False}
@@ -198,8 +218,13 @@ def _from_2(old: Plain) -> Plain:
         fitted[part] = {names.get(name, name): array for name, array in fitted[part].items()}
     response = {n: v for n, v in fitted["model"]["response"].items() if n != "step_share"}
     if type_name(response) == "Flexible":
-        response |= {"latest_shape_start": 0.65, "shape_ramp": 0.2}
+        response |= {"latest_shape_start": 0.65, "shape_ramp": 0.2, "stated": None}
+        response["supports"] = tuple(map(_support_from_2, response["supports"]))
     fitted["model"] = fitted["model"] | {"response": response}
+    fitted["structure"] = fitted["structure"] | {"bounds": "auto"}
+    fitted["diagnostics"] = fitted["diagnostics"] | {"assumptions": ()}
+    encoders = tuple(map(_encoder_from_2, fitted["encoder"]["encoders"]))
+    fitted["encoder"] = fitted["encoder"] | {"encoders": encoders}
     return {"format": 3, "fitted": fitted}
 
 

@@ -14,6 +14,7 @@ from sksgld._fused.kernels.vectors import (
     vector,
     where,
 )
+from sksgld._fused.kernels.warps import END, curved_moments, with_tails
 from sksgld._responses.normal_cells import MIDPOINT_TERMS, TERMS
 
 _FAR = 10  # Standard deviations, beyond which `density` is flat.
@@ -71,33 +72,46 @@ def _rounded(loc: Vector, scale: Vector, low: Vector, high: Vector) -> tuple[Vec
 
 @entry
 def moments(
-    likelihood: Likelihood, outputs: Stack, target: int, frame: Floats, whole: bool, out: Stack
+    likelihood: Likelihood,
+    outputs: Stack,
+    target: int,
+    frame: Floats,
+    sides: Stack,
+    curved: bool,
+    out: Stack,
 ) -> None:
     """Write the (mean or variance, draw, row) moments of one target.
 
     `frame` has a factor and a shift that take the scaled target to the results' units, and then the
-    ends of the support in those. If it is `whole`, the support is the whole numbers between them.
+    step and a point of any lattice. Unless the warp is `curved`, that is the whole numbers.
     """
     normals, n_targets = likelihood.normals, likelihood.hyper.shape[1]
-    factor, shift, least, most = frame[0], frame[1], frame[2], frame[3]
+    factor, shift, whole = frame[0], frame[1], frame[2] > 0
     for draw in range(len(outputs)):
-        own = outputs[draw, :, :]
+        own, ends = outputs[draw, :, :], sides[draw, :, :]
+        least, most = ends[0, END], ends[1, END]
         for r in range(0, own.shape[1], LANES):
             read_shape(likelihood, draw, own, target, r)
             noise = factor / noise_at(likelihood, draw, target, load(own, n_targets + target, r))[0]
             # Measured from a nearby point of the support, a narrow mixture keeps its digits.
             f = load(own, target, r) * factor + shift
-            anchor = min(max(nearest_whole(f) if whole else f, least), most)
+            anchor = (
+                vector(0) if curved else min(max(nearest_whole(f) if whole else f, least), most)
+            )
             low, high = least - anchor, most - anchor
             total, squares = 0, 0
             for k in range(len(normals)):
                 loc = (f - anchor) + noise * load(normals, k, OFFSET)
                 scale = noise / load(normals, k, NARROWING)
-                mean, variance = _clipped(loc, scale, low, high, whole)
-                if whole and any_lane(scale < 1):
-                    narrow = _rounded(loc, scale, low, high)
-                    mean = where(scale < 1, narrow[0], mean)
-                    variance = where(scale < 1, narrow[1], variance)
+                if curved:
+                    mean, variance = curved_moments(loc, scale, ends, frame[2], frame[3])
+                else:
+                    mean, variance = _clipped(loc, scale, low, high, whole)
+                    if whole and any_lane(scale < 1):
+                        narrow = _rounded(loc, scale, low, high)
+                        mean = where(scale < 1, narrow[0], mean)
+                        variance = where(scale < 1, narrow[1], variance)
+                mean, variance = with_tails(loc, scale, ends, anchor, mean, variance)
                 total += load(normals, k, SHARE) * mean
                 squares += load(normals, k, SHARE) * variance
                 store(normals, k, OFFSET, mean)

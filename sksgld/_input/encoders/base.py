@@ -44,6 +44,8 @@ class Sample:
 
     cells: Any
     weights: np.ndarray
+    #: (row, target): the normal scores of their y.
+    scores: np.ndarray
     n_rows: int
     #: Of each coordinate over all rows: its least and greatest value, and whether any is missing.
     low: np.ndarray
@@ -117,6 +119,10 @@ class ColumnEncoder(Saved, ABC):
         """Map (row, column) cells to (row, input) numbers, all finite."""
         return self.scaler(self.coordinates(cells))
 
+    def assumptions(self) -> list[str]:
+        """Say what was guessed about its one column, in words that follow the column's name."""
+        return []
+
     def unused(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         """Return the raw columns that have no input for a coordinate with these ranges."""
         return self.sources[np.setdiff1d(np.flatnonzero(has_spread(low, high)), self.scaler.used)]
@@ -143,9 +149,14 @@ class ColumnEncoder(Saved, ABC):
         That makes them the inputs of one of the column's quantiles in the training `cells`.
         """
         (n_rows, n_columns), count = cells.shape, shape[0] * shape[1]
-        ranks = ((np.arange(count) + 0.5) / count * n_rows).astype(np.intp)
-        parts = chunks(n_columns, chunk_size(n_rows))
-        quantiles = np.hstack([np.sort(dense(cells[:, part]), axis=0)[ranks] for part in parts])
+        levels = (np.arange(count)[:, None] + 0.5) / count
+
+        def quantiles_of(part: slice) -> np.ndarray:
+            ordered = np.sort(dense(cells[:, part]), axis=0)  # With any NaN last.
+            ranks = levels * np.count_nonzero(~np.isnan(ordered), axis=0)
+            return np.take_along_axis(ordered, ranks.astype(np.intp), axis=0)
+
+        quantiles = np.hstack(list(map(quantiles_of, chunks(n_columns, chunk_size(n_rows)))))
         missing = self.inputs(np.full((1, n_columns), np.nan))
         changes = self.inputs(rng.permuted(quantiles, axis=0)) - missing
         return changes.reshape(*shape, changes.shape[1])

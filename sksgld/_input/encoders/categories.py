@@ -9,6 +9,7 @@ from scipy import stats
 
 from sksgld._forks import cached_property
 from sksgld._input.ambiguity import refuse_ambiguous
+from sksgld._input.blanks import imputed_share, own_effects
 from sksgld._input.encoders.base import Input, Sample, Tier
 from sksgld._input.encoders.levels import BLANK, Levels, label
 from sksgld._input.groups import InputGroup
@@ -31,6 +32,8 @@ class Categories(Levels):
     width: int = 0
     #: Whether indicators are 0 or 1, rather than centred.
     raw: bool = False
+    #: How far a blank has an effect of its own. For the rest it is an unknown level.
+    blank_effect: float = 1.0
 
     @classmethod
     def claim(cls, columns: Mapping[int, Column]) -> list[Self]:
@@ -53,14 +56,25 @@ class Categories(Levels):
 
     def learn(self, sample: Sample) -> Self:
         totals = np.bincount(sample.cells[:, 0].astype(np.intp), sample.weights, len(self.levels))
-        count, width, tuning = np.count_nonzero(totals), 0, sample.tuning
+        tuning, effect = sample.tuning, 1.0
+        # Beside a single other level, all that a column tells is which cells are blank.
+        if np.count_nonzero(totals) > 2 and (blanks := sample.cells == self._blank).any():
+            effect = float(own_effects(blanks, sample)[0])
+            totals[self._blank] *= effect > 0
+        count, width = np.count_nonzero(totals), 0
         most = tuning.max_indicators if sample.scaling == "rich" else tuning.max_plain_indicators
         if count > most:
             limits = tuning.min_embedding_width, tuning.max_embedding_width
             width = int(np.clip(np.log2(sample.n_rows / count), *limits))
+        raw = sample.scaling == "none"
         return replace(
-            self, shares=totals / totals.sum(), width=width, raw=sample.scaling == "none"
+            self, shares=totals / totals.sum(), width=width, raw=raw, blank_effect=effect
         )
+
+    @property
+    def _blank(self) -> int:
+        """The code of a blank, if `fit` had any, and otherwise one that no cell has."""
+        return self._codes.get(BLANK, len(self.levels))
 
     @cached_property
     def _seen(self) -> np.ndarray:
@@ -95,13 +109,23 @@ class Categories(Levels):
             return places.repeat(self.width, axis=1)
         count = self._n_inputs
         indicators = np.where(places < count, places == np.arange(count), 1 / max(count, 1))
+        if self.blank_effect < 1:
+            blank = cells[:, 0] == self._blank
+            indicators[blank] += (1 - self.blank_effect) * (1 / count - indicators[blank])
         return indicators if self.raw else indicators - self._seen[:count]
 
     def unused(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         return self.columns[(high > low) & (not self._n_inputs)]
 
     def missingness(self, cells: np.ndarray) -> np.ndarray:
-        return (self._place(cells) == len(self._seen)).repeat(self._n_inputs, axis=1)
+        factors = 1.0 * (self._place(cells) == (count := len(self._seen)))
+        if self.blank_effect < 1:
+            # A blank hides a known level. Those spread less than the `imputations` of new ones,
+            # which are moreover measured from the spare embedding, and not from the blank's.
+            narrower = 0.5 if self.width else (count - 1) / (count + 1)
+            share = imputed_share(self.blank_effect) ** 2  # A level soon learns its own noise.
+            factors[(cells == self._blank) & (factors == 0)] = share * narrower
+        return factors.repeat(self._n_inputs, axis=1)
 
     @property
     def common_share(self) -> float:

@@ -1,20 +1,21 @@
 """A column of dates or datetimes: a trend, and the cycles of the calendar."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
 from sksgld._input.ambiguity import look_like_dates
+from sksgld._input.clocks import Clock
 from sksgld._input.encoders.base import Input, Sample, Tier
+from sksgld._input.encoders.calendar import Days, Wave, waves_of
 from sksgld._input.encoders.durations import Durations
 from sksgld._input.groups import derived
+from sksgld._input.rows import column_ranges
 from sksgld._input.table import DATE_TYPES, Column
+from sksgld._input.tails import belief_in
 from sksgld._input.times import read_dates
-from sksgld._saved import Saved
-
-_CYCLE_DAYS = {"D": 1, "W": 7, "M": 31, "Y": 365}  # By NumPy's units of time.
 
 
 def _holds_dates(column: Column) -> bool:
@@ -24,58 +25,81 @@ def _holds_dates(column: Column) -> bool:
     return any(isinstance(value, DATE_TYPES) for value in values) or look_like_dates(values)
 
 
-@dataclass(frozen=True)
-class Wave(Saved):
-    """The cosine and sine that go round `order` times in each day, week, month or year."""
-
-    unit: str
-    order: int
-
-    def __call__(self, seconds: np.ndarray) -> np.ndarray:
-        time = np.nan_to_num(seconds).astype("M8[s]")
-        start = time.astype(f"M8[{self.unit}]")
-        length = (start + 1).astype(time.dtype) - start
-        angle = 2 * np.pi * self.order * ((time - start) / length)
-        return np.hstack([np.cos(angle), np.sin(angle)]) * np.sqrt(2 / self.order)
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Dates(Durations):
-    """A cell is the duration since 1970 began in UTC. That, with its harmonics, is the trend."""
+    """A cell is the duration since 1970 began. That, with its harmonics, is the trend."""
 
+    needs_every_row = True
+
+    #: None in a model of version 0.2, whose times are all in UTC.
+    clock: Clock | None
     waves: tuple[Wave, ...] = ()
+    days: tuple[Days, ...] = ()
+    #: Training dates so far from the others that they stand for a blank, as 1970 often does.
+    strays: np.ndarray = field(default_factory=lambda: np.empty(0))
 
     @classmethod
     def claim(cls, columns: Mapping[int, Column]) -> list[Self]:
-        found = [number for number, column in columns.items() if _holds_dates(column)]
-        return [cls(columns=np.array([number]), empty=np.array([False])) for number in found]
+        return [
+            cls(columns=np.array([number]), empty=np.array([False]), clock=Clock.of(column))
+            for number, column in columns.items()
+            if _holds_dates(column)
+        ]
 
     def read(self, columns: Sequence[Column], *, fitting: bool) -> list[np.ndarray]:
-        return [read_dates(columns[0])]
+        return [self.clock.read(columns[0]) if self.clock else read_dates(columns[0])]
+
+    def known(self, cells: np.ndarray) -> np.ndarray:
+        """Return the cells with NaN for the strays."""
+        return np.where(np.isin(cells, self.strays), np.nan, cells) if len(self.strays) else cells
+
+    def _without_strays(self, sample: Sample) -> Sample:
+        cells = self.known(sample.cells)
+        low, high, missing = column_ranges(cells, np.arange(len(cells)))
+        return replace(sample, cells=cells, low=low, high=high, missing=missing)
 
     def learn(self, sample: Sample) -> Self:
         """Give each cycle its first wave, if the rows span it and fall on different parts of it."""
-        return replace(super().learn(sample), waves=tuple(_waves(sample, first=True)))
+        dates = np.unique(sample.cells[~np.isnan(sample.cells)])
+        found = replace(
+            self, strays=dates[belief_in(dates, sample.tuning) < 1] if len(dates) else dates
+        )
+        sample = found._without_strays(sample)
+        return replace(Durations.learn(found, sample), waves=tuple(waves_of(sample, first=True)))
 
     def enrich(self, sample: Sample, room: int) -> Self:
+        sample = self._without_strays(sample)
         trend = super().enrich(sample, room)
         room -= sum(item.count for item in trend.harmonics)
-        further = _waves(sample, first=False)[: max(room, 0) // 2]
-        return replace(trend, waves=(*self.waves, *further))
+        further = waves_of(sample, first=False)[: max(room, 0) // 2]
+        return replace(
+            trend, waves=(*self.waves, *further), days=tuple(Days.of(self.columns, sample))
+        )
 
     def describe(self) -> list[Input]:
         column = int(self.columns[0])
         groups = [derived(f"column {column} {wave.unit}") for wave in self.waves for _ in range(2)]
-        return super().describe() + [Input(Tier.DERIVED, column, group) for group in groups]
+        inputs = super().describe() + [Input(Tier.DERIVED, column, group) for group in groups]
+        return inputs + [item for days in self.days for item in days.describe()]
+
+    def assumptions(self) -> list[str]:
+        dates = ", ".join(np.datetime_as_string(self.strays[:3].astype("M8[s]"), "D"))
+        return [f"has dates far from its others ({dates}), which count as blanks"] if dates else []
 
     @property
     def _n_plain(self) -> int:
         return len(self.scaler.used) + len(self.indicated)
 
     def inputs(self, cells: np.ndarray) -> np.ndarray:
+        cells = self.known(cells)
         inputs = np.hstack([super().inputs(cells), *(wave(cells) for wave in self.waves)])
         inputs[np.isnan(cells[:, 0]), self._n_plain :] = 0  # Their mean.
-        return inputs
+        return np.hstack([inputs, *(days.inputs(days.codes(cells)) for days in self.days)])
+
+    def _with_days(self, values: np.ndarray, own: list[np.ndarray]) -> np.ndarray:
+        """Put the days' `own` (..., input) numbers in place of the last `values`."""
+        count = values.shape[-1] - sum(part.shape[-1] for part in own)
+        return np.concatenate([values[..., :count], *own], axis=-1)
 
     def missingness(self, cells: np.ndarray) -> np.ndarray:
         """Outside the training dates, each harmonic of the trend wanders as far as it did inside.
@@ -83,24 +107,16 @@ class Dates(Durations):
         The harmonic of order k changes by πkh of its amplitude over a share h of the dates' span,
         and by no more than two independent values differ.
         """
-        missingness = super().missingness(cells).astype(np.float64)
+        missingness = super().missingness(cells := self.known(cells))
         for item in self.harmonics:
             scaled, (first, last) = self.scaler(cells), item.knots[0, [0, -1]]
             horizon = np.abs(scaled - scaled.clip(first, last)) / (last - first)
             change = np.minimum(np.pi * np.arange(1, item.count + 1) * horizon, np.sqrt(2))
             missingness[:, self._n_plain : self._n_plain + item.count] += change
-        return missingness
+        return self._with_days(missingness, [d.missingness(d.codes(cells)) for d in self.days])
 
-
-def _waves(sample: Sample, *, first: bool) -> list[Wave]:
-    """Return the first waves of the cycles, or else their further ones, lowest orders first."""
-    seconds = sample.cells[~np.isnan(sample.cells[:, 0])]
-    days, waves = (sample.high[0] - sample.low[0]) / 86400, []
-    for (unit, length), most in zip(
-        _CYCLE_DAYS.items(), sample.tuning.cycle_harmonics, strict=True
-    ):
-        if days >= length:
-            n_phases = len(np.unique(Wave(unit, 1)(seconds).round(6), axis=0))
-            orders = range(1, min(most, n_phases // 2) + 1)
-            waves += [Wave(unit, order) for order in orders if (order == 1) == first]
-    return sorted(waves, key=lambda wave: wave.order)
+    def imputations(
+        self, cells: np.ndarray, shape: tuple[int, ...], rng: np.random.Generator
+    ) -> np.ndarray:
+        found = super().imputations(self.known(cells), shape, rng)
+        return self._with_days(found, [days.imputations(cells, shape, rng) for days in self.days])

@@ -10,9 +10,11 @@ from sksgld._arrays import chunk_size, chunks
 from sksgld._config.tuning import Tuning
 from sksgld._forks import cached_property
 from sksgld._input.ambiguity import first_non_number
+from sksgld._input.blanks import imputed_share, own_effects
 from sksgld._input.encoders.base import ColumnEncoder, Input, Sample, Tier
 from sksgld._input.groups import PLAIN, derived
 from sksgld._input.rows import dense
+from sksgld._input.scaling import has_spread
 from sksgld._input.table import Column
 from sksgld._saved import Saved
 
@@ -53,13 +55,16 @@ class Harmonics(Saved):
 class Numbers(ColumnEncoder):
     """All numeric columns at once, as tables can be wide.
 
-    A missing cell is given the mean, and an indicator if `fit` saw any. If not, draws impute it.
+    A missing cell is given the mean, and draws impute it. The more of them `fit` saw in its column,
+    the more an indicator takes over from that.
     """
 
     #: Which columns held nothing in `fit`, and so may hold text later.
     empty: np.ndarray
     #: The coordinates that get an indicator of missing cells.
     indicated: np.ndarray = field(default_factory=lambda: np.arange(0))
+    #: The `own_effects` of a blank in each of those.
+    blank_effects: np.ndarray = field(default_factory=lambda: np.zeros(0))
     harmonics: tuple[Harmonics, ...] = ()
 
     @classmethod
@@ -78,8 +83,17 @@ class Numbers(ColumnEncoder):
         return values
 
     def learn(self, sample: Sample) -> Self:
-        indicated = np.flatnonzero(sample.missing & ~np.isnan(sample.low))
-        return replace(super().learn(sample), indicated=indicated)
+        effects, holed = (
+            np.zeros(len(sample.low)),
+            np.flatnonzero(sample.missing & ~np.isnan(sample.low)),
+        )
+        for part in chunks(len(holed), chunk_size(len(sample.weights))):
+            effects[holed[part]] = own_effects(
+                np.isnan(dense(sample.cells[:, holed[part]])), sample
+            )
+        effects[holed[~has_spread(sample.low, sample.high)[holed]]] = 1  # That is all it tells.
+        indicated = np.flatnonzero(effects)
+        return replace(super().learn(sample), indicated=indicated, blank_effects=effects[indicated])
 
     def enrich(self, sample: Sample, room: int) -> Self:
         if not _harmonics_each(room, 1, sample.tuning):
@@ -113,14 +127,17 @@ class Numbers(ColumnEncoder):
         scaled, (sources, orders) = super().inputs(cells), self._waves
         ranks = np.reshape([item.ranks(scaled) for item in self.harmonics], (-1, len(cells))).T
         waves = np.cos(np.pi * ranks[:, sources] * orders) * np.sqrt(2 / orders)
-        return np.hstack([scaled, np.isnan(cells[:, self.indicated]), waves])
+        blanks = np.isnan(cells[:, self.indicated]) * self.blank_effects
+        return np.hstack([scaled, blanks, waves])
 
     @cached_property
-    def _unindicated(self) -> np.ndarray:
-        return ~np.isin(self._input_columns, self.indicated)
+    def _imputed_shares(self) -> np.ndarray:
+        shares = np.ones(len(self.columns))
+        shares[self.indicated] = imputed_share(self.blank_effects)
+        return shares[self._input_columns] * [item.tier != Tier.MISSING for item in self.describe()]
 
     def missingness(self, cells: np.ndarray) -> np.ndarray:
-        return super().missingness(cells) & self._unindicated
+        return super().missingness(cells) * self._imputed_shares
 
 
 def _read_numbers(column: Column, *, empty: bool, fitting: bool) -> np.ndarray:

@@ -1,0 +1,70 @@
+"""What a fit read from the data and then relied on, in plain words."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from sksgld._input.training_rows import TrainingRows
+from sksgld._input.weighting import Evidence
+from sksgld._responses.base import Response
+from sksgld._responses.flexible import Flexible
+from sksgld._responses.support import Support
+
+_MAX_NAMED = 10
+
+
+def _ends(name: str, support: Support, *, stated: bool) -> Iterator[str]:
+    for side, (word, end) in enumerate([("floor", support.low), ("ceiling", support.high)]):
+        if math.isfinite(doubted := support.doubted[side]):
+            yield f"{name} may have a {word} at {doubted:.6g}, where rows tie; some draws heed it"
+        if math.isfinite(end) and not stated:
+            reason = "rows pile up there" if end != support.outer[side] else "it keeps its sign"
+            yield f"{name} has a {word} at {end:.6g}, since {reason}"
+
+
+def _of_target(name: str, support: Support, *, stated: bool) -> Iterator[str]:
+    if support.step == 1 and support.origin % 1 == 0:
+        yield f"{name} is whole numbers"
+    elif support.step:
+        yield f"{name} goes in steps of {support.step:.6g}"
+    yield from _ends(name, support, stated=stated)
+    if support.warp.curved:
+        yield f"{name} is on a log scale, from a size of about {support.warp.unit:.2g} upwards"
+
+
+def _positions(rows: list[int]) -> str:
+    more = f" and {len(rows) - _MAX_NAMED} more" if len(rows) > _MAX_NAMED else ""
+    return f"position{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:_MAX_NAMED]))}{more}"
+
+
+def _outliers(evidence: Evidence) -> list[str]:
+    """Name the rows that were left out, and those that count for less."""
+    groups = {
+        "left out": [row for row, belief in evidence.outliers.items() if not belief],
+        "given less weight": [row for row, belief in evidence.outliers.items() if belief],
+    }
+    return [
+        f"y at {_positions(rows)} lies far beyond the other values, so it was taken for an error "
+        f"and {fate}; an end stated in bounds would vouch for it"
+        for fate, rows in groups.items()
+        if rows
+    ]
+
+
+def list_assumptions(response: Response, training: TrainingRows, names: Any) -> tuple[str, ...]:
+    """Return one sentence for each guess about y, the rows and the columns of those `names`."""
+    found: list[str] = []
+    evidence = training.evidence
+    if isinstance(response, Flexible):
+        for j, support in enumerate(response.supports):
+            name = f"target {j}" if response.n_targets > 1 else "y"
+            found += _of_target(name, support, stated=response.is_stated)
+    found += _outliers(evidence)
+    if evidence.n_copies:
+        found.append(
+            f"{evidence.n_copies} row(s) that repeat others were taken for copies, and not for new "
+            "observations"
+        )
+    for encoder in training.encoder.encoders:
+        found += [f"column {names[encoder.columns[0]]!r} {text}" for text in encoder.assumptions()]
+    return tuple(found)

@@ -1,0 +1,89 @@
+"""Whether rows that tie at the least or greatest y show an end, judged by the fitted model.
+
+The chains take such a row only to be at least that far out, which is true either way. Without an
+end it would also have had to go no further, and the chance of that is the evidence.
+"""
+
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+
+from sksgld._arrays import Arrays, as_double, fill_by_chunks
+from sksgld._config.tuning import Tuning
+from sksgld._input.training_rows import TrainingRows
+from sksgld._prediction.ensemble import Ensemble
+from sksgld._responses.flexible import HEEDS_TIES, Flexible
+from sksgld._responses.normal_mixture import NormalMixture
+from sksgld._responses.support import Support
+from sksgld._responses.warp import ENDLESS, SIGNS
+
+_DRAWS_A_CHAIN, _MAX_TIES, _MAX_ROWS = 16, 256, 1000
+_LEANING_MARGIN = 0.3  # A row leans on an end if so much likelier to pass it than any in training.
+_FEW_DRAWS = 0.15
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+def _evidence(training: TrainingRows, ensemble: Ensemble, target: int, sign: int) -> np.ndarray:
+    """Return each draw's log Bayes factor for an end at the tie. One row goes to say where."""
+    response = cast(Flexible, ensemble.model.response)
+    y, support = sign * training.observed.values[:, target], response.supports[target]
+    tied = np.flatnonzero(y >= y.max() - support.slack)
+    numbers = tied[:: -(-len(tied) // _MAX_TIES)]
+    # A tie may come from rounding, so it stands for the values up to halfway to the next one.
+    half = (y.max() - np.delete(y, tied).max()) / 2
+    edges = support.warp.forward(as_double(sign * (y.max() + np.array([-half, half]))))
+
+    def piece(some: slice) -> list[np.ndarray]:
+        outputs = ensemble.outputs(training.inputs(numbers[some]))
+        parts = cast(NormalMixture, response.components(outputs, ensemble.hyper)[target])
+        reached, passed = (parts.log_beyond(edge, sign) for edge in edges)
+        return [(-(passed - reached).expm1()).clamp_min(1e-300).log().numpy()]
+
+    (stopped,) = fill_by_chunks(len(numbers), ensemble.chunk_rows, piece)
+    weights = training.observed.weights
+    count = weights[tied].sum() * (1 - 1 / len(tied))
+    return -count * np.average(stopped, 0, weights[numbers])
+
+
+def _believed(support: Support, shares: np.ndarray) -> Support:
+    """Keep an end that nearly all draws heed, drop one that few do, and leave the rest to them."""
+    ties, sure = np.array([support.low, support.high]), shares > 1 - _FEW_DRAWS
+    low, high = np.where(sure, ties, support.outer).tolist()
+    first, last = np.where(~sure & (shares > _FEW_DRAWS), ties, ENDLESS).tolist()
+    return replace(support, low=low, high=high, doubted=(first, last))
+
+
+def _with_leaning(response: Flexible, training: TrainingRows, ensemble: Ensemble) -> Flexible:
+    """Note how hard the training rows press against each end that was guessed."""
+    values, supports = training.observed.values, []
+    extremes = np.argsort(values, axis=0)[np.r_[: min(len(values), 50), -min(len(values), 50) : 0]]
+    numbers = np.union1d(training.sample(_MAX_ROWS)[0], extremes)
+
+    def piece(some: slice) -> list[np.ndarray]:
+        outputs = ensemble.outputs(training.inputs(numbers[some])).numpy()
+        return [response.pressure(j, outputs[:, j], ensemble.hyper) for j in range(values.shape[1])]
+
+    pressures = fill_by_chunks(len(numbers), ensemble.chunk_rows, piece)
+    for support, pressure in zip(response.supports, pressures, strict=True):
+        low, high = (pressure.max(0) + _LEANING_MARGIN).tolist()
+        supports.append(replace(support, leaning=(low, high)))
+    return replace(response, supports=tuple(supports))
+
+
+def weigh_ends(
+    training: TrainingRows, ensemble: Ensemble, tuning: Tuning
+) -> tuple[Flexible, Arrays]:
+    """Return the response with the ends that it is to predict with, and which draws heed ties."""
+    response = cast(Flexible, ensemble.model.response)
+    heeds = np.ones((ensemble.n_draws, response.n_targets, 2), dtype=ensemble.dtype)
+    marks = (np.arange(ensemble.n_draws) + 0.5) * _GOLDEN % 1  # Even, in any subset of the draws.
+    for j, support in enumerate(response.supports):
+        for side, (sign, end) in enumerate(zip(SIGNS, (support.low, support.high), strict=True)):
+            if end != support.outer[side]:
+                nats = _evidence(training, ensemble, j, sign)
+                heeds[:, j, side] = marks < np.interp(nats, tuning.end_nats, (0, 1))
+    response = replace(response, supports=tuple(map(_believed, response.supports, heeds.mean(0))))
+    if not response.is_stated:
+        response = _with_leaning(response, training, ensemble.few(_DRAWS_A_CHAIN))
+    return response, {HEEDS_TIES: heeds.reshape(*ensemble.shape, -1, 2)}
