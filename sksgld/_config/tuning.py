@@ -171,7 +171,7 @@ class Tuning:
     log_scale_nats: float = 4
     log_scale_row_nats: float = 0.08
     #: For a tie at the least or greatest value to be an end.
-    end_nats: tuple[float, float] = (3, 9)
+    end_nats: tuple[float, float] = (3, 12)
     #: For a day of the month or year to stand out, in standard errors. Chance reaches about 3.
     holiday_scores: tuple[float, float] = (3.5, 4.3)
     #: For a far value to be an error. A true tail has such a gap once in 150 to 3,000 tables.

@@ -20,7 +20,7 @@ from sksgld._responses.warp import ENDLESS, SIGNS
 
 _DRAWS_A_CHAIN, _MAX_TIES, _MAX_ROWS = 16, 256, 1000
 _LEANING_MARGIN = 0.3  # A row leans on an end if so much likelier to pass it than any in training.
-_FEW_DRAWS = 0.15
+_GAPS, _FEW_DRAWS = 5, 0.15
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -30,8 +30,9 @@ def _evidence(training: TrainingRows, ensemble: Ensemble, target: int, sign: int
     y, support = sign * training.observed.values[:, target], response.supports[target]
     tied = np.flatnonzero(y >= y.max() - support.slack)
     numbers = tied[:: -(-len(tied) // _MAX_TIES)]
-    # A tie may come from rounding, so it stands for the values up to halfway to the next one.
-    half = (y.max() - np.delete(y, tied).max()) / 2
+    # A tie may come from rounding, so it stands for a cell as wide as the next few gaps.
+    nearest = np.unique(np.delete(y, tied))[-_GAPS:]
+    half = (y.max() - nearest[0]) / len(nearest) / 2
     edges = support.warp.forward(as_double(sign * (y.max() + np.array([-half, half]))))
 
     def piece(some: slice) -> list[np.ndarray]:

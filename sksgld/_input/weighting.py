@@ -70,15 +70,15 @@ def _variables(X: Any, rows: np.ndarray) -> Iterator[np.ndarray]:
     yield variable
 
 
-def _repeat_by_chance(X: Any, targets: np.ndarray, rows: np.ndarray, counts: np.ndarray) -> bool:
-    """Tell whether the table is so coarse that independent rows would coincide about that often.
+def _repeat_by_chance(X: Any, targets: np.ndarray, rows: np.ndarray, counts: np.ndarray) -> float:
+    """Say, from 0 to 1, whether the table is so coarse that rows would coincide about that often.
 
     A row's probability is estimated column by column, from the other distinct rows that agree
     with it so far and, where there are none, from the column alone. So one fine column, or many
     coarse ones, make it tiny, while columns that only restate one another do not.
     """
     if counts.max() == 1 or (counts % 1).any():
-        return False
+        return 0.0
     # The more rows would be lost as copies, the smaller the share of repeats to be explained.
     needed = max(_MIN_CHANCE_SHARE, 1 / counts.mean()) * np.count_nonzero(counts > 1)
     n = len(rows)
@@ -91,9 +91,9 @@ def _repeat_by_chance(X: Any, targets: np.ndarray, rows: np.ndarray, counts: np.
         given = np.where(still, still + alone, np.minimum(alone * (agreeing + 1), 1))
         expected *= given / (agreeing + 1)
         agreeing = still
-        if expected.sum() < needed:
-            return False
-    return True
+        if expected.sum() < needed / 2:
+            return 0.0
+    return min(1.0, float(np.log2(2 * expected.sum() / needed)))
 
 
 def weigh(encoder: TableEncoder, cells: Any, observed: Observations, weighting: str) -> Evidence:
@@ -101,6 +101,7 @@ def weigh(encoder: TableEncoder, cells: Any, observed: Observations, weighting: 
 
     Under "auto", the unit of evidence is a distinct row, unless the table is coarse enough to
     repeat by chance. Then it is a row as listed or, in a table of counts, each one counted.
+    Where chance explains only a part of the repeats, the unit lies in between.
     """
     targets, weights = observed.values, observed.weights
     rows, totals, listings, fingerprint = distinct_rows(
@@ -114,8 +115,9 @@ def weigh(encoder: TableEncoder, cells: Any, observed: Observations, weighting: 
 
     if weighting in ("relative", "copies"):
         return in_units_of(unit, weighting)
-    if _repeat_by_chance(cells, targets, rows, listings if n_copies else totals):
-        unit, n_copies = _typical(weights[weights > 0]) if n_copies else 1.0, 0
+    if chance := _repeat_by_chance(cells, targets, rows, listings if n_copies else totals):
+        each = _typical(weights[weights > 0]) if n_copies else 1.0
+        unit, n_copies = unit ** (1 - chance) * each**chance, round(n_copies * (1 - chance))
     if weighting == "frequency" or unit == 1:
         return in_units_of(1.0, "frequency", excess=unit)
     return in_units_of(unit, "relative", n_copies=n_copies)

@@ -85,7 +85,9 @@ class Flexible(NoiseLevel):
     #: (target, 2): the ends that `bounds` stated, or NaN. None in a model of version 0.2, which
     #: keeps its supports as they were read, and discounts no outliers.
     stated: np.ndarray | None
+    #: The arguments of `half_widths`.
     min_ties: int = MIN_TIES
+    passed_share: float = 0.1
     #: Each normal's offset, log scale and logit where the outputs are 0.
     origin: _Matrix
     #: The factors on those three kinds of output.
@@ -204,7 +206,10 @@ class Flexible(NoiseLevel):
     def encode(self, observed: Observations) -> np.ndarray:
         reaches = np.empty((2, *observed.values.shape))
         for j, (support, y) in enumerate(zip(self.supports, observed.values.T, strict=True)):
-            half, points = as_double(half_widths(y, support, self.min_ties)), as_double(y)
+            half, points = (
+                as_double(half_widths(y, support, self.min_ties, self.passed_share)),
+                as_double(y),
+            )
             cell = [support.warp.forward(points + sign * half).numpy() for sign in (-1, 0, 1)]
             piles = y <= support.low + support.slack, y >= support.high - support.slack
             widths = np.diff(cell, axis=0) / self.scale[j]

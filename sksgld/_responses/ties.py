@@ -88,15 +88,19 @@ def learn_support(values: np.ndarray, stated: Pair = (math.nan, math.nan)) -> Su
     return with_warp(replace(support, low=low, high=high, outer=outer, seen=seen), values, math.inf)
 
 
-def half_widths(values: np.ndarray, support: Support, min_ties: int) -> np.ndarray:
+def half_widths(values: np.ndarray, support: Support, min_ties: int, passed: float) -> np.ndarray:
     """Return how far around each value the exact one may have been, before it was rounded.
 
     Off a lattice that is 0, but for a value that many rows share: it stands for all up to halfway
-    to its nearest neighbour, so that no density gains by a spike on it.
+    to its nearest neighbour, so that no density gains by a spike on it. Neighbours are passed over
+    up to the share `passed` of its own rows, so a few odd values among counts change little.
     """
     distinct, places, counts = np.unique(values, return_inverse=True, return_counts=True)
     if support.step or len(distinct) == 1:
         return np.full(len(values), support.step / 2)
-    gaps = np.diff(distinct, prepend=-np.inf, append=np.inf)
+    ordered, last = np.r_[-np.inf, np.sort(values), np.inf], counts.cumsum()
+    skipped = (passed * counts).astype(np.intp)
+    below, above = ordered.take([last - counts - skipped, last + 1 + skipped], mode="clip")
+    gaps = np.minimum(np.minimum(distinct - below, above - distinct), np.ptp(distinct))
     tied = (counts >= min_ties) & (distinct > support.low) & (distinct < support.high)
-    return np.where(tied, np.minimum(gaps[:-1], gaps[1:]) / 2, 0)[places]
+    return np.where(tied, gaps / 2, 0)[places]

@@ -219,6 +219,7 @@ def _from_2(old: Plain) -> Plain:
     response = {n: v for n, v in fitted["model"]["response"].items() if n != "step_share"}
     if type_name(response) == "Flexible":
         response |= {"latest_shape_start": 0.65, "shape_ramp": 0.2, "stated": None}
+        response["passed_share"] = 0.0
         response["supports"] = tuple(map(_support_from_2, response["supports"]))
     fitted["model"] = fitted["model"] | {"response": response}
     fitted["structure"] = fitted["structure"] | {"bounds": "auto"}
