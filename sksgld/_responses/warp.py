@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from sksgld._forks import cached_property
 from sksgld._saved import Saved
 
 #: A value for the lower side, and one for the upper.
@@ -63,7 +64,7 @@ class Warp(Saved):
     def _bent(self, y: float) -> float:
         return self.unit * math.asinh(y / self.unit) if self.curved else y
 
-    @property
+    @cached_property
     def tails(self) -> list[Tail]:
         """Those of the sides that have a knee."""
         return [
@@ -72,10 +73,15 @@ class Warp(Saved):
             if math.isfinite(knee)
         ]
 
+    def _tails_reached(self, y: Tensor) -> list[Tail]:
+        return [
+            tail for tail in self.tails if (y > tail.knee if tail.sign > 0 else y < tail.knee).any()
+        ]
+
     def forward(self, y: Tensor) -> Tensor:
         """Map y to u. At a limit and beyond, that is infinite."""
         u = self.bend(y.clamp(*self.knees))
-        for sign, knee, _, stretch, room in self.tails:
+        for sign, knee, _, stretch, room in self._tails_reached(y):
             beyond = (sign * (y - knee)).clamp_min(0)
             if math.isfinite(room):
                 left = (sign * (self.limits[sign > 0] - y) / room).clamp(0, 1)
@@ -85,10 +91,8 @@ class Warp(Saved):
 
     def inverse(self, u: Tensor) -> Tensor:
         """Map u to y."""
-        if not (tails := self.tails):
-            return self.unbend(u)
         y = self.unbend(u.clamp(*map(self._bent, self.knees)))
-        for sign, knee, start, stretch, room in tails:
+        for sign, knee, start, stretch, room in self.tails:
             beyond = sign * stretch * (u - start)
             if math.isfinite(room):  # From the limit, so that a value near it keeps its digits.
                 outer = self.limits[sign > 0] - sign * room * (-beyond / room).exp()
@@ -100,7 +104,7 @@ class Warp(Saved):
     def slope(self, y: Tensor) -> Tensor:
         """Return du/dy."""
         slope = torch.hypot(y.clamp(*self.knees) / self.unit, y.new_ones(())).reciprocal()
-        for sign, _, _, _, room in self.tails:
+        for sign, _, _, _, room in self._tails_reached(y):
             if math.isfinite(room):
                 slope = slope / (sign * (self.limits[sign > 0] - y) / room).clamp(1e-300, 1)
         return slope

@@ -14,15 +14,9 @@ from sksgld._responses.normal_cells import (
 from sksgld._responses.support import Support
 from sksgld._responses.warp import SIGNS, Pair, Tail, Warp
 
-
-def _rule(count: int) -> tuple[tuple[float, float], ...]:
-    """Return Gauss-Legendre nodes and weights for the range from 0 to 1."""
-    nodes, weights = np.polynomial.legendre.leggauss(count)
-    return tuple(zip(((1 + nodes) / 2).tolist(), (weights / 2).tolist(), strict=True))
-
-
-#: For one side of a normal, and for as much as both.
-HALF_RULE, WHOLE_RULE = _rule(14), _rule(24)
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(12)
+#: Gauss-Legendre's nodes and weights for the range from 0 to 1. They serve one side of a normal.
+RULE = tuple(zip(((1 + _NODES) / 2).tolist(), (_WEIGHTS / 2).tolist(), strict=True))
 #: In standard deviations.
 REACH = 6.5
 
@@ -60,7 +54,7 @@ def _curved(
                 second.add_(step * upper_tail(z) - distance * mass, alpha=2 * factor)
         last = near.clamp_min(0) + REACH + 2 * scale / warp.unit
         length = (torch.minimum(far, last) - near).clamp_min_(0)
-        for node, weight in HALF_RULE:
+        for node, weight in RULE:
             z = torch.add(near, length, alpha=node)
             u = torch.addcmul(loc, scale, z, value=sign).div_(warp.unit).clamp_(-700, 700)
             term = upper_tail(z).mul_(u.cosh()).mul_(length).mul_(scale)
@@ -77,14 +71,14 @@ def _add_tail(loc: Tensor, scale: Tensor, tail: Tail, mean: Tensor, variance: Te
     # Measured from its typical size, the excess keeps its digits however far out it is.
     typical, inside = tail.excess((-edge * scale).clamp_min(0)), upper_tail(-edge)
     first, second = -typical * inside, typical.square() * inside
-    near = edge.clamp_min(-REACH)
-    length = edge.clamp_min(0) + REACH - near
-    for node, weight in WHOLE_RULE:
-        z = torch.add(near, length, alpha=node)
-        gap = tail.excess((z - edge).mul_(scale)).sub_(typical)
-        term = density(z).mul_(length).mul_(gap)
-        first.add_(term, alpha=weight)
-        second.addcmul_(term, gap, value=weight)
+    middle = edge.clamp_min(0)
+    for near, length in ((middle, REACH), (edge.clamp_min(-REACH), (-edge).clamp(0, REACH))):
+        for node, weight in RULE:
+            z = near + length * node
+            gap = tail.excess((z - edge).mul_(scale)).sub_(typical)
+            term = density(z).mul_(length).mul_(gap)
+            first.add_(term, alpha=weight)
+            second.addcmul_(term, gap, value=weight)
     shift = tail.sign * (typical + first)
     variance[chosen] += second - first.square() + 2 * (tail.knee - mean[chosen]) * shift
     mean[chosen] += shift

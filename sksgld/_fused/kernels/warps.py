@@ -6,12 +6,13 @@ from sksgld._fused.kernels.compiling import Matrix, inline, inner
 from sksgld._fused.kernels.functions import density, exp, mills
 from sksgld._fused.kernels.vectors import Vector, any_lane, nearest_whole, vector, where
 from sksgld._responses.normal_cells import TERMS
-from sksgld._responses.warped_moments import HALF_RULE, REACH, WHOLE_RULE
+from sksgld._responses.warped_moments import REACH, RULE
 
 # Of each side: its knee or any nearer end, in y and warped; then dy/du of a tail, or 0 if y stops
 # there; and one over the room that the tail has.
 END, BENT_END, STRETCH, DECAY, N_FIELDS = range(5)
-_FAINT = 5.5  # A tail that starts so many standard deviations out is lost in float32.
+# A tail that starts so many standard deviations out is lost in float32; one with a limit, sooner.
+_FAINT, _FAINT_IF_LIMITED = 5.5, 4.0
 _SERIES = 0.05  # Up to here, a series keeps more digits than a difference from 1.
 
 
@@ -70,7 +71,7 @@ def curved_moments(
         span = where(near < last, max(span, 0), 0)
         if not any_lane(span > 0):
             continue
-        for node, weight in HALF_RULE:
+        for node, weight in RULE:
             z = near + span * node
             y, slope = _sinh_cosh(loc + sign * scale * z)
             term = _beyond(z) * slope * span * scale * (sign * weight)
@@ -86,7 +87,7 @@ def _excess(straight: Vector, decay: np.float32) -> Vector:
     return straight * where(x < _SERIES, series, (1 - exp(-x)) / x)
 
 
-@inner
+@inline
 def with_tails(
     loc: Vector, scale: Vector, ends: Matrix, anchor: Vector, mean: Vector, variance: Vector
 ) -> tuple[Vector, Vector]:
@@ -94,20 +95,22 @@ def with_tails(
     for side in range(2):
         sign, stretch, decay = 2 * side - 1, ends[side, STRETCH], ends[side, DECAY]
         edge = sign * ((ends[side, BENT_END] - anchor) - loc) / scale
-        if stretch == 0 or not any_lane(edge < _FAINT):
+        faint = _FAINT_IF_LIMITED if decay > 1 else _FAINT
+        if stretch == 0 or not any_lane(edge < faint):
             continue
         typical, inside = _excess(max(-edge, 0) * scale * stretch, decay), _beyond(-edge)
         first, second = -typical * inside, typical * typical * inside
-        near = max(edge, -REACH)
-        span = max(edge, 0) + REACH - near
-        for node, weight in WHOLE_RULE:
-            z = near + span * node
-            gap = _excess((z - edge) * scale * stretch, decay) - typical
-            term = density(z) * span * gap * weight
-            first += term
-            second += term * gap
+        for near, span in ((max(edge, 0), vector(REACH)), (max(edge, -REACH), min(-edge, REACH))):
+            if not any_lane(span > 0):
+                continue
+            for node, weight in RULE:
+                z = near + max(span, 0) * node
+                gap = _excess((z - edge) * scale * stretch, decay) - typical
+                term = density(z) * max(span, 0) * gap * weight
+                first += term
+                second += term * gap
         shift = sign * (typical + first)
         added = second - first * first + 2 * ((ends[side, END] - anchor) - mean) * shift
-        variance = where(edge < _FAINT, max(variance + added, 0), variance)
-        mean = where(edge < _FAINT, mean + shift, mean)
+        variance = where(edge < faint, max(variance + added, 0), variance)
+        mean = where(edge < faint, mean + shift, mean)
     return mean, variance
