@@ -117,9 +117,11 @@ def observed(values):
     return Observations(values, np.ones(len(values)))
 
 
-def learned(likelihood, values):
+def learned(likelihood, values, pilot=None):
     """The response that a default fit sets up for a (row, target) y."""
-    options = NoiseOptions("auto", None, standardize=True, expressive=True, tuning=TUNING)
+    options = NoiseOptions(
+        "auto", None, standardize=True, expressive=True, tuning=TUNING, pilot=pilot
+    )
     return NUMERIC_RESPONSES[likelihood].learn(observed(values), options)
 
 

@@ -5,6 +5,7 @@
 
 import os
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -30,6 +31,7 @@ from sksgld._model.embeddings import Embeddings
 from sksgld._model.posterior import Posterior
 from sksgld._prediction.ensemble import Ensemble
 from sksgld._responses.categorical import Categorical
+from sksgld._responses.ties import with_warp
 from sksgld._threads import Team
 from sksgld.samplers import SGHMC, SGLD
 from sksgld.samplers._base import Phase
@@ -46,7 +48,25 @@ TARGETS = {
     "counts": np.floor(np.exp(1 + NORMAL[:, :1])),
     "rounded and exact": np.c_[np.round(30 * NORMAL[:, 0]), NORMAL[:, 1]],
 }
-RESPONSES = {name: (learned("flexible", y), y) for name, y in TARGETS.items()} | {
+#: The unit of the warp, for those on a log scale.
+UNITS = {"amounts": 0.1, "costs": 1.0, "wide counts": 2.0, "gains and losses": 1.0}
+TARGETS |= {
+    "amounts": np.exp(2 * NORMAL[:, :1]),
+    "costs": np.exp(NORMAL[:, :1]) * (NORMAL[:, 1:] > 0),
+    "wide counts": np.floor(np.exp(1 + 1.5 * NORMAL[:, :1])),
+    "gains and losses": np.sinh(2 * NORMAL[:, :1]),
+}
+
+
+def flexible(name):
+    def choose_scale(support, y, *_):
+        return with_warp(support, y, UNITS.get(name, np.inf))
+
+    with mock.patch("sksgld._responses.flexible.choose_scale", choose_scale):
+        return learned("flexible", TARGETS[name], pilot=True)
+
+
+RESPONSES = {name: (flexible(name), y) for name, y in TARGETS.items()} | {
     "constant noise": (location_scale("gaussian", [1], ()), NORMAL[:, :1]),
     "gaussian": (location_scale("gaussian", [1, 2], (3, 0)), NORMAL),
     "student_t": (location_scale("student_t", [1], (3, 1)), NORMAL[:, :1]),
@@ -278,7 +298,8 @@ def test_the_moments_and_the_crps(name, noise):
         pairs, TARGETS[name].T, RESPONSES[name][0].scale, strict=True
     ):
         means, variances = zip(found.component_moments(), expected.component_moments(), strict=True)
-        assert_allclose(*means, rtol=0, atol=unit * 2e-4)
+        rounding = 3e-6 * (name in UNITS)  # On a log scale, a mean may be thousands of units.
+        assert_allclose(*means, rtol=rounding, atol=unit * 2e-4)
         assert_allclose(*variances, rtol=5e-3, atol=(unit * noise) ** 2 * 1e-5)
         for values in (y[:19, None], np.full((19, 1), -1e3 * unit)):
             assert_allclose(found.crps(values), expected.crps(values), rtol=1e-3, atol=unit * 2e-4)

@@ -95,11 +95,11 @@ def random_mixture(support, width):
     return Mixture(parts), latent
 
 
-def assert_matches_table(mixture, points, masses):
+def assert_matches_table(mixture, points, masses, precision=1e-5):
     """`masses` are (point, row, draw)."""
     mean = np.einsum("p,prd->rd", points, masses)
     variance = ((points[:, None, None] - mean) ** 2 * masses).sum(0)
-    assert_allclose(mixture.component_moments(), (mean, variance), rtol=1e-5, atol=1e-5)
+    assert_allclose(mixture.component_moments(), (mean, variance), rtol=precision, atol=precision)
     summed = sum(node.weights * np.tanh(node.points / 50) for node in mixture.quadrature())
     assert_allclose(summed, np.einsum("p,prd->rd", np.tanh(points / 50), masses), atol=1e-4)
     masses = masses.mean(-1).T

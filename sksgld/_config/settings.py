@@ -247,7 +247,7 @@ def with_noise(
     else:
         check_option("noise_prior", prior, ["auto"], "a pair of positive numbers (shape, scale)")
     bounds = check_bounds(bounds)
-    stated = not isinstance(bounds, str) and np.isfinite(bounds).any()
+    stated = not isinstance(bounds, str) and np.isfinite(bounds).any() and noise == "auto"
     if likelihood == "auto":
         free = noise == prior == "auto" and settings.structure.standardize
         likelihood = (
@@ -257,7 +257,7 @@ def with_noise(
     if likelihood != "flexible" and not isinstance(bounds, str) and set(bounds) != own_ends:
         raise ValueError(
             f"likelihood={likelihood!r} cannot keep to other bounds than its own. Use "
-            "likelihood='flexible', or bounds='auto'."
+            "likelihood='flexible' with noise='auto', or bounds='auto'."
         )
     structure = replace(
         settings.structure,

@@ -170,6 +170,9 @@ class Tuning:
     #: makes up for a mild skew by itself.
     log_scale_nats: float = 4
     log_scale_row_nats: float = 0.08
+    #: The gain counts as the standard deviation of log y grows between these. Over a narrower range
+    #: it mostly shows that the rough fit is too straight, which the network is not.
+    log_scale_spreads: tuple[float, float] = (0.35, 0.7)
     #: For a tie at the least or greatest value to be an end.
     end_nats: tuple[float, float] = (3, 12)
     #: For a day of the month or year to stand out, in standard errors. Chance reaches about 3.

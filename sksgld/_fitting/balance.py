@@ -53,7 +53,10 @@ def _balance(
         training.observed.weights,
     )
     sign, side = (1, 1) if y.max() >= -y.min() else (-1, 0)
-    if not support.warp.curved or math.isfinite(support.brinks[side]):
+    stops = (support.low, support.high)[side] in support.piles or math.isfinite(
+        support.doubted[side]
+    )
+    if not support.warp.curved or stops:
         return response
     numbers, shares = _rows_by_size(training, ensemble_of(response), j)
     mean, size = np.average([y, np.abs(y)], axis=1, weights=weights)
@@ -74,9 +77,12 @@ def _balance(
         return response
     wanted = math.copysign(_TOLERANCE, excess(start))
     least = np.quantile(sign * y[sign * y > 0], _LEAST_LEVEL)
-    end = math.log(least) if wanted > 0 else start + math.log(_GREATEST_FACTOR)
-    if (excess(end) - wanted) * wanted > 0:  # No tail mends it, and the check of the fit will tell.
-        return with_knee(end) if wanted > 0 else response
+    most = min(
+        _GREATEST_FACTOR * math.exp(start), (math.exp(start) + sign * support.warp.limits[side]) / 2
+    )
+    end = math.log(least if wanted > 0 else most)
+    if (excess(end) - wanted) * wanted > 0:  # No tail quite mends it.
+        return with_knee(end)
     return with_knee(brentq(lambda x: excess(x) - wanted, start, end, xtol=0.05))
 
 

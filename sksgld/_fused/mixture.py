@@ -83,7 +83,7 @@ class FlexibleTarget:
         for tail in warp.tails:
             side = int(tail.sign > 0)
             sides[:, side, STRETCH] = tail.stretch * (ends != inner)[:, side]
-            sides[:, side, DECAY] = self.unit / tail.room
+            sides[:, side, DECAY] = min(self.unit / tail.room, _NO_END**0.5)
         return sides.astype(np.float32)
 
     def moments(self, hyper: np.ndarray, outputs: np.ndarray, draws: slice) -> np.ndarray:

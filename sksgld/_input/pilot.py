@@ -25,16 +25,23 @@ class Pilot:
         return np.linspace(0, len(self.rows) - 1, min(count, len(self.rows))).astype(np.intp)
 
     def predict(self, numbers: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """Predict each of the `values` of the rows numbered `numbers` from the other rows."""
-        inputs, mean = self.encoder.inputs(self.cells[self.rows[numbers]])[:, :-1], values.mean()
-        errors = values - mean
+        """Predict each of the (row[, version]) `values` of some rows from the other rows."""
+        inputs = self.encoder.inputs(self.cells[self.rows[numbers]])[:, :-1]
+        errors = (values - values.mean(0)).reshape(len(values), -1)
+        errors /= (unit := np.abs(errors).max(0).clip(np.finfo(float).tiny))
         for j, item in enumerate(self.encoder.describe()):
             if item.n_levels:  # A level's place means nothing, so take the mean of its other rows.
-                places = inputs[:, j].astype(np.intp)
-                others = np.bincount(places, errors)[places] - errors
-                inputs[:, j] = others / np.bincount(places)[places] / (errors.std() or 1)
+                places, first = (
+                    inputs[:, j].astype(np.intp),
+                    errors[:, 0] / (errors[:, 0].std() or 1),
+                )
+                inputs[:, j] = (np.bincount(places, first)[places] - first) / np.bincount(places)[
+                    places
+                ]
         basis, sizes, _ = np.linalg.svd(inputs - inputs.mean(0), full_matrices=False)
-        kept = (sizes**2 / (sizes**2 + _PENALTIES[:, None] * (sizes[0] ** 2 or 1))).T
-        fitted, leverages = basis @ (kept * (errors @ basis)[:, None]), basis**2 @ kept
-        misses = (errors[:, None] - fitted) / (1 - leverages - 1 / len(values)).clip(1e-9)
-        return values - misses[:, np.square(misses).sum(0).argmin()]
+        kept = sizes**2 / (sizes**2 + _PENALTIES[:, None] * (sizes[0] ** 2 or 1))
+        fitted, leverages = basis @ (kept[..., None] * (basis.T @ errors)), kept @ basis.T**2
+        # The mean stays that of all rows, or without a signal its slight changes would give y away.
+        misses = (errors - fitted) / (1 - leverages[..., None]).clip(1e-9)
+        best = np.take_along_axis(misses, np.square(misses).sum(1).argmin(0)[None, None], 0)[0]
+        return values.mean(0) + ((errors - best) * unit).reshape(values.shape)

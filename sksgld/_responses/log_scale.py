@@ -14,23 +14,22 @@ from sksgld._responses.ties import with_warp
 
 _DEGREE, _NEWTON_STEPS = 2, 12
 _MAX_UNITS = 24
+_MAX_SIZE = 1e10  # Of y, in units. The kernels' variances must fit in float32.
 # The moments take a lattice's points beyond the nearest few as a smooth density.
 _MIN_STEPS = 2
 
 
 def _log_likelihoods(
-    design: np.ndarray, values: np.ndarray, sides: np.ndarray, weights: np.ndarray
+    designs: np.ndarray, values: np.ndarray, sides: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
-    """Fit a normal regression to each row of `values`, and return its greatest log likelihood.
+    """Regress each row of `values` on its own design, and return the greatest log likelihoods.
 
     Where `sides` is 1 or -1, a value is only known to be at least or at most that. In the
     coefficients over σ and 1 / σ the likelihood is concave (Olsen 1978), so Newton's method does.
     """
     exact, spreads = sides == 0, values.std(1, keepdims=True)
     values = (values - values.mean(1, keepdims=True)) / spreads
-    rows = np.concatenate(
-        [np.broadcast_to(design, (*values.shape, design.shape[1])), values[..., None]], axis=2
-    )
+    rows = np.concatenate([designs, values[..., None]], axis=2)
     count, last = weights @ exact, np.eye(rows.shape[2])[-1]
     theta = np.tile(last, (len(rows), 1))
     for _ in range(_NEWTON_STEPS):
@@ -60,18 +59,24 @@ def choose_scale(
     some, weights = y[numbers], weights[numbers]
     sides = 1.0 * (some >= support.high - support.slack) - (some <= support.low + support.slack)
     sizes = np.abs(some[some != 0])
-    if len(np.unique(some[sides == 0])) <= _DEGREE + 2:
+    if len(np.unique(some[sides == 0])) <= _DEGREE + 3:
         return support
-    least = max(np.quantile(sizes, 0.01), _MIN_STEPS * support.step)
+    least = max(np.quantile(sizes, 0.01), _MIN_STEPS * support.step, np.abs(y).max() / _MAX_SIZE)
     count = int(np.clip(np.log2(sizes.max() / least) + 1, 1, _MAX_UNITS))
     units = np.geomspace(least, max(sizes.max(), least), count).tolist()
     choices = [support, *(with_warp(support, y, unit) for unit in units)]
-    # By ranks, which are the same on every scale.
-    scores = normal_scores(pilot.predict(numbers, normal_scores(some)))
     points = as_double(some - sides * support.step / 2)
-    values = np.array([choice.warp.forward(points).numpy() for choice in choices])
-    slopes = np.array([choice.warp.slope(points).numpy() for choice in choices])
-    evidence = _log_likelihoods(np.vander(scores, _DEGREE + 1), values, sides, weights)
-    evidence += np.log(slopes) @ (weights * (sides == 0))
-    evidence[0] += tuning.log_scale_nats + tuning.log_scale_row_nats * weights @ (sides == 0)
-    return choices[int(np.nanargmax(evidence))]
+    values = np.array([c.warp.forward(points).numpy() for c in choices]) / sizes.max()
+    slopes = np.array([c.warp.slope(points).numpy() for c in choices])
+    # Each scale gets a fit of its own, and a curve in one fit of the ranks, which serves them all.
+    of_ranks, *own = pilot.predict(numbers, np.c_[normal_scores(some), values.T]).T
+    curve = np.vander(normal_scores(of_ranks), _DEGREE + 1)
+    designs = np.array([np.c_[curve, (guess - guess.mean()) / (guess.std() or 1)] for guess in own])
+    evidence = _log_likelihoods(designs, values, sides, weights)
+    stretches, count = np.log(slopes[:, sides == 0]), weights @ (sides == 0)
+    evidence += stretches @ weights[sides == 0]
+    spans = np.interp((stretches - stretches[0]).std(1), tuning.log_scale_spreads, (0, 1))
+    gains = (
+        (evidence - evidence[0]) * spans - tuning.log_scale_nats - tuning.log_scale_row_nats * count
+    )
+    return choices[int(gains.argmax())] if gains.max() > 0 else support

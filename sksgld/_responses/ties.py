@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sksgld._input.scaling import has_spread
+from sksgld._input.scaling import center_and_scale, has_spread
 from sksgld._responses.normal_cells import TERMS
 from sksgld._responses.support import LINE, Support
 from sksgld._responses.warp import SIGNS, Pair, Warp
@@ -61,9 +61,13 @@ def with_warp(support: Support, values: np.ndarray, unit: float) -> Support:
         elif math.isinf(outer) or last == outer:
             knee = last
         else:
-            room = min(np.quantile(np.abs(values - outer), _BEND_ROWS), _BEND_SPREAD * values.std())
+            spread = center_and_scale(values[:, None], np.ones(len(values)))[1][0]
+            room = min(np.quantile(np.abs(values - outer), _BEND_ROWS), _BEND_SPREAD * spread)
             knee, limit = outer - sign * float(room), outer
-            knee = last if end != outer and sign * (last - knee) > 0 else knee
+            if (end != outer and sign * (last - knee) > 0) or (
+                math.isfinite(unit) and 0 < sign * last < sign * knee
+            ):  # A tie must not lie in the bend.
+                knee = last
         knees.append(knee if math.isfinite(unit) or math.isfinite(limit) else sign * math.inf)
         limits.append(limit)
     warp = Warp(unit=unit, knees=(knees[0], knees[1]), limits=(limits[0], limits[1]))

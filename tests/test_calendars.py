@@ -1,0 +1,65 @@
+"""Single days, clocks and stray dates."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import all_predictions, quick
+from numpy.testing import assert_allclose, assert_array_equal
+from test_dates import ZONED, as_table, saved
+from test_guesses import assumed, default, normals
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("month", [None, 7], ids=["each 1st", "a holiday"])
+def test_a_day_that_stands_out_is_found_from_the_date_alone(month):
+    days = pd.date_range("2021", periods=1461)
+    special = (days.day == 1) & (days.month == (month or days.month))
+    usual = 100 + 10 * (days.day_of_week >= 5) + 8 * np.sin(np.arange(1461) / 58)
+    y = usual + 60 * special + 4 * normals(1461)
+    model = default(n_steps=2000).fit(as_table(days[:1095]), y[:1095])
+    found, special = (model.predict(as_table(days)) - usual)[1095:], special[1095:]
+    assert found[special].mean() - found[~special].mean() == pytest.approx(60, abs=12)
+    assert found[~special].std() < 2.5
+    assert "position" not in assumed(model)
+
+
+def test_one_wild_date_is_no_holiday():
+    days = as_table(pd.date_range("2021", periods=1095))
+    model = quick(n_steps=2, thin=1, likelihood="gaussian")
+    (dates,) = model.fit(days, np.r_[100, normals(1094)])._state.encoder.encoders
+    assert not any(effects[0] for item in dates.days for effects in item.effects)
+
+
+def test_a_stray_date_counts_as_a_blank():
+    days, y = pd.Series(pd.date_range("2021", periods=300)), np.arange(300) / 100 + normals(300)
+    stray, blank = (as_table(days.mask(days.index == 5, odd)) for odd in (pd.Timestamp(0), pd.NaT))
+    model, twin = quick(n_steps=600).fit(stray, y), quick(n_steps=600).fit(blank, y)
+    assert "'when' has dates far from its others (1970-01-01)" in assumed(model)
+    assert_array_equal(model.predict(stray), model.predict(blank))
+    later = as_table(days + pd.Timedelta(60, "D"))
+    assert_array_equal(*(m._state.encoder.inputs(m._cells(later)).round(9) for m in (model, twin)))
+
+
+@pytest.mark.parametrize("form", [lambda times: times, saved], ids=["zone", "offsets"])
+def test_cycles_follow_the_local_clock(form):
+    times = pd.Series(pd.date_range("2024-02-20", periods=24 * 24, freq="h", tz="America/New_York"))
+    truth = 10 + 20 * times.dt.hour.between(9, 16).to_numpy()
+    before = (times < "2024-03-10").to_numpy()  # The clocks went forward that day.
+    model = default().fit(as_table(form(times[before])), (truth + normals(576))[before])
+    assert np.abs(model.predict(as_table(form(times[~before]))) - truth[~before]).mean() < 1
+
+
+def test_times_of_another_zone_are_converted_or_refused(data):
+    plain, tokyo = ZONED.dt.tz_localize(None), ZONED.dt.tz_convert("Asia/Tokyo")
+    model = quick(n_steps=20).fit(as_table(ZONED), data[1])
+    for same in (tokyo, saved(tokyo), ZONED.dt.tz_convert("UTC")):
+        assert_allclose(
+            all_predictions(model, as_table(same)), all_predictions(model, as_table(ZONED))
+        )
+    for first, later, message in [
+        (ZONED, plain, "with a zone in fit, but now holds times without"),
+        (plain, ZONED, "without a zone in fit, but now holds times with"),
+        (saved(ZONED), tokyo, "of one zone in fit, but now holds times of another"),
+    ]:
+        with pytest.raises(ValueError, match=f"'when' held times {message}"):
+            quick(n_steps=20).fit(as_table(first), data[1]).predict(as_table(later))
