@@ -150,6 +150,21 @@ def test_a_saved_model_that_recalls_goes_on_recalling_until_it_is_fitted_anew(na
     assert model.set_params(warm_start=False).fit(X, y, weights)._state.recall is None
 
 
+def test_a_saved_model_keeps_its_old_readings():
+    saved = load_saved("kinds", 2)
+    model, (X, y, _) = (
+        saved["models"]["dates_and_levels"],
+        saved["expected"]["dates_and_levels"]["data"],
+    )
+    X = as_table(X)
+    zoned = pd.to_datetime(X["day"], utc=True).dt.tz_convert("Asia/Tokyo")
+    assert_array_equal(model.predict(X.assign(day=zoned)), model.predict(X))
+    assert (model.bounds, model.bounds_, model.diagnostics_.assumptions) == ("auto", (0, None), ())
+    model.set_params(warm_start=True).fit(X, np.r_[1e4, y[1:]])
+    assert not any("position" in text for text in model.diagnostics_.assumptions)
+    assert model.fit(X, y - 1).bounds_[0] != 0  # A y that breaks them is read anew.
+
+
 def test_a_saved_scorer_loads(data):
     model, scorer = quick().fit(*data), load_saved("more_kinds", 2)["scorer"]
     assert scorer(model, *data) == metrics.neg_crps_scorer(model, *data)

@@ -154,7 +154,7 @@ def _sample(
     if same:
         draws, steps = continued(same, results, steps)
         results = replace(results, draws=draws)
-    if isinstance(model.response, Flexible) and not _keeps_old_readings(previous):
+    if isinstance(model.response, Flexible) and model.response.stated is not None:
         model, results = _settle_guesses(settings, model, results, training)
         evaluator = partial(ensemble_of, settings.backend, model)
     report = diagnose(

@@ -83,7 +83,7 @@ class Flexible(NoiseLevel):
 
     supports: tuple[Support, ...]
     #: (target, 2): the ends that `bounds` stated, or NaN. None in a model of version 0.2, which
-    #: keeps its supports as they were read, and discounts no outliers.
+    #: keeps its supports until a y breaks them, and discounts no outliers.
     stated: np.ndarray | None
     #: The arguments of `half_widths`.
     min_ties: int = MIN_TIES
@@ -134,19 +134,18 @@ class Flexible(NoiseLevel):
         """The scale stays, and the rest is read anew."""
         if observed.values.shape[1] != self.n_targets:
             return super().continued(observed)
+        pairs = list(zip(self.supports, observed.values.T, strict=True))
+        if self.stated is None and all(old.holds(as_double(y)).all() for old, y in pairs):
+            kept = (replace(old, seen=(float(y.min()), float(y.max()))) for old, y in pairs)
+            return NoiseLevel.continued(replace(self, supports=tuple(kept)), observed)
+        stated = stated_bounds("auto", observed.values) if self.stated is None else self.stated
         supports = []
-        for j, (old, y) in enumerate(zip(self.supports, observed.values.T, strict=True)):
-            new = (
-                learn_support(y)
-                if self.stated is None
-                else learn_support(y, self.stated[j].tolist())
-            )
-            if self.stated is None and old.holds(as_double(y)).all():
-                new = replace(old, seen=new.seen)
-            elif old.warp.curved:
-                new = with_warp(new, y, old.warp.unit)
-            supports.append(new)
-        return NoiseLevel.continued(replace(self, supports=tuple(supports)), observed)
+        for (old, y), ends in zip(pairs, stated.tolist(), strict=True):
+            new = learn_support(y, ends)
+            supports.append(with_warp(new, y, old.warp.unit) if old.warp.curved else new)
+        return NoiseLevel.continued(
+            replace(self, supports=tuple(supports), stated=stated), observed
+        )
 
     def _warped(self, values: np.ndarray) -> np.ndarray:
         return _warped(self.supports, values)
