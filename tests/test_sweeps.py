@@ -84,7 +84,8 @@ def test_repeats():
         encoder, cells = TableEncoder.of(X[rows], None)
         weighed = weigh(encoder, cells, Observations(y[rows], np.ones(len(rows))), "auto")
         evidence.append(weighed.observed.weights.sum())
-    assert evidence[0] == 300 > evidence[-1]  # From observations to copies.
+    assert evidence[0] == 300
+    assert weighed.n_copies > 150  # It went from observations to copies.
     assert np.abs(np.diff(np.log(evidence))).max() < 0.02
 
 

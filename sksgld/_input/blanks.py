@@ -24,4 +24,4 @@ def own_effects(blanks: np.ndarray, sample: Sample) -> np.ndarray:
 
 def imputed_share(effect: np.ndarray | float) -> np.ndarray:
     """Return the factor on the imputations of a blank that has such an own `effect`."""
-    return np.sqrt(1 - np.square(effect))
+    return 1 - np.square(effect)

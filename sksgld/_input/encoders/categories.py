@@ -122,9 +122,9 @@ class Categories(Levels):
         if self.blank_effect < 1:
             # A blank hides a known level. Those spread less than the `imputations` of new ones,
             # which are moreover measured from the spare embedding, and not from the blank's.
-            narrower = 0.5 if self.width else (count - 1) / (count + 1)
-            share = imputed_share(self.blank_effect) ** 2  # A level soon learns its own noise.
-            factors[(cells == self._blank) & (factors == 0)] = share * narrower
+            narrower = 1 / 3 if self.width else (count - 1) / (count + 1)
+            own = (cells == self._blank) & (factors == 0)
+            factors[own] = imputed_share(self.blank_effect) * narrower
         return factors.repeat(self._n_inputs, axis=1)
 
     @property
