@@ -17,7 +17,7 @@ from sksgld._input.training_rows import TrainingRows
 from sksgld._prediction.ensemble import Ensemble
 from sksgld._responses.flexible import Flexible
 
-_ROUGH_ROWS, _ROUGH_DRAWS, _ROWS = 20_000, 2, 512
+_ROUGH_ROWS, _ROUGH_DRAWS, _ROWS = 100_000, 2, 512
 _TOLERANCE = 0.02  # Of y's mean size. The check of the mean is itself good to about half of that.
 _LEAST_LEVEL, _GREATEST_FACTOR = 0.9, 1000  # The knee's range: a quantile; times the last value.
 
@@ -47,19 +47,13 @@ def _rows_by_size(
 def _balance(
     response: Flexible, j: int, training: TrainingRows, ensemble_of: Callable[[Flexible], Ensemble]
 ) -> Flexible:
-    support, y, weights = (
-        response.supports[j],
-        training.observed.values[:, j],
-        training.observed.weights,
-    )
+    support, y = response.supports[j], training.observed.values[:, j]
     sign, side = (1, 1) if y.max() >= -y.min() else (-1, 0)
-    stops = (support.low, support.high)[side] in support.piles or math.isfinite(
-        support.doubted[side]
-    )
-    if not support.warp.curved or stops:
+    ends = (support.low, support.high)[side], support.doubted[side]
+    if not support.warp.curved or any(end in support.piles for end in ends):
         return response
     numbers, shares = _rows_by_size(training, ensemble_of(response), j)
-    mean, size = np.average([y, np.abs(y)], axis=1, weights=weights)
+    mean, size = np.average([y, np.abs(y)], axis=1, weights=training.observed.weights)
 
     def with_knee(log_knee: float) -> Flexible:
         knees, supports = list(support.warp.knees), list(response.supports)
@@ -77,9 +71,8 @@ def _balance(
         return response
     wanted = math.copysign(_TOLERANCE, excess(start))
     least = np.quantile(sign * y[sign * y > 0], _LEAST_LEVEL)
-    most = min(
-        _GREATEST_FACTOR * math.exp(start), (math.exp(start) + sign * support.warp.limits[side]) / 2
-    )
+    halfway = (math.exp(start) + sign * support.warp.limits[side]) / 2  # To any stated end.
+    most = min(_GREATEST_FACTOR * math.exp(start), halfway)
     end = math.log(least if wanted > 0 else most)
     if (excess(end) - wanted) * wanted > 0:  # No tail quite mends it.
         return with_knee(end)

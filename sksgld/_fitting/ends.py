@@ -13,14 +13,16 @@ from sksgld._arrays import Arrays, as_double, fill_by_chunks
 from sksgld._config.tuning import Tuning
 from sksgld._input.training_rows import TrainingRows
 from sksgld._prediction.ensemble import Ensemble
+from sksgld._prediction.leaning import pressure
 from sksgld._responses.flexible import HEEDS_TIES, Flexible
 from sksgld._responses.normal_mixture import NormalMixture
 from sksgld._responses.support import Support
 from sksgld._responses.warp import ENDLESS, SIGNS
 
-_DRAWS_A_CHAIN, _MAX_TIES, _MAX_ROWS = 16, 256, 1000
+_DRAWS_A_CHAIN, _MAX_TIES, _MAX_ROWS, _EXTREMES = 16, 256, 1000, 50
 _LEANING_MARGIN = 0.3  # A row leans on an end if so much likelier to pass it than any in training.
-_GAPS, _FEW_DRAWS = 5, 0.15
+_GAPS = 5
+_FEW_DRAWS = 0.15  # A share. Draws that differ in their ends are slower to predict with.
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -58,16 +60,18 @@ def _believed(support: Support, shares: np.ndarray) -> Support:
 def _with_leaning(response: Flexible, training: TrainingRows, ensemble: Ensemble) -> Flexible:
     """Note how hard the training rows press against each end that was guessed."""
     values, supports = training.observed.values, []
-    extremes = np.argsort(values, axis=0)[np.r_[: min(len(values), 50), -min(len(values), 50) : 0]]
-    numbers = np.union1d(training.sample(_MAX_ROWS)[0], extremes)
+    order = np.argsort(values, axis=0)
+    numbers = np.union1d(training.sample(_MAX_ROWS)[0], [order[:_EXTREMES], order[-_EXTREMES:]])
 
     def piece(some: slice) -> list[np.ndarray]:
         outputs = ensemble.outputs(training.inputs(numbers[some])).numpy()
-        return [response.pressure(j, outputs[:, j], ensemble.hyper) for j in range(values.shape[1])]
+        return [
+            pressure(response, j, outputs[:, j], ensemble.hyper) for j in range(values.shape[1])
+        ]
 
     pressures = fill_by_chunks(len(numbers), ensemble.chunk_rows, piece)
-    for support, pressure in zip(response.supports, pressures, strict=True):
-        low, high = (pressure.max(0) + _LEANING_MARGIN).tolist()
+    for support, found in zip(response.supports, pressures, strict=True):
+        low, high = (found.max(0) + _LEANING_MARGIN).tolist()
         supports.append(replace(support, leaning=(low, high)))
     return replace(response, supports=tuple(supports))
 

@@ -29,15 +29,12 @@ class Pilot:
         inputs = self.encoder.inputs(self.cells[self.rows[numbers]])[:, :-1]
         errors = (values - values.mean(0)).reshape(len(values), -1)
         errors /= (unit := np.abs(errors).max(0).clip(np.finfo(float).tiny))
+        first = errors[:, 0] / (errors[:, 0].std() or 1)
         for j, item in enumerate(self.encoder.describe()):
             if item.n_levels:  # A level's place means nothing, so take the mean of its other rows.
-                places, first = (
-                    inputs[:, j].astype(np.intp),
-                    errors[:, 0] / (errors[:, 0].std() or 1),
-                )
-                inputs[:, j] = (np.bincount(places, first)[places] - first) / np.bincount(places)[
-                    places
-                ]
+                places = inputs[:, j].astype(np.intp)
+                totals, counts = np.bincount(places, first)[places], np.bincount(places)[places]
+                inputs[:, j] = (totals - first) / counts
         basis, sizes, _ = np.linalg.svd(inputs - inputs.mean(0), full_matrices=False)
         kept = sizes**2 / (sizes**2 + _PENALTIES[:, None] * (sizes[0] ** 2 or 1))
         fitted, leverages = basis @ (kept[..., None] * (basis.T @ errors)), kept @ basis.T**2

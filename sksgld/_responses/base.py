@@ -166,10 +166,6 @@ class NumericResponse(Response):
         """The least and the greatest value that each target can be predicted to have."""
         return [ENDLESS] * self.n_targets
 
-    def leaning(self, target: int, outputs: np.ndarray, hyper: Hyper) -> list[str]:
-        """Say which guessed ends hold rows back, given a target's first (draw, row) outputs."""
-        return []
-
     def _warped(self, values: np.ndarray) -> np.ndarray:
         """Map (row, target) values to the scale that `center` and `scale` are of."""
         return values

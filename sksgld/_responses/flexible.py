@@ -7,7 +7,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import torch
-from scipy.special import ndtr
 from torch import Tensor
 
 from sksgld._arrays import as_double
@@ -23,7 +22,7 @@ from sksgld._responses.normal_cells import LOG_ROOT_TAU, Cell
 from sksgld._responses.normal_mixture import NormalMixture
 from sksgld._responses.support import Support
 from sksgld._responses.ties import MIN_TIES, half_widths, learn_support, with_warp
-from sksgld._responses.warp import SIGNS, Pair
+from sksgld._responses.warp import Pair
 
 # In scaled units: the reach of a pile's cell, and of an exact value's among rows that have cells.
 _WHOLE_TAIL, _POINT = 1e6, 1e-7
@@ -72,11 +71,10 @@ def _warped(supports: tuple[Support, ...], values: np.ndarray) -> np.ndarray:
 class Flexible(NoiseLevel):
     """y is f(x) + σ(x) z, unwarped and moved to the nearest value of its support.
 
-    z is a mixture of normals.
-
-    The outputs are f, g, and then every normal's offset, log scale and logit, each for all targets.
-    A tied value counts as a cell, and a pile as a whole tail, so no density gains by a spike.
-    Targets of a batch are the values and then, if any row has a cell, its reach below and above.
+    z is a mixture of normals. The outputs are f, g, and then every normal's offset, log scale and
+    logit, each for all targets. A tied value counts as a cell, and a pile as a whole tail, so no
+    density gains by a spike. Targets of a batch are the values and then, if any row has a cell, its
+    reach below and above.
     """
 
     name = "flexible"
@@ -161,28 +159,6 @@ class Flexible(NoiseLevel):
             return [(support.low, support.high) for support in self.supports]
         return [(low, high) for low, high in self.stated.tolist()]
 
-    def pressure(self, target: int, outputs: np.ndarray, hyper: Hyper) -> np.ndarray:
-        """Return roughly each row's (row, 2) chance of passing an end, from its (draw, row) f."""
-        brinks = (self.supports[target].brinks - self.center[target]) / self.scale[target]
-        noise = np.mean(hyper["inverse_noise"].numpy()[:, target] ** -2)
-        mean, variance = outputs.T.mean(1, float)[:, None], outputs.T.var(1, float)[:, None]
-        return ndtr(SIGNS * (mean - brinks) / np.sqrt(variance + noise))
-
-    def leaning(self, target: int, outputs: np.ndarray, hyper: Hyper) -> list[str]:
-        support = self.supports[target]
-        if not (np.isfinite(support.brinks) & (np.array(support.leaning) < 1)).any():
-            return []
-        leans = self.pressure(target, outputs, hyper).max(0) > np.array(support.leaning)
-        name = f"target {target}" if self.n_targets > 1 else "y"
-        ends = np.clip([support.low, support.high], *support.doubted)
-        return [
-            f"Some predictions of {name} would go {side} {end:.6g}, but are held back because no "
-            "training row did. That end is a guess: state the true ones with bounds=(low, high), "
-            "where None is no end."
-            for side, end, leaned in zip(("below", "above"), ends, leans, strict=True)
-            if leaned
-        ]
-
     @property
     def n_outputs(self) -> int:
         return self.n_targets * (2 + 3 * len(self.origin[0]))
@@ -205,11 +181,8 @@ class Flexible(NoiseLevel):
     def encode(self, observed: Observations) -> np.ndarray:
         reaches = np.empty((2, *observed.values.shape))
         for j, (support, y) in enumerate(zip(self.supports, observed.values.T, strict=True)):
-            half, points = (
-                as_double(half_widths(y, support, self.min_ties, self.passed_share)),
-                as_double(y),
-            )
-            cell = [support.warp.forward(points + sign * half).numpy() for sign in (-1, 0, 1)]
+            half = half_widths(y, support, self.min_ties, self.passed_share)
+            cell = support.warp.forward(as_double(np.stack([y - half, y, y + half]))).numpy()
             piles = y <= support.low + support.slack, y >= support.high - support.slack
             widths = np.diff(cell, axis=0) / self.scale[j]
             reaches[..., j] = np.where(piles, _WHOLE_TAIL, np.minimum(widths, _WHOLE_TAIL))

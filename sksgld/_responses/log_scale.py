@@ -76,7 +76,6 @@ def choose_scale(
     stretches, count = np.log(slopes[:, sides == 0]), weights @ (sides == 0)
     evidence += stretches @ weights[sides == 0]
     spans = np.interp((stretches - stretches[0]).std(1), tuning.log_scale_spreads, (0, 1))
-    gains = (
-        (evidence - evidence[0]) * spans - tuning.log_scale_nats - tuning.log_scale_row_nats * count
-    )
+    needed = tuning.log_scale_nats + tuning.log_scale_row_nats * count
+    gains = (evidence - evidence[0]) * spans - needed
     return choices[int(gains.argmax())] if gains.max() > 0 else support

@@ -64,9 +64,9 @@ def with_warp(support: Support, values: np.ndarray, unit: float) -> Support:
             spread = center_and_scale(values[:, None], np.ones(len(values)))[1][0]
             room = min(np.quantile(np.abs(values - outer), _BEND_ROWS), _BEND_SPREAD * spread)
             knee, limit = outer - sign * float(room), outer
-            if (end != outer and sign * (last - knee) > 0) or (
-                math.isfinite(unit) and 0 < sign * last < sign * knee
-            ):  # A tie must not lie in the bend.
+            tie_in_bend = end != outer and sign * (last - knee) > 0
+            grows_past_data = math.isfinite(unit) and 0 < sign * last < sign * knee
+            if tie_in_bend or grows_past_data or not room:
                 knee = last
         knees.append(knee if math.isfinite(unit) or math.isfinite(limit) else sign * math.inf)
         limits.append(limit)
