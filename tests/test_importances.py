@@ -36,7 +36,7 @@ def test_importances_are_shares_of_variance_whatever_the_kind():
     rng = np.random.default_rng(shifted(0))
     towns, x = rng.integers(40, size=800), rng.normal(size=800)
     y = 2 * x + np.sqrt(2) * np.cos(towns) + rng.normal(0, NOISE, 800)
-    model = quick(n_steps=600, categorical_features=[1]).fit(np.column_stack([x, towns]), y)
+    model = quick(n_steps=1500, categorical_features=[1]).fit(np.column_stack([x, towns]), y)
     assert_allclose(model.feature_importances_, [0.8, 0.2], atol=0.07)
 
 

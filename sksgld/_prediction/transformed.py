@@ -143,6 +143,7 @@ class Transformed(Marginal):
         runs, heights = np.diff(knots), self._inverse(knots)
         heights[np.isinf(heights).any(1)] = 0  # Such a row is infinite at the end of its body.
         slopes = np.diff(heights) / np.where(runs > 0, runs, np.inf)
+        slopes = np.where(runs > 0, slopes, slopes[:, ::-1])  # The median may be the last value.
 
         def inverse(values: np.ndarray) -> np.ndarray:
             inside = np.clip(values, low, high)
