@@ -79,7 +79,7 @@ def test_copies_that_sometimes_disagree_are_trusted_that_much():
 
 def test_the_distribution_agrees_with_itself():
     rows, y = np.r_[:300, :100, :40], np.r_[Y[:300], Y[:100], Y[40:80]]
-    model, grid = quick(weighting="copies").fit(X[rows], y), np.arange(-2.0, 3)
+    model, grid = quick(weighting="copies", bounds=(-2, 2)).fit(X[rows], y), np.arange(-2.0, 3)
     assert model._state.recall
     dist = model.predict_dist(queries := X[[0, 1, 2, 50, 200, 350]])
     mass = np.exp([dist.logpdf(np.full(6, value)) for value in grid]).T

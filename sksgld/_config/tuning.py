@@ -173,8 +173,9 @@ class Tuning:
     #: The gain counts as the standard deviation of log y grows between these. Over a narrower range
     #: it mostly shows that the rough fit is too straight, which the network is not.
     log_scale_spreads: tuple[float, float] = (0.35, 0.7)
-    #: For a tie at the least or greatest value to be an end.
-    end_nats: tuple[float, float] = (3, 12)
+    #: For a tie at the least or greatest value to be an end. The last step of a trend gets under
+    #: 2, and the end of a rating scale of 200 rows gets 3 to 12.
+    end_nats: tuple[float, float] = (2, 8)
     #: For a day of the month or year to stand out, in standard errors. Chance reaches about 3.
     holiday_scores: tuple[float, float] = (3.5, 4.3)
     #: For a far value to be an error. A true tail has such a gap once in 150 to 3,000 tables.
