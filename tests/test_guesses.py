@@ -21,8 +21,8 @@ def default(**settings):
     return SGLDRegressor(**{"n_steps": 1000, "random_state": shifted(0)} | settings)
 
 
-def normals(*shape, seed=0):
-    return np.random.default_rng(shifted(seed)).normal(size=shape)
+def normals(*shape, stream=0):
+    return np.random.default_rng(shifted(stream)).normal(size=shape)
 
 
 def assumed(model):
@@ -95,7 +95,7 @@ def test_bad_bounds_are_refused(settings, message):
 @pytest.mark.parametrize("sd", [1, 2])
 def test_a_wide_amount_does_as_well_as_its_logarithm(sd):
     X = normals(2000, 3)
-    y, new = np.exp(3 + X[:, 0] + sd * normals(2000, seed=1)), np.s_[1000:]
+    y, new = np.exp(3 + X[:, 0] + sd * normals(2000, stream=1)), np.s_[1000:]
     model = default(n_steps=2000).fit(X[:1000], y[:1000])
     logged = TransformedTargetRegressor(clone(model), func=np.log, inverse_func=np.exp)
     ours, theirs = (sksgld.predict_dist(m, X[new]) for m in (model, logged.fit(X[:1000], y[:1000])))
@@ -110,8 +110,8 @@ def test_a_wide_amount_does_as_well_as_its_logarithm(sd):
 @pytest.mark.parametrize("sign", [1, -1])
 def test_the_mean_of_heavy_costs_with_zeros(sign):
     X = normals(3000, 3)
-    claims = normals(3000, seed=1) + 0.4 * X[:, 1] > 0.8
-    y = sign * claims * np.exp(5 + 0.5 * X[:, 0] + 1.5 * normals(3000, seed=2))
+    claims = normals(3000, stream=1) + 0.4 * X[:, 1] > 0.8
+    y = sign * claims * np.exp(5 + 0.5 * X[:, 0] + 1.5 * normals(3000, stream=2))
     model = default(n_steps=2000).fit(X, y)
     assert model.predict(X).mean() == pytest.approx(y.mean(), rel=0.05)
     assert np.exp(model.predict_dist(X[:500]).logpdf(0)).mean() == pytest.approx(0.77, abs=0.06)
@@ -129,20 +129,20 @@ def test_wide_counts_are_predicted_nearly_as_well_as_by_the_truth():
 
 def test_a_skew_that_the_columns_explain_is_no_reason_for_a_log_scale():
     X = normals(300, 1)
-    y = 5 + np.exp(X[:, 0].clip(max=2)) + 0.5 * normals(300, seed=1)
+    y = 5 + np.exp(X[:, 0].clip(max=2)) + 0.5 * normals(300, stream=1)
     assert "log scale" not in assumed(quick(n_steps=20).fit(X, y))
 
 
 @pytest.mark.parametrize("n_columns", [1, 30, 400])
 def test_without_a_signal_the_noise_alone_decides_the_scale(n_columns):
-    X, noise = normals(200, n_columns), normals(200, seed=1)
+    X, noise = normals(200, n_columns), normals(200, stream=1)
     for y, logged in ((noise, False), (4 + noise, False), (np.exp(1.5 * noise), True)):
         assert ("log scale" in assumed(quick(n_steps=2, thin=1).fit(X, y))) == logged
 
 
 def test_a_log_scale_is_saved_continued_and_the_same_in_any_unit():
     X = normals(200, 2)
-    y = np.exp(X[:, 0] + 1.5 * normals(200, seed=1))
+    y = np.exp(X[:, 0] + 1.5 * normals(200, stream=1))
     model = quick(warm_start=True).fit(X, y)
     assert "log scale" in assumed(model)
     assert_array_equal(
@@ -157,7 +157,7 @@ def test_a_log_scale_is_saved_continued_and_the_same_in_any_unit():
 @pytest.mark.parametrize("factor", [10, 100, -20])
 def test_a_typing_error_is_named_and_left_out(factor):
     X = normals(500, 3)
-    y = 50 + 8 * X[:, 0].clip(-1, 2) + 1.5 * normals(500, seed=1)
+    y = 50 + 8 * X[:, 0].clip(-1, 2) + 1.5 * normals(500, stream=1)
     typed = np.where(np.arange(500) == 7, factor * y, y)
     model = quick(n_steps=600).fit(X, typed)
     assert "y at position 7 lies far beyond the other values" in assumed(model)
@@ -168,7 +168,7 @@ def test_a_typing_error_is_named_and_left_out(factor):
 
 def test_far_values_that_a_column_explains_are_kept():
     X = np.c_[normals(500, 2), np.arange(500) < 3]
-    model = quick(n_steps=20).fit(X, X[:, 0] + 100 * X[:, 2] + 0.3 * normals(500, seed=1))
+    model = quick(n_steps=20).fit(X, X[:, 0] + 100 * X[:, 2] + 0.3 * normals(500, stream=1))
     assert "position" not in assumed(model)
 
 
