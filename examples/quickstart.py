@@ -14,7 +14,7 @@ print(f"  entropy where right {uq.entropy[~wrong].mean():.2f}", end=", ")
 print(f"where wrong {uq.entropy[wrong].mean():.2f}")
 
 X, X_test, y, y_test = train_test_split(*load_diabetes(return_X_y=True), random_state=0)
-regressor = SGLDRegressor(random_state=0).fit(X, y)
+regressor = SGLDRegressor(bounds=(0, None), random_state=0).fit(X, y)  # y cannot be negative.
 coverage = metrics.interval_coverage(y_test, regressor.predict_interval(X_test, 0.9))
 print(f"Diabetes: 90% intervals cover {coverage:.1%} of the test rows")
 for name, rows in [("test rows", X_test), ("rows five times further out", 5 * X_test)]:
