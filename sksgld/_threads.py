@@ -91,7 +91,9 @@ class Team:
             for helper in team._helpers:
                 helper.join()
 
-    def each(self, task: Callable[[int, _Item], object], items: Iterable[_Item]) -> None:
+    def each(
+        self, task: Callable[[int, _Item], object], items: Iterable[_Item], most_members: int
+    ) -> None:
         """Call `task` on a member's number and each item, in the caller's inference mode.
 
         Items are drawn in order, and none after a failure. No member is at work once this ends.
@@ -115,7 +117,7 @@ class Team:
                 failed.set()
                 raise
 
-        futures: list[Future[None]] = [Future() for _ in self._helpers]
+        futures: list[Future[None]] = [Future() for _ in self._helpers[: most_members - 1]]
         try:
             for member, future in enumerate(futures, 1):
                 self._inbox.put((future, partial(help_out, member)))
@@ -133,7 +135,7 @@ def for_each(task: Callable[[_Item], object], items: Iterable[_Item], most_threa
     """Call `task` on each item, with a team of up to `most_threads`."""
     if most_threads > 1:
         with Team.gathered(most_threads) as team:
-            team.each(lambda _, item: task(item), items)
+            team.each(lambda _, item: task(item), items, most_threads)
     else:
         for item in items:
             task(item)

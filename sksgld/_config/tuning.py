@@ -214,6 +214,9 @@ class Tuning:
     #: burn-in, a term of this size times 1/|g| joins the squared scale, as in Adam.
     search_rate: float = 0.02
     search_end: float = 0.85
+    #: The kernels measure the batch's friction on at most this share of its rows. That adds under
+    #: 5% to the variance of the gradient's error.
+    friction_share: float = 3 / 8
     #: Steps between two Gibbs steps for the noise and the prior, which cost several steps' time.
     refresh_interval: int = 25
     #: The steps that SGHMC's mean squared gradient remembers. The curvature changes as a chain

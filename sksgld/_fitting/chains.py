@@ -84,8 +84,9 @@ def _run_group(setup: ChainSetup, chains: np.ndarray) -> ChainResults:
         inference = not setup.model.network.needs_autograd
         stack.enter_context(plain_torch(settings.device, inference=inference))
         if settings.backend == "fused":
-            fused()  # Before the clock starts, since a new worker has yet to load it.
-            team = stack.enter_context(Team.gathered(len(chains)))
+            # Before the clock starts, since a new worker has yet to load the kernels.
+            most_threads = len(chains) * fused().count_parts(setup.batch_size)
+            team = stack.enter_context(Team.gathered(most_threads))
         started, stepper = time.perf_counter(), start_chains(setup, chains, team)
         max_time = options.max_time and options.max_time - (time.perf_counter() - started)
         options = replace(options, max_time=max_time, verbose=options.verbose and chains[0] == 0)

@@ -21,10 +21,15 @@ def floats(*shape: int) -> np.ndarray:
 NOTHING = floats(0, 0)
 
 
+def whole_vectors(count: int) -> int:
+    """Round a number of rows up to whole vectors."""
+    return -(-count // LANES) * LANES
+
+
 def padded(values: np.ndarray) -> np.ndarray:
     """Copy a matrix into float32, with its last column repeated up to a whole vector."""
     n_rows, n_columns = values.shape
-    result = floats(n_rows, -(-n_columns // LANES) * LANES)
+    result = floats(n_rows, whole_vectors(n_columns))
     with np.errstate(over="ignore"):
         result[:, :n_columns], result[:, n_columns:] = values, values[:, -1:]
     return result
@@ -51,21 +56,19 @@ def layers_of(
     )
 
 
-def gains_of(model: Model) -> InputGains:
+def gains_of(model: Model, n_chains: int) -> InputGains:
     """Describe the gains on a model's inputs."""
     if not (gains := model.prior.input_gains()):
-        terms, empty = np.empty((0, 0), dtype=np.int64), floats(0)
-        return InputGains(terms, NOTHING, empty, np.float32(0), 0, empty, empty, empty, empty)
+        terms, empty = np.empty((0, 0), dtype=np.int64), floats(n_chains, 0)
+        return InputGains(terms, NOTHING, floats(0), np.float32(0), 0, empty, empty, empty)
     return InputGains(
         np.array(gains.terms, dtype=np.int64),
         gains.sizes.astype(np.float32),
         gains.spreading.astype(np.float32),
         np.float32(gains.ceiling),
         model.layout.blocks[0].rows,
-        floats(model.layout.size),
-        floats(len(gains.start)),
-        floats(len(gains.terms)),
-        floats(len(gains.terms)),
+        floats(n_chains, len(gains.start)),
+        *floats(2, n_chains, len(gains.terms)),
     )
 
 

@@ -3,10 +3,10 @@
 from sksgld._fused import samplers
 from sksgld._fused.coverage import STEPPERS
 from sksgld._fused.ensemble import FusedEnsemble
-from sksgld._fused.posterior import FusedPosterior
+from sksgld._fused.posterior import FusedPosterior, count_parts
 from sksgld.samplers._base import Sampler, Stepper
 
-__all__ = ["FusedEnsemble", "FusedPosterior", "stepper_type"]
+__all__ = ["FusedEnsemble", "FusedPosterior", "count_parts", "stepper_type"]
 
 
 def stepper_type(sampler: Sampler) -> type[Stepper]:

@@ -1,14 +1,11 @@
 """The posterior, with its passes over the data in kernels."""
 
-from collections.abc import Callable
-from itertools import pairwise, starmap
 from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from sksgld._forks import cached_property
 from sksgld._fused.arguments import (
     NOTHING,
     floats,
@@ -16,13 +13,18 @@ from sksgld._fused.arguments import (
     layers_of,
     likelihood_of,
     padded,
+    whole_vectors,
     write_hyper,
 )
+from sksgld._fused.batches import NumberedBatches
 from sksgld._fused.kernels.flexible import noise_terms
-from sksgld._fused.kernels.network import BLOCK_ROWS, evaluate
+from sksgld._fused.kernels.friction import Friction
+from sksgld._fused.kernels.metric import Rotations
+from sksgld._fused.kernels.network import BLOCK_ROWS
 from sksgld._fused.kernels.noise import HYPER, INVERSE_NOISE
-from sksgld._fused.kernels.posterior import Before, Energy, Minibatches, gradients
-from sksgld._model.batches import Batches, TrainingData
+from sksgld._fused.kernels.posterior import Energy, probe
+from sksgld._fused.kernels.steps import N_CONTROLS, Chains, Stretch, advance
+from sksgld._model.batches import TrainingData
 from sksgld._model.network import MLP
 from sksgld._model.posterior import Model, Posterior
 from sksgld._responses.base import Batch
@@ -33,40 +35,28 @@ from sksgld._threads import Team
 # own update costs about as much as so many rows.
 _MAX_WORK, _UPDATE_ROWS = 2**30, 32
 _LEAST_WORK = 2**21  # For less, waking a thread is not worth it.
+_MAX_PARTS = 8
+_LINE = 16  # Counters that fill two cache lines, so that threads on different chains share none.
+
+_NO_WORDS, _NO_COUNTS = np.empty(0, np.uint64), np.empty((0, 0), np.int64)
+#: Arguments of `advance` for what a sampler does not have or do.
+AT_REST = Chains(*[NOTHING] * 2, floats(0), *[NOTHING] * 5, floats(0), np.float32(0))
+UNROTATED = Rotations(_NO_COUNTS, floats(0), floats(0), np.float32(0), floats(0, 0, 0), NOTHING)
+ONE_STEP = Stretch(
+    0, np.zeros((1, N_CONTROLS), np.float32), floats(0, 0, 0), _NO_WORDS, _NO_COUNTS, _NO_WORDS, NOTHING
+)
 
 
-class _NumberedBatches(Batches):
-    """Kernels fetch their own rows, so only the rows' numbers are loaded."""
-
-    def __init__(self, *args: Any) -> None:
-        super().__init__(*args)
-        self._numbers = np.arange(self.batch_size)[None, None].repeat(len(self._like), axis=1)
-
-    def advance(self) -> None:
-        if not self.whole:
-            self._numbers = self._draw_rows(1).numpy()
-
-    def take(self, count: int) -> Minibatches:
-        """Return `count` batches from the current one on, and move to the last of them."""
-        if self.whole:
-            return Minibatches(self._every_row, self._numbers, np.float32(1))
-        numbers = np.concatenate([self._numbers, self._draw_rows(count - 1).numpy()])
-        self._numbers, factor = numbers[-1:], np.float32(self.n_rows / self.batch_size)
-        if not callable(self._table):
-            return Minibatches(self._table.numpy(), numbers, factor)
-        places = np.arange(numbers.size).reshape(numbers.shape)
-        return Minibatches(self._table(numbers.ravel()), places, factor)
-
-    @cached_property
-    def _every_row(self) -> np.ndarray:
-        return self._table(self._numbers[0, 0]) if callable(self._table) else self._table.numpy()
+def count_parts(batch_size: int) -> int:
+    """Return how many threads can work on one chain's batch."""
+    return min(-(-batch_size // BLOCK_ROWS), _MAX_PARTS)
 
 
 class FusedPosterior(Posterior):
-    """Each member of the `team` takes whole chains, so its size does not affect a result."""
+    """The work is cut up in the same way for any `team`, so its size does not affect a result."""
 
-    _batches: _NumberedBatches
-    _batches_type = _NumberedBatches
+    _batches: NumberedBatches
+    _batches_type = NumberedBatches
 
     def __init__(self, model: Model, data: TrainingData, *args: Any, team: Team) -> None:
         super().__init__(model, data, *args)
@@ -74,24 +64,34 @@ class FusedPosterior(Posterior):
         self.team, work = team, self._gradient.numel() * (self.batch_size + _UPDATE_ROWS)
         #: The most steps to take in a call. Rows that are made on demand may be very wide.
         self.longest_stretch = 1 if callable(data.table) else max(1, _MAX_WORK // work)
-        mlp, n_chains = cast(MLP, model.network), len(self._weights)
+        mlp, (n_chains, size) = cast(MLP, model.network), self._gradient.shape
         self._hyper = floats(n_chains, model.response.n_targets, len(HYPER))
-        self._n_outputs = mlp.n_outputs
+        self._n_outputs, n_parts = mlp.n_outputs, count_parts(self.batch_size)
+        n_embedded = len(model.embeddings.n_places) if model.embeddings else 0
+        self._input_squares = np.zeros((n_chains, n_embedded), dtype=np.float32)
         table = mlp.layout.shapes, mlp.activation, model.embeddings, self._batches.n_columns
-        layers = [layers_of(*table, BLOCK_ROWS) for _ in range(team.size)]
-        self._input_squares = np.zeros((n_chains, len(layers[0].embedded)), dtype=np.float32)
-        shared = self.prior_precision.numpy(), self._gradient.numpy(), self._input_squares
+        shared = (
+            gains_of(model, n_chains),
+            self.prior_precision.numpy(),
+            floats(n_chains, 2, size),
+            floats(n_chains, n_parts, size),
+            floats(n_chains, n_parts, n_embedded),
+            self._gradient.numpy(),
+            self._input_squares,
+        )
         self._energies = [
             Energy(
-                own,
-                gains_of(model),
+                layers_of(*table, BLOCK_ROWS),
+                Friction(
+                    np.float32(self.tuning.friction_share),
+                    layers_of(*table, BLOCK_ROWS),
+                    floats(mlp.n_outputs + 1, BLOCK_ROWS),
+                    np.empty((2, BLOCK_ROWS), dtype=np.int64),
+                ),
                 likelihood_of(model.response, self._hyper),
                 *shared,
-                Before(
-                    floats(model.sampled.size), gains_of(model), floats(mlp.n_outputs, BLOCK_ROWS)
-                ),
             )
-            for own in layers
+            for _ in range(team.size)
         ]
 
     @property
@@ -99,43 +99,42 @@ class FusedPosterior(Posterior):
         """The buffer that every step writes its gradient to."""
         return self._gradient
 
-    def with_batches(self, count: int) -> tuple[list[Energy], Minibatches]:
-        """Return each member's `Energy`, and `count` batches from the current one on."""
-        write_hyper(self._all_hyper, self._hyper)
-        return self._energies, self._batches.take(count)
+    def _useful_members(self, n_rows: int) -> int:
+        """Return how many threads it is worth waking, for all chains to pass over so many rows."""
+        return max(1, self._gradient.numel() * n_rows // _LEAST_WORK)
 
-    def share_out(self, task: Callable[[int, slice], object], n_rows: int) -> None:
-        """Call `task` on members' numbers and runs of chains, which each pass over `n_rows`."""
-        (n_chains, size), team = self._gradient.shape, self.team
-        least = -(-_LEAST_WORK // (size * n_rows))
-        if least < n_chains and team.size > 1:
-            ends = [*range(0, n_chains, least), n_chains]
-            team.each(task, starmap(slice, pairwise(ends)))
-        else:
-            task(0, slice(0, n_chains))
+    def advance(self, chains: Chains, own: list[tuple[Rotations, Stretch]]) -> None:
+        """Take a stretch of steps, from the current batch on. Each member has its `own` memory."""
+        write_hyper(self._all_hyper, self._hyper)
+        count = len(own[0][1].controls)
+        batches = self._batches.take(count)
+        progress = np.zeros((len(self._hyper) + 1, _LINE), dtype=np.int64)
+
+        def work(member: int, _: int) -> None:
+            rotations, stretch = own[member]
+            stretch = stretch._replace(progress=progress)
+            advance(self._energies[member], batches, chains, rotations, stretch)
+
+        most = min(self._useful_members(count * self.batch_size), self.team.size)
+        self.team.each(work, range(most), most)
 
     def gradient(self, position: Tensor, move: Tensor | None = None) -> Tensor:
-        (energies, batches), positions = self.with_batches(1), position.numpy()
         moves = NOTHING if move is None else move.numpy()
-        self.share_out(
-            lambda member, part: gradients(
-                energies[member], batches, positions, moves, part.start, part.stop
-            ),
-            self.batch_size,
-        )
+        chains = AT_REST._replace(position=position.numpy(), move=moves)
+        self.advance(chains, [(UNROTATED, ONE_STEP)] * self.team.size)
         return self._gradient
 
     def _probe(self, position: Tensor, inputs: Tensor) -> Tensor:
-        positions, columns = self.draw(position)["position"].numpy(), padded(inputs.numpy())
-        out = floats(len(positions), self._n_outputs, columns.shape[1])
-        self.share_out(
-            lambda member, part: evaluate(
-                self._energies[member].layers, positions[part], columns, NOTHING, NOTHING, out[part]
-            ),
-            columns.shape[1],
-        )
-        self._outputs = out
-        return torch.from_numpy(out[..., : inputs.shape[1]])
+        positions, rows, table = position.numpy().copy(), inputs.numpy(), self._batches.sampled_table
+        out = self._outputs = floats(len(positions), self._n_outputs, whole_vectors(len(rows)))
+
+        def work(member: int, chain: int) -> None:
+            energy = self._energies[member]
+            probe(energy.layers, energy.gains, table, rows, chain, positions[chain], out[chain])
+
+        most = min(self._useful_members(len(rows)), len(positions))
+        self.team.each(work, range(len(positions)), most)
+        return torch.from_numpy(out[..., : len(rows)])
 
     def _resample_response(self, outputs: Tensor, batch: Batch) -> None:
         if not isinstance(response := self._response, Flexible):

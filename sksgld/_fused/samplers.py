@@ -1,16 +1,17 @@
 """SGHMC and SGLD, with all the steps between two adaptations in one call."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from sksgld._fused.arguments import NOTHING, floats
-from sksgld._fused.kernels import steps
+from sksgld._fused.arguments import floats
+from sksgld._fused.batches import draw_keys
 from sksgld._fused.kernels.metric import Rotations
-from sksgld._fused.posterior import FusedPosterior
+from sksgld._fused.posterior import AT_REST, ONE_STEP, FusedPosterior
 from sksgld.samplers._base import Info, Phase, Stepper
 from sksgld.samplers._metric import Metric
 from sksgld.samplers._sghmc import SGHMCStepper
@@ -18,33 +19,27 @@ from sksgld.samplers._sgld import SGLDStepper
 
 
 class _FusedMetric(Metric):
-    """The kernels observe the gradients, and rotate the floor, for themselves."""
+    """The kernels learn the bases, and rotate the floor, for themselves."""
 
-    _density: FusedPosterior
-
-    def _each_block(self, task: Callable[[int], object]) -> None:
-        self._density.team.each(lambda _, block: task(block), range(len(self.shapes)))
-
-    def observe(self) -> None:
+    def learn_bases(self, phase: Phase, interval: int, momentum: Tensor | None = None) -> None:
         return
 
     def reload(self) -> None:
         if not self.sides:
             super().reload()
 
-    def rotations(self) -> Rotations:
-        """Describe the metric, with memory for one thread."""
-        sizes, start, largest = np.prod(self.shapes, axis=1), 0, 0
+    def rotations(self, n_threads: int) -> list[Rotations]:
+        """Describe the metric, with memory for each thread."""
+        sizes, start, (n_chains, largest) = np.prod(self.shapes, axis=1), 0, self.scale.shape
         blocks = np.full((len(sizes), 5), -1, dtype=np.int64)
         blocks[:, 0], blocks[:, 1:3] = sizes.cumsum() - sizes, self.shapes
         for side in self.sides:
             blocks[side.block, 3 if side.left else 4] = start
             start += side.basis[0].numel()
-            largest = max(largest, side.basis[0].numel(), sizes[side.block])
-        state = self.bases.numpy(), self.covariances.numpy(), len(self.scale)
-        memory = floats(3, start), floats(2, largest)
+            largest = max(largest, side.basis[0].numel())
         kept = np.float32(self._density.tuning.covariance_memory)
-        return Rotations(blocks, *state, kept, *memory)
+        state = self.bases.numpy(), self.covariances.numpy(), kept, floats(n_chains, 3, start)
+        return [Rotations(blocks, *state, floats(3, largest)) for _ in range(n_threads)]
 
 
 class _Fused(Stepper):
@@ -56,21 +51,18 @@ class _Fused(Stepper):
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
-        (n_chains, size), members = self.position.shape, range(self.density.team.size)
-        keys = self.position.new_empty(n_chains, dtype=torch.int64)
-        self._keys = self.rng.bits_(keys).numpy().view(np.uint64)
-        self._rotations = [self._metric.rotations() for _ in members]
-        self._memory = [(np.empty(-(-size // 8), np.uint64), floats(3, size)) for _ in members]
-        self._chains = steps.Chains(
+        (n_chains, size), n_threads = self.position.shape, self.density.team.size
+        stretch = ONE_STEP._replace(keys=draw_keys(self.rng, n_chains))
+        self._rotations = self._metric.rotations(n_threads)
+        self._stretches = [
+            stretch._replace(words=np.empty(-(-size // 8), np.uint64), spare=floats(2, size))
+            for _ in range(n_threads)
+        ]
+        self._chains = AT_REST._replace(
             position=self.position.numpy(),
             step_size=self.base_step_size.numpy()[:, 0],
             mean_square=self.state["mean_square"].numpy(),
             scale=self.state["scale"].numpy(),
-            floor=self.density.gradient_floor.numpy(),
-            momentum=NOTHING,
-            move=NOTHING,
-            search_rate=floats(0),
-            friction=np.float32(0),
         )
 
     @abstractmethod
@@ -82,7 +74,7 @@ class _Fused(Stepper):
         """Tell whether `adapt` may have work for the host at this step."""
 
     def _given_noise(self, n_steps: int) -> np.ndarray:
-        return floats(0, 0, 0)
+        return ONE_STEP.noise
 
     def stretch(self, step: int, most: int) -> int:
         most = min(most, self.density.longest_stretch)
@@ -91,15 +83,12 @@ class _Fused(Stepper):
     def advance(self, phases: Sequence[Phase]) -> Info:
         self.prepare(phases[0])
         controls = np.array([self._controls(phase) for phase in phases], dtype=np.float32)
-        energies, batches = self.density.with_batches(len(phases))
-        common = phases[0].step, controls, self._given_noise(len(phases)), self._keys
-
-        def work(member: int, part: slice) -> None:
-            stretch = steps.Stretch(*common, *self._memory[member])
-            own = self._chains, self._rotations[member], stretch
-            steps.advance(energies[member], batches, *own, part.start, part.stop)
-
-        self.density.share_out(work, len(phases) * self.density.batch_size)
+        first, noise = phases[0].step, self._given_noise(len(phases))
+        stretches = [
+            stretch._replace(first_step=first, controls=controls, noise=noise)
+            for stretch in self._stretches
+        ]
+        self.density.advance(self._chains, list(zip(self._rotations, stretches, strict=True)))
         torch.mul(self.base_step_size, phases[-1].multiplier, out=self.step_size)
         return {}
 
@@ -110,6 +99,8 @@ class FusedSGHMC(_Fused, SGHMCStepper):
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         self._chains = self._chains._replace(
+            floor=self.density.gradient_floor.numpy(),
+            rotated_floor=floats(*self.position.shape),
             momentum=self._momentum.numpy(),
             move=self._move.numpy(),
             search_rate=self._search_rate.numpy()[:, 0],
@@ -117,12 +108,12 @@ class FusedSGHMC(_Fused, SGHMCStepper):
         )
 
     def _adapts_at(self, step: int) -> bool:
-        rebases = self._metric.rebases_at(step, self.tuning.rebase_interval)
-        return rebases or step % self.refresh_interval == 0
+        return step % self.refresh_interval == 0
 
     def _controls(self, phase: Phase) -> tuple[float, ...]:
         learning = self._metric.observes_at(phase.step)
-        return phase.multiplier, self._rate(phase), learning, self._searches(phase)
+        rebasing = self._metric.rebases_at(phase.step, self.tuning.rebase_interval)
+        return phase.multiplier, self._rate(phase), learning, self._searches(phase), rebasing
 
 
 class FusedSGLD(_Fused, SGLDStepper):
@@ -136,8 +127,9 @@ class FusedSGLD(_Fused, SGLDStepper):
 
     def _controls(self, phase: Phase) -> tuple[float, ...]:
         if self._only_remembers(phase := self._own_phase(phase)):
-            return phase.multiplier, self._metric.learning_rate(phase, self.learn_interval), 1, 0
-        return phase.multiplier, 0, 0, 0
+            rate = self._metric.learning_rate(phase, self.learn_interval)
+            return phase.multiplier, rate, 1, 0, 0
+        return phase.multiplier, 0, 0, 0, 0
 
     def _given_noise(self, n_steps: int) -> np.ndarray:
         if self.sampler.preconditioned:

@@ -7,7 +7,6 @@ of EKFAC (George et al. 2018) and SOAP (Vyas et al. 2024). With no rotation it i
 """
 
 import math
-from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -164,33 +163,22 @@ class Metric:
         """Tell whether `learn_bases` changes the bases before this step."""
         return step in _EARLY_REBASES or (step > 0 and step % interval == 0)
 
-    def observe(self) -> None:
-        """Fold the gradient last rotated into the covariances."""
-        for side in self.sides:
-            side.observe(self._gradient_blocks[side.block], self._density.tuning.covariance_memory)
-
     def learn_bases(self, phase: Phase, interval: int, momentum: Tensor | None = None) -> None:
         """Learn from the gradient last rotated; a `momentum` follows any change of basis."""
         if self.observes_at(phase.step):
-            self.observe()
+            memory = self._density.tuning.covariance_memory
+            for side in self.sides:
+                side.observe(self._gradient_blocks[side.block], memory)
         if not self.rebases_at(phase.step, interval):
             return
         mean_squares = split_blocks(self._mean_square, self.shapes)
         momenta = None if momentum is None else split_blocks(momentum, self.shapes)
-
-        def rebase(block: int) -> None:
-            for side in (side for side in self.sides if side.block == block):
-                change = side.rebase()
-                self._transform(side, mean_squares, change.square())
-                if momenta is not None:
-                    self._transform(side, momenta, change)
-
-        self._each_block(rebase)
+        for side in self.sides:
+            change = side.rebase()
+            self._transform(side, mean_squares, change.square())
+            if momenta is not None:
+                self._transform(side, momenta, change)
         self.reload()
-
-    def _each_block(self, task: Callable[[int], object]) -> None:
-        for block in range(len(self.shapes)):
-            task(block)
 
     def reload(self) -> None:
         """Express the floor under the mean squares in the eigenbases."""

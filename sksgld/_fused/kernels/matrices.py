@@ -8,10 +8,11 @@ from numba.np.arrayobj import populate_array
 
 from sksgld._fused.kernels import tiles
 from sksgld._fused.kernels.compiling import Integers, Matrix, PackedMatrix, inner
-from sksgld._fused.kernels.vectors import LANES
+from sksgld._fused.kernels.vectors import LANES, load, store
 
 _wide_tile = tiles.product_tile(tiles.HEIGHT, tiles.BREADTH, LANES)
 _double_tile = tiles.product_tile(tiles.HEIGHT, 2, LANES)
+_LINE = 16  # The numbers in a cache line.
 _TALL = 2 * tiles.HEIGHT
 _single_tile, _scalar_tile = (tiles.product_tile(_TALL, 1, width) for width in (LANES, 1))
 
@@ -60,19 +61,35 @@ def product(a: Matrix, b: Matrix, out: Matrix) -> None:
 
 
 @inner
-def add_dots(a: Matrix, b: Matrix, out: Matrix) -> None:
-    """Add a @ b.T to `out`. The rows of `a` and `b` must be whole vectors."""
-    for i in range(0, out.shape[0], tiles.HEIGHT):
-        for j in range(0, out.shape[1], tiles.BREADTH):
+def add_dots(a: Matrix, b: Matrix, out: Matrix, table: PackedMatrix, upcoming: Integers) -> None:
+    """Add a @ b.T to `out`. The rows of `a` and `b` must be whole vectors.
+
+    Meanwhile the `upcoming` rows of a table are fetched, which `gather` would have to wait for.
+    """
+    n_rows, n_columns = out.shape
+    n_tiles = -(-n_rows // tiles.HEIGHT) * -(-n_columns // tiles.BREADTH)
+    last, row, column = table.shape[1] - 1, 0, 0
+    lines_a_tile = len(upcoming) * (last // _LINE + 2) // n_tiles + 1
+    for i in range(0, n_rows, tiles.HEIGHT):
+        for j in range(0, n_columns, tiles.BREADTH):
             tiles.dots_tile(a, b, out, i, j)
+            for _ in range(lines_a_tile):
+                if row < len(upcoming):
+                    tiles.prefetch(table, upcoming[row], min(column, last))
+                    row, column = (row + 1, 0) if column >= last else (row, column + _LINE)
 
 
 @inner
-def gather(table: PackedMatrix, rows: Integers, out: Matrix) -> None:
+def gather(table: PackedMatrix, rows: Integers, out: PackedMatrix) -> None:
     """Write table[rows].T, with the last row repeated up to a whole vector."""
     for first in range(0, len(rows), LANES):
-        for column in range(0, table.shape[1], tiles.GATHERED):
-            tiles.gather_tile(table, rows, out, first, column)
+        if table.shape[1] >= LANES:
+            for column in range(0, table.shape[1], LANES):
+                tiles.gather_tile(table, rows, out, first, column)
+        else:
+            for r in range(first, first + LANES):
+                for column in range(table.shape[1]):
+                    out[column, r] = table[rows[min(r, len(rows) - 1)], column]
 
 
 @inner
@@ -81,3 +98,11 @@ def copy(source: Matrix, out: Matrix) -> None:
     for i in range(out.shape[0]):
         for j in range(out.shape[1]):
             out[i, j] = source[i, j]
+
+
+@inner
+def copy_vectors(source: Matrix, out: PackedMatrix, first: int) -> None:
+    """Copy rows of whole vectors to the columns of `out` from `first` on."""
+    for i in range(len(source)):
+        for r in range(0, source.shape[1], LANES):
+            store(out, i, first + r, load(source, i, r))

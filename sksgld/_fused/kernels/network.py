@@ -14,9 +14,10 @@ from sksgld._fused.kernels.compiling import (
     entry,
     inline,
     inner,
+    spliced,
 )
 from sksgld._fused.kernels.functions import sigmoid
-from sksgld._fused.kernels.matrices import add_dots, block, product
+from sksgld._fused.kernels.matrices import add_dots, block, gather, product
 from sksgld._fused.kernels.vectors import LANES, any_lane, load, store, vector, where
 
 ACTIVATIONS = ("silu", "relu", "tanh", "logistic")
@@ -91,18 +92,38 @@ def forward(layers: Layers, position: Floats, n_rows: int, training: np.bool) ->
             _activate(layers.activation, own, values[sums + n_units :], training)
 
 
+@spliced
+def pass_over(
+    layers: Layers, table: PackedMatrix, rows: Integers, position: Floats, training: np.bool
+) -> Matrix:
+    """Go `forward` on a block of a table's rows, and return the outputs in whole vectors."""
+    n_rows = -(-len(rows) // LANES) * LANES
+    gather(table, rows, layers.values)
+    look_up(layers, position, n_rows)
+    forward(layers, position, n_rows, training)
+    return layers.values[layers.places[-1, 4] :, :n_rows]
+
+
 @inner
 def backward(
-    layers: Layers, position: Floats, n_rows: int, gradient: Floats, input_squares: Floats
+    layers: Layers,
+    position: Floats,
+    n_rows: int,
+    gradient: Floats,
+    input_squares: Floats,
+    table: PackedMatrix,
+    upcoming: Integers,
 ) -> None:
     """Given a gradient in place of the outputs, add the position's to `gradient`.
 
-    For each embedded input, the squares of the rows' gradients are added to `input_squares`.
+    For each embedded input, the squares of the rows' gradients are added to `input_squares`. The last
+    two arguments are for `add_dots`.
     """
     values, places = layers.values[:, :n_rows], layers.places
     for layer in range(len(places) - 1, -1, -1):
         start, n_units, n_inputs, inputs, sums = places[layer]
-        add_dots(values[sums:], values[inputs:], block(gradient, start, n_units, n_inputs))
+        own = block(gradient, start, n_units, n_inputs)
+        add_dots(values[sums:], values[inputs:], own, table, upcoming[:0] if layer else upcoming)
         # The inputs have served, so their own gradient takes their place.
         first, end = 0 if layer else n_inputs - 1 - len(input_squares), n_inputs - 1
         weights = block(position, start, n_units, n_inputs).T[first:end]

@@ -1,4 +1,4 @@
-"""The gradient of the energy on a minibatch."""
+"""The gradient of the energy on a minibatch, in parts that different threads may take."""
 
 from typing import NamedTuple
 
@@ -6,39 +6,40 @@ import numpy as np
 
 from sksgld._fused.kernels.compiling import (
     Floats,
+    Integers,
     IntegerStack,
-    Matrix,
     PackedMatrix,
+    Stack,
     entry,
-    inner,
+    spliced,
 )
+from sksgld._fused.kernels.friction import Friction, brake
 from sksgld._fused.kernels.gains import InputGains, apply_gains, backpropagate_gains
-from sksgld._fused.kernels.matrices import gather
-from sksgld._fused.kernels.network import Layers, backward, block_rows, forward, look_up
+from sksgld._fused.kernels.matrices import copy_vectors
+from sksgld._fused.kernels.network import Layers, backward, block_rows, pass_over
 from sksgld._fused.kernels.noise import Likelihood
 from sksgld._fused.kernels.responses import differentiate
-from sksgld._fused.kernels.vectors import LANES, load, store, vector
+from sksgld._fused.kernels.vectors import LANES, load, store
 
-
-class Before(NamedTuple):
-    """One thread's memory for where a chain stood before its last move."""
-
-    position: Floats
-    gains: InputGains
-    outputs: PackedMatrix
+NOW, EARLIER = range(2)
 
 
 class Energy(NamedTuple):
-    """A posterior without its data. Arrays have the chain first."""
+    """A posterior without its data. Arrays have the chain first, and all threads share them."""
 
     layers: Layers
-    gains: InputGains
+    friction: Friction
     likelihood: Likelihood
+    gains: InputGains
     precision: PackedMatrix
-    #: Results: see `backward`.
+    #: What the position stands for, `NOW` and before its last move.
+    weights: Stack
+    #: (chain, part, ...): what `backward` adds up, for each part of a batch.
+    part_gradients: Stack
+    part_squares: Stack
+    #: Their totals, with the prior's gradient.
     gradient: PackedMatrix
     input_squares: PackedMatrix
-    before: Before
 
 
 class Minibatches(NamedTuple):
@@ -50,90 +51,87 @@ class Minibatches(NamedTuple):
     factor: np.float32
 
 
-@inner
-def _brake(slopes: Matrix, changes: Matrix) -> None:
-    """Scale each row's `slopes` for friction, given the last `changes` in its outputs."""
-    for r in range(0, slopes.shape[1], LANES):
-        rise = vector(0)
-        for i in range(len(slopes)):
-            rise += load(slopes, i, r) * load(changes, i, r)
-        factor = min(max(0.5 * rise + 1, 0), 2)
-        for i in range(len(slopes)):
-            store(slopes, i, r, load(slopes, i, r) * factor)
-
-
-@inner
-def differentiate_energy(
-    energy: Energy,
-    batches: Minibatches,
-    batch: int,
-    positions: PackedMatrix,
-    moves: PackedMatrix,
-    chain: int,
+@spliced
+def begin_gradient(
+    energy: Energy, chain: int, positions: PackedMatrix, moves: PackedMatrix
 ) -> None:
-    """Write one chain's `Posterior.gradient` on one of the batches. `moves` may be empty."""
-    layers, position, gradient = energy.layers, positions[chain], energy.gradient[chain]
-    precision, input_squares = energy.precision[chain], energy.input_squares[chain]
-    rows, weights = batches.rows[batch % len(batches.rows), chain], batches.table.shape[1] - 1
-    braking, before = len(moves) > 0 and batches.factor > 1, energy.before
-    parameters, earlier = position, before.position
-    if braking:
+    """Write the chain's `weights`. Without `moves` there is no friction."""
+    position, now, earlier = positions[chain], energy.weights[chain, NOW], energy.weights[chain, EARLIER]
+    if len(moves):
+        move = moves[chain]
         for i in range(len(position)):
-            earlier[i] = position[i] - moves[chain, i]
-    if len(energy.gains.terms):
-        apply_gains(energy.gains, position)
-        if braking:
-            apply_gains(before.gains, earlier)
-        parameters, earlier = energy.gains.weights, before.gains.weights
+            earlier[i] = position[i] - move[i]
+        apply_gains(energy.gains, chain, earlier)
     for i in range(len(position)):
+        now[i] = position[i]
+    apply_gains(energy.gains, chain, now)
+
+
+@spliced
+def add_part(
+    energy: Energy, chain: int, part: int, batches: Minibatches, batch: int, braking: bool
+) -> None:
+    """Differentiate the likelihood on some blocks of rows. Which, the batch's size alone decides."""
+    gradient, squares = energy.part_gradients[chain, part], energy.part_squares[chain, part]
+    for i in range(len(gradient)):
         gradient[i] = 0
-    for i in range(len(input_squares)):
-        input_squares[i] = 0
-    size = block_rows(len(rows))
-    for first in range(0, len(rows), size):
+    for i in range(len(squares)):
+        squares[i] = 0
+    layers, table, weights = energy.layers, batches.table, energy.weights[chain]
+    rows, last = batches.rows[batch % len(batches.rows), chain], table.shape[1] - 1
+    size, n_parts = block_rows(len(rows)), energy.part_gradients.shape[1]
+    n_blocks = -(-len(rows) // size)
+    for number in range(part * n_blocks // n_parts, (part + 1) * n_blocks // n_parts):
+        first = number * size
         some = rows[first : first + size]
-        n_rows = -(-len(some) // LANES) * LANES
-        values = layers.values[:, :n_rows]
-        outputs, changes = values[layers.places[-1, 4] :], before.outputs[:, :n_rows]
-        gather(batches.table, some, values)
+        outputs = pass_over(layers, table, some, weights[NOW], np.True_)
+        values = layers.values[:, : outputs.shape[1]]
+        for r in range(len(some), outputs.shape[1]):
+            values[last, r] = 0
         if braking:
-            look_up(layers, earlier, n_rows)
-            forward(layers, earlier, n_rows, np.False_)
-            for i in range(len(outputs)):
-                for r in range(0, n_rows, LANES):
-                    store(changes, i, r, load(outputs, i, r))
-            if len(layers.embedded):  # The look-up has replaced the places.
-                gather(batches.table, some, values)
-        for r in range(len(some), n_rows):
-            values[weights, r] = 0
-        look_up(layers, parameters, n_rows)
-        forward(layers, parameters, n_rows, np.True_)
-        for i in range(len(outputs) if braking else 0):
-            for r in range(0, n_rows, LANES):
-                store(changes, i, r, load(outputs, i, r) - load(changes, i, r))
-        differentiate(energy.likelihood, chain, outputs, values[layers.places[0, 2] : weights])
+            copy_vectors(outputs, energy.friction.outputs, 0)
+        differentiate(energy.likelihood, chain, outputs, values[layers.places[0, 2] : last])
         for i in range(len(outputs)):
-            for r in range(0, n_rows, LANES):
-                weight = load(values, weights, r) * batches.factor
-                store(outputs, i, r, load(outputs, i, r) * weight)
+            for r in range(0, outputs.shape[1], LANES):
+                store(outputs, i, r, load(outputs, i, r) * (load(values, last, r) * batches.factor))
         if braking:
-            _brake(outputs, changes)
-        backward(layers, parameters, n_rows, gradient, input_squares)
-    if len(energy.gains.terms):
-        backpropagate_gains(energy.gains, position, gradient)
+            brake(energy.friction, table, some, weights[EARLIER], outputs)
+        following = batches.rows[(batch + (number + 1) // n_blocks) % len(batches.rows), chain]
+        upcoming = following[(number + 1) % n_blocks * size :][:size]
+        backward(layers, weights[NOW], outputs.shape[1], gradient, squares, table, upcoming)
+
+
+@spliced
+def end_gradient(energy: Energy, chain: int, position: Floats) -> None:
+    """Write the chain's `Posterior.gradient`. Its parts are added up in their own order."""
+    gradient, precision = energy.gradient[chain], energy.precision[chain]
+    total, squares = energy.part_gradients[chain, 0], energy.part_squares[chain]
+    for part in range(1, len(squares)):
+        more = energy.part_gradients[chain, part]
+        for i in range(len(total)):
+            total[i] += more[i]
+        for i in range(squares.shape[1]):
+            squares[0, i] += squares[part, i]
+    for i in range(squares.shape[1]):
+        energy.input_squares[chain, i] = squares[0, i]
+    backpropagate_gains(energy.gains, chain, energy.weights[chain, NOW], total)
     for i in range(len(position)):
-        gradient[i] += precision[i] * position[i]
+        gradient[i] = total[i] + precision[i] * position[i]
 
 
 @entry
-def gradients(
-    energy: Energy,
-    batches: Minibatches,
-    positions: PackedMatrix,
-    moves: PackedMatrix,
-    first: int,
-    end: int,
+def probe(
+    layers: Layers,
+    gains: InputGains,
+    table: PackedMatrix,
+    rows: Integers,
+    chain: int,
+    position: Floats,
+    out: PackedMatrix,
 ) -> None:
-    """Write the gradients of the chains from `first` to `end`, on the last of the batches."""
-    for chain in range(first, end):
-        differentiate_energy(energy, batches, len(batches.rows) - 1, positions, moves, chain)
+    """Write a chain's (output, row) outputs, in whole vectors. The `position` is used up."""
+    apply_gains(gains, chain, position)
+    size = block_rows(len(rows))
+    for first in range(0, len(rows), size):
+        outputs = pass_over(layers, table, rows[first : first + size], position, np.False_)
+        copy_vectors(outputs, out, first)

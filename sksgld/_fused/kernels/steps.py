@@ -1,12 +1,12 @@
-"""Several steps of some chains in one call. `sksgld.samplers` has their twins in torch."""
+"""Several steps of all chains in one call. `sksgld.samplers` has their twins in torch."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from sksgld._fused.kernels.compiling import (
     Floats,
+    IntegerMatrix,
     PackedMatrix,
     Stack,
     Words,
@@ -14,17 +14,32 @@ from sksgld._fused.kernels.compiling import (
     inner,
     spliced,
 )
-from sksgld._fused.kernels.metric import Rotations, observe, rotate, take_bases
-from sksgld._fused.kernels.posterior import Energy, Minibatches, differentiate_energy
+from sksgld._fused.kernels.metric import (
+    PLAIN,
+    SQUARED,
+    TRANSPOSED,
+    Rotations,
+    observe,
+    rebase,
+    rotate,
+    take_bases,
+)
+from sksgld._fused.kernels.posterior import (
+    Energy,
+    Minibatches,
+    add_part,
+    begin_gradient,
+    end_gradient,
+)
+from sksgld._fused.kernels.random import cheap_noise
+from sksgld._fused.kernels.sharing import add, exchange, give_way
 
 #: The columns of `Stretch.controls`. RATE is a step's weight in the running mean square, and
 #: LEARNING says that the metric is to learn from the gradient of the step before.
-MULTIPLIER, RATE, LEARNING, SEARCHING = range(4)
-# SplitMix64 (Steele, Lea & Flood 2014), whose n-th number needs none of those before it.
-_GOLDEN, _FIRST_MIX, _SECOND_MIX = map(
-    np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
-)
-_ONE, _HALF, _SPACING = map(np.float32, (1, 0.5, math.sqrt(12 / (256**2 - 1))))
+MULTIPLIER, RATE, LEARNING, SEARCHING, REBASING, N_CONTROLS = range(6)
+# The counts in `Stretch.progress`: of a chain's parts, and in the last row of the chains.
+_WAITING, _DONE, _BEGUN = range(3)
+_ONE, _HALF = np.float32(1), np.float32(0.5)
 
 
 class Stretch(NamedTuple):
@@ -35,41 +50,29 @@ class Stretch(NamedTuple):
     #: (step, chain, parameter). If it is empty, each chain makes `CheapNoise` from its key.
     noise: Stack
     keys: Words
-    #: A byte for each parameter, and three numbers.
+    #: Zeros that all threads share: a row for each chain, and one more.
+    progress: IntegerMatrix
+    #: A byte for each parameter, and two numbers.
     words: Words
     spare: PackedMatrix
 
 
 class Chains(NamedTuple):
-    """A sampler's state. Arrays have the chain first; SGLD has no momentum, move or search."""
+    """A sampler's state. Arrays have the chain first, and are empty if the sampler lacks them.
+
+    Without a `step_size` the chains stay where they are, and only their gradients are written.
+    """
 
     position: PackedMatrix
+    move: PackedMatrix
     step_size: Floats
     mean_square: PackedMatrix
     scale: PackedMatrix
     floor: PackedMatrix
+    rotated_floor: PackedMatrix
     momentum: PackedMatrix
-    move: PackedMatrix
     search_rate: Floats
     friction: np.float32
-
-
-@spliced
-def _noise(stretch: Stretch, step: int, chain: int, out: Floats) -> None:
-    if len(stretch.noise):
-        for i in range(len(out)):
-            out[i] = stretch.noise[step, chain, i]
-        return
-    words = stretch.words
-    state = stretch.keys[chain] + np.uint64((stretch.first_step + step) * len(words)) * _GOLDEN
-    for i in range(len(words)):
-        state += _GOLDEN
-        mixed = (state ^ (state >> np.uint64(30))) * _FIRST_MIX
-        mixed = (mixed ^ (mixed >> np.uint64(27))) * _SECOND_MIX
-        words[i] = mixed ^ (mixed >> np.uint64(31))
-    numbers = words.view(np.int8)
-    for i in range(len(out)):
-        out[i] = (np.float32(numbers[i]) + _HALF) * _SPACING
 
 
 @inner
@@ -79,62 +82,103 @@ def _remember(mean_square: Floats, gradient: Floats, rate: float) -> None:
 
 
 @spliced
-def _sgld(energy: Energy, chains: Chains, stretch: Stretch, step: int, chain: int) -> None:
-    position, gradient, scale = chains.position[chain], energy.gradient[chain], chains.scale[chain]
-    size = chains.step_size[chain] * stretch.controls[step, MULTIPLIER]
-    noise, noise_std = stretch.spare[0], np.sqrt(size + size)
+def _adapt(
+    gradient: Floats, chains: Chains, rotations: Rotations, controls: Floats, step: int, chain: int
+) -> None:
+    rotated = len(chains.momentum) > 0
+    if controls[LEARNING] and rotated:
+        observe(rotations, chain, gradient)
+    elif controls[LEARNING]:
+        _remember(chains.mean_square[chain], gradient, controls[RATE])
+    if controls[REBASING]:
+        rebase(rotations, chain, chains.momentum[chain], chains.mean_square[chain])
+    if controls[REBASING] or (rotated and step == 0):
+        take_bases(rotations, chain)
+        rotate(rotations, chain, SQUARED, chains.floor[chain], chains.rotated_floor[chain])
+
+
+@spliced
+def _sgld(gradient: Floats, noise: Floats, chains: Chains, controls: Floats, chain: int) -> None:
+    position, scale = chains.position[chain], chains.scale[chain]
+    size = chains.step_size[chain] * controls[MULTIPLIER]
+    noise_std = np.sqrt(size + size)
     for i in range(len(position)):
         position[i] += scale[i] * (noise_std * noise[i] - size * scale[i] * gradient[i])
 
 
 @spliced
-def _sghmc(
-    energy: Energy, chains: Chains, rotations: Rotations, stretch: Stretch, step: int, chain: int
-) -> None:
-    position, momentum, floor = chains.position[chain], chains.momentum[chain], stretch.spare[2]
-    noise, move, controls = stretch.spare[0], stretch.spare[1], stretch.controls[step]
+def _sghmc(gradient: Floats, noise: Floats, chains: Chains, controls: Floats, chain: int) -> None:
+    """Replace the `gradient` by the move. Both are in the metric's bases."""
+    momentum, floor = chains.momentum[chain], chains.rotated_floor[chain]
     mean_square, search_rate = chains.mean_square[chain], chains.search_rate[chain]
     half_time = np.sqrt(chains.step_size[chain] * controls[MULTIPLIER] * _HALF)
     kept, searching = _ONE - chains.friction, controls[SEARCHING] > 0
     noise_std = np.sqrt(_ONE - kept * kept)
-    rotate(rotations, rotations.own[0], energy.gradient[chain], move)
-    _remember(mean_square, move, controls[RATE])
-    for i in range(len(move)):  # `move` holds the rotated gradient, until it is replaced.
+    _remember(mean_square, gradient, controls[RATE])
+    for i in range(len(gradient)):
         scale = _ONE / np.sqrt(mean_square[i] + floor[i])
         stride = (np.sqrt((scale + search_rate) * scale) if searching else scale) * half_time
-        kicked = momentum[i] - (stride + stride) * move[i]
+        kicked = momentum[i] - (stride + stride) * gradient[i]
         momentum[i] = after = kept * kicked + noise_std * noise[i]
-        move[i] = (kicked + after) * stride
-    move = chains.move[chain]
-    rotate(rotations, rotations.own[1], stretch.spare[1], move)
+        gradient[i] = (kicked + after) * stride
+
+
+@spliced
+def _move(
+    gradient: Floats, chains: Chains, rotations: Rotations, stretch: Stretch, step: int, chain: int
+) -> None:
+    noise, rotated, controls = stretch.spare[0], stretch.spare[1], stretch.controls[step]
+    if len(stretch.noise):
+        noise = stretch.noise[step, chain]
+    else:
+        cheap_noise(stretch.keys[chain], stretch.first_step + step, stretch.words, noise)
+    if not len(chains.momentum):
+        _sgld(gradient, noise, chains, controls, chain)
+        return
+    position, move = chains.position[chain], chains.move[chain]
+    rotate(rotations, chain, PLAIN, gradient, rotated)
+    _sghmc(rotated, noise, chains, controls, chain)
+    rotate(rotations, chain, TRANSPOSED, rotated, move)
     for i in range(len(position)):
         position[i] += move[i]
 
 
 @entry
 def advance(
-    energy: Energy,
-    batches: Minibatches,
-    chains: Chains,
-    rotations: Rotations,
-    stretch: Stretch,
-    first: int,
-    end: int,
+    energy: Energy, batches: Minibatches, chains: Chains, rotations: Rotations, stretch: Stretch
 ) -> None:
-    """Step the chains from `first` to `end`: by SGHMC if they have momentum, or else by SGLD."""
-    with_momentum = len(chains.momentum) > 0
-    for chain in range(first, end):
-        if with_momentum:
-            take_bases(rotations, chain)
-            rotate(rotations, rotations.own[2], chains.floor[chain], stretch.spare[2])
-        for step, controls in enumerate(stretch.controls):
-            if controls[LEARNING] and with_momentum:
-                observe(rotations, chain, energy.gradient[chain])
-            elif controls[LEARNING]:
-                _remember(chains.mean_square[chain], energy.gradient[chain], controls[RATE])
-            differentiate_energy(energy, batches, step, chains.position, chains.move, chain)
-            _noise(stretch, step, chain, stretch.spare[0])
-            if with_momentum:
-                _sghmc(energy, chains, rotations, stretch, step, chain)
-            else:
-                _sgld(energy, chains, stretch, step, chain)
+    """Step the chains by SGHMC if they have momentum, or else by SGLD.
+
+    Any number of threads may call it at once. Each keeps to one chain while that has parts of a
+    batch waiting. Then it begins a new chain or, if none is left, helps with the others. Whoever
+    finishes the last part of a batch makes the move, and lays out the parts of the next.
+    """
+    progress, (n_chains, n_parts, _) = stretch.progress, energy.part_gradients.shape
+    braking = len(chains.move) > 0 and batches.factor > 1
+    chain, overall = n_chains, progress[n_chains]
+    while True:
+        waiting = add(progress[chain], _WAITING, -1)  # The last row never has any.
+        if waiting > 0:
+            step = add(progress[chain], _DONE, 0) // n_parts
+            add_part(energy, chain, n_parts - waiting, batches, step, braking)
+            if (add(progress[chain], _DONE, 1) + 1) % n_parts:
+                continue
+            end_gradient(energy, chain, chains.position[chain])
+            if len(chains.step_size):
+                _move(energy.gradient[chain], chains, rotations, stretch, step, chain)
+            step += 1
+        else:
+            new, step = add(overall, _BEGUN, 1), 0
+            if new >= n_chains:
+                if add(overall, _DONE, 0) == n_chains:
+                    return
+                chain = (chain + 1) % n_chains
+                give_way()
+                continue
+            chain = new
+        if step < len(stretch.controls):
+            _adapt(energy.gradient[chain], chains, rotations, stretch.controls[step], step, chain)
+            begin_gradient(energy, chain, chains.position, chains.move)
+            exchange(progress[chain], _WAITING, n_parts)
+        else:
+            add(overall, _DONE, 1)

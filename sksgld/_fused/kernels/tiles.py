@@ -16,7 +16,7 @@ from sksgld._fused.kernels.vectors import FLOATS, FUSE, INT, LANES, address, shu
 
 # Enough sums to hide the latency of a multiply-add, in the 16 registers of AVX2.
 HEIGHT, BREADTH = 4, 3
-GATHERED = 4  # Columns at a time. A table has an input, the constant, a target and a weight.
+_SPANS = [LANES >> shift for shift in range(1, LANES.bit_length())]
 
 
 class _Operand:
@@ -81,22 +81,24 @@ def product_tile(height: int, breadth: int, width: int) -> Any:
     return _tile(emit)
 
 
+def _first_halves(span: int) -> list[int]:
+    return [lane + (LANES - span) * bool(lane & span) for lane in range(LANES)]
+
+
+def _halves(builder: Any, first: Any, second: Any, span: int) -> list[Any]:
+    """Emit the even and the odd groups of `span` lanes, taken from two vectors in turn."""
+    lanes = _first_halves(span)
+    return [shuffle(builder, first, second, [n + shift for n in lanes]) for shift in (0, span)]
+
+
 def _totals(builder: Any, vectors: list[Any]) -> list[Any]:
     """Emit the sum of each vector's lanes, by halving two vectors at a time into one."""
-    count, span = len(vectors), LANES
+    count = len(vectors)
     places = [[n] * LANES for n in range(count)]
-    while span > 1:
-        span //= 2
-        own = [lane + (LANES - span) * bool(lane & span) for lane in range(LANES)]
+    for span in _SPANS:
         pairs = [(n, min(n + 1, len(vectors) - 1)) for n in range(0, len(vectors), 2)]
-        vectors = [
-            builder.fadd(
-                shuffle(builder, vectors[m], vectors[n], own),
-                shuffle(builder, vectors[m], vectors[n], [lane + span for lane in own]),
-            )
-            for m, n in pairs
-        ]
-        places = [[(places[m] + places[n])[lane] for lane in own] for m, n in pairs]
+        vectors = [builder.fadd(*_halves(builder, vectors[m], vectors[n], span)) for m, n in pairs]
+        places = [[(places[m] + places[n])[k] for k in _first_halves(span)] for m, n in pairs]
     found = [divmod(list(chain(*places)).index(n), LANES) for n in range(count)]
     return [shuffle(builder, vectors[n], vectors[n], [lane]) for n, lane in found]
 
@@ -118,32 +120,39 @@ def dots_tile(builder: Any, a: _Operand, b: _Operand, out: _Operand, row: Any, c
         out.store(*cell, builder.fadd(old, total))
 
 
-def _interleaved(builder: Any, first: Any, second: Any) -> list[Any]:
-    """Emit two vectors that take turns from these, within each group of four lanes."""
-    lanes = [lane // 4 * 4 + lane % 4 // 2 + lane % 2 * LANES for lane in range(LANES)]
-    return [shuffle(builder, first, second, [lane + half for lane in lanes]) for half in (0, 2)]
-
-
 @intrinsic
 def gather_tile(_: Any, table: Any, rows: Any, out: Any, first: Any, column: Any) -> Any:
-    """Set LANES columns and GATHERED rows of `out` to those of table[rows].T."""
+    """Set LANES columns and LANES rows of `out` to those of table[rows].T."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
         source = _Operand(context, builder, table, args[0])
-        array = context.make_array(rows)(context, builder, args[1])
+        numbers = context.make_array(rows)(context, builder, args[1])
         target = _Operand(context, builder, out, args[2])
-        (start,) = _starts(builder, args[4], 1, GATHERED, source.n_columns)
-        places = _starts(builder, args[3], LANES, 1, array.nitems)
+        (start,) = _starts(builder, args[4], 1, LANES, source.n_columns)
         vectors = [
-            source.load(builder.load(builder.gep(array.data, [n])), start, 4) for n in places
+            source.load(builder.load(builder.gep(numbers.data, [n])), start, LANES)
+            for n in _starts(builder, args[3], LANES, 1, numbers.nitems)
         ]
-        while (count := len(vectors) // 2) >= 4:  # Join every fourth row into one vector.
-            lanes = range(LANES * 4 // count)
-            groups = [n // 4 * 8 + n % 4 for n in range(count)]
-            vectors = [shuffle(builder, vectors[n], vectors[n + 4], lanes) for n in groups]
-        for _ in range(2):
-            vectors = [v for n in (0, 1) for v in _interleaved(builder, *vectors[n::2])]
+        for span in _SPANS:
+            vectors = [
+                _halves(builder, vectors[n & ~span], vectors[n | span], span)[bool(n & span)]
+                for n in range(LANES)
+            ]
         for n, vector in enumerate(vectors):
             target.store(builder.add(start, start.type(n)), args[3], vector)
 
     return types.none(table, rows, out, types.intp, types.intp), generate
+
+
+@intrinsic
+def prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """Start to bring matrix[row, column] into the second-level cache."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
+        place = address(context, builder, matrix, args[0], args[1:], 1)
+        place = builder.bitcast(place, cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [place.type, INT, INT, INT])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [place, INT(0), INT(2), INT(1)])  # To read; how near; as data.
+
+    return types.none(matrix, types.intp, types.intp), generate

@@ -1,0 +1,63 @@
+"""Minibatches as row numbers, since kernels fetch the rows themselves."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sksgld._forks import cached_property
+from sksgld._fused.kernels.posterior import Minibatches
+from sksgld._fused.kernels.random import draw_rows
+from sksgld._model.batches import Batches
+from sksgld._random import RandomSource
+from sksgld._responses.base import Batch
+
+
+def draw_keys(rng: RandomSource, n_chains: int) -> np.ndarray:
+    """Return a key to a stream of the kernels' random numbers, for each chain."""
+    keys = torch.empty(n_chains, dtype=torch.int64, device="cpu")
+    return rng.bits_(keys).numpy().view(np.uint64)
+
+
+class NumberedBatches(Batches):
+    """The `inputs` of a `sample` are numbers of the rows of `sampled_table`."""
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self._numbers = np.arange(self.batch_size)[None, None].repeat(len(self._like), axis=1)
+        self._keys, self._n_drawn = draw_keys(self._row_rng, len(self._like)), 0
+
+    def advance(self) -> None:
+        if not self.whole:
+            self._numbers = self._draw_rows(1).numpy()
+
+    def take(self, count: int) -> Minibatches:
+        """Return `count` batches from the current one on, and move to the last of them."""
+        if self.whole:
+            return Minibatches(self._every_row, self._numbers, np.float32(1))
+        numbers = np.concatenate([self._numbers, self._draw_rows(count - 1).numpy()])
+        self._numbers = numbers[-1:]
+        return Minibatches(*self._located(numbers), np.float32(self.n_rows / self.batch_size))
+
+    def _draw_rows(self, n_batches: int) -> Tensor:
+        rows = np.empty((n_batches, len(self._keys), self.batch_size), dtype=np.int64)
+        draw_rows(self._keys, self._n_drawn, self.n_rows, rows)
+        self._n_drawn += n_batches
+        return torch.from_numpy(rows)
+
+    def _located(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return a table that holds these rows, and their places in it."""
+        if callable(self._table):
+            return self._table(numbers.ravel()), np.arange(numbers.size).reshape(numbers.shape)
+        return self._table.numpy(), numbers
+
+    def _shared(self, rows: Tensor) -> Batch:
+        self.sampled_table, places = self._located(rows.numpy())
+        rest = torch.from_numpy(self.sampled_table[places, self._n_inputs :].T.copy())
+        weights = rest[-1].mul_(self.n_rows / len(rows))
+        return Batch(torch.from_numpy(places), rest[:-1], weights, len(rows) / self.n_rows)
+
+    @cached_property
+    def _every_row(self) -> np.ndarray:
+        return self._located(self._numbers[0, 0])[0]
