@@ -1,5 +1,6 @@
 """The posterior, with its passes over the data in kernels."""
 
+from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
@@ -17,11 +18,11 @@ from sksgld._fused.arguments import (
     write_hyper,
 )
 from sksgld._fused.batches import NumberedBatches
-from sksgld._fused.kernels.flexible import noise_terms
+from sksgld._fused.kernels.level import Refresh, refresh_flexible
 from sksgld._fused.kernels.friction import Friction
 from sksgld._fused.kernels.metric import Rotations
 from sksgld._fused.kernels.network import BLOCK_ROWS
-from sksgld._fused.kernels.noise import HYPER, INVERSE_NOISE
+from sksgld._fused.kernels.noise import HYPER
 from sksgld._fused.kernels.posterior import Energy, probe
 from sksgld._fused.kernels.steps import N_CONTROLS, Chains, Stretch, advance
 from sksgld._model.batches import TrainingData
@@ -29,6 +30,7 @@ from sksgld._model.network import MLP
 from sksgld._model.posterior import Model, Posterior
 from sksgld._responses.base import Batch
 from sksgld._responses.flexible import Flexible
+from sksgld._responses.metropolis import MAX_SQUARED_SCORE
 from sksgld._threads import Team
 
 # A call's limit, in weights times rows, so that Ctrl-C and `max_time` are soon heeded. A weight's
@@ -124,31 +126,50 @@ class FusedPosterior(Posterior):
         self.advance(chains, [(UNROTATED, ONE_STEP)] * self.team.size)
         return self._gradient
 
-    def _probe(self, position: Tensor, inputs: Tensor) -> Tensor:
-        positions, rows, table = position.numpy().copy(), inputs.numpy(), self._batches.sampled_table
-        out = self._outputs = floats(len(positions), self._n_outputs, whole_vectors(len(rows)))
+    def _probe(
+        self,
+        position: Tensor,
+        inputs: Tensor,
+        then: Callable[[Energy, np.ndarray, int], None] = lambda *_: None,
+    ) -> Tensor:
+        """The same thread `then` goes on with a chain's outputs."""
+        positions, rows = position.numpy().copy(), inputs.numpy()
+        out = floats(len(positions), self._n_outputs, whole_vectors(len(rows)))
 
         def work(member: int, chain: int) -> None:
-            energy = self._energies[member]
+            energy, table = self._energies[member], self._batches.sampled_table
             probe(energy.layers, energy.gains, table, rows, chain, positions[chain], out[chain])
+            then(energy, out[chain], chain)
 
         most = min(self._useful_members(len(rows)), len(positions))
         self.team.each(work, range(len(positions)), most)
         return torch.from_numpy(out[..., : len(rows)])
 
-    def _resample_response(self, outputs: Tensor, batch: Batch) -> None:
-        if not isinstance(response := self._response, Flexible):
-            return super()._resample_response(outputs, batch)
-        targets, hyper = padded(batch.targets.numpy()), write_hyper(self._all_hyper, self._hyper)
-
-        def rows(log_noise: Tensor) -> tuple[Tensor, Tensor]:
-            hyper[..., INVERSE_NOISE] = log_noise.neg().exp().numpy()[..., 0]
-            out = floats(len(hyper), 2 * response.n_targets, targets.shape[1])
-            noise_terms(self._energies[0].likelihood, self._outputs, targets, out)
-            densities, slopes = torch.from_numpy(out[..., : outputs.shape[2]]).chunk(2, dim=1)
-            return densities, slopes
-
-        return response.move_level(rows, batch, self._all_hyper, self.power, self._rng)
+    def _refresh_response(
+        self, position: Tensor, batch: Batch, burn_in_done: float
+    ) -> tuple[Tensor, Tensor]:
+        if not isinstance(response := self._response, Flexible) or response.prior is None:
+            return super()._refresh_response(position, batch, burn_in_done)
+        hyper, (degrees, rates) = write_hyper(self._all_hyper, self._hyper), response.prior
+        fixed = [support.is_binary for support in response.supports]
+        own = Refresh(
+            padded(batch.targets.numpy()),
+            batch.weights.numpy(),
+            *map(float, (batch.share, burn_in_done)),
+            *map(float, (response.latest_shape_start, response.shape_ramp, degrees)),
+            np.where(fixed, 0, rates).astype(np.float32),
+            float(MAX_SQUARED_SCORE),
+            self._rng.uniform_(position.new_empty(2, *hyper.shape[:2])).numpy(),
+            floats(2, len(hyper)),
+        )
+        self._probe(
+            position,
+            batch.inputs,
+            lambda energy, outputs, chain: refresh_flexible(energy.likelihood, own, outputs, chain),
+        )
+        for place, name in enumerate(HYPER):
+            self._all_hyper[name].numpy()[..., 0] = hyper[..., place]
+        return torch.from_numpy(own.misfits[0]), torch.from_numpy(own.misfits[1])
 
     def _squared_input_gradients(self) -> Tensor:
         return torch.from_numpy(self._input_squares).nan_to_num(0, 0)

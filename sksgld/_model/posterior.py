@@ -13,8 +13,9 @@ from sksgld._forks import cached_property
 from sksgld._model.batches import Batches, TrainingData
 from sksgld._model.embeddings import EmbeddedPass, Embeddings, LevelFloor
 from sksgld._model.gains import GainPass
+from sksgld._model.gibbs import PriorSampler
 from sksgld._model.network import Network, Pass
-from sksgld._model.priors import Prior, PriorSampler
+from sksgld._model.priors import Prior
 from sksgld._random import RandomSource
 from sksgld._responses.base import Batch, Response
 from sksgld._saved import Saved
@@ -82,7 +83,7 @@ class Posterior:
         tuning: Tuning,
     ) -> None:
         self._response, self._rng, self.tuning = model.response, rng, tuning
-        self._prior = PriorSampler(model.prior, model.sampled)
+        self._prior = PriorSampler(model.prior, model.sampled, like)
         self.shapes, self.n_rows = model.sampled.shapes, data.n_rows
         self._batches = self._batches_type(data, batch_size, like, rng)
         self._weights = like.new_empty(len(like), model.layout.size)
@@ -95,7 +96,7 @@ class Posterior:
             self._probe_size = data.n_rows if whole else tuning.noise_rows
             self._probe_pass = model.bind(self._weights, self._probe_size)
         self.power = like.new_ones(len(like), 1)
-        self.hyper = model.response.initial_hyper(like) | self._prior.initial_hyper(like)
+        self.hyper = model.response.initial_hyper(like) | self._prior.hyper
         self.fixed = model.response.fixed_hyper(like, chains)
         self.prior_precision = self.gradient_floor = torch.empty_like(like)
         self._levels = model.embeddings and LevelFloor(
@@ -164,17 +165,14 @@ class Posterior:
         batch = self._batches.sample(self._probe_size)
         if burn_in_done < 1:
             batch = batch._replace(share=max(batch.share, _BURN_IN_SHARE))
-        outputs = self._probe(position, batch.inputs)
-        self._response.anneal(outputs, batch, self._all_hyper, burn_in_done)
-        self._resample_response(outputs, batch)
-        self._prior.resample(position, self.hyper, self._rng)
+        misfit, null_misfit = self._refresh_response(position, batch, burn_in_done)
+        self._prior.resample(position, self._rng)
         if self._levels:
             self._levels.pooled.copy_(self._squared_input_gradients())
         self.reload()
-        shares = batch.weights / batch.weights.sum()
-        factor = _ASTRAY_FACTOR * (_FEW_ROWS / batch.weights.sum()).clamp_min(1)
-        allowed = factor * (self._response.null_misfit(batch.targets) @ shares + 1)
-        return ~(self._response.misfit(outputs, batch.targets) @ shares <= allowed)
+        total = batch.weights.sum()
+        factor = _ASTRAY_FACTOR * (_FEW_ROWS / total).clamp_min(1)
+        return ~(misfit <= factor * (null_misfit + total))
 
     def draw(self, position: Tensor) -> dict[str, Tensor]:
         """Return the weights that a position stands for, in a reused buffer, and any gains."""
@@ -190,7 +188,7 @@ class Posterior:
 
     def reload(self) -> None:
         """Take account of new values in `hyper`."""
-        self._prior.write_precision(self.hyper, self.prior_precision)
+        self._prior.write_precision(self.prior_precision)
         if self._levels:
             floor = self.gradient_floor.copy_(self.prior_precision)
             self._levels.add_to(floor[:, : self._weights.shape[1]])
@@ -199,8 +197,15 @@ class Posterior:
         self._write_weights(position)
         return self._probe_pass.forward(inputs)
 
-    def _resample_response(self, outputs: Tensor, batch: Batch) -> None:
-        self._response.resample(outputs, batch, self._all_hyper, self.power, self._rng)
+    def _refresh_response(
+        self, position: Tensor, batch: Batch, burn_in_done: float
+    ) -> tuple[Tensor, Tensor]:
+        """Move the response's `hyper`, and return the total `misfit` and `null_misfit`."""
+        response, outputs = self._response, self._probe(position, batch.inputs)
+        response.anneal(outputs, batch, self._all_hyper, burn_in_done)
+        response.resample(outputs, batch, self._all_hyper, self.power, self._rng)
+        misfits = response.misfit(outputs, batch.targets), response.null_misfit(batch.targets)
+        return misfits[0] @ batch.weights, misfits[1] @ batch.weights
 
     def _squared_input_gradients(self) -> Tensor:
         return cast(EmbeddedPass, self._pass).squared_input_gradients()

@@ -14,7 +14,6 @@ from sksgld._forks import cached_property
 from sksgld._input.groups import InputGroup, n_columns
 from sksgld._model.gains import Gains
 from sksgld._random import RandomSource
-from sksgld._responses.base import Hyper
 from sksgld._saved import Saved
 
 _WEIGHTS, _BIAS, _ALL = slice(-1), slice(-1, None), slice(None)
@@ -37,20 +36,14 @@ class Precisions:
     variance: float | np.ndarray
     initial_variance: float | None = None
 
-    def initial(self, weights: Tensor) -> Hyper:
+    def initial(self, weights: Tensor) -> Tensor:
         """Return starting values."""
         like = weights.sum(self.pooled, keepdim=True)
-        precision = like.new_tensor(1 / (self.initial_variance or self.variance))
-        return {self.name: precision.expand_as(like).clone()}
+        return like.new_tensor(1 / (self.initial_variance or self.variance)).expand_as(like)
 
-    def resample(self, weights: Tensor, hyper: Hyper, rng: RandomSource) -> None:
-        """Draw the precisions from their conditional."""
-        self._draw(weights, hyper, weights.new_tensor(self.shape * self.variance), rng)
-
-    def _draw(self, weights: Tensor, hyper: Hyper, rate: Tensor, rng: RandomSource) -> None:
-        squares = weights.square().sum(self.pooled, keepdim=True)
-        count = weights.numel() / squares.numel()
-        hyper[self.name].copy_(rng.gamma(self.shape + count / 2, rate + squares / 2))
+    def resample_rates(self, precisions: Tensor, rates: Tensor, rng: RandomSource) -> None:
+        """Redraw the (chain, precision) `rates` of the gamma prior in place, unless they are fixed."""
+        return
 
 
 @dataclass(frozen=True)
@@ -68,17 +61,16 @@ class InputPrecisions(Precisions):
         names = [group.name for group in self.groups]
         return np.equal.outer(names, list(dict.fromkeys(names)))
 
-    def initial(self, weights: Tensor) -> Hyper:
+    def initial(self, weights: Tensor) -> Tensor:
         variances = weights.new_tensor(initial_input_variances(self.groups))
-        return {self.name: variances.reciprocal().repeat(len(weights), 1, 1)}
+        return variances.reciprocal().expand(len(weights), 1, -1)
 
-    def resample(self, weights: Tensor, hyper: Hyper, rng: RandomSource) -> None:
-        members = weights.new_tensor(self._members)
-        rates = rng.gamma(
-            1 + self.shape * members.sum(0),
-            1 / (self.shape * self.variance) + hyper[self.name] @ members,
+    def resample_rates(self, precisions: Tensor, rates: Tensor, rng: RandomSource) -> None:
+        members = rates.new_tensor(self._members)
+        by_group = rng.gamma(
+            1 + self.shape * members.sum(0), 1 / (self.shape * self.variance) + precisions @ members
         )
-        self._draw(weights, hyper, rates @ members.T, rng)
+        rates.copy_(by_group @ members.T)
 
 
 def initial_input_variances(groups: Sequence[InputGroup]) -> np.ndarray:
@@ -231,41 +223,3 @@ class BlockPrior(Prior):
             )
             for block in layout.blocks
         ]
-
-
-class PriorSampler:
-    """A prior at work on the positions of one layout."""
-
-    def __init__(self, prior: Prior, layout: Layout) -> None:
-        self._layout, self._scale = layout, prior.scale
-        self._standard = layout.having(Role.EMBEDDING) + layout.having(Role.EFFECT)
-        weights = tuple(block for block in layout.blocks if block not in self._standard)
-        self._groups = prior.precisions(Layout(weights))
-        self._input_variances = prior.fixed_input_variances()
-
-    def _parts(self, flat: Tensor) -> list[tuple[Precisions, Tensor]]:
-        blocks = self._layout.split(flat)
-        return [(group, blocks[group.block][:, :, group.columns]) for group in self._groups]
-
-    def initial_hyper(self, position: Tensor) -> Hyper:
-        """Return starting values."""
-        hyper: Hyper = {}
-        for group, weights in self._parts(position):
-            hyper |= group.initial(weights)
-        return hyper
-
-    def resample(self, position: Tensor, hyper: Hyper, rng: RandomSource) -> None:
-        """Draw `hyper` in place from its conditional."""
-        for group, weights in self._parts(position):
-            group.resample(weights, hyper, rng)
-
-    def write_precision(self, hyper: Hyper, out: Tensor) -> None:
-        """Write each weight's precision into the (chain, parameter) tensor `out`."""
-        out.fill_(self._scale**-2)
-        if self._input_variances is not None:
-            first = self._layout.split(out)[self._layout.blocks[0]]
-            first[:, :, _WEIGHTS] = out.new_tensor(1 / self._input_variances)
-        for block in self._standard:
-            self._layout.split(out)[block].fill_(1)
-        for group, part in self._parts(out):
-            part.copy_(hyper[group.name])

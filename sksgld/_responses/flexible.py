@@ -16,7 +16,7 @@ from sksgld._random import RandomSource
 from sksgld._responses.base import Batch, Hyper, NoiseOptions
 from sksgld._responses.components import Components
 from sksgld._responses.log_scale import choose_scale
-from sksgld._responses.metropolis import Density, metropolis_step
+from sksgld._responses.metropolis import metropolis_step
 from sksgld._responses.noise_level import NoiseLevel, reach
 from sksgld._responses.normal_cells import LOG_ROOT_TAU, Cell
 from sksgld._responses.normal_mixture import NormalMixture
@@ -268,6 +268,9 @@ class Flexible(NoiseLevel):
     def resample(
         self, outputs: Tensor, batch: Batch, hyper: Hyper, power: Tensor, rng: RandomSource
     ) -> None:
+        """Take a Metropolis step in log τ."""
+        if self.prior is None:
+            return
         mean, squashed, shape = self._read(outputs, hyper)
         relative = self._inverse_noise(squashed, hyper) / hyper["inverse_noise"]
 
@@ -276,14 +279,6 @@ class Flexible(NoiseLevel):
             terms = self._terms(mean, inverse, shape, batch.targets)
             return self._log_density(terms, inverse, batch.targets), self._slopes_(terms, shape)[1]
 
-        self.move_level(rows, batch, hyper, power, rng)
-
-    def move_level(
-        self, rows: Density, batch: Batch, hyper: Hyper, power: Tensor, rng: RandomSource
-    ) -> None:
-        """Take a Metropolis step in log τ, given the `rows`' densities as a function of that."""
-        if self.prior is None:
-            return
         level, (degrees, scales) = hyper["inverse_noise"], self.prior
         rate = level.new_tensor(scales)
 

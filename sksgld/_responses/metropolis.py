@@ -12,7 +12,7 @@ from sksgld._responses.base import Batch
 #: Maps (chain, target, 1) values to log densities and to their derivatives.
 Density = Callable[[Tensor], tuple[Tensor, Tensor]]
 
-_MAX_SQUARED_SCORE = 16  # One outlier must not shrink every proposal.
+MAX_SQUARED_SCORE = 16  # One outlier must not shrink every proposal.
 
 
 def metropolis_step(
@@ -30,7 +30,7 @@ def metropolis_step(
 
     def assess(value: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         (densities, scores), (log_prior, prior_score) = rows(value), prior(value)
-        curvature = total(scores.square().clamp_max(_MAX_SQUARED_SCORE)) + 1
+        curvature = total(scores.square().clamp_max(MAX_SQUARED_SCORE)) + 1
         newton = ((total(scores) + prior_score) / curvature).clamp(-1, 1)
         return total(densities) + log_prior, value + newton, curvature.rsqrt()
 

@@ -22,7 +22,7 @@ IntegerMatrix = Annotated[np.ndarray, types.int64[:, ::1]]
 IntegerStack = Annotated[np.ndarray, types.int64[:, :, ::1]]
 Words = Annotated[np.ndarray, types.uint64[::1]]
 
-_SCALARS = {bool: types.boolean, int: types.int64, np.float32: types.float32}
+_SCALARS = {bool: types.boolean, int: types.int64, float: types.float64, np.float32: types.float32}
 # Kernels allocate nothing, so they need no reference counts, for which threads would contend.
 # There is no fast-math either, so a NaN gets through to where divergence is checked.
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}

@@ -2,10 +2,10 @@
 
 import math
 
-from sksgld._fused.kernels.compiling import Matrix, Stack, entry, inline, inner
+from sksgld._fused.kernels.compiling import Matrix, inline, inner
 from sksgld._fused.kernels.functions import exp, mills, sigmoid
 from sksgld._fused.kernels.noise import SHAPE_FREEDOM, Likelihood, noise_at
-from sksgld._fused.kernels.vectors import LANES, Vector, any_lane, load, log, store, where
+from sksgld._fused.kernels.vectors import LANES, Vector, any_lane, load, store, where
 
 # Where each quantity of a normal lies in its row of `Likelihood.normals`.
 LOGIT, SHARE, OFFSET, NARROWING, _POWER, _PART = range(0, 6 * LANES, LANES)
@@ -110,7 +110,7 @@ def _weigh(
 
 
 @inline
-def _read_rows(
+def read_rows(
     likelihood: Likelihood, chain: int, outputs: Matrix, targets: Matrix, j: int, r: int
 ) -> tuple[tuple[Vector, Vector], tuple[Vector, Vector, Vector, Vector]]:
     """Return what `noise_at` and `_weigh` do, for target `j` from row `r` on."""
@@ -131,7 +131,7 @@ def differentiate(likelihood: Likelihood, chain: int, outputs: Matrix, targets: 
     for j in range(n_targets):
         freedom = -likelihood.hyper[chain, j, SHAPE_FREEDOM]
         for r in range(0, outputs.shape[1], LANES):
-            noise, weighed = _read_rows(likelihood, chain, outputs, targets, j, r)
+            noise, weighed = read_rows(likelihood, chain, outputs, targets, j, r)
             (inverse, slope), (_, _, mean_slope, widening) = noise, weighed
             store(outputs, j, r, -mean_slope * inverse)
             store(outputs, n_targets + j, r, -widening * slope)
@@ -145,19 +145,3 @@ def differentiate(likelihood: Likelihood, chain: int, outputs: Matrix, targets: 
                 store(outputs, row, r, offset * (freedom * dampings[0]))
                 store(outputs, row + stride, r, scale * (freedom * dampings[1]))
                 store(outputs, row + 2 * stride, r, logit * (freedom * dampings[2]))
-
-
-@entry
-def noise_terms(likelihood: Likelihood, outputs: Stack, targets: Matrix, out: Stack) -> None:
-    """Write the rows' log densities, up to terms that are free of σ, and their slopes in log σ.
-
-    `out` is (chain, 2 * target, row), with the slopes after the densities.
-    """
-    n_targets = likelihood.hyper.shape[1]
-    for chain in range(len(outputs)):
-        own, results = outputs[chain, :, :], out[chain]
-        for j in range(n_targets):
-            for r in range(0, own.shape[1], LANES):
-                power, factor, _, slope = _read_rows(likelihood, chain, own, targets, j, r)[1]
-                store(results, j, r, power + log(factor))
-                store(results, n_targets + j, r, slope)

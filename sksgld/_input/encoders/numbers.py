@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
+import torch
 
 from sksgld._arrays import chunk_size, chunks
 from sksgld._config.tuning import Tuning
@@ -126,7 +127,8 @@ class Numbers(ColumnEncoder):
     def inputs(self, cells: np.ndarray) -> np.ndarray:
         scaled, (sources, orders) = super().inputs(cells), self._waves
         ranks = np.reshape([item.ranks(scaled) for item in self.harmonics], (-1, len(cells))).T
-        waves = np.cos(np.pi * ranks[:, sources] * orders) * np.sqrt(2 / orders)
+        angles = torch.from_numpy(ranks.take(sources, axis=1) * (np.pi * orders))
+        waves = angles.cos_().numpy() * np.sqrt(2 / orders)  # NumPy's cosine is not vectorised.
         blanks = np.isnan(cells[:, self.indicated]) * self.blank_effects
         return np.hstack([scaled, blanks, waves])
 
