@@ -8,10 +8,13 @@ from torch import Tensor
 
 from sksgld._forks import cached_property
 from sksgld._fused.kernels.posterior import Minibatches
-from sksgld._fused.kernels.random import draw_rows
+from sksgld._fused.kernels.random import draw_rows, merge_repeats
 from sksgld._model.batches import Batches
 from sksgld._random import RandomSource
 from sksgld._responses.base import Batch
+
+# In a table of up to so many batches, enough rows are drawn twice to be worth finding.
+_MAX_TALLIED_BATCHES = 16
 
 
 def draw_keys(rng: RandomSource, n_chains: int) -> np.ndarray:
@@ -35,10 +38,18 @@ class NumberedBatches(Batches):
     def take(self, count: int) -> Minibatches:
         """Return `count` batches from the current one on, and move to the last of them."""
         if self.whole:
-            return Minibatches(self._every_row, self._numbers, np.float32(1))
+            return self._whole_batch
         numbers = np.concatenate([self._numbers, self._draw_rows(count - 1).numpy()])
-        self._numbers = numbers[-1:]
-        return Minibatches(*self._located(numbers), np.float32(self.n_rows / self.batch_size))
+        self._numbers = numbers[-1:].copy()
+        return self._minibatches(numbers)
+
+    def _minibatches(self, numbers: np.ndarray) -> Minibatches:
+        size = self.batch_size
+        copies, lengths = np.ones(numbers.shape, np.float32), np.full(numbers.shape[:2], size)
+        if self.n_rows <= _MAX_TALLIED_BATCHES * size:
+            tally = np.zeros(self.n_rows, dtype=np.int64)
+            merge_repeats(numbers.reshape(-1, size), tally, copies.reshape(-1, size), lengths.ravel())
+        return Minibatches(*self._located(numbers), copies, lengths, np.float32(self.n_rows / size))
 
     def _draw_rows(self, n_batches: int) -> Tensor:
         rows = np.empty((n_batches, len(self._keys), self.batch_size), dtype=np.int64)
@@ -59,5 +70,7 @@ class NumberedBatches(Batches):
         return Batch(torch.from_numpy(places), rest[:-1], weights, len(rows) / self.n_rows)
 
     @cached_property
-    def _every_row(self) -> np.ndarray:
-        return self._located(self._numbers[0, 0])[0]
+    def _whole_batch(self) -> Minibatches:
+        one = self._minibatches(self._numbers[:, :1].copy())
+        rows, copies, lengths = (a.repeat(len(self._like), axis=1) for a in one[1:4])
+        return one._replace(rows=rows, copies=copies, lengths=lengths)

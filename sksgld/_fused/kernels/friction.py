@@ -56,7 +56,12 @@ def _pick(friction: Friction, rows: Integers, slopes: Matrix) -> int:
 
 @inner
 def brake(
-    friction: Friction, table: PackedMatrix, rows: Integers, earlier: Floats, slopes: Matrix
+    friction: Friction,
+    table: PackedMatrix,
+    rows: Integers,
+    copies: Floats,
+    earlier: Floats,
+    slopes: Matrix,
 ) -> None:
     """Scale the (output, row) `slopes`, given the weights from before the last move."""
     count, now = _pick(friction, rows, slopes), friction.outputs
@@ -65,6 +70,6 @@ def brake(
         r, rise = friction.picked[1, n], np.float32(0)
         for i in range(len(slopes)):
             rise += slopes[i, r] * (now[i, r] - before[i, n])
-        factor = _ONE + min(max(_HALF * rise, -_ONE), _ONE) / now[len(slopes), r]
+        factor = _ONE + min(max(_HALF * rise / copies[r], -_ONE), _ONE) / now[len(slopes), r]
         for i in range(len(slopes)):
             slopes[i, r] *= factor

@@ -12,6 +12,8 @@ from sksgld._fused.kernels.vectors import LANES, load, store
 
 _wide_tile = tiles.product_tile(tiles.HEIGHT, tiles.BREADTH, LANES)
 _double_tile = tiles.product_tile(tiles.HEIGHT, 2, LANES)
+_NARROW = 4  # A table has an input, the constant, a target and a weight.
+_square_gather, _narrow_gather = map(tiles.gather_tile, (LANES, _NARROW))
 _LINE = 16  # The numbers in a cache line.
 _TALL = 2 * tiles.HEIGHT
 _single_tile, _scalar_tile = (tiles.product_tile(_TALL, 1, width) for width in (LANES, 1))
@@ -66,17 +68,14 @@ def add_dots(a: Matrix, b: Matrix, out: Matrix, table: PackedMatrix, upcoming: I
 
     Meanwhile the `upcoming` rows of a table are fetched, which `gather` would have to wait for.
     """
-    n_rows, n_columns = out.shape
-    n_tiles = -(-n_rows // tiles.HEIGHT) * -(-n_columns // tiles.BREADTH)
-    last, row, column = table.shape[1] - 1, 0, 0
-    lines_a_tile = len(upcoming) * (last // _LINE + 2) // n_tiles + 1
+    (n_rows, n_columns), last = out.shape, table.shape[1] - 1
     for i in range(0, n_rows, tiles.HEIGHT):
+        start, end = i * len(upcoming) // n_rows, (i + tiles.HEIGHT) * len(upcoming) // n_rows
+        for n in range(start, min(end, len(upcoming))):
+            for column in range(0, last + _LINE, _LINE):
+                tiles.prefetch(table, upcoming[n], min(column, last))
         for j in range(0, n_columns, tiles.BREADTH):
             tiles.dots_tile(a, b, out, i, j)
-            for _ in range(lines_a_tile):
-                if row < len(upcoming):
-                    tiles.prefetch(table, upcoming[row], min(column, last))
-                    row, column = (row + 1, 0) if column >= last else (row, column + _LINE)
 
 
 @inner
@@ -85,11 +84,10 @@ def gather(table: PackedMatrix, rows: Integers, out: PackedMatrix) -> None:
     for first in range(0, len(rows), LANES):
         if table.shape[1] >= LANES:
             for column in range(0, table.shape[1], LANES):
-                tiles.gather_tile(table, rows, out, first, column)
+                _square_gather(table, rows, out, first, column)
         else:
-            for r in range(first, first + LANES):
-                for column in range(table.shape[1]):
-                    out[column, r] = table[rows[min(r, len(rows) - 1)], column]
+            for column in range(0, table.shape[1], _NARROW):
+                _narrow_gather(table, rows, out, first, column)
 
 
 @inner

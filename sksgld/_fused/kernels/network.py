@@ -111,13 +111,14 @@ def backward(
     n_rows: int,
     gradient: Floats,
     input_squares: Floats,
+    copies: Floats,
     table: PackedMatrix,
     upcoming: Integers,
 ) -> None:
     """Given a gradient in place of the outputs, add the position's to `gradient`.
 
-    For each embedded input, the squares of the rows' gradients are added to `input_squares`. The last
-    two arguments are for `add_dots`.
+    For each embedded input, the squares of the rows' gradients are added to `input_squares`, where
+    a row stands for its `copies`. The last two arguments are for `add_dots`.
     """
     values, places = layers.values[:, :n_rows], layers.places
     for layer in range(len(places) - 1, -1, -1):
@@ -135,15 +136,15 @@ def backward(
                 for r in range(0, n_rows, LANES):
                     store(values, slopes, r, load(values, slopes, r) * load(below, i, r))
             else:
-                for r in range(n_rows):
+                for r in range(len(copies)):
                     gradient[layers.sources[i, r]] += below[i, r]
-                    input_squares[i] += below[i, r] * below[i, r]
+                    input_squares[i] += below[i, r] * below[i, r] / copies[r]
 
 
 @inline
-def block_rows(n_rows: int) -> int:
+def block_rows(n_rows: int, least_blocks: int) -> int:
     """Return the size of the fewest equal blocks, in whole vectors, that hold so many rows."""
-    n_blocks = -(-n_rows // BLOCK_ROWS)
+    n_blocks = max(-(-n_rows // BLOCK_ROWS), least_blocks)
     return -(-n_rows // (n_blocks * LANES)) * LANES
 
 
@@ -162,7 +163,7 @@ def evaluate(
     whether float32 holds all outputs with room to spare.
     """
     sound = vector(1)
-    values, outputs, size = layers.values, layers.places[-1, 4], block_rows(inputs.shape[1])
+    values, outputs, size = layers.values, layers.places[-1, 4], block_rows(inputs.shape[1], 1)
     for first in range(0, inputs.shape[1], size):
         n_rows = min(size, inputs.shape[1] - first)
         for draw in range(len(positions)):

@@ -6,6 +6,7 @@ import numpy as np
 
 from sksgld._fused.kernels.compiling import (
     Floats,
+    IntegerMatrix,
     Integers,
     IntegerStack,
     PackedMatrix,
@@ -48,6 +49,9 @@ class Minibatches(NamedTuple):
     table: PackedMatrix
     #: (batch, chain, row) numbers. Where the factor is 1 they are all the rows, and one batch.
     rows: IntegerStack
+    #: How often each was drawn, and (batch, chain) counts of the rows that are in use.
+    copies: Stack
+    lengths: IntegerMatrix
     factor: np.float32
 
 
@@ -71,34 +75,38 @@ def begin_gradient(
 def add_part(
     energy: Energy, chain: int, part: int, batches: Minibatches, batch: int, braking: bool
 ) -> None:
-    """Differentiate the likelihood on some blocks of rows. Which, the batch's size alone decides."""
+    """Differentiate the likelihood on one part of a batch, a block of rows at a time."""
     gradient, squares = energy.part_gradients[chain, part], energy.part_squares[chain, part]
     for i in range(len(gradient)):
         gradient[i] = 0
     for i in range(len(squares)):
         squares[i] = 0
     layers, table, weights = energy.layers, batches.table, energy.weights[chain]
-    rows, last = batches.rows[batch % len(batches.rows), chain], table.shape[1] - 1
-    size, n_parts = block_rows(len(rows)), energy.part_gradients.shape[1]
+    n_parts, last = energy.part_gradients.shape[1], table.shape[1] - 1
+    batch %= len(batches.rows)
+    rows = batches.rows[batch, chain, : batches.lengths[batch, chain]]
+    size = block_rows(len(rows), n_parts)
     n_blocks = -(-len(rows) // size)
     for number in range(part * n_blocks // n_parts, (part + 1) * n_blocks // n_parts):
-        first = number * size
-        some = rows[first : first + size]
+        some = rows[number * size :][:size]
+        copies = batches.copies[batch, chain, number * size :][: len(some)]
         outputs = pass_over(layers, table, some, weights[NOW], np.True_)
-        values = layers.values[:, : outputs.shape[1]]
-        for r in range(len(some), outputs.shape[1]):
-            values[last, r] = 0
+        n_rows = outputs.shape[1]
+        values, factors = layers.values[:, :n_rows], layers.values[last]
+        for r in range(n_rows):
+            factors[r] *= batches.factor * copies[r] if r < len(some) else np.float32(0)
         if braking:
             copy_vectors(outputs, energy.friction.outputs, 0)
         differentiate(energy.likelihood, chain, outputs, values[layers.places[0, 2] : last])
         for i in range(len(outputs)):
-            for r in range(0, outputs.shape[1], LANES):
-                store(outputs, i, r, load(outputs, i, r) * (load(values, last, r) * batches.factor))
+            for r in range(0, n_rows, LANES):
+                store(outputs, i, r, load(outputs, i, r) * load(values, last, r))
         if braking:
-            brake(energy.friction, table, some, weights[EARLIER], outputs)
-        following = batches.rows[(batch + (number + 1) // n_blocks) % len(batches.rows), chain]
-        upcoming = following[(number + 1) % n_blocks * size :][:size]
-        backward(layers, weights[NOW], outputs.shape[1], gradient, squares, table, upcoming)
+            brake(energy.friction, table, some, copies, weights[EARLIER], outputs)
+        upcoming = rows[(number + 1) * size :]
+        if not len(upcoming):
+            upcoming = batches.rows[(batch + 1) % len(batches.rows), chain]
+        backward(layers, weights[NOW], n_rows, gradient, squares, copies, table, upcoming[:size])
 
 
 @spliced
@@ -131,7 +139,7 @@ def probe(
 ) -> None:
     """Write a chain's (output, row) outputs, in whole vectors. The `position` is used up."""
     apply_gains(gains, chain, position)
-    size = block_rows(len(rows))
+    size = block_rows(len(rows), 1)
     for first in range(0, len(rows), size):
         outputs = pass_over(layers, table, rows[first : first + size], position, np.False_)
         copy_vectors(outputs, out, first)

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from sksgld._fused.kernels.compiling import Floats, IntegerStack, Words, entry, inline, inner
+from sksgld._fused.kernels.compiling import Floats, IntegerMatrix, Integers, IntegerStack, PackedMatrix, Words, entry, inline, inner
 
 _GOLDEN, _FIRST_MIX, _SECOND_MIX = map(
     np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
@@ -42,3 +42,22 @@ def draw_rows(keys: Words, first_batch: int, n_rows: int, out: IntegerStack) -> 
             key, start, rows = keys[chain], (first_batch + batch) * size, out[batch, chain]
             for r in range(size):
                 rows[r] = np.int64(_word(key, start + r) >> np.uint64(12)) * 2.0**-52 * n_rows
+
+
+@entry
+def merge_repeats(
+    rows: IntegerMatrix, tally: Integers, copies: PackedMatrix, lengths: Integers
+) -> None:
+    """Move each batch's distinct rows to its start, in the order drawn, and count their copies.
+
+    `tally` has a 0 for each row of the table, and is left so.
+    """
+    for batch in range(len(rows)):
+        own, length = rows[batch], 0
+        for row in own:
+            own[length] = row
+            length += tally[row] == 0
+            tally[row] += 1
+        for r in range(length):
+            copies[batch, r], tally[own[r]] = tally[own[r]], 0
+        lengths[batch] = length

@@ -120,28 +120,32 @@ def dots_tile(builder: Any, a: _Operand, b: _Operand, out: _Operand, row: Any, c
         out.store(*cell, builder.fadd(old, total))
 
 
-@intrinsic
-def gather_tile(_: Any, table: Any, rows: Any, out: Any, first: Any, column: Any) -> Any:
-    """Set LANES columns and LANES rows of `out` to those of table[rows].T."""
+def gather_tile(width: int) -> Any:
+    """Return an intrinsic that sets `width` rows and a vector of `out` to those of table[rows].T."""
 
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
-        source = _Operand(context, builder, table, args[0])
-        numbers = context.make_array(rows)(context, builder, args[1])
-        target = _Operand(context, builder, out, args[2])
-        (start,) = _starts(builder, args[4], 1, LANES, source.n_columns)
-        vectors = [
-            source.load(builder.load(builder.gep(numbers.data, [n])), start, LANES)
-            for n in _starts(builder, args[3], LANES, 1, numbers.nitems)
-        ]
-        for span in _SPANS:
-            vectors = [
-                _halves(builder, vectors[n & ~span], vectors[n | span], span)[bool(n & span)]
-                for n in range(LANES)
+    @intrinsic
+    def tile(_: Any, table: Any, rows: Any, out: Any, first: Any, column: Any) -> Any:
+        def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
+            source = _Operand(context, builder, table, args[0])
+            numbers = context.make_array(rows)(context, builder, args[1])
+            target = _Operand(context, builder, out, args[2])
+            (start,) = _starts(builder, args[4], 1, width, source.n_columns)
+            pieces = [
+                source.load(builder.load(builder.gep(numbers.data, [n])), start, width)
+                for n in _starts(builder, args[3], LANES, 1, numbers.nitems)
             ]
-        for n, vector in enumerate(vectors):
-            target.store(builder.add(start, start.type(n)), args[3], vector)
+            vectors = [shuffle(builder, v, v, [n % width for n in range(LANES)]) for v in pieces]
+            for span in _SPANS:
+                vectors = [
+                    _halves(builder, vectors[n & ~span], vectors[n | span], span)[bool(n & span)]
+                    for n in range(LANES)
+                ]
+            for n, vector in enumerate(vectors[:width]):
+                target.store(builder.add(start, start.type(n)), args[3], vector)
 
-    return types.none(table, rows, out, types.intp, types.intp), generate
+        return types.none(table, rows, out, types.intp, types.intp), generate
+
+    return tile
 
 
 @intrinsic
