@@ -115,7 +115,7 @@ def check_adequacy(whole: Ensemble, training: TrainingRows, n_rows: int) -> Adeq
     """Compare what some draws predict with up to `n_rows` of the training rows."""
     ensemble, response = whole.few(_DRAWS), whole.model.response
     numbers, shares = training.sample(n_rows)
-    values, rng = training.observed.values[numbers], np.random.default_rng(0)
+    values = training.observed.values[numbers]
 
     def measure(rows: slice) -> list[np.ndarray]:
         outputs = ensemble.outputs(inputs := training.inputs(numbers[rows]))
@@ -125,11 +125,14 @@ def check_adequacy(whole: Ensemble, training: TrainingRows, n_rows: int) -> Adeq
         if isinstance(response, NumericResponse):
             targets_parts = response.components(outputs, ensemble.hyper)
             mixtures = ensemble.mixtures(inputs, None)  # Their moments may have a kernel.
+            rng = np.random.default_rng(rows.start)
             for mixture, parts, y in zip(mixtures, targets_parts, values[rows].T, strict=True):
                 found += [mixture.moments()[0], _pit(parts, y, rng.random(densities.T.shape))]
         return found
 
-    variances, *by_target = fill_by_chunks(len(numbers), ensemble.chunk_rows, measure)
+    variances, *by_target = fill_by_chunks(
+        len(numbers), ensemble.chunk_rows, measure, threaded=ensemble.threaded
+    )
     # By WAIC's expansion, leaving out w copies of a row costs w times this variance, in nats.
     copies = training.observed.weights[numbers] * max(0, 1 - 1 / training.evidence.excess)
     figures, problems = {"copy_optimism": float(shares @ (copies * variances))}, []

@@ -26,7 +26,7 @@ from sksgld._input.marking import marked_columns
 from sksgld._input.observations import Observations
 from sksgld._input.pilot import Pilot
 from sksgld._input.rows import check_weights
-from sksgld._input.table import named_like, read_table
+from sksgld._input.table import has_columns, named_like, plain_numbers, read_table
 from sksgld._prediction.ensemble import Ensemble
 from sksgld._prediction.predictors import Predictor
 from sksgld._prediction.recall import Recall
@@ -126,8 +126,13 @@ class BaseSGLD(FittedAttributes, ABC):
 
     def _cells(self, X: Any) -> Any:
         """Check X against the fit, and return it as numbers."""
-        encoder, table = self._fitted.encoder, read_table(X, type(self).__name__)
-        validate_data(self, named_like(X, table), skip_check_array=True, reset=False)
+        encoder = self._fitted.encoder
+        known = has_columns(X, vars(self).get("feature_names_in_"), self.n_features_in_)
+        if known and encoder.all_numbers and (cells := plain_numbers(X)) is not None:
+            return cells
+        table = read_table(X, type(self).__name__)
+        if not known:
+            validate_data(self, named_like(X, table), skip_check_array=True, reset=False)
         return encoder.read(table)
 
     @property

@@ -13,7 +13,7 @@ from sksgld._arrays import Arrays, as_double, fill_by_chunks
 from sksgld._config.tuning import Tuning
 from sksgld._input.training_rows import TrainingRows
 from sksgld._prediction.ensemble import Ensemble
-from sksgld._prediction.leaning import pressure
+from sksgld._prediction.leaning import Leaning
 from sksgld._responses.flexible import HEEDS_TIES, Flexible
 from sksgld._responses.normal_mixture import NormalMixture
 from sksgld._responses.support import Support
@@ -60,14 +60,13 @@ def _believed(support: Support, shares: np.ndarray) -> Support:
 def _with_leaning(response: Flexible, training: TrainingRows, ensemble: Ensemble) -> Flexible:
     """Note how hard the training rows press against each end that was guessed."""
     values, supports = training.observed.values, []
+    leanings = [Leaning(response, j, ensemble.hyper) for j in range(response.n_targets)]
     order = np.argsort(values, axis=0)
     numbers = np.union1d(training.sample(_MAX_ROWS)[0], [order[:_EXTREMES], order[-_EXTREMES:]])
 
     def piece(some: slice) -> list[np.ndarray]:
         outputs = ensemble.outputs(training.inputs(numbers[some])).numpy()
-        return [
-            pressure(response, j, outputs[:, j], ensemble.hyper) for j in range(values.shape[1])
-        ]
+        return [leaning.pressure(outputs[:, j]) for j, leaning in enumerate(leanings)]
 
     pressures = fill_by_chunks(len(numbers), ensemble.chunk_rows, piece)
     for support, found in zip(response.supports, pressures, strict=True):

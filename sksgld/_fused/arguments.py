@@ -35,6 +35,14 @@ def padded(values: np.ndarray) -> np.ndarray:
     return result
 
 
+def by_lanes(values: np.ndarray) -> np.ndarray:
+    """Copy (draw, number) values into (group of draws, number, lane) ones."""
+    result = floats(whole_vectors(len(values)) // LANES, values.shape[1], LANES)
+    for group, first in zip(result, range(0, len(values), LANES), strict=True):
+        group[:] = padded(values[first : first + LANES].T)
+    return result
+
+
 def layers_of(
     shapes: Shapes, activation: str, embeddings: Embeddings | None, n_columns: int, n_rows: int
 ) -> network.Layers:

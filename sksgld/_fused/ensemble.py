@@ -10,9 +10,10 @@ from torch import Tensor
 
 from sksgld._arrays import Arrays, as_double
 from sksgld._forks import cached_property
-from sksgld._fused.arguments import NOTHING, floats, layers_of, padded, write_hyper
-from sksgld._fused.kernels.network import BLOCK_ROWS, evaluate
-from sksgld._fused.kernels.noise import HYPER
+from sksgld._fused.arguments import NOTHING, by_lanes, floats, layers_of, padded, whole_vectors
+from sksgld._fused.kernels.draws import evaluate, evaluate_few
+from sksgld._fused.kernels.network import BLOCK_ROWS, Layers
+from sksgld._fused.kernels.vectors import LANES
 from sksgld._fused.mixture import FlexibleTarget, FusedMixture
 from sksgld._input.encoding import Unknowns
 from sksgld._model.network import MLP
@@ -20,6 +21,8 @@ from sksgld._model.posterior import Model
 from sksgld._prediction.ensemble import Ensemble
 from sksgld._prediction.mixture import Mixture
 from sksgld._responses.flexible import Flexible
+
+_FEW_ROWS = LANES // 4
 
 
 class FusedEnsemble(Ensemble):
@@ -33,24 +36,45 @@ class FusedEnsemble(Ensemble):
         self._network = cast(MLP, model.network)
         # joblib hands large arrays to workers read-only, which is another type to Numba.
         self._positions = np.require(self._positions, requirements=["C", "W"])
-        shape = self.n_draws, model.response.n_targets, len(HYPER)
-        self._hyper = write_hyper(self.hyper, floats(*shape))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.model, self._draws)
+
+    def _layers(self, n_rows: int) -> Layers:
+        network = self._network
+        shapes, n_columns = network.layout.shapes, network.n_inputs + 1
+        return layers_of(shapes, network.activation, self.model.embeddings, n_columns, n_rows)
+
+    @cached_property
+    def _imputed(self) -> np.ndarray:
+        return NOTHING if self._imputations is None else self._imputations.stored.astype(np.float32, "C")
+
+    def _rows(self, inputs: np.ndarray, missingness: np.ndarray | None, out: np.ndarray) -> bool:
+        factors = NOTHING if missingness is None else padded(missingness.T)
+        layers = self._layers(len(inputs))
+        return evaluate(layers, self._positions, padded(inputs.T), factors, self._imputed, out)
+
+    @cached_property
+    def _across_draws(self) -> tuple[Layers, np.ndarray, np.ndarray]:
+        """A second copy of the draws, which only a call for a few rows makes."""
+        return self._layers(1), by_lanes(self._positions), by_lanes(self._imputed)
+
+    def _few_rows(self, inputs: np.ndarray, missingness: np.ndarray | None, out: np.ndarray) -> bool:
+        layers, positions, imputed = self._across_draws
+        with np.errstate(over="ignore"):
+            rows = inputs.astype(np.float32, "C")
+        factors = NOTHING if missingness is None else missingness.astype(np.float32, "C")
+        own = layers._replace(values=floats(*layers.values.shape))
+        own.values.fill(1)
+        return evaluate_few(own, positions, rows, factors, imputed, out)
 
     def _evaluate(
         self, inputs: np.ndarray, missingness: np.ndarray | None, unknowns: Unknowns | None
     ) -> np.ndarray | None:
         """Return the outputs for whole vectors of rows, or None if float32 cannot hold them."""
-        network, columns, unknown = self._network, padded(inputs.T), (NOTHING, NOTHING)
-        if self._imputations is not None and missingness is not None:
-            unknown = padded(missingness.T), np.array(self._imputations.stored, dtype=np.float32)
-        layers = layers_of(
-            network.layout.shapes, network.activation, self.model.embeddings, *columns.shape
-        )
-        out = floats(self.n_draws, network.n_outputs, columns.shape[1])
-        if not evaluate(layers, self._positions, columns, *unknown, out):
+        out = floats(self.n_draws, self._network.n_outputs, whole_vectors(len(inputs)))
+        factors = None if self._imputations is None else missingness
+        if not (self._few_rows if len(inputs) <= _FEW_ROWS else self._rows)(inputs, factors, out):
             return None
         if unknowns and missingness is not None and unknowns.keys.any():
             # The kernel has one imputation for all rows, so torch does these again.
@@ -77,9 +101,7 @@ class FusedEnsemble(Ensemble):
         if type(response) is not Flexible or (out := self._evaluate(*given)) is None:
             return super().mixtures(*given)
         components = cache(lambda: response.components(as_double(out[..., :n_rows]), self.hyper))
-        return [
-            FusedMixture(target, self._hyper, out, n_rows, components) for target in self._targets
-        ]
+        return [FusedMixture(target, out, n_rows, components) for target in self._targets]
 
     @cached_property
     def _targets(self) -> list[FlexibleTarget]:
@@ -100,7 +122,7 @@ class FusedEnsemble(Ensemble):
         if type(response) is not Flexible or not sound:
             return self._summary(draw, as_double(out[..., :n_rows]), targets)
         means = [
-            t.mean_in_y(t.moments(self._hyper, out, draw)[0, 0, :n_rows]) for t in self._targets
+            t.mean_in_y(t.moments(out, draw)[0, 0, :n_rows]) for t in self._targets
         ]
         return torch.from_numpy(
             (np.array(means) - response.center[:, None]) / response.scale[:, None]

@@ -4,16 +4,16 @@ from collections.abc import Callable
 from typing import cast
 
 import numpy as np
-import torch
 from scipy.special import ndtri
 
 from sksgld._arrays import as_double
 from sksgld._forks import cached_property
-from sksgld._fused.arguments import floats, likelihood_of, padded
-from sksgld._fused.kernels import mixtures
+from sksgld._fused.arguments import NOTHING, floats, likelihood_of, padded, write_hyper
+from sksgld._fused.kernels.mixtures import NORMAL_SIZE, tails
 from sksgld._fused.kernels.moments import moments
+from sksgld._fused.kernels.noise import HYPER, Likelihood
 from sksgld._fused.kernels.warps import BENT_END, DECAY, END, N_FIELDS, STRETCH
-from sksgld._prediction.marginal import PANEL_LEVELS, PANEL_TOLERANCE
+from sksgld._prediction.marginal import PANEL_LEVELS, PANEL_TOLERANCE, Marginal
 from sksgld._prediction.mixture import Mixture
 from sksgld._responses.base import Hyper
 from sksgld._responses.components import Components
@@ -22,33 +22,8 @@ from sksgld._responses.normal_mixture import NormalMixture, ends_by_draw
 
 _NEAR_END = 4  # In scales of y, from its centre.
 _NO_END = 1e30  # Unlike infinity, it gives 0 when multiplied by 0.
-
-
-class _RoughMixture(Mixture):
-    """Its `cdf` is right to about 1e-6 and its quantiles are rough, which is all the CRPS needs."""
-
-    _panel_levels = PANEL_LEVELS[1::2]
-
-    def __init__(self, parts: NormalMixture) -> None:
-        super().__init__(parts)
-        share, loc, scale = (a.flatten(1) for a in (parts.share, parts.loc, parts.scale))
-        center, unit = loc.mean(1, keepdim=True), scale.mean(1, keepdim=True)
-        normals = torch.stack([share / parts.n_draws, (loc - center) / unit, unit / scale], dim=1)
-        self._center, self._unit, self._normals = center, unit, normals.float().numpy()
-
-    def cdf(self, y: np.ndarray) -> np.ndarray:
-        edges = self._support.edge(as_double(y))
-        points = padded(((edges - self._center) / self._unit).numpy())
-        mixtures.cdf(self._normals, points)
-        return points[:, : y.shape[1]].astype(np.float64).clip(0, 1)
-
-    def ppf(self, levels: np.ndarray, tolerance: float = PANEL_TOLERANCE) -> np.ndarray:
-        tails = np.minimum(levels, 1 - levels)
-        table = padded(np.stack([np.where(levels > 0.5, 1, -1), tails, -ndtri(tails)]))
-        out = floats(len(self._normals), table.shape[1])
-        mixtures.quantiles(self._normals, table, np.float32(tolerance), out)
-        values = self._center + self._unit * as_double(out[:, : len(levels)])
-        return self._support.nearest(self._support.warp.inverse(values)).numpy().copy()
+# Of a quantile: the least tail that float32 resolves, and its error before the last Newton step.
+_LEAST_TAIL, _TOLERANCE = 1e-9, 1e-4
 
 
 class FlexibleTarget:
@@ -57,6 +32,9 @@ class FlexibleTarget:
     def __init__(self, response: Flexible, number: int, hyper: Hyper) -> None:
         support, center = response.supports[number], response.center[number]
         self._response, self.number, self.support = response, number, support
+        n_draws = len(hyper["inverse_noise"])
+        table = write_hyper(hyper, floats(n_draws, response.n_targets, len(HYPER)))
+        self._common = likelihood_of(response, table)
         scale, ends = response.scale[number], np.array([support.low, support.high])
         if (warp := support.warp).curved:
             self.origin, self.unit = 0.0, warp.unit
@@ -68,7 +46,7 @@ class FlexibleTarget:
         frame = [scale / self.unit, (center - self.origin) / self.unit, *lattice]
         self._frame = np.array(frame, dtype=np.float32)
         heeds = hyper[HEEDS_TIES][:, number].numpy() if HEEDS_TIES in hyper else None
-        self._sides = self._describe(ends_by_draw(support, heeds, len(hyper["inverse_noise"])))
+        self._sides = self._describe(ends_by_draw(support, heeds, n_draws))
 
     def _describe(self, ends: np.ndarray) -> np.ndarray:
         """Return the (draw, 2, field) sides that the kernel takes."""
@@ -86,9 +64,25 @@ class FlexibleTarget:
             sides[:, side, DECAY] = min(self.unit / tail.room, _NO_END**0.5)
         return sides.astype(np.float32)
 
-    def moments(self, hyper: np.ndarray, outputs: np.ndarray, draws: slice) -> np.ndarray:
+    def _likelihood(self, draws: slice) -> Likelihood:
+        """Return it for some draws, with memory for the calling thread."""
+        common = self._common
+        return common._replace(hyper=common.hyper[draws], normals=floats(*common.normals.shape))
+
+    def tails(self, outputs: np.ndarray, levels: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Return the `values` that the kernel of this name leaves."""
+        normals = floats(len(outputs) * len(self._common.normals), NORMAL_SIZE)
+        tails(self._likelihood(np.s_[:]), outputs, self.number, normals, levels, values)
+        return values
+
+    @property
+    def scaling(self) -> tuple[float, float]:
+        """The centre and the scale of the warped y."""
+        return self._response.center[self.number], self._response.scale[self.number]
+
+    def moments(self, outputs: np.ndarray, draws: slice) -> np.ndarray:
         """Map some draws' (draw, output, row) outputs to (mean or variance, draw, row) moments."""
-        likelihood, curved = likelihood_of(self._response, hyper[draws]), self.support.warp.curved
+        likelihood, curved = self._likelihood(draws), self.support.warp.curved
         out = floats(2, len(outputs), outputs.shape[2])
         moments(likelihood, outputs, self.number, self._frame, self._sides[draws], curved, out)
         return out
@@ -105,14 +99,13 @@ class FusedMixture(Mixture):
     def __init__(
         self,
         target: FlexibleTarget,
-        hyper: np.ndarray,
         outputs: np.ndarray,
         n_rows: int,
         components: Callable[[], list[Components]],
     ) -> None:
-        self._target, self._components = target, components
-        self._own_moments = lambda: target.moments(hyper, outputs, np.s_[:])[..., :n_rows]
-        self.outputs = outputs[:, target.number, :n_rows]
+        self._target, self._components, self._outputs = target, components, outputs
+        self._own_moments = lambda: target.moments(outputs, np.s_[:])[..., :n_rows]
+        self.outputs: np.ndarray = outputs[:, target.number, :n_rows]
         self._lie_on(target.support)
 
     @cached_property
@@ -129,5 +122,42 @@ class FusedMixture(Mixture):
         spread = np.square(both[0] - mean).sum(0) / both.shape[1]
         return target.mean_in_y(mean), target.unit**2 * spread, target.unit**2 * noise
 
+    def _rough_quantiles(self, levels: np.ndarray, tolerance: float) -> np.ndarray:
+        """A quantile of the warped scale maps to one of y, whether or not that is an atom."""
+        (center, scale), first = self._target.scaling, self.outputs[0].astype(np.float64)
+        table, nearer = floats(len(levels), 4), np.minimum(levels, 1 - levels)
+        table.T[:3], table.T[3] = (np.where(levels > 0.5, 1, -1), nearer, -ndtri(nearer)), tolerance
+        found = self._target.tails(self._outputs, table, floats(len(levels), self._outputs.shape[2]))
+        warped = as_double(center + scale * (first + found[:, : len(first)]).T)
+        return self._support.nearest(self._support.warp.inverse(warped)).numpy()
+
+    def ppf(self, levels: np.ndarray, tolerance: float = 1e-12) -> np.ndarray:
+        """Its tail is right to about six digits."""
+        far = np.minimum(levels, 1 - levels) < _LEAST_TAIL
+        if self._support.doubts or far.all():
+            return super().ppf(levels, tolerance)
+        found = self._rough_quantiles(np.where(far, 0.5, levels), max(tolerance, _TOLERANCE))
+        if far.any():
+            found[:, far] = super().ppf(levels[far], tolerance)
+        return found
+
     def crps(self, y: np.ndarray) -> np.ndarray:
-        return super().crps(y) if self._parts.doubts else _RoughMixture(self._parts).crps(y)
+        if self._support.doubts:
+            return super().crps(y)
+        rough = _RoughMixture(self._target, self._outputs, len(y), self._components)
+        return Marginal.crps(rough, y)
+
+
+class _RoughMixture(FusedMixture):
+    """Its `cdf` is right to about 1e-6 and its quantiles are rough, which is all the CRPS needs."""
+
+    _panel_levels = PANEL_LEVELS[1::2]
+
+    def ppf(self, levels: np.ndarray, tolerance: float = PANEL_TOLERANCE) -> np.ndarray:
+        return self._rough_quantiles(levels, tolerance)
+
+    def cdf(self, y: np.ndarray) -> np.ndarray:
+        (center, scale), first = self._target.scaling, self.outputs[0]
+        points = padded((self._support.edge(as_double(y)).numpy().T - center) / scale - first)
+        found = self._target.tails(self._outputs, NOTHING, points)
+        return found[:, : len(y)].T.astype(np.float64).clip(0, 1)

@@ -65,12 +65,13 @@ class TableEncoder(Saved):
         return sum(len(encoder.columns) for encoder in self.encoders)
 
     @property
-    def _all_numbers(self) -> bool:
+    def all_numbers(self) -> bool:
+        """Whether a matrix of numbers is its own cells."""
         return all(type(encoder) is Numbers for encoder in self.encoders)
 
     def read(self, table: Any, *, fitting: bool = False) -> Any:
         """Return the cells: a numeric array or CSR matrix with the columns of the table."""
-        if self._all_numbers and is_numeric_matrix(table):
+        if self.all_numbers and is_numeric_matrix(table):
             assert_all_finite(table, allow_nan=True)
             if sparse.issparse(table):
                 table = sparse.csr_array(table, dtype=np.float64, copy=True)
@@ -94,7 +95,7 @@ class TableEncoder(Saved):
 
     def coordinates(self, cells: Any) -> Any:
         """Return a matrix of the rows' coordinates, in the order of their raw columns."""
-        return cells if self._all_numbers else _Coordinates(self, cells)
+        return cells if self.all_numbers else _Coordinates(self, cells)
 
     def _own(self, encoder: ColumnEncoder, cells: Any, rows: np.ndarray | None = None) -> Any:
         if len(self.encoders) == 1:

@@ -65,8 +65,7 @@ class Scaler(Saved):
         """Scale the used columns alone, leaving NaN as it is."""
         with np.errstate(over="ignore"):
             scaled = (used / 2 - self.center / 2) / self.scale * 2
-        if limit := self.linear_range:
-            far = np.abs(scaled) > limit
+        if (limit := self.linear_range) and (far := np.abs(scaled) > limit).any():
             size = np.minimum(np.abs(scaled[far]), 1e300)
             scaled[far] = np.copysign(limit * (1 + np.log(size / limit)), scaled[far])
         return scaled

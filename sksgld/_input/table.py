@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
-from sksgld._arrays import WIDE_INTEGERS
+from sksgld._arrays import CHUNK_CELLS, WIDE_INTEGERS
 from sksgld._forks import cached_property
 
 DATE_TYPES = (datetime.date, np.datetime64, pd.Period)
@@ -56,10 +56,30 @@ def tidy(value: Any) -> Any:
     return " ".join(unicodedata.normalize("NFKC", value).split()) or None
 
 
+def has_columns(X: Any, names: np.ndarray | None, n_columns: int) -> bool:
+    """Tell whether X is an array or a pandas frame with just these columns.
+
+    This and `plain_numbers` spare sound rows the full checks, which take longer than the prediction
+    of one row. Those are left to say what is wrong with any others.
+    """
+    if type(X) is pd.DataFrame and names is not None:
+        return bool(X.columns.tolist() == names.tolist())
+    return type(X) is np.ndarray and names is None and X.shape[1:] == (n_columns,)
+
+
+def plain_numbers(X: np.ndarray | pd.DataFrame) -> np.ndarray | None:
+    """Return a small table as float64, if it holds only numbers and none is infinite."""
+    if not 0 < X.size <= CHUNK_CELLS:
+        return None
+    values = X.to_numpy() if isinstance(X, pd.DataFrame) else X
+    sound = values.dtype.kind in "biuf" and not np.isinf(values).any()
+    return values.astype(np.float64) if sound else None
+
+
 def read_table(X: Any, estimator_name: str) -> Any:
     """Return a checked frame, array or CSR matrix."""
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
-        return X  # The checks would take longer than the prediction of a row.
+        return X
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError("X is a lazy frame. Collect it first.")

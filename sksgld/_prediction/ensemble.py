@@ -9,12 +9,15 @@ import torch
 from torch import Tensor
 
 from sksgld._arrays import Arrays, as_double, chunk_size, chunks
+from sksgld._forks import cached_property
 from sksgld._input.encoding import Unknowns
 from sksgld._model.network import MLP
 from sksgld._model.posterior import Model
 from sksgld._prediction.imputations import Imputations
+from sksgld._prediction.leaning import Leaning
 from sksgld._prediction.mixture import Mixture
 from sksgld._responses.base import NumericResponse
+from sksgld._responses.flexible import Flexible
 
 _ROW_MULTIPLE = 16  # Of a chunk: whole vectors on any processor.
 
@@ -60,6 +63,13 @@ class Ensemble:
         row_size = max(self.n_draws * model.response.n_outputs, model.network.n_inputs + 1)
         rows = chunk_size(row_size * _ROW_MULTIPLE) * _ROW_MULTIPLE
         self.chunk_rows = min(rows, self._max_chunk_rows)
+
+    @cached_property
+    def leanings(self) -> list[Leaning]:
+        """One for each target, if the response guesses at its ends."""
+        if not isinstance(response := self.model.response, Flexible):
+            return []
+        return [Leaning(response, j, self.hyper) for j in range(response.n_targets)]
 
     def few(self, count: int) -> Self:
         """Take up to `count` evenly spaced draws of each chain, ending with its last."""

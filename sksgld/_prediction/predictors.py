@@ -16,12 +16,10 @@ from sksgld._input.encoding import TableEncoder, Unknowns
 from sksgld._input.rows import dense, row_hashes, told_apart
 from sksgld._prediction.distribution import PredictiveDistribution, from_source
 from sksgld._prediction.ensemble import Ensemble
-from sksgld._prediction.leaning import leaning_warnings
 from sksgld._prediction.mixture import Mixture
 from sksgld._prediction.recall import Recall, RecallingMixture
 from sksgld._prediction.result import class_moments
 from sksgld._responses.base import NumericResponse
-from sksgld._responses.flexible import Flexible
 
 _SCALING_ROUNDS, _TINY = 20, 1e-200
 
@@ -125,12 +123,8 @@ class Regression(Predictor):
         return set()
 
     def _warn_of_leaning(self, mixtures: list[Mixture]) -> None:
-        if not isinstance(response := self._response, Flexible):
-            return
-        for j, mixture in enumerate(mixtures):
-            found = leaning_warnings(
-                response, j, cast(np.ndarray, mixture.outputs), self.ensemble.hyper
-            )
+        for leaning, mixture in zip(self.ensemble.leanings, mixtures, strict=False):
+            found = leaning.warnings(cast(np.ndarray, mixture.outputs))
             for message in sorted(found - self._warned):
                 self._warned.add(message)
                 warnings.warn(message, stacklevel=2)

@@ -67,11 +67,6 @@ class NormalMixture(Components):
     def _ends(self) -> np.ndarray:
         return ends_by_draw(self.support, self.heeds, self.n_draws)
 
-    @property
-    def doubts(self) -> bool:
-        """Whether the draws differ in their ends."""
-        return any(map(math.isfinite, self.support.doubted))
-
     def _scores(self, u: Tensor) -> Tensor:
         return (u[..., None] - self.loc).div_(self.scale)
 
@@ -80,7 +75,7 @@ class NormalMixture(Components):
 
     def _edge(self, y: Tensor) -> Tensor:
         edge = self.support.edge(y)
-        if not self.doubts:
+        if not self.support.doubts:
             return edge
         low, high = as_double(self._ends.T)
         return torch.where(y < low, -math.inf, torch.where(y >= high, math.inf, edge))
@@ -88,7 +83,7 @@ class NormalMixture(Components):
     def moments(self) -> tuple[Tensor, Tensor]:
         mean, variance, ends = torch.empty_like(self.loc), torch.empty_like(self.loc), self._ends
         for low, high in set(map(tuple, ends.tolist())):
-            own = np.s_[:, (ends == (low, high)).all(1)] if self.doubts else np.s_[:]
+            own = np.s_[:, (ends == (low, high)).all(1)] if self.support.doubts else np.s_[:]
             mean[own], variance[own] = warped_moments(
                 self.loc[own], self.scale[own], self.support, (low, high)
             )
@@ -125,7 +120,7 @@ class NormalMixture(Components):
             cell = Cell.around(z, below[..., None] / self.scale, above[..., None] / self.scale)
             values = cell.log_probability().where(atoms[..., None], values)
         values = (values + self.share.log()).logsumexp(-1)
-        if self.doubts:
+        if self.support.doubts:
             values.masked_fill_((y < ends[0]) | (y > ends[1]), -math.inf)
         return self._never_impossible(values, y)
 

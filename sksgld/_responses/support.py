@@ -46,6 +46,11 @@ class Support(Saved):
         ends = self.low, self.high, *self.doubted
         return [end for end in ends if math.isfinite(end) and end not in self.warp.limits]
 
+    @property
+    def doubts(self) -> bool:
+        """Whether the draws differ in their ends."""
+        return any(map(math.isfinite, self.doubted))
+
     @cached_property
     def brinks(self) -> np.ndarray:
         """Where a prediction passes the nearest end on each side, on the warped scale."""

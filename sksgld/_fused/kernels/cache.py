@@ -30,6 +30,7 @@ from numba.misc.appdirs import AppDirs
 
 _KERNELS, _HERE = __name__.rpartition(".")[0], Path(__file__).parent
 _CHECKSUM_BYTES = 32
+_NOTICE = "sksgld is compiling its kernels for this processor, which takes about 20 seconds."
 
 
 def _folders() -> Iterator[Path]:
@@ -70,6 +71,13 @@ def _key(processor: object) -> str:
     ]
 
 
+@cache
+def _say_that_it_compiles() -> None:
+    """Tell a person who is waiting, but not a log."""
+    if sys.stderr and (sys.stderr.isatty() or "ipykernel" in sys.modules):
+        print(_NOTICE, file=sys.stderr, flush=True)
+
+
 class KernelCache(NullCache):
     """The cache of one kernel. It reads from the folders up to the first that it can write to."""
 
@@ -91,6 +99,8 @@ class KernelCache(NullCache):
             if self._content is None and self._folder:
                 self._take_turn(self._folder, stack)
                 self._search()
+            if self._content is None:
+                _say_that_it_compiles()
             self._kernel.compile(signature)
         self._content = None
 

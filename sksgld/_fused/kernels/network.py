@@ -10,21 +10,18 @@ from sksgld._fused.kernels.compiling import (
     Integers,
     Matrix,
     PackedMatrix,
-    Stack,
-    entry,
     inline,
     inner,
     spliced,
 )
 from sksgld._fused.kernels.functions import sigmoid
 from sksgld._fused.kernels.matrices import add_dots, block, gather, product
-from sksgld._fused.kernels.vectors import LANES, any_lane, load, store, vector, where
+from sksgld._fused.kernels.vectors import LANES, load, store, where
 
 ACTIVATIONS = ("silu", "relu", "tanh", "logistic")
 _SILU, _RELU, _TANH = range(3)
 #: The most rows in a block. An odd number of cache lines, so that a column spreads over the cache.
 BLOCK_ROWS = 17 * 16
-_MAX_OUTPUT = 1e9
 
 
 class Layers(NamedTuple):
@@ -43,7 +40,7 @@ class Layers(NamedTuple):
 
 
 @inner
-def _activate(activation: int, sums: Matrix, units: Matrix, training: np.bool) -> None:
+def activate(activation: int, sums: Matrix, units: Matrix, training: np.bool) -> None:
     """Write the units. In `training`, replace their sums by the activation's derivative."""
     for i in range(len(sums)):
         rows = range(0, sums.shape[1], LANES)
@@ -89,7 +86,7 @@ def forward(layers: Layers, position: Floats, n_rows: int, training: np.bool) ->
         own = values[sums : sums + n_units]
         product(weights, values[inputs:], own)
         if layer + 1 < len(places):
-            _activate(layers.activation, own, values[sums + n_units :], training)
+            activate(layers.activation, own, values[sums + n_units :], training)
 
 
 @spliced
@@ -146,41 +143,3 @@ def block_rows(n_rows: int, least_blocks: int) -> int:
     """Return the size of the fewest equal blocks, in whole vectors, that hold so many rows."""
     n_blocks = max(-(-n_rows // BLOCK_ROWS), least_blocks)
     return -(-n_rows // (n_blocks * LANES)) * LANES
-
-
-@entry
-def evaluate(
-    layers: Layers,
-    positions: PackedMatrix,
-    inputs: PackedMatrix,
-    missingness: PackedMatrix,
-    imputations: PackedMatrix,
-    out: Stack,
-) -> bool:
-    """Write the (draw, output, row) outputs for (input, row) inputs, in whole vectors of rows.
-
-    Unless `missingness` is empty, a draw adds it to the inputs, times its own `imputations`. Return
-    whether float32 holds all outputs with room to spare.
-    """
-    sound = vector(1)
-    values, outputs, size = layers.values, layers.places[-1, 4], block_rows(inputs.shape[1], 1)
-    for first in range(0, inputs.shape[1], size):
-        n_rows = min(size, inputs.shape[1] - first)
-        for draw in range(len(positions)):
-            for i in range(
-                len(inputs) if len(missingness) or len(layers.embedded) or not draw else 0
-            ):
-                for r in range(0, n_rows, LANES):
-                    store(values, i, r, load(inputs, i, first + r))
-            look_up(layers, positions[draw], n_rows)
-            for i in range(len(missingness)):
-                for r in range(0, n_rows, LANES):
-                    change = load(missingness, i, first + r) * imputations[draw, i]
-                    store(values, i, r, load(values, i, r) + change)
-            forward(layers, positions[draw], n_rows, np.False_)
-            for i in range(out.shape[1]):
-                for r in range(0, n_rows, LANES):
-                    output = load(values, outputs + i, r)
-                    store(out[draw], i, first + r, output)
-                    sound = where(abs(output) < _MAX_OUTPUT, sound, 0)
-    return not any_lane(sound < 1)

@@ -118,19 +118,22 @@ class Numbers(ColumnEncoder):
         return inputs
 
     @cached_property
-    def _waves(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each derived input: the number of its `Harmonics`, and its k."""
+    def _waves(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each derived input: the number of its `Harmonics`, πk and √(2/k)."""
         pairs = [(n, k + 1) for n, item in enumerate(self.harmonics) for k in range(item.count)]
         sources, orders = np.array(pairs, dtype=np.intp).reshape(-1, 2).T
-        return sources, orders
+        return sources, np.pi * orders, np.sqrt(2 / orders)
 
     def inputs(self, cells: np.ndarray) -> np.ndarray:
-        scaled, (sources, orders) = super().inputs(cells), self._waves
-        ranks = np.reshape([item.ranks(scaled) for item in self.harmonics], (-1, len(cells))).T
-        angles = torch.from_numpy(ranks.take(sources, axis=1) * (np.pi * orders))
-        waves = angles.cos_().numpy() * np.sqrt(2 / orders)  # NumPy's cosine is not vectorised.
-        blanks = np.isnan(cells[:, self.indicated]) * self.blank_effects
-        return np.hstack([scaled, blanks, waves])
+        parts = [scaled := super().inputs(cells)]
+        if len(self.indicated):
+            parts.append(np.isnan(cells[:, self.indicated]) * self.blank_effects)
+        if self.harmonics:
+            sources, frequencies, heights = self._waves
+            ranks = np.array([item.ranks(scaled) for item in self.harmonics]).T
+            angles = torch.from_numpy(ranks.take(sources, axis=1) * frequencies)
+            parts.append(angles.cos_().numpy() * heights)  # NumPy's cosine is not vectorised.
+        return np.concatenate(parts, axis=1)
 
     @cached_property
     def _imputed_shares(self) -> np.ndarray:
