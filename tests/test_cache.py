@@ -148,3 +148,16 @@ def test_a_stuck_lock_is_ignored_when_warm_and_given_up_when_cold(install, prelu
         file.unlink()
         assert install.compilations(prelude + PATIENCE.format(0.1)) == 1
     assert file.exists()
+
+
+@pytest.mark.parametrize(
+    ("prelude", "expected"),
+    [("", 0), ("sys.stderr.isatty = lambda: True", 1), ("sys.modules['ipykernel'] = sys", 1)],
+    ids=["a log", "a terminal", "a notebook"],
+)
+def test_a_person_is_told_once_that_kernels_are_compiled(install, prelude, expected, capfd):
+    with (install.kernels / "small.py").open("a") as file:
+        file.write("@entry\ndef same(x: int) -> int:\n    return x\n")
+    for _ in ("cold", "warm"):
+        install.compilations(f"import sys\n{prelude}\n")
+    assert capfd.readouterr().err.count("is compiling") == expected

@@ -5,6 +5,7 @@
 
 import os
 from dataclasses import replace
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -25,8 +26,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from sksgld._fused.arguments import NOTHING, floats, layers_of
 from sksgld._fused.backend import FusedEnsemble, FusedPosterior, stepper_type
-from sksgld._fused.kernels.network import evaluate
-from sksgld._model.batches import TrainingData
+from sksgld._fused.kernels.draws import evaluate
+from sksgld._fused.kernels.random import draw_rows
+from sksgld._model.batches import Batches, TrainingData
 from sksgld._model.embeddings import Embeddings
 from sksgld._model.posterior import Posterior
 from sksgld._prediction.ensemble import Ensemble
@@ -89,10 +91,15 @@ def problem(name, hidden=(9, 5), n_rows=37, activation="silu", embedded=False, g
     return model, table.astype(np.float32), torch.tensor(position, dtype=torch.float32)
 
 
-def posteriors(model, table, position, batch_size=None, dtype=torch.float64, tuning=TUNING):
-    """The fused posterior, and its twin."""
+EVERY_ROW = replace(TUNING, friction_share=np.inf)
+
+
+def posteriors(model, table, position, batch_size=None, dtype=torch.float64, tuning=EVERY_ROW):
+    """The fused posterior, and its twin. They draw the same batches."""
     common = model, TrainingData(table, len(table), 4), batch_size or len(table)
     fused = FusedPosterior(*common, position, torch.arange(3), rng_for(), tuning, team=Team())
+    fused._batches._draw_rows = partial(Batches._draw_rows, fused._batches)
+    fused._batches._row_rng = rng_for().sibling()
     return fused, Posterior(*common, position.to(dtype), torch.arange(3), rng_for(), tuning)
 
 
@@ -148,6 +155,49 @@ def test_the_friction_on_minibatches(name, extras):
     plain = twin.gradient(position.double()).clone()
     expected = twin.gradient(position.double(), move.double()) - plain
     assert_close(fused.gradient(position, move) - plain, expected, 1e-2)
+
+
+@pytest.mark.parametrize("name", ["line", "zeros", "2 classes"])
+def test_the_friction_on_picked_rows_has_the_mean_of_that_on_all(name):
+    model, table, position = problem(name, n_rows=600)
+    move = 0.01 * rng_for(2).normal_(torch.empty_like(position))
+    picked, every = (
+        posteriors(model, table, position, 300, tuning=t)[0] for t in (TUNING, EVERY_ROW)
+    )
+    powers = []
+    for _ in range(300):
+        picked.next_batch(), every.next_batch()
+        plain = every.gradient(position).clone()
+        powers.append(
+            [((t.gradient(position, move) - plain) * move).sum(1) for t in (picked, every)]
+        )
+    found, expected = np.array(powers).transpose(1, 0, 2)
+    assert (np.abs(found - expected) > 1e-3 * expected).mean() > 0.5, "every row was picked"
+    assert_allclose(found.mean(0), expected.mean(0), rtol=0.03)
+
+
+@pytest.mark.parametrize("batch_size", [300, 599, 2500])
+def test_a_batch_in_parts_with_repeated_rows(batch_size):
+    model, table, position = problem("line", n_rows=600, embedded=True, gains=True)
+    table = np.tile(table, (1 + batch_size // 600, 1))
+    fused, twin = posteriors(model, table, position, batch_size)
+    move = 0.01 * rng_for(2).normal_(torch.empty_like(position))
+    fused.next_batch(), twin.next_batch()
+    assert_close(
+        fused.gradient(position, move), twin.gradient(position.double(), move.double()), 1e-3
+    )
+    assert_close(fused._squared_input_gradients(), twin._squared_input_gradients(), 1e-3)
+
+
+def test_rows_are_drawn_evenly_and_independently():
+    keys = np.random.default_rng(shifted(0)).integers(2**64, size=2, dtype=np.uint64)
+    rows, later = np.empty((2, 5000, 2, 3), dtype=np.int64)
+    draw_rows(keys, 0, 7, rows), draw_rows(keys, 1, 7, later)
+    assert_array_equal(rows[1:], later[:-1])
+    assert largest_z(rows.reshape(-1, 1) == np.arange(7), 1 / 7) < 5
+    scores = (rows.reshape(-1, 12) - 3) / 2  # Over batches, chains and neighbouring rows.
+    first, second = np.triu_indices(12, 1)
+    assert largest_z(scores[:, first] * scores[:, second], 0) < 5
 
 
 @pytest.mark.parametrize("name", RESPONSES)
@@ -210,9 +260,17 @@ def test_a_stretch_of_steps(hidden, n_rows, sampler, step_size):
 
 
 @pytest.mark.parametrize("burn_in_steps", [1000, 10])
-def test_steps_across_changes_of_bases(burn_in_steps):
-    """They fall between the refreshes. With no noise, a basis may have any signs."""
-    tuning = replace(TUNING, rebase_interval=7)
+def test_steps_across_changes_of_bases(burn_in_steps, monkeypatch):
+    """The twin takes the kernels' step of the power method. With no noise, signs do not matter."""
+
+    def rebase(side):
+        new = torch.linalg.qr(side.covariance @ side.basis).Q
+        change = side.basis.mT @ new
+        side.basis.copy_(new)
+        return change
+
+    monkeypatch.setattr("sksgld.samplers._metric._Side.rebase", rebase)
+    tuning = replace(EVERY_ROW, rebase_interval=7)
     model, table, position = problem("constant noise", (5, 4), 40, gains=True)
     targets = posteriors(model, table, position, 20, torch.float32, tuning)
     fused, twin = (
@@ -240,6 +298,30 @@ def test_steps_across_changes_of_bases(burn_in_steps):
     assert_close(fused.position - position, twin.position - position, 1e-2)
     for key in twin.state.keys() - {"scale"}:
         assert_close(fused.state[key].abs(), twin.state[key].abs(), 1e-2)
+
+
+@pytest.mark.parametrize("spectrum", ["falling", "rank one", "graded", "zero", "lost"])
+def test_the_bases_stay_orthonormal_and_find_the_greatest_eigenvector(spectrum):
+    model, table, position = problem("constant noise", (70, 5), 4)
+    tuning = replace(TUNING, rebase_interval=1)
+    target, _ = posteriors(model, table, position, tuning=tuning)
+    stepper = stepper_type(SGHMC())(SGHMC(), target, position, rng_for(), 1e-9)
+    factor = rng_for(2).normal_(torch.empty(3, 70, 70))
+    factor *= {
+        "falling": 0.5 ** torch.arange(70),
+        "rank one": torch.arange(70) == 0,
+        "graded": torch.logspace(6, -12, 70)[:, None],
+        "zero": 0,
+        "lost": np.nan,
+    }[spectrum]
+    covariance, basis = factor @ factor.mT, stepper.state["basis_0"]
+    stepper.state["covariance_0"].copy_(covariance)
+    for step in range(102, 152, 5):  # No gradient is observed at these.
+        stepper.advance([Phase(step, 2)])
+        assert_allclose(basis.mT @ basis, torch.eye(70).expand_as(basis), atol=1e-5)
+    if spectrum not in ("zero", "lost"):
+        found = (basis.mT @ covariance @ basis).diagonal(dim1=1, dim2=2).amax(1)
+        assert_allclose(found, torch.linalg.eigvalsh(covariance.double())[:, -1], rtol=0.1)
 
 
 def test_the_noise_is_white_and_does_not_depend_on_the_stretches():
@@ -278,14 +360,17 @@ def test_the_outputs(hidden, n_rows, embedded):
     missingness = np.random.default_rng(shifted(0)).integers(2, size=inputs.shape) * [1.0, 1, 1, 0]
     for unknown in (None, missingness):
         assert_close(fused.outputs(inputs, unknown), twin.outputs(inputs, unknown))
-    assert_array_equal(
-        fused.outputs(inputs[-1:], missingness[-1:]), fused.outputs(inputs, missingness)[..., -1:]
-    )
+    for few in (np.s_[-1:], np.s_[:3]):
+        assert_array_equal(
+            fused.outputs(inputs[few], missingness[few]),
+            fused.outputs(inputs, missingness)[..., few],
+        )
 
 
 @pytest.mark.parametrize("size", [1e20, 1e60])
-def test_outputs_beyond_float32_come_from_torch(size):
-    fused, twin, inputs = ensembles("line")
+@pytest.mark.parametrize("n_rows", [1, 37])
+def test_outputs_beyond_float32_come_from_torch(size, n_rows):
+    fused, twin, inputs = ensembles("line", n_rows=n_rows)
     assert_array_equal(fused.outputs(size * inputs), twin.outputs(size * inputs))
 
 
@@ -305,6 +390,25 @@ def test_the_moments_and_the_crps(name, noise):
             assert_allclose(found.crps(values), expected.crps(values), rtol=1e-3, atol=unit * 2e-4)
     alone = fused.mixtures(inputs[-1:], None)[-1].component_moments()
     assert_array_equal(alone, np.array(found.component_moments())[:, -1:])
+
+
+@pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.parametrize("noise", [1e-3, 0.2, 5])
+def test_the_quantiles(name, noise):
+    """Each lies between the exact quantiles of two levels close by, but for float32's f."""
+    fused, twin, inputs = ensembles(name, n_rows=19, noise=noise)
+    levels = np.array([0, 1e-12, 1e-8, 0.05, 0.5, 0.9, 1 - 1e-6, 1])
+    margins = 1e-4 * np.minimum(levels, 1 - levels)
+    pairs = zip(fused.mixtures(inputs, None), twin.mixtures(inputs, None), strict=True)
+    for (found, expected), unit in zip(pairs, RESPONSES[name][0].scale, strict=True):
+        quantiles, low, high = (
+            found.ppf(levels),
+            *(expected.ppf(levels + s * margins) for s in (-1, 1)),
+        )
+        assert_allclose(
+            quantiles, quantiles.clip(low, high), rtol=1e-4 * (name in UNITS), atol=1e-4 * unit
+        )
+    assert_array_equal(fused.mixtures(inputs[-1:], None)[-1].ppf(levels[3:5]), quantiles[-1:, 3:5])
 
 
 @pytest.mark.parametrize("hidden", [(), (9, 5)])

@@ -15,7 +15,7 @@ from numpy.testing import assert_array_equal
 
 from sksgld import SGLDRegressor, _threads
 from sksgld._forks import cached_property
-from sksgld._fused.posterior import FusedPosterior
+from sksgld._fused.kernels.steps import advance
 from sksgld._threads import Team
 
 
@@ -28,31 +28,49 @@ def in_a_new_thread(function):
 
 
 @pytest.mark.parametrize("sampler", ["sghmc", "sgld"])
-def test_every_thread_is_used_and_no_result_changes(kind, sampler, monkeypatch):
+@pytest.mark.parametrize(("n_chains", "batch_size", "most"), [(5, 100, 3), (2, 1100, 10)])
+def test_every_thread_is_used_and_no_result_changes(
+    kind, sampler, n_chains, batch_size, most, monkeypatch
+):
+    """The second case has more threads than chains, and on most machines than cores."""
     X = np.random.default_rng(shifted(0)).normal(size=(5000, 3))
-    y, results, share_out = target_for(kind, X[:, 0] ** 2), [], FusedPosterior.share_out
+    y, results = target_for(kind, X[:, 0] ** 2), []
 
-    def watched(self, task, n_rows):
-        def once_all_have_come(*arguments):
-            if threading.get_ident() not in members:
-                members[threading.get_ident()] = torch.get_num_threads()
-                everyone.wait(60)
-            task(*arguments)
+    def once_all_have_come(*arguments):
+        if threading.get_ident() not in members:
+            members[threading.get_ident()] = torch.get_num_threads()
+            everyone.wait(60)
+        advance(*arguments)
 
-        share_out(self, once_all_have_come, n_rows)
-
-    monkeypatch.setattr(FusedPosterior, "share_out", watched)
+    monkeypatch.setattr("sksgld._fused.posterior.advance", once_all_have_come)
     monkeypatch.setattr("sksgld._fused.posterior._LEAST_WORK", 1)
-    for count in (1, 3):
+    for count in (1, most):
         members, everyone = {}, threading.Barrier(count)
         with threads(count):
-            model = quick(kind, sampler=sampler, n_chains=5, thin=25).fit(X[:2000], y[:2000])
+            model = quick(kind, sampler=sampler, n_chains=n_chains, batch_size=batch_size, thin=25)
+            model.fit(X[:2000], y[:2000])
             noisy = model.sample_y(X, 2) if kind is SGLDRegressor else X
             results.append(np.c_[all_predictions(model, X), noisy])
             assert torch.get_num_threads() == count
         assert list(members.values()) == [1] * count
     assert_array_equal(*results)
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("sksgld")]
+
+
+def test_threads_take_parts_of_one_chains_batch(monkeypatch):
+    """A thread that has worked on a part leaves its rows in its own memory."""
+    X, worked = np.random.default_rng(shifted(0)).normal(size=(5000, 3)), set()
+
+    def watched(energy, *rest):
+        energy.layers.values[0, 0] = np.nan
+        advance(energy, *rest)
+        if not np.isnan(energy.layers.values[0, 0]):
+            worked.add((rest[-1].first_step, threading.get_ident()))
+
+    monkeypatch.setattr("sksgld._fused.posterior.advance", watched)
+    with threads(8):
+        quick(hidden_layer_sizes=(64, 64), n_chains=1, batch_size=2000, thin=25).fit(X, X[:, 0])
+    assert len(worked) > len({step for step, _ in worked})
 
 
 @pytest.mark.parametrize(("failing", "error"), [(0, KeyboardInterrupt), (1, ValueError)])
@@ -68,7 +86,7 @@ def test_a_team_stops_and_is_idle_once_a_member_fails(failing, error):
         done.append(item)
 
     with threads(2), Team.gathered(2) as team, pytest.raises(error):
-        team.each(task, range(1000))
+        team.each(task, range(1000), 2)
     assert 1 <= len(done) < 999
 
 

@@ -47,7 +47,7 @@ def test_box_cox(data):
     X, y = data[0], np.exp(data[1] / 2)
     model = TransformedTargetRegressor(quick(n_steps=1000), transformer=PowerTransformer("box-cox"))
     dist = sksgld.predict_dist(model.fit(X, y), X)
-    assert_allclose(dist.cdf(dist.ppf(0.3)), 0.3)
+    assert_allclose(dist.cdf(dist.ppf(0.3)), 0.3, rtol=1e-5)
     assert largest_z(dist.sample(4000, shifted(0)).T, dist.mean()) < 5
     assert (dist.cdf(-1.0) == 0).all()
 

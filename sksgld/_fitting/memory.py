@@ -10,7 +10,7 @@ import psutil
 from sksgld._config.settings import Settings
 from sksgld._model.posterior import Model
 
-_STATE_COPIES = 20  # Tensors the size of a position that a sampler works with.
+_STATE_COPIES = 30  # Arrays the size of a position that a sampler works with.
 _MEMBERSHIP, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 # By the controller's name, which is empty in version 2 of Linux's control groups.
 _LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}

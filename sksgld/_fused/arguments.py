@@ -7,6 +7,8 @@ from sksgld._blocks import Shapes
 from sksgld._fused.coverage import RESPONSE_CODES
 from sksgld._fused.kernels import flexible, network, noise
 from sksgld._fused.kernels.gains import InputGains
+from sksgld._fused.kernels.metric import Rotations
+from sksgld._fused.kernels.steps import N_CONTROLS, Chains, Stretch
 from sksgld._fused.kernels.vectors import LANES
 from sksgld._model.embeddings import Embeddings
 from sksgld._model.posterior import Model
@@ -19,6 +21,30 @@ def floats(*shape: int) -> np.ndarray:
 
 
 NOTHING = floats(0, 0)
+_NO_WORDS, _NO_COUNTS = np.empty(0, np.uint64), np.empty((0, 0), np.int64)
+#: The arguments of `advance` for a gradient alone. A sampler fills in what it has.
+AT_REST = Chains(
+    position=NOTHING,
+    move=NOTHING,
+    step_size=floats(0),
+    mean_square=NOTHING,
+    scale=NOTHING,
+    floor=NOTHING,
+    rotated_floor=NOTHING,
+    momentum=NOTHING,
+    search_rate=floats(0),
+    friction=np.float32(0),
+)
+UNROTATED = Rotations(_NO_COUNTS, floats(0), floats(0), np.float32(0), floats(0, 0, 0), NOTHING)
+ONE_STEP = Stretch(
+    first_step=0,
+    controls=np.zeros((1, N_CONTROLS), np.float32),
+    noise=floats(0, 0, 0),
+    keys=_NO_WORDS,
+    progress=_NO_COUNTS,
+    words=_NO_WORDS,
+    spare=NOTHING,
+)
 
 
 def whole_vectors(count: int) -> int:
@@ -67,8 +93,8 @@ def layers_of(
 def gains_of(model: Model, n_chains: int) -> InputGains:
     """Describe the gains on a model's inputs."""
     if not (gains := model.prior.input_gains()):
-        terms, empty = np.empty((0, 0), dtype=np.int64), floats(n_chains, 0)
-        return InputGains(terms, NOTHING, floats(0), np.float32(0), 0, empty, empty, empty)
+        empty = floats(n_chains, 0)
+        return InputGains(_NO_COUNTS, NOTHING, floats(0), np.float32(0), 0, empty, empty, empty)
     return InputGains(
         np.array(gains.terms, dtype=np.int64),
         gains.sizes.astype(np.float32),

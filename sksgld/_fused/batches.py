@@ -48,7 +48,9 @@ class NumberedBatches(Batches):
         copies, lengths = np.ones(numbers.shape, np.float32), np.full(numbers.shape[:2], size)
         if self.n_rows <= _MAX_TALLIED_BATCHES * size:
             tally = np.zeros(self.n_rows, dtype=np.int64)
-            merge_repeats(numbers.reshape(-1, size), tally, copies.reshape(-1, size), lengths.ravel())
+            merge_repeats(
+                numbers.reshape(-1, size), tally, copies.reshape(-1, size), lengths.ravel()
+            )
         return Minibatches(*self._located(numbers), copies, lengths, np.float32(self.n_rows / size))
 
     def _draw_rows(self, n_batches: int) -> Tensor:

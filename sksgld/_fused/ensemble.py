@@ -47,7 +47,11 @@ class FusedEnsemble(Ensemble):
 
     @cached_property
     def _imputed(self) -> np.ndarray:
-        return NOTHING if self._imputations is None else self._imputations.stored.astype(np.float32, "C")
+        return (
+            NOTHING
+            if self._imputations is None
+            else self._imputations.stored.astype(np.float32, "C")
+        )
 
     def _rows(self, inputs: np.ndarray, missingness: np.ndarray | None, out: np.ndarray) -> bool:
         factors = NOTHING if missingness is None else padded(missingness.T)
@@ -59,7 +63,9 @@ class FusedEnsemble(Ensemble):
         """A second copy of the draws, which only a call for a few rows makes."""
         return self._layers(1), by_lanes(self._positions), by_lanes(self._imputed)
 
-    def _few_rows(self, inputs: np.ndarray, missingness: np.ndarray | None, out: np.ndarray) -> bool:
+    def _few_rows(
+        self, inputs: np.ndarray, missingness: np.ndarray | None, out: np.ndarray
+    ) -> bool:
         layers, positions, imputed = self._across_draws
         with np.errstate(over="ignore"):
             rows = inputs.astype(np.float32, "C")
@@ -121,9 +127,7 @@ class FusedEnsemble(Ensemble):
         sound = evaluate(layers, positions, columns, NOTHING, NOTHING, out)
         if type(response) is not Flexible or not sound:
             return self._summary(draw, as_double(out[..., :n_rows]), targets)
-        means = [
-            t.mean_in_y(t.moments(out, draw)[0, 0, :n_rows]) for t in self._targets
-        ]
+        means = [t.mean_in_y(t.moments(out, draw)[0, 0, :n_rows]) for t in self._targets]
         return torch.from_numpy(
             (np.array(means) - response.center[:, None]) / response.scale[:, None]
         )

@@ -127,7 +127,9 @@ class FusedMixture(Mixture):
         (center, scale), first = self._target.scaling, self.outputs[0].astype(np.float64)
         table, nearer = floats(len(levels), 4), np.minimum(levels, 1 - levels)
         table.T[:3], table.T[3] = (np.where(levels > 0.5, 1, -1), nearer, -ndtri(nearer)), tolerance
-        found = self._target.tails(self._outputs, table, floats(len(levels), self._outputs.shape[2]))
+        found = self._target.tails(
+            self._outputs, table, floats(len(levels), self._outputs.shape[2])
+        )
         warped = as_double(center + scale * (first + found[:, : len(first)]).T)
         return self._support.nearest(self._support.warp.inverse(warped)).numpy()
 

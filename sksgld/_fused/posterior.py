@@ -8,7 +8,10 @@ import torch
 from torch import Tensor
 
 from sksgld._fused.arguments import (
+    AT_REST,
     NOTHING,
+    ONE_STEP,
+    UNROTATED,
     floats,
     gains_of,
     layers_of,
@@ -18,13 +21,13 @@ from sksgld._fused.arguments import (
     write_hyper,
 )
 from sksgld._fused.batches import NumberedBatches
-from sksgld._fused.kernels.level import Refresh, refresh_flexible
 from sksgld._fused.kernels.friction import Friction
+from sksgld._fused.kernels.level import Refresh, refresh_flexible
 from sksgld._fused.kernels.metric import Rotations
 from sksgld._fused.kernels.network import BLOCK_ROWS
-from sksgld._fused.kernels.noise import HYPER
+from sksgld._fused.kernels.noise import HYPER, INVERSE_NOISE, SHAPE_FREEDOM
 from sksgld._fused.kernels.posterior import Energy, probe
-from sksgld._fused.kernels.steps import N_CONTROLS, Chains, Stretch, advance
+from sksgld._fused.kernels.steps import Chains, Stretch, advance
 from sksgld._model.batches import TrainingData
 from sksgld._model.network import MLP
 from sksgld._model.posterior import Model, Posterior
@@ -39,14 +42,6 @@ _MAX_WORK, _UPDATE_ROWS = 2**30, 32
 _LEAST_WORK = 2**21  # For less, waking a thread is not worth it.
 _MAX_PARTS = 8
 _LINE = 16  # Counters that fill two cache lines, so that threads on different chains share none.
-
-_NO_WORDS, _NO_COUNTS = np.empty(0, np.uint64), np.empty((0, 0), np.int64)
-#: Arguments of `advance` for what a sampler does not have or do.
-AT_REST = Chains(*[NOTHING] * 2, floats(0), *[NOTHING] * 5, floats(0), np.float32(0))
-UNROTATED = Rotations(_NO_COUNTS, floats(0), floats(0), np.float32(0), floats(0, 0, 0), NOTHING)
-ONE_STEP = Stretch(
-    0, np.zeros((1, N_CONTROLS), np.float32), floats(0, 0, 0), _NO_WORDS, _NO_COUNTS, _NO_WORDS, NOTHING
-)
 
 
 def count_parts(batch_size: int) -> int:
@@ -153,22 +148,25 @@ class FusedPosterior(Posterior):
         hyper, (degrees, rates) = write_hyper(self._all_hyper, self._hyper), response.prior
         fixed = [support.is_binary for support in response.supports]
         own = Refresh(
-            padded(batch.targets.numpy()),
-            batch.weights.numpy(),
-            *map(float, (batch.share, burn_in_done)),
-            *map(float, (response.latest_shape_start, response.shape_ramp, degrees)),
-            np.where(fixed, 0, rates).astype(np.float32),
-            float(MAX_SQUARED_SCORE),
-            self._rng.uniform_(position.new_empty(2, *hyper.shape[:2])).numpy(),
-            floats(2, len(hyper)),
+            targets=padded(batch.targets.numpy()),
+            weights=batch.weights.numpy(),
+            share=float(batch.share),
+            burn_in_done=float(burn_in_done),
+            latest_shape_start=float(response.latest_shape_start),
+            shape_ramp=float(response.shape_ramp),
+            degrees=float(degrees),
+            rates=np.where(fixed, 0, rates).astype(np.float32),
+            max_squared_score=float(MAX_SQUARED_SCORE),
+            uniforms=self._rng.uniform_(position.new_empty(2, *hyper.shape[:2])).numpy(),
+            misfits=floats(2, len(hyper)),
         )
         self._probe(
             position,
             batch.inputs,
             lambda energy, outputs, chain: refresh_flexible(energy.likelihood, own, outputs, chain),
         )
-        for place, name in enumerate(HYPER):
-            self._all_hyper[name].numpy()[..., 0] = hyper[..., place]
+        for place in (INVERSE_NOISE, SHAPE_FREEDOM):
+            self.hyper[HYPER[place]].numpy()[..., 0] = hyper[..., place]
         return torch.from_numpy(own.misfits[0]), torch.from_numpy(own.misfits[1])
 
     def _squared_input_gradients(self) -> Tensor:

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sksgld._fused.arguments import floats
+from sksgld._fused.arguments import AT_REST, ONE_STEP, floats
 from sksgld._fused.batches import draw_keys
 from sksgld._fused.kernels.metric import Rotations
-from sksgld._fused.posterior import AT_REST, ONE_STEP, FusedPosterior
+from sksgld._fused.posterior import FusedPosterior
 from sksgld.samplers._base import Info, Phase, Stepper
 from sksgld.samplers._metric import Metric
 from sksgld.samplers._sghmc import SGHMCStepper

@@ -42,7 +42,7 @@ class Precisions:
         return like.new_tensor(1 / (self.initial_variance or self.variance)).expand_as(like)
 
     def resample_rates(self, precisions: Tensor, rates: Tensor, rng: RandomSource) -> None:
-        """Redraw the (chain, precision) `rates` of the gamma prior in place, unless they are fixed."""
+        """Redraw the gamma prior's (chain, precision) `rates` in place, if they are sampled."""
         return
 
 

@@ -33,7 +33,7 @@ class Leaning:
         return ndtr(SIGNS * (mean[:, None] - self._brinks) / np.sqrt(variance)[:, None])
 
     def warnings(self, outputs: np.ndarray) -> set[str]:
-        """Name each end that some of these rows press against much harder than the training rows."""
+        """Name each end that some of these rows press much harder than the training rows."""
         if not self._watched:
             return set()
         leans = self.pressure(outputs).max(0) > self._usual

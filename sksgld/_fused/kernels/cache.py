@@ -5,6 +5,7 @@ notices a change only to a function's own file. This one has a file for each ker
 by all that its code depends on, and starts with a checksum.
 """
 
+import gc
 import hashlib
 import marshal
 import pickle
@@ -101,6 +102,9 @@ class KernelCache(NullCache):
                 self._search()
             if self._content is None:
                 _say_that_it_compiles()
+                if gc.isenabled():  # Its passes over torch's objects would add a tenth.
+                    stack.callback(gc.enable)
+                    gc.disable()
             self._kernel.compile(signature)
         self._content = None
 

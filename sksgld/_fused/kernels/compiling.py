@@ -6,6 +6,8 @@ from typing import Annotated, Any, TypeVar, get_type_hints
 import numba
 import numpy as np
 from numba import types
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 
 from sksgld._fused.kernels.cache import KernelCache
 
@@ -39,23 +41,41 @@ def _numba_types(annotated: Any) -> tuple[Any, ...]:
     return tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
 
 
+class _Unfinished(JITCodeLibrary):
+    """Code that only other kernels call.
+
+    Numba would optimise it and make machine code of it, and then do both again within each caller,
+    and each caller's caller. That is a third of the time spent in LLVM.
+    """
+
+    def _optimize_final_module(self) -> None:
+        return
+
+    def _finalize_specific(self) -> None:
+        self._finalized = True
+        self._get_module_for_linking()  # It keeps a copy for the callers.
+        for function in self.get_defined_functions():
+            function.linkage = "available_externally"
+        super()._finalize_specific()
+
+
+class _InnerCompiler(Compiler):
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self.state.library = _Unfinished(self.state.targetctx.codegen(), "sksgld")
+
+
+_INNER = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": _InnerCompiler}
+
+
 def inner(function: _Function) -> _Function:
     """Make a function that kernels can call."""
-    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(**_INNER)(function)
 
 
 def inline(function: _Function) -> _Function:
     """Make a small function that becomes part of the kernels which call it."""
-    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
-
-
-def spliced(function: _Function) -> _Function:
-    """Make a function whose source takes the place of its call.
-
-    An `inner` function is optimised anew with all that it calls. This saves that time for one
-    which does little but call large ones.
-    """
-    return numba.njit(inline="always", **_OPTIONS)(function)
+    return numba.njit(forceinline=True, **_INNER)(function)
 
 
 def entry(function: _Function) -> _Function:

@@ -1,8 +1,8 @@
 """The friction for a minibatch's error, which `Posterior.gradient` states.
 
-A row's term needs a second forward pass, and goes with the square of the row's gradient. So rows are
-picked with chances in proportion to their gradients in the outputs, and each term is divided by its
-chance. That has the same mean, for a fraction of the work.
+A row's term needs a second forward pass, and goes with the square of the row's gradient. So rows
+are picked with chances in proportion to their gradients in the outputs, and each term is divided
+by its chance. That has the same mean, for a fraction of the work.
 """
 
 from typing import NamedTuple
@@ -65,7 +65,8 @@ def brake(
 ) -> None:
     """Scale the (output, row) `slopes`, given the weights from before the last move."""
     count, now = _pick(friction, rows, slopes), friction.outputs
-    before = pass_over(friction.layers, table, friction.picked[0, :count], earlier, np.False_)
+    pass_over(friction.layers, table, friction.picked[0, :count], earlier, np.False_)
+    before = friction.layers.values[friction.layers.places[-1, 4] :]
     for n in range(count):
         r, rise = friction.picked[1, n], np.float32(0)
         for i in range(len(slopes)):

@@ -39,8 +39,9 @@ def _assess(
     likelihood.hyper[chain, j, INVERSE_NOISE] = math.exp(-log_noise)
     ratio, terms = own.rates[j] * math.exp(-2 * log_noise), likelihood.normals
     density, score, curvature = -2 * own.degrees * log_noise - ratio, 2 * (ratio - own.degrees), 1.0
+    targets = own.targets[:, :]  # As a `Matrix`, for which `read_rows` is compiled already.
     for first in range(0, len(own.weights), LANES):
-        power, factor, _, slope = read_rows(likelihood, chain, outputs, own.targets, j, first)[1]
+        power, factor, _, slope = read_rows(likelihood, chain, outputs, targets, j, first)[1]
         store(terms, 0, 0, power)
         store(terms, 0, LANES, factor)
         store(terms, 0, 2 * LANES, slope)

@@ -12,7 +12,6 @@ from sksgld._fused.kernels.compiling import (
     PackedMatrix,
     inline,
     inner,
-    spliced,
 )
 from sksgld._fused.kernels.functions import sigmoid
 from sksgld._fused.kernels.matrices import add_dots, block, gather, product
@@ -89,16 +88,16 @@ def forward(layers: Layers, position: Floats, n_rows: int, training: np.bool) ->
             activate(layers.activation, own, values[sums + n_units :], training)
 
 
-@spliced
+@inner
 def pass_over(
     layers: Layers, table: PackedMatrix, rows: Integers, position: Floats, training: np.bool
-) -> Matrix:
-    """Go `forward` on a block of a table's rows, and return the outputs in whole vectors."""
+) -> int:
+    """Go `forward` on a block of a table's rows, and return their count in whole vectors."""
     n_rows = -(-len(rows) // LANES) * LANES
     gather(table, rows, layers.values)
     look_up(layers, position, n_rows)
     forward(layers, position, n_rows, training)
-    return layers.values[layers.places[-1, 4] :, :n_rows]
+    return n_rows
 
 
 @inner

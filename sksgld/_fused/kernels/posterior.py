@@ -12,7 +12,7 @@ from sksgld._fused.kernels.compiling import (
     PackedMatrix,
     Stack,
     entry,
-    spliced,
+    inner,
 )
 from sksgld._fused.kernels.friction import Friction, brake
 from sksgld._fused.kernels.gains import InputGains, apply_gains, backpropagate_gains
@@ -26,7 +26,10 @@ NOW, EARLIER = range(2)
 
 
 class Energy(NamedTuple):
-    """A posterior without its data. Arrays have the chain first, and all threads share them."""
+    """A posterior without its data. The first three fields hold one thread's memory.
+
+    All threads share the rest, whose arrays have the chain first.
+    """
 
     layers: Layers
     friction: Friction
@@ -55,12 +58,16 @@ class Minibatches(NamedTuple):
     factor: np.float32
 
 
-@spliced
+@inner
 def begin_gradient(
     energy: Energy, chain: int, positions: PackedMatrix, moves: PackedMatrix
 ) -> None:
     """Write the chain's `weights`. Without `moves` there is no friction."""
-    position, now, earlier = positions[chain], energy.weights[chain, NOW], energy.weights[chain, EARLIER]
+    position, now, earlier = (
+        positions[chain],
+        energy.weights[chain, NOW],
+        energy.weights[chain, EARLIER],
+    )
     if len(moves):
         move = moves[chain]
         for i in range(len(position)):
@@ -71,7 +78,7 @@ def begin_gradient(
     apply_gains(energy.gains, chain, now)
 
 
-@spliced
+@inner
 def add_part(
     energy: Energy, chain: int, part: int, batches: Minibatches, batch: int, braking: bool
 ) -> None:
@@ -90,9 +97,9 @@ def add_part(
     for number in range(part * n_blocks // n_parts, (part + 1) * n_blocks // n_parts):
         some = rows[number * size :][:size]
         copies = batches.copies[batch, chain, number * size :][: len(some)]
-        outputs = pass_over(layers, table, some, weights[NOW], np.True_)
-        n_rows = outputs.shape[1]
+        n_rows = pass_over(layers, table, some, weights[NOW], np.True_)
         values, factors = layers.values[:, :n_rows], layers.values[last]
+        outputs = values[layers.places[-1, 4] :]
         for r in range(n_rows):
             factors[r] *= batches.factor * copies[r] if r < len(some) else np.float32(0)
         if braking:
@@ -109,7 +116,7 @@ def add_part(
         backward(layers, weights[NOW], n_rows, gradient, squares, copies, table, upcoming[:size])
 
 
-@spliced
+@inner
 def end_gradient(energy: Energy, chain: int, position: Floats) -> None:
     """Write the chain's `Posterior.gradient`. Its parts are added up in their own order."""
     gradient, precision = energy.gradient[chain], energy.precision[chain]
@@ -141,5 +148,5 @@ def probe(
     apply_gains(gains, chain, position)
     size = block_rows(len(rows), 1)
     for first in range(0, len(rows), size):
-        outputs = pass_over(layers, table, rows[first : first + size], position, np.False_)
-        copy_vectors(outputs, out, first)
+        n_rows = pass_over(layers, table, rows[first : first + size], position, np.False_)
+        copy_vectors(layers.values[layers.places[-1, 4] :, :n_rows], out, first)

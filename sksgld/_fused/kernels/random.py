@@ -1,13 +1,23 @@
 """Random numbers by SplitMix64 (Steele, Lea & Flood 2014).
 
-Its n-th number needs none of those before it, so it does not matter how steps are grouped into calls.
+Its n-th number needs none of those before it, so it does not matter how many steps a call takes.
 """
 
 import math
 
 import numpy as np
 
-from sksgld._fused.kernels.compiling import Floats, IntegerMatrix, Integers, IntegerStack, PackedMatrix, Words, entry, inline, inner
+from sksgld._fused.kernels.compiling import (
+    Floats,
+    IntegerMatrix,
+    Integers,
+    IntegerStack,
+    PackedMatrix,
+    Words,
+    entry,
+    inline,
+    inner,
+)
 
 _GOLDEN, _FIRST_MIX, _SECOND_MIX = map(
     np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB)

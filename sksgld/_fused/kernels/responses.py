@@ -2,7 +2,7 @@
 
 from sksgld._fused.kernels import flexible
 from sksgld._fused.kernels.codes import CATEGORICAL, FLEXIBLE, STUDENT_T
-from sksgld._fused.kernels.compiling import Matrix, inner, spliced
+from sksgld._fused.kernels.compiling import Matrix, inner
 from sksgld._fused.kernels.functions import exp
 from sksgld._fused.kernels.noise import INVERSE_NOISE, Likelihood, noise_at
 from sksgld._fused.kernels.vectors import LANES, load, store
@@ -37,7 +37,7 @@ def _location_scale(likelihood: Likelihood, chain: int, outputs: Matrix, targets
                 store(outputs, n_targets + j, r, slope * (1 - score * z))
 
 
-@spliced
+@inner
 def differentiate(likelihood: Likelihood, chain: int, outputs: Matrix, targets: Matrix) -> None:
     """Replace the (output, row) outputs by the gradient of minus each row's log density."""
     if likelihood.kind == CATEGORICAL:

@@ -12,7 +12,6 @@ from sksgld._fused.kernels.compiling import (
     Words,
     entry,
     inner,
-    spliced,
 )
 from sksgld._fused.kernels.metric import (
     PLAIN,
@@ -81,7 +80,7 @@ def _remember(mean_square: Floats, gradient: Floats, rate: float) -> None:
         mean_square[i] += (gradient[i] * gradient[i] - mean_square[i]) * rate
 
 
-@spliced
+@inner
 def _adapt(
     gradient: Floats, chains: Chains, rotations: Rotations, controls: Floats, step: int, chain: int
 ) -> None:
@@ -97,7 +96,7 @@ def _adapt(
         rotate(rotations, chain, SQUARED, chains.floor[chain], chains.rotated_floor[chain])
 
 
-@spliced
+@inner
 def _sgld(gradient: Floats, noise: Floats, chains: Chains, controls: Floats, chain: int) -> None:
     position, scale = chains.position[chain], chains.scale[chain]
     size = chains.step_size[chain] * controls[MULTIPLIER]
@@ -106,7 +105,7 @@ def _sgld(gradient: Floats, noise: Floats, chains: Chains, controls: Floats, cha
         position[i] += scale[i] * (noise_std * noise[i] - size * scale[i] * gradient[i])
 
 
-@spliced
+@inner
 def _sghmc(gradient: Floats, noise: Floats, chains: Chains, controls: Floats, chain: int) -> None:
     """Replace the `gradient` by the move. Both are in the metric's bases."""
     momentum, floor = chains.momentum[chain], chains.rotated_floor[chain]
@@ -123,7 +122,7 @@ def _sghmc(gradient: Floats, noise: Floats, chains: Chains, controls: Floats, ch
         gradient[i] = (kicked + after) * stride
 
 
-@spliced
+@inner
 def _move(
     gradient: Floats, chains: Chains, rotations: Rotations, stretch: Stretch, step: int, chain: int
 ) -> None:
@@ -154,7 +153,7 @@ def advance(
     finishes the last part of a batch makes the move, and lays out the parts of the next.
     """
     progress, (n_chains, n_parts, _) = stretch.progress, energy.part_gradients.shape
-    braking = len(chains.move) > 0 and batches.factor > 1
+    braking = bool(len(chains.move) > 0 and batches.factor > 1)
     chain, overall = n_chains, progress[n_chains]
     while True:
         waiting = add(progress[chain], _WAITING, -1)  # The last row never has any.

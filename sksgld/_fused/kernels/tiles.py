@@ -121,7 +121,7 @@ def dots_tile(builder: Any, a: _Operand, b: _Operand, out: _Operand, row: Any, c
 
 
 def gather_tile(width: int) -> Any:
-    """Return an intrinsic that sets `width` rows and a vector of `out` to those of table[rows].T."""
+    """Return an intrinsic that sets `width` rows and a vector of `out` from table[rows].T."""
 
     @intrinsic
     def tile(_: Any, table: Any, rows: Any, out: Any, first: Any, column: Any) -> Any:
