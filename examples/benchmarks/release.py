@@ -3,24 +3,18 @@
 Run nothing else meanwhile.
 """
 
-import sys
-from concurrent.futures import Executor, ProcessPoolExecutor
+from concurrent.futures import Executor
 from functools import partial
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from tables import CLASSIFICATION, LARGE, SMALL, Results, fitted, load, parser
+from tables import CLASSIFICATION, LARGE, SMALL, Results, both_versions, fitted, load, parser
 
-
-def import_from(folder: Path) -> None:
-    sys.path.insert(0, str(folder.resolve()))
+import sksgld
 
 
 def evaluate(data: Path, table: str, split: int) -> dict[str, float]:
-    import sksgld  # Only now has the process chosen its version.
-
     X, y, X_test, y_test = load(data, table, split)
     if table in CLASSIFICATION:
         model, report = fitted(sksgld.SGLDClassifier, X, y)
@@ -44,9 +38,8 @@ def main() -> None:
     arguments.add_argument("--released", type=Path, required=True, help="holds that package")
     options = arguments.parse_args()
     results = Results(options.out, "release")
-    pool = partial(ProcessPoolExecutor, 1, get_context("spawn"))
-    with pool(import_from, (options.released,)) as then, pool() as now:
-        compare = partial(in_turns, {"then": then, "now": now}, options.data)
+    with both_versions(options.released) as workers:
+        compare = partial(in_turns, workers, options.data)
         for table in ("yacht", "glass"):  # Compile before anything is timed.
             compare(table, 0)
         for table in SMALL + CLASSIFICATION + LARGE:

@@ -1,31 +1,47 @@
-"""Speed: against the torch back end, version 0.1, blackjax, deepuq, NGBoost and bde.
+"""Speed: against version 0.2, the processor's limit, blackjax, deepuq, NGBoost and bde.
 
 Contenders take turns, round after round, so that a noisy machine slows them alike. Run nothing else
 meanwhile. For the step rates every one runs SGLD on kin8nm with a 50 x 50 ReLU network and batches
 of 128.
 """
 
+import pickle
 import warnings
 from collections.abc import Callable
+from concurrent.futures import Executor
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 
-import backends
 import numpy as np
+import pandas as pd
 import peers
+import timings
 import torch
 from quality import regression_scores
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import cross_val_score
 from sklearn.preprocessing import scale
-from tables import LARGE, SMALL, Results, load, parser, timed
+from tables import LARGE, SMALL, Results, both_versions, load, parser, timed
 
 from sksgld import SGLDRegressor
 
 CHAINS, BATCH, HIDDEN, STEPS, NOISE = 8, 128, (50, 50), 6000, 0.3
 SAME_MODEL = {"activation": "relu", "noise": NOISE, "prior_scale": 1.0}
 MORE_TIME = {"n_steps": 20_000, "batch_size": 400}
+ROUNDS = 5
+#: Fits of today's version alone: the table, the estimator and the settings.
+OTHER_FITS = {
+    "200 inputs": ("kin8nm", "regressor", {"n_columns": 200}),
+    "400 inputs": ("kin8nm", "regressor", {"n_columns": 400}),
+    "batches of 2,000": ("kin8nm", "regressor", {"batch_size": 2000, "n_steps": 3300}),
+    "concrete on torch": ("concrete", "regressor", {"backend": "torch"}),
+}
+PREDICTIONS = [
+    *product(["predict", "predict_proba", "predict_interval"], ["array", "frame", "many"]),
+    ("crps", "many"),
+    ("predict", "many", 32),
+]
 
 # A contender runs once and returns the chain-steps that it took.
 Contender = Callable[[], int]
@@ -89,13 +105,96 @@ def deepuq_loop(X: np.ndarray, y: np.ndarray) -> Contender:
 
 def on_one_thread(contender: Contender) -> Contender:
     def run() -> int:
-        before = torch.get_num_threads()
-        torch.set_num_threads(1)
-        steps = contender()
-        torch.set_num_threads(before)
-        return steps
+        with timings.torch_threads(1):
+            return contender()
 
     return run
+
+
+def spread(values: pd.Series) -> str:
+    return "{:.4g} ({:.4g} to {:.4g})".format(*values.quantile([0.5, 0, 1]))
+
+
+def in_rounds(
+    results: Results, title: str, one_round: Callable[[], dict[str, float]], count: int = ROUNDS
+) -> None:
+    """Print the median and the range of each figure."""
+    rounds = [results.measure({"part": title, "round": n}, one_round) for n in range(count)]
+    print(f"\n{title}")
+    for name, values in pd.DataFrame(rounds).drop(columns=["part", "round"]).items():
+        print(f"| {name} | {spread(values)} |")
+
+
+def compared(then: float, now: float) -> dict[str, float]:
+    return {"then": then, "now": now, "times faster": then / now}
+
+
+def starts(workers: dict[str, Executor]) -> dict[str, float]:
+    then, now = (worker.submit(timings.start_seconds).result() for worker in workers.values())
+    return compared(then["compiling"], now["compiling"]) | {"cached": now["cached"]}
+
+
+def with_share(timing: dict[str, float]) -> dict[str, float]:
+    return timing | {
+        "share of the limit": timing["GFLOP/s"] / timings.limit(torch.get_num_threads())
+    }
+
+
+def same_fit(workers: dict[str, Executor], *task: object) -> dict[str, float]:
+    """Today's version is given the steps and the batch that 0.2 chose."""
+    then = workers["then"].submit(timings.fit, *task).result()
+    same = {name: then[name] for name in ("n_steps", "batch_size")}
+    now = with_share(workers["now"].submit(timings.fit, *task, **same).result())
+    return (
+        compared(then["seconds"], now.pop("seconds"))
+        | now
+        | {"in kernels then": then["in kernels"]}
+    )
+
+
+def other_fit(data: Path, table: str, kind: str, settings: dict) -> dict[str, float]:
+    return with_share(timings.fit(data, table, kind, **settings))
+
+
+def one_chain(data: Path, batch_size: int) -> dict[str, float]:
+    """Return how many times faster more threads make it."""
+    fit = partial(timings.fit, data, "kin8nm", "regressor", n_chains=1, batch_size=batch_size)
+    one, two, eight = (fit(threads=n, n_steps=4000)["seconds"] for n in (1, 2, 8))
+    return {"two threads": one / two, "eight threads": one / eight}
+
+
+def same_prediction(workers: dict[str, Executor], *task: object) -> dict[str, float]:
+    times = [worker.submit(timings.prediction, *task).result() for worker in workers.values()]
+    return compared(*(1000 * timing["seconds"] for timing in times))
+
+
+def against_the_release(data: Path, released: Path, results: Results) -> None:
+    in_rounds(
+        results, "GFLOP/s of a large product", lambda: {n: timings.limit(int(n)) for n in "12"}
+    )
+    with both_versions(released) as workers:
+        in_rounds(results, "seconds of a first fit", partial(starts, workers), 3)
+        for task in product(["concrete", "kin8nm"], ["regressor", "classifier"]):
+            in_rounds(results, f"seconds of {task}", partial(same_fit, workers, data, *task))
+        for task in PREDICTIONS:
+            in_rounds(
+                results, f"milliseconds of {task}", partial(same_prediction, workers, data, *task)
+            )
+
+
+def cost_of_fewer_draws(data: Path) -> dict[str, list[float]]:
+    """Return the test NLL and the megabytes saved, over five splits: with all draws, and 32."""
+    found = {}
+    for table in SMALL:
+        rows = []
+        for split in range(5):
+            X, y, X_test, y_test = load(data, table, split)
+            whole = SGLDRegressor(random_state=0).fit(X, y)
+            models = whole, whole.subsample_draws(32)
+            nlls = [-model.predict_dist(X_test).logpdf(y_test).mean() for model in models]
+            rows.append(nlls + [len(pickle.dumps(model)) / 1e6 for model in models])
+        found[table] = np.mean(rows, axis=0).tolist()
+    return found
 
 
 def step_rates(data: Path, results: Results) -> None:
@@ -113,14 +212,10 @@ def step_rates(data: Path, results: Results) -> None:
     def one_round() -> dict[str, float]:
         # These runs are for timing, and far too short for SGLD to converge.
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            return {name: np.divide(*timed(run)) for name, run in contenders.items()}
+            rates = {name: np.divide(*timed(run)) for name, run in contenders.items()}
+        return rates | {f"ratio to {name}": rates["sksgld"] / rates[name] for name in rates}
 
-    rounds = [results.measure({"rates": 0, "round": number}, one_round) for number in range(5)]
-    print("| contender | chain-steps a second | sksgld's ratio to it |\n| --- | --- | --- |")
-    for name in contenders:
-        ratios = np.quantile([row["sksgld"] / row[name] for row in rounds], [0.5, 0, 1])
-        rate = np.median([row[name] for row in rounds])
-        print(f"| {name} | {rate:,.0f} | " + "{:.2f} ({:.2f} to {:.2f}) |".format(*ratios))
+    in_rounds(results, "chain-steps a second", one_round)
 
 
 def fit_seconds(data: Path, table: str) -> dict[str, float]:
@@ -155,15 +250,17 @@ def airfoil(data: Path, bde_python: Path | None) -> dict[str, float]:
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--bde-python", type=Path, help="an interpreter that has bde")
-    arguments.add_argument("--released", type=Path, help="a folder with version 0.1 installed")
+    arguments.add_argument("--released", type=Path, help="a folder that holds version 0.2")
     options = arguments.parse_args()
     data, results = options.data, Results(options.out, "speed")
-    results.measure({"start": "seconds"}, backends.start_seconds)
-    backends.fits(data, results)
     if options.released:
-        backends.predictions(data, options.released, results)
-    results.measure({"subsample_draws": 32}, partial(backends.cost_of_fewer_draws, data))
+        against_the_release(data, options.released, results)
+    for title, task in OTHER_FITS.items():
+        in_rounds(results, title, partial(other_fit, data, *task), 3)
+    for size in (512, 2000):
+        in_rounds(results, f"one chain, batches of {size}", partial(one_chain, data, size), 3)
     step_rates(data, results)
+    results.measure({"subsample_draws": 32}, partial(cost_of_fewer_draws, data))
     for table in SMALL + LARGE:
         results.measure({"fit": table}, partial(fit_seconds, data, table))
     results.measure({"airfoil": "sksgld"}, partial(airfoil, data, None))

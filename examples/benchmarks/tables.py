@@ -2,9 +2,13 @@
 
 import argparse
 import json
+import sys
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, ProcessPoolExecutor
+from contextlib import contextmanager
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -92,6 +96,19 @@ class Results:
 
     def measure(self, key: dict[str, Any], compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         return self.find(key) or self.add(key | compute())
+
+
+@contextmanager
+def both_versions(released: Path) -> Iterator[dict[str, Executor]]:
+    """Start a process that imports sksgld from the folder `released`, and one with today's."""
+    if not (released / "sksgld").is_dir():
+        sys.exit(f"{released} holds no package sksgld.")
+    spawn = get_context("spawn")
+    with ProcessPoolExecutor(1, spawn) as then, ProcessPoolExecutor(1, spawn) as now:
+        sys.path.insert(0, str(released.resolve()))  # A process inherits it with its first task.
+        then.submit(int).result()
+        del sys.path[0]
+        yield {"then": then, "now": now}
 
 
 def timed(function: Callable[..., Any], *args: Any) -> tuple[Any, float]:
