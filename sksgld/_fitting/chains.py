@@ -85,7 +85,7 @@ def _run_group(setup: ChainSetup, chains: np.ndarray) -> ChainResults:
         stack.enter_context(plain_torch(settings.device, inference=inference))
         if settings.backend == "fused":
             # Before the clock starts, since a new worker has yet to load the kernels.
-            most_threads = len(chains) * fused().count_parts(setup.batch_size)
+            most_threads = len(chains) * fused().count_parts(setup.model, setup.batch_size)
             team = stack.enter_context(Team.gathered(most_threads))
         started, stepper = time.perf_counter(), start_chains(setup, chains, team)
         max_time = options.max_time and options.max_time - (time.perf_counter() - started)

@@ -22,7 +22,8 @@ from sksgld._prediction.ensemble import Ensemble
 from sksgld._prediction.mixture import Mixture
 from sksgld._responses.flexible import Flexible
 
-_FEW_ROWS = LANES // 4
+# So few rows use a second copy of the draws, unless that would be too large for a cache.
+_FEW_ROWS, _MAX_COPIED = LANES // 4, 2**22
 
 
 class FusedEnsemble(Ensemble):
@@ -47,11 +48,9 @@ class FusedEnsemble(Ensemble):
 
     @cached_property
     def _imputed(self) -> np.ndarray:
-        return (
-            NOTHING
-            if self._imputations is None
-            else self._imputations.stored.astype(np.float32, "C")
-        )
+        if self._imputations is None:
+            return NOTHING
+        return self._imputations.stored.astype(np.float32, "C")
 
     def _rows(self, inputs: np.ndarray, missingness: np.ndarray | None, out: np.ndarray) -> bool:
         factors = NOTHING if missingness is None else padded(missingness.T)
@@ -60,7 +59,6 @@ class FusedEnsemble(Ensemble):
 
     @cached_property
     def _across_draws(self) -> tuple[Layers, np.ndarray, np.ndarray]:
-        """A second copy of the draws, which only a call for a few rows makes."""
         return self._layers(1), by_lanes(self._positions), by_lanes(self._imputed)
 
     def _few_rows(
@@ -80,7 +78,8 @@ class FusedEnsemble(Ensemble):
         """Return the outputs for whole vectors of rows, or None if float32 cannot hold them."""
         out = floats(self.n_draws, self._network.n_outputs, whole_vectors(len(inputs)))
         factors = None if self._imputations is None else missingness
-        if not (self._few_rows if len(inputs) <= _FEW_ROWS else self._rows)(inputs, factors, out):
+        few = len(inputs) <= _FEW_ROWS and self._positions.size <= _MAX_COPIED
+        if not (self._few_rows if few else self._rows)(inputs, factors, out):
             return None
         if unknowns and missingness is not None and unknowns.keys.any():
             # The kernel has one imputation for all rows, so torch does these again.

@@ -134,7 +134,7 @@ class FusedMixture(Mixture):
         return self._support.nearest(self._support.warp.inverse(warped)).numpy()
 
     def ppf(self, levels: np.ndarray, tolerance: float = 1e-12) -> np.ndarray:
-        """Its tail is right to about six digits."""
+        """The probability beyond a quantile is right to about five digits."""
         far = np.minimum(levels, 1 - levels) < _LEAST_TAIL
         if self._support.doubts or far.all():
             return super().ppf(levels, tolerance)

@@ -44,9 +44,13 @@ _MAX_PARTS = 8
 _LINE = 16  # Counters that fill two cache lines, so that threads on different chains share none.
 
 
-def count_parts(batch_size: int) -> int:
-    """Return how many threads can work on one chain's batch."""
-    return min(-(-batch_size // BLOCK_ROWS), _MAX_PARTS)
+def count_parts(model: Model, batch_size: int) -> int:
+    """Return how many threads can work on one chain's batch.
+
+    Each part has a gradient of its own, which many levels can make dearer than its rows.
+    """
+    affordable = batch_size * model.network.layout.size // (2 * _UPDATE_ROWS * model.layout.size)
+    return max(1, min(-(-batch_size // BLOCK_ROWS), affordable, _MAX_PARTS))
 
 
 class FusedPosterior(Posterior):
@@ -63,7 +67,7 @@ class FusedPosterior(Posterior):
         self.longest_stretch = 1 if callable(data.table) else max(1, _MAX_WORK // work)
         mlp, (n_chains, size) = cast(MLP, model.network), self._gradient.shape
         self._hyper = floats(n_chains, model.response.n_targets, len(HYPER))
-        self._n_outputs, n_parts = mlp.n_outputs, count_parts(self.batch_size)
+        self._n_outputs, n_parts = mlp.n_outputs, count_parts(model, self.batch_size)
         n_embedded = len(model.embeddings.n_places) if model.embeddings else 0
         self._input_squares = np.zeros((n_chains, n_embedded), dtype=np.float32)
         table = mlp.layout.shapes, mlp.activation, model.embeddings, self._batches.n_columns
@@ -155,7 +159,7 @@ class FusedPosterior(Posterior):
             latest_shape_start=float(response.latest_shape_start),
             shape_ramp=float(response.shape_ramp),
             degrees=float(degrees),
-            rates=np.where(fixed, 0, rates).astype(np.float32),
+            rates=np.where(fixed, -1, rates).astype(np.float32),
             max_squared_score=float(MAX_SQUARED_SCORE),
             uniforms=self._rng.uniform_(position.new_empty(2, *hyper.shape[:2])).numpy(),
             misfits=floats(2, len(hyper)),

@@ -55,7 +55,10 @@ class Marginal(ABC):
 
     @abstractmethod
     def ppf(self, levels: np.ndarray, tolerance: float = 1e-12) -> np.ndarray:
-        """Return the (row, level) quantiles, to a relative `tolerance` in the nearer tail."""
+        """Return the (row, level) quantiles, to a relative `tolerance` in the nearer tail.
+
+        A subclass that works in float32 may fall short of it.
+        """
 
     @abstractmethod
     def sample(self, picks: np.ndarray, uniforms: np.ndarray) -> np.ndarray:

@@ -21,7 +21,7 @@ class Refresh(NamedTuple):
     burn_in_done: float
     latest_shape_start: float
     shape_ramp: float
-    #: The prior on τ². A target whose rate is 0 keeps its τ.
+    #: The prior on τ². A target whose rate is negative keeps its τ.
     degrees: float
     rates: Floats
     max_squared_score: float
@@ -73,7 +73,7 @@ def refresh_flexible(likelihood: Likelihood, own: Refresh, outputs: Matrix, chai
         explained = 1 - errors / spread if errors < spread else 0
         freedom = (own.burn_in_done - own.latest_shape_start * explained) / own.shape_ramp
         hyper[j, SHAPE_FREEDOM] = min(max(freedom, 0), 1)
-        if not own.rates[j]:
+        if own.rates[j] < 0:
             continue
         start = -math.log(np.float64(hyper[j, INVERSE_NOISE]))
         before, center, width = _assess(likelihood, own, outputs, chain, j, start)

@@ -63,11 +63,8 @@ def begin_gradient(
     energy: Energy, chain: int, positions: PackedMatrix, moves: PackedMatrix
 ) -> None:
     """Write the chain's `weights`. Without `moves` there is no friction."""
-    position, now, earlier = (
-        positions[chain],
-        energy.weights[chain, NOW],
-        energy.weights[chain, EARLIER],
-    )
+    position, weights = positions[chain], energy.weights[chain]
+    now, earlier = weights[NOW], weights[EARLIER]
     if len(moves):
         move = moves[chain]
         for i in range(len(position)):
