@@ -112,7 +112,7 @@ def on_one_thread(contender: Contender) -> Contender:
 
 
 def spread(values: pd.Series) -> str:
-    return "{:.4g} ({:.4g} to {:.4g})".format(*values.quantile([0.5, 0, 1]))
+    return "{:.5g} ({:.5g} to {:.5g})".format(*values.quantile([0.5, 0, 1]))
 
 
 def in_rounds(
@@ -213,7 +213,9 @@ def step_rates(data: Path, results: Results) -> None:
         # These runs are for timing, and far too short for SGLD to converge.
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             rates = {name: np.divide(*timed(run)) for name, run in contenders.items()}
-        return rates | {f"ratio to {name}": rates["sksgld"] / rates[name] for name in rates}
+        return rates | {
+            f"ratio to {name}": rates["sksgld"] / rates[name] for name in list(rates)[1:]
+        }
 
     in_rounds(results, "chain-steps a second", one_round)
 

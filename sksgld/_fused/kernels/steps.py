@@ -7,6 +7,7 @@ import numpy as np
 from sksgld._fused.kernels.compiling import (
     Floats,
     IntegerMatrix,
+    Integers,
     PackedMatrix,
     Stack,
     Words,
@@ -142,42 +143,47 @@ def _move(
         position[i] += move[i]
 
 
+@inner
+def _take_parts(
+    energy: Energy, batches: Minibatches, braking: bool, counts: Integers, chain: int
+) -> None:
+    """Work on the parts of a chain's batch until none is waiting."""
+    n_parts = energy.part_gradients.shape[1]
+    waiting = add(counts, _WAITING, -1)
+    while waiting > 0:
+        step = add(counts, _DONE, 0) // n_parts
+        add_part(energy, chain, n_parts - waiting, batches, step, braking)
+        add(counts, _DONE, 1)
+        waiting = add(counts, _WAITING, -1)
+
+
 @entry
 def advance(
     energy: Energy, batches: Minibatches, chains: Chains, rotations: Rotations, stretch: Stretch
 ) -> None:
     """Step the chains by SGHMC if they have momentum, or else by SGLD.
 
-    Any number of threads may call it at once. Each keeps to one chain while that has parts of a
-    batch waiting. Then it begins a new chain or, if none is left, helps with the others. Whoever
-    finishes the last part of a batch makes the move, and lays out the parts of the next.
+    Any number of threads may call it at once. Each takes whole chains, whose state then stays in
+    its core's cache. When none is left, it helps with the parts of the others' batches.
     """
     progress, (n_chains, n_parts, _) = stretch.progress, energy.part_gradients.shape
-    braking = bool(len(chains.move) > 0 and batches.factor > 1)
-    chain, overall = n_chains, progress[n_chains]
-    while True:
-        waiting = add(progress[chain], _WAITING, -1)  # The last row never has any.
-        if waiting > 0:
-            step = add(progress[chain], _DONE, 0) // n_parts
-            add_part(energy, chain, n_parts - waiting, batches, step, braking)
-            if (add(progress[chain], _DONE, 1) + 1) % n_parts:
-                continue
+    braking, overall = bool(len(chains.move) > 0 and batches.factor > 1), progress[n_chains]
+    chain = add(overall, _BEGUN, 1)
+    while chain < n_chains:
+        gradient, counts = energy.gradient[chain], progress[chain]
+        for step in range(len(stretch.controls)):
+            _adapt(gradient, chains, rotations, stretch.controls[step], step, chain)
+            begin_gradient(energy, chain, chains.position, chains.move)
+            exchange(counts, _WAITING, n_parts)
+            _take_parts(energy, batches, braking, counts, chain)
+            while add(counts, _DONE, 0) < (step + 1) * n_parts:
+                give_way()
             end_gradient(energy, chain, chains.position[chain])
             if len(chains.step_size):
-                _move(energy.gradient[chain], chains, rotations, stretch, step, chain)
-            step += 1
-        else:
-            new, step = add(overall, _BEGUN, 1), 0
-            if new >= n_chains:
-                if add(overall, _DONE, 0) == n_chains:
-                    return
-                chain = (chain + 1) % n_chains
-                give_way()
-                continue
-            chain = new
-        if step < len(stretch.controls):
-            _adapt(energy.gradient[chain], chains, rotations, stretch.controls[step], step, chain)
-            begin_gradient(energy, chain, chains.position, chains.move)
-            exchange(progress[chain], _WAITING, n_parts)
-        else:
-            add(overall, _DONE, 1)
+                _move(gradient, chains, rotations, stretch, step, chain)
+        add(overall, _DONE, 1)
+        chain = add(overall, _BEGUN, 1)
+    while add(overall, _DONE, 0) < n_chains:
+        chain = (chain + 1) % n_chains
+        _take_parts(energy, batches, braking, progress[chain], chain)
+        give_way()
