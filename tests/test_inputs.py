@@ -372,3 +372,20 @@ def test_a_file_read_wrongly_is_named(data):
         quick().fit(pd.DataFrame(index=range(80)), data[1])
     with pytest.raises(ValueError, match=r"y must hold numbers.*'tall'"):
         quick().fit(data[0], pd.Series(["tall", "short"] * 40))
+
+
+def test_a_small_table_skips_checks_but_no_result_or_error_changes(data, monkeypatch):
+    X = pd.DataFrame(data[0], columns=list("abc"))
+    model, whole = quick().fit(X, data[1]), X[:3].round()
+    tables = [
+        *(whole.astype(kind) for kind in ("float32", "int8", "Int64", "category", object)),
+        whole.assign(a=[True, False, True]),
+        whole.assign(a=pd.array([1, None, 2])),
+        whole.assign(a=[np.nan, 1, 2]),
+    ]
+    for table, message in ((whole[["b", "a", "c"]], "order"), (whole.assign(b=np.inf), "'b'")):
+        with pytest.raises(ValueError, match=message):
+            model.predict(table)
+    found = [model.predict(table) for table in tables]
+    monkeypatch.setattr("sksgld._estimators.base.has_columns", lambda *_: False)
+    assert_array_equal(found, [model.predict(table) for table in tables])

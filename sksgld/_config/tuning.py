@@ -214,15 +214,15 @@ class Tuning:
     #: burn-in, a term of this size times 1/|g| joins the squared scale, as in Adam.
     search_rate: float = 0.02
     search_end: float = 0.85
-    #: The kernels measure the batch's friction on at most this share of its rows. That adds under
-    #: 5% to the variance of the gradient's error.
+    #: The kernels measure the batch's friction on at most this share of its rows. That adds a few
+    #: percent to the variance of the gradient's error.
     friction_share: float = 3 / 8
     #: Steps between two Gibbs steps for the noise and the prior, which cost several steps' time.
     refresh_interval: int = 25
     #: The steps that SGHMC's mean squared gradient remembers. The curvature changes as a chain
     #: moves, and under a preconditioner that lags behind it, the chain heats up in bursts.
     gradient_memory: int = 100
-    #: Steps between two changes of the preconditioner's bases, each a set of eigendecompositions.
+    #: Steps between two changes of the preconditioner's bases.
     rebase_interval: int = 50
     #: What is kept of the gradients' covariances each time that a gradient is added.
     covariance_memory: float = 0.97

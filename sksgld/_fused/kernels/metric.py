@@ -132,8 +132,8 @@ def _orthonormalize(vectors: Matrix, columns: Matrix, spare: Floats) -> bool:
 def rebase(rotations: Rotations, chain: int, momentum: Floats, mean_square: Floats) -> None:
     """Turn each basis Q towards the eigenbasis of its covariance C, by making C Q orthonormal.
 
-    That is one step of the power method, as in SOAP. It costs a tenth of an eigendecomposition, and
-    C changes little from one step to the next. The other arguments follow the change of basis.
+    That is one step of the power method, as in SOAP. It costs far less than an eigendecomposition,
+    and C changes little from one step to the next. The other arguments follow the change of basis.
     """
     spare, changes = rotations.spare, rotations.forms[chain, SQUARED]
     for number in range(len(rotations.blocks)):
