@@ -18,7 +18,7 @@ from sksgld._responses.base import Batch
 from sksgld._responses.normal_cells import Cell
 from sksgld._responses.normal_mixture import NormalMixture
 from sksgld._responses.support import Support
-from sksgld._responses.ties import learn_support
+from sksgld._responses.ties import half_widths, learn_support
 from sksgld.samplers import Langevin
 
 LATENT = np.random.default_rng(shifted(0)).normal(size=(200, 1))
@@ -269,3 +269,17 @@ def test_geweke_fails_when_the_step_for_the_noise_drops_its_prior(likelihood, mo
 
     monkeypatch.setattr(f"sksgld._responses.{likelihood}.metropolis_step", flat)
     assert geweke_z(likelihood, "counts") > Z_LIMIT
+
+
+@pytest.mark.parametrize(
+    ("rows", "half"),
+    [
+        ({0.125: 1, 1: 50}, 1 / 2),  # A stray among counts.
+        ({0.125: 1, 0.3: 1, 0.7: 1, 1.1: 1}, 1 / 16),  # Amounts.
+        ({0.125: 1, 0.3: 1, 1: 5}, 1 / 16),  # Amounts, of which a few tie by chance.
+    ],
+)
+def test_the_cell_of_a_tie_passes_over_strays_alone(rows, half):
+    rows = {-2: 1, 0: 100} | rows
+    y = np.repeat(list(rows), list(rows.values()))
+    assert_array_equal(half_widths(y, Support(), 5, 0.1)[y == 0], half)

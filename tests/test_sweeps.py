@@ -55,6 +55,15 @@ def test_a_few_values_of_the_other_sign_or_off_the_lattice(kind, odd):
     assert np.abs(np.diff(np.log([scores, means]))).max() < 0.1
 
 
+def test_refunds_among_costs_that_are_nearly_all_zero():
+    rng, X = np.random.default_rng(shifted(1)), normals(1500, 2)
+    y = np.exp(1 + X[:, 0] + 0.8 * rng.normal(size=1500)) * (rng.random(1500) < 0.08)
+    y[:2] = -0.5, -1
+    model = default(n_steps="auto").fit(X[:500], y[:500])
+    assert covered(model, X[500:], y[500:]) > 0.87
+    assert model.predict(X[:500]).mean() == pytest.approx(y[:500].mean(), rel=0.2)
+
+
 @pytest.mark.parametrize("as_levels", [False, True])
 def test_blanks(as_levels):
     x, other, noise = normals(3, 1600)

@@ -96,15 +96,22 @@ def half_widths(values: np.ndarray, support: Support, min_ties: int, passed: flo
     """Return how far around each value the exact one may have been, before it was rounded.
 
     Off a lattice that is 0, but for a value that many rows share: it stands for all up to halfway
-    to its nearest neighbour, so that no density gains by a spike on it. Neighbours are passed over
-    up to the share `passed` of its own rows, so a few odd values among counts change little.
+    to its nearest neighbour, so that no density gains by a spike on it. The rows between two such
+    values are strays, and no neighbours, if they are at most the share `passed` of each. Others
+    must count, since the predicted peak may lie anywhere within the width.
     """
     distinct, places, counts = np.unique(values, return_inverse=True, return_counts=True)
     if support.step or len(distinct) == 1:
         return np.full(len(values), support.step / 2)
-    ordered, last = np.r_[-np.inf, np.sort(values), np.inf], counts.cumsum()
-    skipped = (passed * counts).astype(np.intp)
-    below, above = ordered.take([last - counts - skipped, last + 1 + skipped], mode="clip")
-    gaps = np.minimum(np.minimum(distinct - below, above - distinct), np.ptp(distinct))
-    tied = (counts >= min_ties) & (distinct > support.low) & (distinct < support.high)
-    return np.where(tied, gaps / 2, 0)[places]
+    points, sizes = np.r_[-np.inf, distinct, np.inf], np.r_[0, counts, 0]
+    shared = np.r_[True, counts >= min_ties, True]
+    ties = np.flatnonzero(shared)
+    first, second = ties[:-1], ties[1:]
+    between = np.diff((sizes * ~shared).cumsum()[ties])
+    strays = between <= passed * np.minimum(sizes[first], sizes[second])
+    above = points[np.where(strays, second, first + 1)] - points[first]
+    below = points[second] - points[np.where(strays, first, second - 1)]
+    gaps = np.zeros(len(distinct))
+    gaps[shared[1:-1]] = np.minimum(below[:-1], above[1:]).clip(max=np.ptp(distinct))
+    inside = (distinct > support.low) & (distinct < support.high)
+    return np.where(inside, gaps / 2, 0)[places]
