@@ -22,7 +22,7 @@ from helpers import (
     rng_for,
     shifted,
 )
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal, assert_array_max_ulp
 
 from sksgld._fused.arguments import NOTHING, floats, layers_of
 from sksgld._fused.backend import FusedEnsemble, FusedPosterior, stepper_type
@@ -408,7 +408,9 @@ def test_the_quantiles(name, noise):
         assert_allclose(
             quantiles, quantiles.clip(low, high), rtol=1e-4 * (name in UNITS), atol=1e-4 * unit
         )
-    assert_array_equal(fused.mixtures(inputs[-1:], None)[-1].ppf(levels[3:5]), quantiles[-1:, 3:5])
+    # On some processors, the last bit of torch's sinh depends on a number's place in its tensor.
+    alone = fused.mixtures(inputs[-1:], None)[-1].ppf(levels[3:5])
+    assert_array_max_ulp(alone, quantiles[-1:, 3:5], 4)
 
 
 @pytest.mark.parametrize("hidden", [(), (9, 5)])
