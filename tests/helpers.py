@@ -125,9 +125,9 @@ def learned(likelihood, values, pilot=None):
     return NUMERIC_RESPONSES[likelihood].learn(observed(values), options)
 
 
-def mlp(response, hidden, activation, n_inputs=3):
+def mlp(response, hidden, activation, n_inputs=3, n_linear=0):
     sizes = {"n_inputs": n_inputs, "n_outputs": response.n_outputs, "hidden": hidden}
-    return MLP(**sizes, activation=activation, input_std=[1] * n_inputs)
+    return MLP(**sizes, activation=activation, input_std=[1] * n_inputs, n_linear=n_linear)
 
 
 def make_model(response, hidden, activation):
@@ -143,9 +143,10 @@ def gain_model(response, hidden, activation):
         Input(Tier.DERIVED, 0, InputGroup("harmonic 2", 0.1, 0.0), order=2),
         Input(Tier.PLAIN, 1, InputGroup("column 1", 2.0, 1.0)),
     ]
-    groups, gains = tuple(item.group for item in inputs), Gains.of(inputs, np.ones(3), 100, TUNING)
+    network = mlp(response, hidden, activation, n_linear=response.n_targets)
+    groups, gains = tuple(item.group for item in inputs), Gains.of(network, inputs, TUNING)
     prior = layer_prior(groups, response.output_gain, gains, TUNING, per_unit=False)
-    return Model(mlp(response, hidden, activation), response, prior)
+    return Model(network, response, prior)
 
 
 def make_posterior(model, X, targets, position, weights=None, batch_size=None, rng=None):

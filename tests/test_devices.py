@@ -199,7 +199,7 @@ def test_a_recurrent_layer_has_a_backward_pass_and_no_dropout(device, data):
 def test_a_failed_eigendecomposition_keeps_the_last_basis(data, monkeypatch):
     monkeypatch.setattr(torch.linalg, "eigh", mock.Mock(side_effect=torch.linalg.LinAlgError))
     model = quick(n_steps=600, backend="torch").fit(*data)
-    assert_array_equal(model._state.chains["basis_0"][0, 0], np.eye(8))
+    assert_array_equal(model._state.chains["basis_0"][0, 0], np.eye(9))
     assert model.score(*data) > 0.8
 
 

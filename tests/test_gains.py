@@ -1,10 +1,10 @@
-"""The gains on the inputs: their gradient, their prior, and what they switch off."""
+"""The gains on the inputs and terms: their gradient, their prior, and what they switch off."""
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import gain_model, largest_z, location_scale, make_posterior, rng_for, shifted
+from helpers import TUNING, gain_model, largest_z, location_scale, make_posterior, rng_for, shifted
 from numpy.testing import assert_allclose
 from scipy import special
 from sklearn.linear_model import LassoCV, LogisticRegression
@@ -18,22 +18,39 @@ from sksgld.samplers._base import Phase
 RESPONSE = location_scale("gaussian", [1.0], (), prior=(3.0, [2.0]))
 
 
+N_EFFECTS, SIZE = 15, 30
+
+
 def by_hand(position, X):
-    """The outputs and gains of `gain_model` with two units, from the formula in the manual."""
-    first, last, effects = split_blocks(position, [(2, 4), (1, 3), (1, 9)])
-    spread, overall, threshold, number, derived, bends, decay, level, category = effects[:, 0].T
-    of_number = 1.5 * overall + spread.exp() * (1.5 * threshold + 0.8 * number)
-    of_harmonic = of_number + derived + 0.7 * bends + 0.5 * np.log(2) * decay
-    of_level = 1.5 * overall + spread.exp() * (1.5 * threshold + 0.8 * level) + category
-    sums = torch.stack([of_number, of_harmonic, of_level], dim=1)
-    gains = 1 / (2**-0.5 + (-sums).exp())
-    hidden = ((first[:, :, :-1] * gains[:, None]) @ X.T + first[:, :, -1:]).tanh()
-    return last[:, :, :-1] @ hidden + last[:, :, -1:], gains
+    """The outputs and input gains of `gain_model` with two units, by the manual's formula."""
+    first, last, effects = split_blocks(position, [(3, 4), (1, 3), (1, N_EFFECTS)])
+    spread, overall, threshold, number, own_number, derived, bends, decay, *more = effects[:, 0].T
+    level, own_level, category, linear, linear_derived, linear_category, output = more
+    t = TUNING
+
+    def gains(overall, own_number, own_level, derived, category):
+        of_number, of_level = (
+            overall + own + spread.exp() * (t.threshold_effect * threshold + t.source_effect * one)
+            for own, one in [(own_number, number), (own_level, level)]
+        )
+        harmonic = t.nonlinear_effect * bends + t.decay_effect * np.log(2) * decay
+        sums = of_number, of_number + harmonic + t.kind_effect * derived
+        sums += (of_level + t.kind_effect * category,)
+        return 1 / (2**-0.5 + (-torch.stack(sums, dim=1)).exp())
+
+    own = t.network_source_effect * own_number, t.network_source_effect * own_level
+    of_network = gains(t.overall_effect * overall, *own, derived, category)
+    of_line = gains(t.linear_effect * linear, 0, 0, linear_derived, linear_category)
+    scale = 1 / (1 / t.network_ceiling + (-t.network_effect * output).exp())
+    factors = torch.stack([of_network, of_network, of_line], dim=1)
+    sums = (first[:, :, :-1] * factors) @ X.T + first[:, :, -1:]
+    network = scale[:, None, None] * last[:, :, :-1] @ sums[:, :2].tanh()
+    return sums[:, 2:] + network + last[:, :, -1:], of_network
 
 
 def test_the_energy_and_its_gradient_match_autograd():
     rng, model = np.random.default_rng(shifted(0)), gain_model(RESPONSE, (2,), "tanh")
-    X, y, position = (torch.tensor(rng.normal(size=s)) for s in [(12, 3), 12, (3, 20)])
+    X, y, position = (torch.tensor(rng.normal(size=s)) for s in [(12, 3), 12, (3, SIZE)])
     posterior, leaf = make_posterior(model, X, y, position), position.clone().requires_grad_()
     posterior.refresh(position)
     outputs, gains = by_hand(leaf, X)
@@ -53,7 +70,7 @@ def test_geweke(noise_error, sound):
     rng, model, n = rng_for(), gain_model(RESPONSE, (2,), "tanh"), 4000
     X, position = (
         torch.tensor(np.random.default_rng(shifted(0)).normal(size=(4, 3))),
-        torch.zeros(n, 20),
+        torch.zeros(n, SIZE),
     )
     target = make_posterior(model, X, np.zeros(4), position := position.double(), rng=rng)
     start = rng.normal_(position).div_(target.prior_precision.sqrt()).clone()
@@ -66,7 +83,9 @@ def test_geweke(noise_error, sound):
         stepper.reload()
         for _ in range(4):
             stepper.advance([Phase(1, 2.0)])
-    assert (position - start)[:, -9:].square().median() > 0.1, "the effects hardly moved"
+    assert (position - start)[:, -N_EFFECTS:].square().median(0).values.min() > 0.1, (
+        "an effect is stuck"
+    )
     standard = position * target.prior_precision.sqrt()
     assert (max(largest_z(standard, 0), largest_z(standard**2, 1)) < 5) == sound
 
@@ -77,7 +96,7 @@ def test_a_missing_cell_and_a_cycle_have_switches_apart_from_their_column():
     fitted = SGLDRegressor(n_steps=2, n_chains=1)
     with pytest.warns(match="short"):
         fitted = fitted.fit(X, np.sin(np.arange(200)))._state
-    switches = fitted.model.prior.gains.terms[:, 2]
+    switches = fitted.model.prior.gains.terms[: fitted.model.network.n_inputs, 2]
     # x with its harmonics, whether x is missing, the trend with its harmonics, the month's
     # waves and its days, and the week's waves.
     assert sorted(np.unique(switches, return_counts=True)[1]) == [1, 2, 2, 6, 13, 13]
@@ -88,9 +107,11 @@ def test_the_exported_scale_is_that_of_the_weights():
     X = rng.normal(size=(60, 30))
     fitted = SGLDRegressor(random_state=shifted(0)).fit(X, 3 * X[:, 0] + rng.normal(size=60))._state
     variances = fitted.model.prior.input_variances(fitted.draws)
-    weights = fitted.draws["position"][..., : 32 * 31].reshape(4, -1, 32, 31)[..., :-1]
+    positions = torch.tensor(fitted.draws["position"]).flatten(0, 1)
+    first = split_blocks(positions, fitted.model.layout.shapes)[0]
+    weights = first[:, :-1, :-1].unflatten(0, fitted.shape).numpy()  # Not the linear term's.
     assert_allclose(np.mean(weights**2 / variances[:, :, None]), 1, rtol=0.15)
-    assert np.median(variances[..., 0]) > 20 * np.median(variances[..., 1:])
+    assert np.median(variances[..., 0]) > 20 * np.median(variances[..., 1:30])
 
 
 @pytest.mark.thorough

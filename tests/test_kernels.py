@@ -123,11 +123,12 @@ def test_the_networks_gradient(hidden, n_rows, activation, embedded):
 @pytest.mark.parametrize("embedded", [False, True])
 def test_the_gradient_and_a_refresh_under_gains(hidden, n_rows, embedded):
     model, table, position = problem("gaussian", hidden, n_rows, embedded=embedded, gains=True)
-    position[:, -9:] *= np.sqrt(max(hidden))
+    n_effects = model.prior.gains.block.columns
+    position[:, -n_effects:] *= np.sqrt(max(hidden))
     fused, twin = posteriors(model, table, position, dtype=torch.float32)
     found, expected = fused.gradient(position), twin.gradient(position)
     assert_close(found, expected, 1e-3)
-    assert_close(found[:, -9:], expected[:, -9:], 1e-3)
+    assert_close(found[:, -n_effects:], expected[:, -n_effects:], 1e-3)
     fused.refresh(position), twin.refresh(position)
     assert_close(fused.hyper["inverse_noise"], twin.hyper["inverse_noise"], 2e-3)
 
@@ -294,7 +295,7 @@ def test_steps_across_changes_of_bases(burn_in_steps, monkeypatch):
         count = fused.stretch(phases[0].step, len(phases))
         fused.advance(phases[:count])
         del phases[:count]
-    assert (twin.state["basis_0"].abs() - torch.eye(5)).abs().max() > 0.5, "no basis changed"
+    assert (twin.state["basis_0"].abs() - torch.eye(6)).abs().max() > 0.5, "no basis changed"
     assert_close(fused.position - position, twin.position - position, 1e-2)
     for key in twin.state.keys() - {"scale"}:
         assert_close(fused.state[key].abs(), twin.state[key].abs(), 1e-2)

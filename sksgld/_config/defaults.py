@@ -1,7 +1,6 @@
 """Each "auto" resolved from the size of the data."""
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +10,7 @@ from sksgld._config.settings import Settings
 from sksgld._config.tuning import Tuning
 from sksgld._driver.plan import StepPlan, Steps
 from sksgld._input.encoders.base import Input, Tier
-from sksgld._input.groups import InputGroup
+from sksgld._input.groups import SCORES, InputGroup
 from sksgld._model.embeddings import Embeddings
 from sksgld._model.gains import Gains
 from sksgld._model.module import ModuleNetwork
@@ -37,34 +36,30 @@ def _choose_layers(settings: Settings, n_rows: int, n_targets: int) -> tuple[int
 
 
 def _prior_group(item: Input, tuning: Tuning) -> InputGroup:
-    factor = tuning.derived_variance if item.tier == Tier.DERIVED else 1
+    factor = tuning.derived_variance if item.tier == Tier.DERIVED and item.group != SCORES else 1
     return replace(item.group, start_variance=factor * item.group.start_variance)
 
 
 def choose_model(
-    settings: Settings,
-    inputs: list[Input],
-    n_rows: int,
-    response: Response,
-    screen: Callable[[], np.ndarray],
-    seed: int,
+    settings: Settings, inputs: list[Input], n_rows: int, response: Response, seed: int
 ) -> Model:
-    """Return the network, the prior and any embeddings. `screen` gives `Gains.of` its links."""
+    """Return the network, the prior and any embeddings."""
     network: Network
     learned: Prior
     scale, tuning = settings.structure.prior_scale, settings.tuning
     groups = tuple(_prior_group(item, tuning) for item in inputs)
     if settings.module is None:
+        # Unscaled columns may need gains beyond any ceiling, and a linear model mixes without.
+        has_gains, per_unit = settings.scaling == "rich", scale == "per_unit"
         network = MLP(
             n_inputs=len(groups),
             n_outputs=response.n_outputs,
             hidden=_choose_layers(settings, n_rows, response.n_targets),
             activation=settings.structure.activation,
             input_std=np.sqrt(initial_input_variances(groups)).tolist(),
+            n_linear=response.n_targets if has_gains and not per_unit else 0,
         )
-        # Unscaled columns may need gains beyond any ceiling, and a linear model mixes without.
-        gains = Gains.of(inputs, screen(), n_rows, tuning) if settings.scaling == "rich" else None
-        per_unit = scale == "per_unit"
+        gains = Gains.of(network, inputs, tuning) if has_gains else None
         learned = layer_prior(groups, response.output_gain, gains, tuning, per_unit=per_unit)
     else:
         network = ModuleNetwork.of(settings.module, len(groups), response.n_outputs, seed)
@@ -81,8 +76,9 @@ def choose_chains(settings: Settings) -> int:
     return settings.tuning.n_chains if isinstance(wanted, str) else wanted
 
 
-def _usual_batch(tuning: Tuning, n_rows: int) -> int:
-    return tuning.batch_size if n_rows < tuning.large_table_rows else tuning.large_table_batch_size
+def _usual_batch(tuning: Tuning, n_rows: int) -> float:
+    size = tuning.base_batch_size * (n_rows / tuning.base_rows) ** tuning.batch_exponent
+    return min(size, tuning.max_usual_batch_size)
 
 
 def _batch_growth(settings: Settings, model: Model, n_rows: int) -> float:

@@ -17,7 +17,7 @@ class Tuning:
     #: Wider networks did no better, at several times the cost.
     width: int = 32
     depth: int = 3
-    #: From so many rows a table is large: it repays one more layer, and larger batches.
+    #: From so many rows a table is large: it repays one more layer.
     large_table_rows: int = 4000
     large_table_depth: int = 4
     #: Many classes or targets need more features, where there are the rows to learn them from.
@@ -32,15 +32,16 @@ class Tuning:
     n_chains: int = 4
     #: Over all chains. Prediction takes time in proportion.
     n_draws: int = 200
-    #: Steps are `base_steps * (rows / base_rows) ** steps_exponent`, within the two limits.
-    base_steps: int = 3400
+    #: Steps and the batch are each `base * (rows / base_rows) ** exponent`, within their limits.
     base_rows: int = 1500
-    steps_exponent: float = 0.42
+    base_steps: int = 2600
+    steps_exponent: float = 0.33
     min_steps: int = 2000
-    max_steps: int = 20_000
+    max_steps: int = 10_000
     #: Smaller batches allow more steps in the same time, but each step is then shorter.
-    batch_size: int = 320
-    large_table_batch_size: int = 512
+    base_batch_size: int = 480
+    batch_exponent: float = 0.45
+    max_usual_batch_size: int = 1280
     #: SGHMC takes even a small table in batches, of this share of it. Their friction also takes out
     #: the heat that steps of finite length put into a network with hidden layers.
     max_batch_share: float = 0.5
@@ -61,12 +62,13 @@ class Tuning:
     min_scale_share: float = 0.2
     #: Beyond so many scales a value grows only logarithmically, so that one cell cannot rule a fit.
     linear_range: float = 8.0
-    #: Derived inputs are added up to so many inputs in all: with the bias, `max_rotated_side`.
-    max_inputs: int = 127
-    #: Nor are they added beyond one input for so many rows.
-    rows_per_input: int = 2
+    #: The room for harmonics and further waves, each of which costs as much time as a column.
+    max_derived: int = 120
     #: Cosines of a column's rank let the network curve where the data are dense.
+    min_harmonics: int = 3
     max_harmonics: int = 12
+    #: A column gets normal scores if a line in its values misses this share of their variance.
+    score_bend: float = 0.1
     #: The points of the piecewise linear map from a value to its rank.
     rank_knots: int = 33
     #: A rank is mixed with the position in the range, or a gap in the data would have no width.
@@ -92,7 +94,7 @@ class Tuning:
     # shape is that of a gamma prior on a precision: the larger, the firmer.
 
     #: A derived input's variance relative to a plain one's. It starts nearly off.
-    derived_variance: float = 0.1
+    derived_variance: float = 0.03
     #: Well above the 2 of He et al., because a smooth activation is nearly linear on small inputs.
     hidden_gain: float = 16
     #: The same where the inputs have no gains.
@@ -119,20 +121,27 @@ class Tuning:
     #: With a `module`, a tensor's shape is 1, and 1 more for every so many weights.
     weights_per_shape: float = 10
 
-    # The prior standard deviation that each effect gives the logarithm of an input's gain.
+    # The prior standard deviation that each effect gives the logarithm of a gain.
 
-    #: Of all inputs.
+    #: Of all inputs of the network.
     overall_effect: float = 1.5
+    #: Of all inputs of the linear term.
+    linear_effect: float = 1.0
     #: Of all inputs, times the spread. It sets how many columns are on.
     threshold_effect: float = 1.5
     #: Of each column, cycle or indicator of missing cells, times the spread.
     source_effect: float = 0.8
-    #: Of all derived inputs, and of all categories.
-    kind_effect: float = 1.0
-    #: Of each source's derived inputs.
+    #: Of each such source in the network alone, so that it can act through the linear term only.
+    network_source_effect: float = 0.7
+    #: Of all normal scores, all other derived inputs, and all categories, in each of the two terms.
+    kind_effect: float = 1.5
+    #: Of each source's normal scores, and of its other derived inputs.
     nonlinear_effect: float = 0.7
     #: Of all harmonics, times the logarithm of their order.
     decay_effect: float = 0.5
+    #: Of the network's whole output, whose gain is at most `network_ceiling`.
+    network_effect: float = 1.5
+    network_ceiling: float = 3
 
     # The noise.
 
@@ -190,16 +199,10 @@ class Tuning:
     start_output_factor: float = 0.05
     #: Levels start nearly alike, so that the first gradients are not those of noise.
     start_embedding_std: float = 0.1
-    #: From too high a start, burn-in fits the noise and is slow to let go of it. So the gains'
-    #: logarithm starts at `highest_start`, or lower between two numbers of rows.
-    highest_start: float = 0.5
-    few_rows_start: float = -1.2
-    start_rows: tuple[float, float] = (300, 3500)
-    #: An input with no link to y starts lower still, between two numbers of rows for each column.
-    unlinked_start: float = -4
-    unlinked_start_rows: tuple[float, float] = (3, 150)
-    #: A link is clear so many standard errors beyond what chance reaches.
-    clear_link: float = 2
+    #: The logarithm of the gains on the network's inputs. From too high a start, burn-in fits the
+    #: noise and is slow to let go of it. From too low a one, it misses what no line shows.
+    start_log_gain: float = -0.5
+    start_effect_std: float = 0.3
 
     # The samplers that have no accept step.
 

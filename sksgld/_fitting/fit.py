@@ -27,7 +27,6 @@ from sksgld._fitting.copies import NOTHING_RECALLED, learn_recall
 from sksgld._fitting.correlation import learn_correlation
 from sksgld._fitting.ends import weigh_ends
 from sksgld._fitting.memory import check_memory
-from sksgld._fitting.screening import screen
 from sksgld._fitting.training import draw_imputations, training_data
 from sksgld._fitting.warm_start import continued
 from sksgld._input.bounds import stated_bounds
@@ -81,8 +80,7 @@ def fit_model(
         targets = response.encode(observed)
         encoder = mark_holidays(pilot, response.scaled(targets), settings.tuning)
         training = TrainingRows(cells, evidence, encoder, targets)
-        links = partial(screen, training, response.n_targets, settings.tuning)
-        model = choose_model(settings, encoder.describe(), len(training), response, links, seed)
+        model = choose_model(settings, encoder.describe(), len(training), response, seed)
     spent = time.perf_counter() - started  # Before the back end is loaded, which does not count.
     settings = replace(settings, backend=choose_backend(settings, model))
     return _sample(settings, model, training, previous, names, seed, time.perf_counter() - spent)

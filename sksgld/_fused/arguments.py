@@ -6,7 +6,7 @@ import torch
 from sksgld._blocks import Shapes
 from sksgld._fused.coverage import RESPONSE_CODES
 from sksgld._fused.kernels import flexible, network, noise
-from sksgld._fused.kernels.gains import InputGains
+from sksgld._fused.kernels.gains import ChainGains
 from sksgld._fused.kernels.metric import Rotations
 from sksgld._fused.kernels.steps import N_CONTROLS, Chains, Stretch
 from sksgld._fused.kernels.vectors import LANES
@@ -77,12 +77,15 @@ def layers_of(
     for rows, columns in shapes:
         places.append((start, rows, columns, inputs, free))
         start, inputs, free = start + rows * columns, free + rows, free + 2 * rows + 1
+    n_sums = shapes[0][0]
+    n_units = shapes[1][1] - 1 if len(shapes) > 1 else n_sums
     embedded = start + embeddings.starts if embeddings else np.arange(0)
     width = LANES if n_rows <= LANES else network.BLOCK_ROWS
     values = floats(inputs, width)
     values.fill(1)
     return network.Layers(
         np.array(places, dtype=np.int64),
+        n_columns + np.array([n_units, n_sums], dtype=np.int64),
         network.ACTIVATIONS.index(activation),
         embedded.astype(np.int64),
         values,
@@ -90,19 +93,19 @@ def layers_of(
     )
 
 
-def gains_of(model: Model, n_chains: int) -> InputGains:
-    """Describe the gains on a model's inputs."""
+def gains_of(model: Model, n_chains: int) -> ChainGains:
+    """Describe the gains on a model's weights."""
     if not (gains := model.prior.input_gains()):
         empty = floats(n_chains, 0)
-        return InputGains(_NO_COUNTS, NOTHING, floats(0), np.float32(0), 0, empty, empty, empty)
-    return InputGains(
+        return ChainGains(_NO_COUNTS, NOTHING, floats(0), NOTHING, _NO_COUNTS, empty, empty, empty)
+    return ChainGains(
         np.array(gains.terms, dtype=np.int64),
         gains.sizes.astype(np.float32),
         gains.spreading.astype(np.float32),
-        np.float32(gains.ceiling),
-        model.layout.blocks[0].rows,
+        padded(np.stack([gains.ceilings, np.log(gains.ceilings)])),
+        gains.places(model.layout),
         floats(n_chains, len(gains.start)),
-        *floats(2, n_chains, len(gains.terms)),
+        *np.zeros((2, n_chains, whole_vectors(len(gains.terms))), dtype=np.float32),
     )
 
 

@@ -123,10 +123,10 @@ class TableEncoder(Saved):
             samples.append(Sample(*own, n_rows, low, high, missing, scaling, tuning))
         encoders = [e.learn(sample) for e, sample in zip(self.encoders, samples, strict=True)]
         if scaling == "rich":
-            room = min(n_rows // tuning.rows_per_input, tuning.max_inputs, _MAX_CELLS // n_rows)
-            room -= sum(len(encoder.describe()) for encoder in encoders)
+            n_plain = sum(len(encoder.describe()) for encoder in encoders)
+            room = min(tuning.max_derived, _MAX_CELLS // n_rows - n_plain)
             for number, (plain, sample) in enumerate(zip(encoders, samples, strict=True)):
-                encoders[number] = plain.enrich(sample, room)
+                encoders[number] = plain.enrich(sample, max(room, 0))
                 room -= len(encoders[number].describe()) - len(plain.describe())
         return replace(self, encoders=tuple(encoders))
 

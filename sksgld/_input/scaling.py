@@ -61,10 +61,10 @@ class Scaler(Saved):
     #: Beyond so many scales a value grows only logarithmically, so that one cell cannot rule a fit.
     linear_range: float | None
 
-    def scaled(self, used: np.ndarray) -> np.ndarray:
-        """Scale the used columns alone, leaving NaN as it is."""
+    def scaled(self, used: np.ndarray, part: slice = slice(None)) -> np.ndarray:
+        """Scale the used columns alone, or a `part` of them, leaving NaN as it is."""
         with np.errstate(over="ignore"):
-            scaled = (used / 2 - self.center / 2) / self.scale * 2
+            scaled = (used / 2 - self.center[part] / 2) / self.scale[part] * 2
         if (limit := self.linear_range) and (far := np.abs(scaled) > limit).any():
             size = np.minimum(np.abs(scaled[far]), 1e300)
             scaled[far] = np.copysign(limit * (1 + np.log(size / limit)), scaled[far])

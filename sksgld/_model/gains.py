@@ -1,40 +1,48 @@
-"""A gain on each input's weights, sampled with them, by which the prior switches inputs off.
+"""Gains on the weights, sampled with them, by which the prior switches inputs and terms off.
 
 A scale that is drawn given its weights moves only as fast as all of them do. A gain multiplies
-weights whose own prior is fixed, so one number takes a whole column in or out.
+weights whose own prior is fixed, so one number takes a whole column, or the network, in or out.
 """
 
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from sksgld._blocks import Block, Role
+from sksgld._blocks import Block, Layout, Role
 from sksgld._config.tuning import Tuning
 from sksgld._input.encoders.base import Input, Tier
-from sksgld._input.groups import PLAIN, n_columns
+from sksgld._input.groups import PLAIN, SCORES, n_columns
+from sksgld._model.network import MLP
 from sksgld._model.sums import GroupSums
 from sksgld._saved import Saved
 
-_SOURCE_TERM = 2
+
+class _Effect(NamedTuple):
+    name: Hashable
+    size: float
+    #: Whether the spread scales it.
+    spreading: bool = False
 
 
-def _effects(item: Input, tuning: Tuning) -> list[tuple[Hashable, float, bool]]:
-    """Return the name and size of each effect on an input, and whether the spread scales it."""
-    derived, category = item.tier == Tier.DERIVED, item.tier != Tier.DERIVED and item.group != PLAIN
-    # Harmonics go with their number. That a cell is missing, or a date's cycle, stands by itself.
-    source = item.column, item.tier == Tier.MISSING, PLAIN if item.order else item.group
+def _input_effects(item: Input, term: str, tuning: Tuning) -> list[_Effect]:
+    """Return the effects on an input of the "network" or of the "linear" term."""
+    derived, scores = item.tier == Tier.DERIVED, item.group == SCORES
+    # What is made of a number's ranks goes with it. A missing cell, or a cycle, stands by itself.
+    source = item.column, item.tier == Tier.MISSING, PLAIN if item.order or scores else item.group
+    in_network = term == "network"
     return [
-        ("overall", tuning.overall_effect, False),
-        ("threshold", tuning.threshold_effect, True),
-        (source, tuning.source_effect, True),
-        ("derived" if derived else "category", tuning.kind_effect * (derived or category), False),
-        (("nonlinear", source), tuning.nonlinear_effect * derived, False),
-        ("decay", tuning.decay_effect * math.log(max(item.order, 1)), False),
+        _Effect(term, tuning.overall_effect if in_network else tuning.linear_effect),
+        _Effect("threshold", tuning.threshold_effect, spreading=True),
+        _Effect(source, tuning.source_effect, spreading=True),
+        _Effect((term, source), tuning.network_source_effect * in_network),
+        _Effect((term, derived, scores), tuning.kind_effect * (item.group != PLAIN)),
+        _Effect(("nonlinear", scores, source), tuning.nonlinear_effect * derived),
+        _Effect("decay", tuning.decay_effect * math.log(max(item.order, 1))),
     ]
 
 
@@ -46,83 +54,107 @@ class Gains(Saved):
     Where it is small all columns count alike, and where it is large each is either on or off.
     """
 
-    #: (input, term): which effects an input has, and their sizes.
+    #: Of each span: the number of a layer, and the first and the end of some of its rows. Those
+    #: rows take the next gains in order, one for each column but the biases'.
+    spans: tuple[tuple[int, int, int], ...]
+    #: (gain, term): which effects a gain has, and their sizes.
     terms: np.ndarray
     sizes: np.ndarray
+    ceilings: np.ndarray
     #: Of each effect: whether the spread scales it, and where it starts.
     spreading: np.ndarray
     start: np.ndarray
-    ceiling: float
 
     @classmethod
-    def of(cls, inputs: Sequence[Input], links: np.ndarray, n_rows: int, tuning: Tuning) -> Self:
-        """Return the gains for these inputs. At the ceiling, one column does the work of all.
+    def of(cls, network: MLP, inputs: Sequence[Input], tuning: Tuning) -> Self:
+        """Return gains on the network's inputs, and on any linear term's and the network's output.
 
-        `links` run from 0 to 1, and say how clearly each input goes with y.
+        At an input's ceiling, one column does the work of all.
         """
+        hidden, n_linear = network.hidden, network.n_linear
+        effects = [_input_effects(item, "network", tuning) for item in inputs]
+        ceilings = [math.sqrt(n_columns([item.group for item in inputs]))] * len(inputs)
+        spans = [(0, 0, hidden[0])]
+        if n_linear:
+            effects += [_input_effects(item, "linear", tuning) for item in inputs]
+            effects += [[_Effect("output", tuning.network_effect)]] * hidden[-1]
+            ceilings += ceilings + [tuning.network_ceiling] * hidden[-1]
+            spans += [(0, hidden[0], hidden[0] + n_linear), (len(hidden), 0, n_linear)]
         places: dict[Hashable, int] = {"spread": 0}
-        effects = [_effects(item, tuning) for item in inputs]
-        terms = np.array(
-            [
-                [places.setdefault(name, len(places)) if size else 0 for name, size, _ in own]
-                for own in effects
-            ],
-            dtype=np.int64,
+        sizes = np.zeros((len(effects), len(effects[0])))
+        terms, spreading = np.zeros(sizes.shape, dtype=np.int64), {0: False}
+        for gain, own in enumerate(effects):
+            for term, effect in enumerate(own):
+                if effect.size:
+                    terms[gain, term] = place = places.setdefault(effect.name, len(places))
+                    sizes[gain, term], spreading[place] = effect.size, effect.spreading
+        start = np.zeros(len(places))
+        start[places["network"]] = tuning.start_log_gain / tuning.overall_effect
+        return cls(
+            spans=tuple(spans),
+            terms=terms,
+            sizes=sizes,
+            ceilings=np.array(ceilings),
+            spreading=np.array(list(spreading.values()), dtype=float),
+            start=start,
         )
-        sizes, scaled = np.array([[term[1:] for term in own] for own in effects]).transpose(2, 0, 1)
-        spreading, start = np.zeros((2, len(places)))
-        spreading[terms], sources = scaled, terms[:, _SOURCE_TERM]
-        count = n_columns([item.group for item in inputs])
-
-        def start_at(rows: float, between: tuple[float, float], lowest: float) -> float:
-            return float(np.interp(np.log(rows), np.log(between), (lowest, tuning.highest_start)))
-
-        typical = start_at(n_rows, tuning.start_rows, tuning.few_rows_start)
-        unlinked = start_at(n_rows / count, tuning.unlinked_start_rows, tuning.unlinked_start)
-        low = min(typical, unlinked)
-        n_linked = np.clip(len(np.unique(sources[links > 0])), 1, count)
-        high = min(typical + math.log(count / n_linked) / 2, tuning.highest_start)
-        start[places["overall"]] = low / tuning.overall_effect
-        np.maximum.at(start, sources, links * (high - low) / tuning.source_effect)
-        ceiling = math.sqrt(count)
-        return cls(terms=terms, sizes=sizes, spreading=spreading, start=start, ceiling=ceiling)
 
     @property
     def block(self) -> Block:
         """The effects, which come last in a position."""
         return Block("effects", Role.EFFECT, 1, len(self.start))
 
+    def places(self, layout: Layout) -> np.ndarray:
+        """Return of each span: where its weights start, its rows, and its first and end gain."""
+        starts, found, end = np.cumsum([0, *np.prod(layout.shapes, axis=1)]), [], 0
+        for layer, first_row, end_row in self.spans:
+            n_columns = layout.blocks[layer].columns
+            start, rows = starts[layer] + first_row * n_columns, end_row - first_row
+            found.append((start, rows, end, end := end + n_columns - 1))
+        return np.array(found, dtype=np.int64)
+
 
 class GainPass:
-    """Takes positions to weights and gradients back, for a first layer of the shape `first`."""
+    """Takes positions to weights of a `layout`, and gradients back."""
 
-    def __init__(self, gains: Gains, first: Block, like: Tensor) -> None:
-        self._ceiling, self._n_effects, self._first = gains.ceiling, len(gains.start), first
+    def __init__(self, gains: Gains, layout: Layout, like: Tensor) -> None:
+        self._n_effects, self._places = len(gains.start), gains.places(layout).tolist()
         self._terms = torch.as_tensor(gains.terms, device=like.device)
         self._by_effect = GroupSums(self._terms.flatten(), self._n_effects)
-        self._sizes, self._spreading = map(like.new_tensor, (gains.sizes, gains.spreading))
+        self._sizes, self._spreading, self._ceilings = map(
+            like.new_tensor, (gains.sizes, gains.spreading, gains.ceilings)
+        )
+        self._log_ceilings = self._ceilings.log()
 
-    def _on_inputs(self, flat: Tensor) -> Tensor:
-        shape = self._first.rows, self._first.columns
-        return flat[:, : math.prod(shape)].unflatten(1, shape)[:, :, :-1]
+    def _spans(self, flat: Tensor) -> list[tuple[Tensor, Tensor]]:
+        """Return the (chain, row, column) part of each span, and the gains on it."""
+        return [
+            (
+                flat.narrow(1, start, rows * (end - first + 1)).unflatten(1, (rows, -1))[..., :-1],
+                self._gains[:, None, first:end],
+            )
+            for start, rows, first, end in self._places
+        ]
 
     def forward(self, position: Tensor, weights: Tensor) -> Tensor:
-        """Write the `weights` that a position stands for, and return the (chain, input) gains."""
+        """Write the `weights` that a position stands for, and return the first span's gains."""
         effects = position[:, -self._n_effects :]
         self._factors = (effects[:, :1] * self._spreading).exp_()
         self._effects = effects * self._factors
         sums = (self._effects[:, self._terms] * self._sizes).sum(2)
-        self._shares = sums.sub_(math.log(self._ceiling)).sigmoid_()
-        self._gains = self._shares * self._ceiling
+        self._shares = sums.sub_(self._log_ceilings).sigmoid_()
+        self._gains = self._shares * self._ceilings
         weights.copy_(position[:, : -self._n_effects])
-        self._weights = self._on_inputs(weights).mul_(self._gains[:, None])
-        return self._gains
+        self._weights = [part.mul_(gains) for part, gains in self._spans(weights)]
+        return self._gains[:, : self._weights[0].shape[2]]
 
     def backward(self, gradient: Tensor) -> None:
         """Turn the gradient in the last weights, which it starts with, into the position's."""
-        inputs, effects = self._on_inputs(gradient), gradient[:, -self._n_effects :]
-        slopes = (inputs * self._weights).sum(1).mul_(1 - self._shares)
-        inputs.mul_(self._gains[:, None])
+        sums, effects = [], gradient[:, -self._n_effects :]
+        for (part, gains), weights in zip(self._spans(gradient), self._weights, strict=True):
+            sums.append((part * weights).sum(1))
+            part.mul_(gains)
+        slopes = torch.cat(sums, dim=1).mul_(1 - self._shares)
         effects.copy_(self._by_effect((slopes[:, :, None] * self._sizes).flatten(1)))
         spread = (effects * self._effects) @ self._spreading
         effects.mul_(self._factors)[:, 0] = spread

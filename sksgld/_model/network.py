@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Protocol
 
 import torch
@@ -74,20 +73,26 @@ class Network(Saved, ABC):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MLP(Network):
-    """A layer is a (units, inputs + 1) matrix, its biases in the last column."""
+    """A layer is a (units, inputs + 1) matrix, its biases in the last column.
+
+    Below its units, the first layer has `n_linear` more rows: a linear term, which is added to the
+    first outputs.
+    """
 
     hidden: tuple[int, ...]
     activation: str
     #: The standard deviation that each input's weights start with.
     input_std: list[float]
+    n_linear: int
 
     @cached_property
     def layout(self) -> Layout:
         roles = [Role.INPUT, *[Role.HIDDEN] * (len(self.hidden) - 1), Role.OUTPUT]
         roles = roles if self.hidden else [Role.INPUT | Role.OUTPUT]
-        sizes = pairwise([self.n_inputs, *self.hidden, self.n_outputs])
-        layers = enumerate(zip(roles, sizes, strict=True))
-        return Layout(tuple(Block(str(i), role, n, m + 1) for i, (role, (m, n)) in layers))
+        n_inputs, n_sums = [self.n_inputs, *self.hidden], [*self.hidden, self.n_outputs]
+        n_sums[0] += self.n_linear
+        layers = enumerate(zip(roles, n_sums, n_inputs, strict=True))
+        return Layout(tuple(Block(str(i), role, n, m + 1) for i, (role, n, m) in layers))
 
     @property
     def width(self) -> int:
@@ -104,6 +109,11 @@ class MLP(Network):
         for layer in layers[1:]:
             layer.mul_(tuning.start_layer_std * layer.shape[2] ** -0.5)
         layers[-1].mul_(tuning.start_output_factor)
+        self.linear_rows(layers[0]).mul_(tuning.start_output_factor)
+
+    def linear_rows(self, first: Tensor) -> Tensor:
+        """Return the linear term's part of the first layer's (chain, row, ...) weights or sums."""
+        return first[:, first.shape[1] - self.n_linear :]
 
     def outputs(self, position: Tensor, inputs: Tensor) -> Tensor:
         """Evaluate the network once."""
@@ -112,11 +122,13 @@ class MLP(Network):
 
     def finish(self, position: Tensor, values: Tensor) -> Tensor:
         """Map the (chain, unit, row) sums of the first layer to the outputs."""
+        linear = self.linear_rows(values)
         for layer in split_blocks(position, self.layout.shapes)[1:]:
             padded = values.new_empty(len(values), layer.shape[2], values.shape[2])
             padded[:, -1] = 1
-            ACTIVATIONS[self.activation].forward(values, padded[:, :-1])
+            ACTIVATIONS[self.activation].forward(values[:, : layer.shape[2] - 1], padded[:, :-1])
             values = torch.bmm(layer, padded)
+        values[:, : self.n_linear] += linear
         return values
 
     def bind(self, position: Tensor, n_rows: int, *, to_inputs: bool = False) -> Pass:
@@ -137,21 +149,24 @@ class _MLPPass:
         self._gradient = BlockBuffer(position, shapes)
         self._sums = [position.new_empty(len(position), n, n_rows) for n, _ in shapes]
         padded = [position.new_ones(len(position), n, n_rows) for _, n in shapes[1:]]
+        deltas = [torch.empty_like(sums) for sums in self._sums]
+        self._n_linear, self._first_delta = network.n_linear, deltas[0]
+        self._linear, self._linear_delta = map(network.linear_rows, (self._sums[0], deltas[0]))
         self._forward_plan = [
-            (self._sums[i], units[:, :-1], self._layers[i + 1], units, self._sums[i + 1])
-            for i, units in enumerate(padded)
+            (self._sums[i][:, :n], units[:, :-1], self._layers[i + 1], units, self._sums[i + 1])
+            for i, (n, units) in enumerate(zip(network.hidden, padded, strict=True))
         ]
         self._backward_plan = [
             (
                 units.mT,
                 self._gradient.blocks[i + 1],
                 self._layers[i + 1][:, :, :-1].mT,
-                torch.empty_like(self._sums[i]),
-                self._sums[i],
+                deltas[i][:, :n],
+                self._sums[i][:, :n],
                 units[:, :-1],
             )
-            for i, units in reversed(list(enumerate(padded)))
-        ]
+            for i, (n, units) in enumerate(zip(network.hidden, padded, strict=True))
+        ][::-1]
 
     def forward(self, inputs: Tensor) -> Tensor:
         self._inputs = inputs.expand(self._n_chains, -1, -1)
@@ -159,6 +174,8 @@ class _MLPPass:
         for sums, hidden, layer, padded, next_sums in self._forward_plan:
             self._activate(sums, hidden)
             torch.bmm(layer, padded, out=next_sums)
+        if self._n_linear:
+            self._sums[-1][:, : self._n_linear] += self._linear
         return self._sums[-1]
 
     def backward(self, output_gradient: Tensor, out: Tensor) -> Tensor:
@@ -169,8 +186,11 @@ class _MLPPass:
             multiply = torch.mul if delta.shape[1] == 1 else torch.bmm
             delta = multiply(weights_t, delta, out=below)
             self._differentiate(delta, sums, hidden)
-        torch.bmm(delta, self._inputs.mT, out=self._gradient.blocks[0])
-        self._first_delta = delta
+        if not self._backward_plan:
+            self._first_delta = delta
+        elif self._n_linear:
+            self._linear_delta.copy_(output_gradient[:, : self._n_linear])
+        torch.bmm(self._first_delta, self._inputs.mT, out=self._gradient.blocks[0])
         return self._gradient.flatten(out)
 
     def input_gradient(self, inputs: slice) -> Tensor:

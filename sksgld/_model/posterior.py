@@ -55,7 +55,9 @@ class Model(Saved):
         if self.embeddings:
             rng.normal_(out[:, n_weights:end]).mul_(tuning.start_embedding_std)
         if gains := self.prior.input_gains():
-            out[:, end:] = out.new_tensor(gains.start)
+            rng.normal_(out[:, end:]).mul_(tuning.start_effect_std).add_(
+                out.new_tensor(gains.start)
+            )
 
     def bind(self, position: Tensor, n_rows: int) -> Pass:
         """Prepare for many passes over batches of `n_rows` rows."""
@@ -88,7 +90,7 @@ class Posterior:
         self._batches = self._batches_type(data, batch_size, like, rng)
         self._weights = like.new_empty(len(like), model.layout.size)
         self._gradient, gains = torch.zeros_like(like), model.prior.input_gains()
-        self._gains = gains and GainPass(gains, model.layout.blocks[0], like)
+        self._gains = gains and GainPass(gains, model.layout, like)
         self._pass = model.bind(self._weights, self._batches.batch_size)
         self._probe_size, self._probe_pass = self._batches.batch_size, self._pass
         if model.response.samples_hyper and self._probe_size < data.n_rows:

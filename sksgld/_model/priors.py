@@ -93,7 +93,7 @@ class Prior(Saved):
         return None
 
     def input_gains(self) -> Gains | None:
-        """Return the gains that multiply the first layer's weights, if there are any."""
+        """Return the gains that multiply the weights, if there are any."""
         return None
 
     def input_variances(self, draws: Arrays) -> np.ndarray | None:

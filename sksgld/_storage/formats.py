@@ -204,11 +204,22 @@ def _encoder_from_2(old: Plain) -> Plain:
     if type_name(old) == "Categories":
         return old | {"blank_effect": 1.0}
     if "indicated" in old:
-        old = old | {"blank_effects": np.ones(len(old["indicated"]))}
+        old = old | {"blank_effects": np.ones(len(old["indicated"])), "scores": ()}
     if type_name(old) != "Dates":
         return old
     waves = tuple(wave | {"size": 1.0} for wave in old["waves"])
     return old | {"waves": waves, "days": (), "strays": np.empty(0), "clock": None}
+
+
+def _terms_from_2(model: Plain) -> Plain:
+    """No network had a linear term, so gains were on its inputs alone."""
+    network, prior = model["network"], model["prior"]
+    if type_name(network) == "MLP":
+        network = network | {"n_linear": 0}
+    if gains := dict(prior.get("gains", {})):
+        gains["ceilings"] = np.full(len(gains["terms"]), gains.pop("ceiling"))
+        prior = prior | {"gains": gains | {"spans": ((0, 0, network["hidden"][0]),)}}
+    return model | {"network": network, "prior": prior}
 
 
 def _from_2(old: Plain) -> Plain:
@@ -221,7 +232,7 @@ def _from_2(old: Plain) -> Plain:
         response |= {"latest_shape_start": 0.65, "shape_ramp": 0.2, "stated": None}
         response["passed_share"] = 0.0
         response["supports"] = tuple(map(_support_from_2, response["supports"]))
-    fitted["model"] = fitted["model"] | {"response": response}
+    fitted["model"] = _terms_from_2(fitted["model"]) | {"response": response}
     fitted["structure"] = fitted["structure"] | {"bounds": "auto"}
     fitted["diagnostics"] = fitted["diagnostics"] | {"assumptions": ()}
     encoders = tuple(map(_encoder_from_2, fitted["encoder"]["encoders"]))

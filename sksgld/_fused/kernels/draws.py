@@ -3,7 +3,7 @@
 import numpy as np
 
 from sksgld._fused.kernels.compiling import PackedMatrix, Stack, entry
-from sksgld._fused.kernels.network import Layers, activate, block_rows, forward, look_up
+from sksgld._fused.kernels.network import Layers, block_rows, end_layer, forward, look_up
 from sksgld._fused.kernels.vectors import LANES, any_lane, load, store, vector, where
 
 _MAX_OUTPUT = 1e9
@@ -81,9 +81,7 @@ def evaluate_few(
                         weight = load(weights, start + unit * n_inputs + i, 0)
                         total += weight * load(values, first + i, 0)
                     store(values, sums + unit, 0, total)
-                if layer + 1 < len(places):
-                    units = values[sums + n_units :]
-                    activate(layers.activation, values[sums : sums + n_units], units, np.False_)
+                end_layer(layers, layer, LANES, np.False_)
             for lane in range(min(LANES, len(out) - group * LANES)):
                 own = out[group * LANES + lane]
                 for i in range(len(own)):

@@ -5,59 +5,78 @@ from typing import NamedTuple
 import numpy as np
 
 from sksgld._fused.kernels.compiling import Floats, IntegerMatrix, PackedMatrix, inner
+from sksgld._fused.kernels.functions import sigmoid
+from sksgld._fused.kernels.vectors import LANES, load, store
 
 _ONE = np.float32(1)
 
 
-class InputGains(NamedTuple):
+class ChainGains(NamedTuple):
     """A model's `Gains`, with no `terms` if it has none, and what they are in each chain."""
 
     terms: IntegerMatrix
     sizes: PackedMatrix
     spreading: Floats
-    ceiling: np.float32
-    n_units: int
-    #: (chain, effect): the spread's factor on it.
-    factors: PackedMatrix
-    #: (chain, input): its gain, and the gradient in the logarithm of that.
+    #: Two rows, in whole vectors: the ceilings, and their logarithms.
+    ceilings: PackedMatrix
+    #: As `Gains.places` gives them.
+    spans: IntegerMatrix
+    #: (chain, effect): its value, with the spread's factor.
+    effects: PackedMatrix
+    #: (chain, gain), in whole vectors: its value, and the gradient in the logarithm of that.
     gains: PackedMatrix
     slopes: PackedMatrix
 
 
 @inner
-def apply_gains(own: InputGains, chain: int, weights: Floats) -> None:
+def apply_gains(own: ChainGains, chain: int, weights: Floats) -> None:
     """Turn a position, in place, into the weights that it stands for. The effects stay."""
-    gains, factors = own.gains[chain], own.factors[chain]
-    effects = weights[len(weights) - len(factors) :]
+    gains, effects = own.gains[chain], own.effects[chain]
+    plain = weights[len(weights) - len(effects) :]
+    spread = np.exp(plain[0]) if len(plain) else _ONE
     for i in range(len(effects)):
-        factors[i] = np.exp(effects[0]) if own.spreading[i] else _ONE
-    for j in range(len(gains)):
+        effects[i] = plain[i] * (spread if own.spreading[i] else _ONE)
+    for j in range(len(own.terms)):
         total = np.float32(0)
-        for k in range(own.terms.shape[1]):
-            total += own.sizes[j, k] * effects[own.terms[j, k]] * factors[own.terms[j, k]]
-        gains[j] = own.ceiling / (_ONE + own.ceiling * np.exp(-total))
-    for unit in range(own.n_units):
-        row = weights[unit * (len(gains) + 1) :]
-        for j in range(len(gains)):
-            row[j] *= gains[j]
+        for k in range(own.terms.shape[1]):  # An unsigned index needs no test of its sign.
+            total += own.sizes[j, k] * effects[np.uintp(own.terms[j, k])]
+        gains[j] = total
+    for j in range(0, len(own.terms), LANES):
+        share = sigmoid(load(own.gains, chain, j) - load(own.ceilings, 1, j))
+        store(own.gains, chain, j, share * load(own.ceilings, 0, j))
+    for span in range(len(own.spans)):
+        start, n_rows, first, end = own.spans[span]
+        some = gains[first:end]
+        for unit in range(n_rows):
+            row = weights[start + unit * (len(some) + 1) :]
+            for j in range(len(some)):
+                row[j] *= some[j]
 
 
 @inner
-def backpropagate_gains(own: InputGains, chain: int, weights: Floats, gradient: Floats) -> None:
+def backpropagate_gains(own: ChainGains, chain: int, weights: Floats, gradient: Floats) -> None:
     """Turn the gradient in the last `weights`, which is 0 in the effects, into the position's."""
-    gains, factors, slopes = own.gains[chain], own.factors[chain], own.slopes[chain]
-    for j in range(len(gains)):
+    gains, effects, slopes = own.gains[chain], own.effects[chain], own.slopes[chain]
+    for j in range(len(slopes)):
         slopes[j] = 0
-    for unit in range(own.n_units):
-        values, row = weights[unit * (len(gains) + 1) :], gradient[unit * (len(gains) + 1) :]
-        for j in range(len(gains)):
-            slopes[j] += values[j] * row[j]
-        for j in range(len(gains)):
-            row[j] *= gains[j]
-    effects, out = weights[len(weights) - len(factors) :], gradient[len(weights) - len(factors) :]
-    for j in range(len(gains)):
-        slope = slopes[j] * (_ONE - gains[j] / own.ceiling)
+    for span in range(len(own.spans)):
+        start, n_rows, first, end = own.spans[span]
+        some, sums = gains[first:end], slopes[first:end]
+        for unit in range(n_rows):
+            place = start + unit * (len(some) + 1)
+            values, row = weights[place:], gradient[place:]
+            for j in range(len(some)):
+                sums[j] += values[j] * row[j]
+            for j in range(len(some)):
+                row[j] *= some[j]
+    out = gradient[len(weights) - len(effects) :]
+    for j in range(len(own.terms)):
+        slope = slopes[j] * (_ONE - gains[j] / own.ceilings[0, j])
         for k in range(own.terms.shape[1]):
-            out[own.terms[j, k]] += slope * own.sizes[j, k] * factors[own.terms[j, k]]
+            if own.sizes[j, k]:
+                out[np.uintp(own.terms[j, k])] += slope * own.sizes[j, k]
+    spread = np.exp(weights[len(weights) - len(effects)]) if len(effects) else _ONE
     for i in range(1, len(out)):
-        out[0] += out[i] * effects[i] * own.spreading[i]
+        if own.spreading[i]:
+            out[0] += out[i] * effects[i]
+            out[i] *= spread

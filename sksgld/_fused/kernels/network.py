@@ -29,6 +29,8 @@ class Layers(NamedTuple):
     #: Of each layer: where its weights start, their rows and columns, and where in `values` its
     #: inputs and its sums start. A hidden layer's units are the next one's inputs.
     places: IntegerMatrix
+    #: Where in `values` the linear term starts, and where it ends with the first layer's sums.
+    linear: Integers
     activation: int
     #: Where the numbers of each embedded input start in a position.
     embedded: Integers
@@ -76,16 +78,28 @@ def look_up(layers: Layers, position: Floats, n_rows: int) -> None:
 
 
 @inner
+def end_layer(layers: Layers, layer: int, n_rows: int, training: np.bool) -> None:
+    """Go from a layer's sums to its units or, in the last layer, to the outputs."""
+    values, places, sums = layers.values[:, :n_rows], layers.places, layers.places[layer, 4]
+    if layer + 1 < len(places):
+        own = values[sums : sums + places[layer + 1, 2] - 1]
+        activate(layers.activation, own, values[places[layer + 1, 3] :], training)
+        return
+    linear = values[layers.linear[0] : layers.linear[1]]
+    for i in range(len(linear)):
+        for r in range(0, n_rows, LANES):
+            store(values, sums + i, r, load(values, sums + i, r) + load(linear, i, r))
+
+
+@inner
 def forward(layers: Layers, position: Floats, n_rows: int, training: np.bool) -> None:
     """Fill in every layer's values. `backward` can follow only in `training`."""
     values, places = layers.values[:, :n_rows], layers.places
     for layer in range(len(places)):
         start, n_units, n_inputs, inputs, sums = places[layer]
         weights = block(position, start, n_units, n_inputs)
-        own = values[sums : sums + n_units]
-        product(weights, values[inputs:], own)
-        if layer + 1 < len(places):
-            activate(layers.activation, own, values[sums + n_units :], training)
+        product(weights, values[inputs:], values[sums : sums + n_units])
+        end_layer(layers, layer, n_rows, training)
 
 
 @inner
@@ -117,6 +131,10 @@ def backward(
     a row stands for its `copies`. The last two arguments are for `add_dots`.
     """
     values, places = layers.values[:, :n_rows], layers.places
+    linear = values[layers.linear[0] : layers.linear[1]]
+    for i in range(len(linear)):
+        for r in range(0, n_rows, LANES):
+            store(linear, i, r, load(values, places[-1, 4] + i, r))
     for layer in range(len(places) - 1, -1, -1):
         start, n_units, n_inputs, inputs, sums = places[layer]
         own = block(gradient, start, n_units, n_inputs)

@@ -15,7 +15,7 @@ from sksgld._fused.kernels.compiling import (
     inner,
 )
 from sksgld._fused.kernels.friction import Friction, brake
-from sksgld._fused.kernels.gains import InputGains, apply_gains, backpropagate_gains
+from sksgld._fused.kernels.gains import ChainGains, apply_gains, backpropagate_gains
 from sksgld._fused.kernels.matrices import copy_vectors
 from sksgld._fused.kernels.network import Layers, backward, block_rows, pass_over
 from sksgld._fused.kernels.noise import Likelihood
@@ -34,7 +34,7 @@ class Energy(NamedTuple):
     layers: Layers
     friction: Friction
     likelihood: Likelihood
-    gains: InputGains
+    gains: ChainGains
     precision: PackedMatrix
     #: What the position stands for, `NOW` and before its last move.
     weights: Stack
@@ -134,7 +134,7 @@ def end_gradient(energy: Energy, chain: int, position: Floats) -> None:
 @entry
 def probe(
     layers: Layers,
-    gains: InputGains,
+    gains: ChainGains,
     table: PackedMatrix,
     rows: Integers,
     chain: int,

@@ -108,7 +108,7 @@ class ColumnEncoder(Saved, ABC):
         return replace(self, scaler=Scaler(used, center, *units, linear_range))
 
     def enrich(self, sample: Sample, room: int) -> Self:
-        """Return the encoder with up to `room` derived inputs added."""
+        """Return the encoder with derived inputs added, as far as there is `room`."""
         return self
 
     def describe(self) -> list[Input]:

@@ -69,7 +69,8 @@ class Dates(Durations):
 
     def enrich(self, sample: Sample, room: int) -> Self:
         sample = self._without_strays(sample)
-        trend = super().enrich(sample, room)
+        # Normal scores stop at the last date, and nothing would say that the trend may go on.
+        trend = replace(super().enrich(sample, room), scores=())
         room -= sum(item.count for item in trend.harmonics)
         further = waves_of(sample, first=False)[: max(room, 0) // 2]
         return replace(

@@ -1,4 +1,4 @@
-"""Numeric columns: scaled, with an indicator where cells were missing, and harmonics of ranks."""
+"""Numeric columns: scaled, with indicators of missing cells, and inputs made from ranks."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,48 +8,22 @@ import numpy as np
 import torch
 
 from sksgld._arrays import chunk_size, chunks
-from sksgld._config.tuning import Tuning
 from sksgld._forks import cached_property
 from sksgld._input.ambiguity import first_non_number
 from sksgld._input.blanks import imputed_share, own_effects
 from sksgld._input.encoders.base import ColumnEncoder, Input, Sample, Tier
-from sksgld._input.groups import PLAIN, derived
+from sksgld._input.encoders.ranks import (
+    Harmonics,
+    NormalScores,
+    RankedColumn,
+    choose_harmonics,
+    choose_scores,
+    rank_column,
+)
+from sksgld._input.groups import PLAIN, SCORES, derived
 from sksgld._input.rows import dense
 from sksgld._input.scaling import has_spread
 from sksgld._input.table import Column
-from sksgld._saved import Saved
-
-
-def _harmonics_each(room: int, n_ranked: int, tuning: Tuning) -> int:
-    """Return how many harmonics each column gets: wide or short tables cannot afford any."""
-    count = min(room // max(n_ranked, 1), tuning.max_harmonics)
-    return count if count >= 2 else 0
-
-
-def _rank_knots(values: np.ndarray, tuning: Tuning) -> np.ndarray:
-    """Return a (2, knot) table from a column's values to their softened ranks in (0, 1)."""
-    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    ranks = (np.cumsum(counts) - counts / 2) / max(counts.sum(), 1)
-    if len(distinct) > 1:
-        position = (distinct - distinct[0]) / np.ptp(distinct)
-        ranks += tuning.rank_position_share * (position - ranks)
-    if len(distinct) <= 2 * tuning.rank_knots:
-        return np.stack([distinct, ranks])
-    kept = np.unique(np.searchsorted(ranks, np.linspace(0, ranks[-1], tuning.rank_knots)))
-    return np.stack([distinct[kept], ranks[kept]])
-
-
-@dataclass(frozen=True, eq=False)
-class Harmonics(Saved):
-    """√(2/k) cos(πkr) for k up to `count`, of the rank r of the scaled input numbered `input`."""
-
-    input: int
-    knots: np.ndarray
-    count: int
-
-    def ranks(self, scaled: np.ndarray) -> np.ndarray:
-        """Return r for (row, input) scaled inputs."""
-        return np.interp(scaled[:, self.input], self.knots[0], self.knots[1])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -67,6 +41,7 @@ class Numbers(ColumnEncoder):
     #: The `own_effects` of a blank in each of those.
     blank_effects: np.ndarray = field(default_factory=lambda: np.zeros(0))
     harmonics: tuple[Harmonics, ...] = ()
+    scores: tuple[NormalScores, ...] = ()
 
     @classmethod
     def claim(cls, columns: Mapping[int, Column]) -> list[Self]:
@@ -96,15 +71,19 @@ class Numbers(ColumnEncoder):
         indicated = np.flatnonzero(effects)
         return replace(super().learn(sample), indicated=indicated, blank_effects=effects[indicated])
 
+    def _ranked(self, sample: Sample) -> list[RankedColumn]:
+        found, used = [], self.scaler.used
+        for part in chunks(len(used), chunk_size(len(sample.weights))):
+            scaled = self.scaler.scaled(dense(sample.cells[:, used[part]]), part)
+            for number, values in enumerate(scaled.T, part.start):
+                found.append(rank_column(number, values, sample.scores, sample.tuning))
+        return [column for column in found if column]
+
     def enrich(self, sample: Sample, room: int) -> Self:
-        if not _harmonics_each(room, 1, sample.tuning):
-            return self
-        scaled = self.scaler.scaled(dense(sample.cells[:, self.scaler.used]))
-        knots = {j: _rank_knots(values, sample.tuning) for j, values in enumerate(scaled.T)}
-        knots = {j: table for j, table in knots.items() if table.shape[1] > 2}
-        count = _harmonics_each(room, len(knots), sample.tuning)
-        harmonics = [Harmonics(j, t, min(count, t.shape[1] - 2)) for j, t in knots.items() if count]
-        return replace(self, harmonics=tuple(harmonics))
+        """Normal scores have twice the room, of their own: a column may be useless without."""
+        columns, tuning = self._ranked(sample), sample.tuning
+        harmonics = choose_harmonics(columns, room, tuning)
+        return replace(self, harmonics=harmonics, scores=choose_scores(columns, 2 * room, tuning))
 
     def describe(self) -> list[Input]:
         inputs = super().describe()
@@ -115,6 +94,7 @@ class Numbers(ColumnEncoder):
                 Input(Tier.DERIVED, column, derived(f"harmonic {order}"), order=order)
                 for order in range(1, item.count + 1)
             ]
+        inputs += [Input(Tier.DERIVED, inputs[item.input].column, SCORES) for item in self.scores]
         return inputs
 
     @cached_property
@@ -133,6 +113,8 @@ class Numbers(ColumnEncoder):
             ranks = np.array([item.ranks(scaled) for item in self.harmonics]).T
             angles = torch.from_numpy(ranks.take(sources, axis=1) * frequencies)
             parts.append(angles.cos_().numpy() * heights)  # NumPy's cosine is not vectorised.
+        if self.scores:
+            parts.append(np.array([scores(scaled) for scores in self.scores]).T)
         return np.concatenate(parts, axis=1)
 
     @cached_property

@@ -1,0 +1,81 @@
+"""Harmonics and normal scores: which columns get them, and what that is worth."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import TUNING, shifted
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from sksgld import SGLDRegressor
+from sksgld._input.groups import SCORES
+
+
+def encoder_of(X, y):
+    with pytest.warns(match="short"):
+        return SGLDRegressor(n_steps=2, n_chains=1).fit(X, y)._state.encoder
+
+
+def scored(encoder):
+    return [item.column for item in encoder.describe() if item.group == SCORES]
+
+
+def with_harmonics(encoder):
+    return {item.column for item in encoder.describe() if item.order}
+
+
+def test_only_heavy_tailed_columns_get_normal_scores():
+    z = np.random.default_rng(shifted(0)).normal(size=1000)
+    X = pd.DataFrame({"normal": z, "even": np.arange(1000), "flag": z > 2, "wide": np.exp(3 * z)})
+    X["time"] = pd.Timestamp("2020") + pd.to_timedelta(np.exp(z), "D")
+    encoder = encoder_of(X, z)
+    assert scored(encoder) == [3]
+    place = [item.group for item in encoder.describe()].index(SCORES)
+    assert np.corrcoef(encoder.inputs(X.assign(time=0).to_numpy(float))[:, place], z)[0, 1] > 0.99
+
+
+def test_the_scores_of_a_column_that_is_nearly_always_zero_are_no_outliers():
+    x = np.r_[np.zeros(1990), np.geomspace(1, 1e6, 10)][:, None]
+    encoder = encoder_of(x, np.sin(np.arange(2000)))
+    assert scored(encoder) == [0]
+    assert np.abs(encoder.inputs(np.array([[-1e9], [1e6], [1e30], [np.nan]]))[:, -2]).max() < 8
+
+
+def test_in_a_wide_table_harmonics_go_to_the_columns_that_y_goes_with():
+    rng = np.random.default_rng(shifted(0))
+    X = rng.random((400, 300))
+    y = X[:, 7] + 4 * (X[:, 250] - 0.5) ** 2 + 0.1 * rng.normal(size=400)
+    found = with_harmonics(encoder_of(X, y))
+    assert {7, 250} <= found
+    assert len(found) < 6
+    assert len(with_harmonics(encoder_of(X, rng.normal(size=400)))) < 4
+
+
+def test_derived_inputs_keep_within_their_room_and_a_linked_column_is_not_left_out():
+    z = np.random.default_rng(shifted(0)).normal(size=(200, 600))
+    z[:, :-1] *= 3  # The last column's tail is the lightest.
+    encoder = encoder_of(np.exp(1.5 * z), z[:, -1])
+    assert len(scored(encoder)) == 2 * TUNING.max_derived
+    assert 599 in scored(encoder)
+    linked = encoder_of(z + 3 * z[:, :1], z[:, 0])
+    assert sum(item.order > 0 for item in linked.describe()) <= TUNING.max_derived
+    assert 0 in with_harmonics(linked)
+
+
+def test_sparse_columns_in_several_chunks_get_the_same_inputs(monkeypatch):
+    z = np.random.default_rng(shifted(0)).normal(size=(200, 30))
+    X = np.exp(2 * z) * (z > -0.5) * np.arange(30)
+    whole = encoder_of(X, z[:, 1])
+    monkeypatch.setattr("sksgld._arrays.CHUNK_CELLS", 1000)
+    parts = encoder_of(sparse.csr_array(X), z[:, 1])
+    assert_array_equal(scored(parts), np.arange(1, 30))
+    assert_allclose(parts.inputs(X), whole.inputs(X), atol=1e-9)
+
+
+def test_a_wide_table_of_heavy_tails_is_learned_about_as_well_as_its_logarithm():
+    rng = np.random.default_rng(shifted(0))
+    z = rng.normal(size=(1000, 150))
+    y = z[:, :10].sum(1) + rng.normal(size=1000)
+    X = np.exp(3 * z)
+    model = SGLDRegressor(random_state=shifted(0)).fit(X[:500], y[:500])
+    assert model.score(X[500:], y[500:]) > 0.8  # The truth scores 0.91.
