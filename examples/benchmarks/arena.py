@@ -12,8 +12,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
-from tables import Results, fitted, parser, read_raw
+from tables import Results, Split, error_of, fitted, parser, read_raw
 
 from sksgld import SGLDClassifier, SGLDRegressor
 
@@ -33,6 +32,7 @@ NEW = [
 ]
 # Many of these tables' test rows repeat a training row.
 WITH_COPIES = ["marketing_campaign", "maternal_health", "wine_quality"]
+LONGER = "sksgld, 4 times the steps"
 LABELLED = {
     "TABICLV2 (default)": "TabICLv2",
     "TA-TABPFN-3 (default)": "TabPFN-3",
@@ -43,20 +43,26 @@ LABELLED = {
 }
 
 
-def evaluate(folder: Path, table: str, metric: str, split: int, **settings: Any) -> dict[str, Any]:
+def metrics(folder: Path) -> dict[str, str]:
+    return pd.read_csv(folder / "published.csv").groupby("table")["metric"].first().to_dict()
+
+
+def load(folder: Path, table: str, split: int) -> Split:
     X, y, test = read_raw(folder, table, split)
+    return Split(X[~test], y[~test], X[test], y[test])
+
+
+def evaluate(split: Split, metric: str, **settings: Any) -> dict[str, Any]:
     kind = SGLDRegressor if metric == "rmse" else SGLDClassifier
     try:
-        model, found = fitted(kind, X[~test], y[~test], **settings)
+        model, found = fitted(kind, split.X, split.y, **settings)
     except ValueError as error:
         return {"refused": str(error)}
-    if metric == "rmse":
-        error = root_mean_squared_error(y[test], model.predict(X[test]))
-    elif metric == "1-auc":
-        error = 1 - roc_auc_score(y[test], model.predict_proba(X[test])[:, 1])
-    else:
-        error = log_loss(y[test], model.predict_proba(X[test]))
-    return found | {"error": error, "rows": int(sum(~test))}
+    return found | {
+        "error": error_of(model, split, metric),
+        "rows": len(split.y),
+        "steps": model.n_steps_,
+    }
 
 
 def warm_up() -> None:
@@ -72,13 +78,14 @@ def shares(entries: pd.DataFrame, published: pd.DataFrame) -> list[float]:
 def draw(ours: pd.DataFrame, published: pd.DataFrame, picture: Path) -> None:
     summary = {"share": "mean", "seconds": "median", "table": "count"}
     others = published.rename(columns={"fit_seconds": "seconds"}).groupby("method").agg(summary)
-    others = others[others["table"] == len(ours)]
+    others = others[others["table"] == ours["table"].nunique()]
     figure, ax = plt.subplots(figsize=(8.5, 4.8), layout="constrained")
     ax.scatter(others["seconds"], 100 * others["share"], 16, "0.7", label="published entries")
     points = {name: others.loc[method] for method, name in LABELLED.items()}
-    for name, point in (points | {"sksgld": ours.agg(summary)}).items():
+    own = {name: ours[ours["method"] == name].agg(summary) for name in ("sksgld", LONGER)}
+    for name, point in (points | own).items():
         place = point["seconds"], 100 * point["share"]
-        style = {"s": 200, "c": "C3", "marker": "*"} if name == "sksgld" else {"s": 30, "c": "C0"}
+        style = {"s": 200, "c": "C3", "marker": "*"} if name in own else {"s": 30, "c": "C0"}
         ax.scatter(*place, **style)
         offset = 0, -14 if name == "TabICLv2" else 8  # It lies beside TabPFN-3.
         ax.annotate(name, place, offset, textcoords="offset points", ha="center", fontsize=9)
@@ -94,25 +101,24 @@ def main() -> None:
     published = pd.read_csv(folder / "published.csv")
     published["share"] = shares(published, published)
     warm_up()
-    for table, metric in published.groupby("table")["metric"].first().items():
-        task = folder, table, metric, 0
-        methods = {"sksgld": partial(evaluate, *task)}
+    for table, metric in metrics(folder).items():
+        fit, key = partial(evaluate, load(folder, table, 0), metric), {"table": table}
+        steps = results.measure(key | {"method": "sksgld"}, fit).get("steps", 0)
+        results.measure(key | {"method": LONGER}, partial(fit, n_steps=4 * steps))
         if table in WITH_COPIES:
-            methods["copies"] = partial(evaluate, *task, weighting="copies")
-        for method, compute in methods.items():
-            results.measure({"method": method, "table": table}, compute)
+            results.measure(key | {"method": "copies"}, partial(fit, weighting="copies"))
     frame = pd.DataFrame(results.rows)
     frame["share"] = shares(frame, published)
     for method, rows in frame.groupby("method"):
         print(f"\n{method}")
         print(rows[["table", "rows", "error", "share", "seconds", "warnings"]].to_string())
     entries = pd.concat([frame, published]).groupby(["method", "table"])["share"].mean().unstack()
-    entries = entries.loc[["sksgld", *LABELLED]]
+    entries = entries.loc[["sksgld", LONGER, *LABELLED]]
     groups = {"all": entries, "new": entries[NEW], "the others": entries.drop(columns=NEW)}
     print(
         "\nMean shares\n", pd.DataFrame({name: part.mean(axis=1) for name, part in groups.items()})
     )
-    draw(frame[frame["method"] == "sksgld"], published, options.out / "share-against-time.png")
+    draw(frame, published, options.out / "share-against-time.png")
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from sklearn import datasets
+from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
 from sklearn.model_selection import KFold, StratifiedKFold
 
 SMALL = ["concrete", "energy", "yacht", "wine"]
@@ -24,9 +25,9 @@ CLASSIFICATION = ["breast_cancer", "digits", "ionosphere", "sonar", "glass", "ph
 
 
 class Split(NamedTuple):
-    X: np.ndarray
+    X: Any
     y: np.ndarray
-    X_test: np.ndarray
+    X_test: Any
     y_test: np.ndarray
 
 
@@ -123,6 +124,16 @@ def fitted(kind: type, X: Any, y: Any, seed: int = 0, **settings: Any) -> tuple[
         warnings.simplefilter("always")
         model, seconds = timed(kind(random_state=seed, **settings).fit, X, y)
     return model, {"seconds": seconds, "warnings": len(caught)}
+
+
+def error_of(model: Any, split: Split, metric: str) -> float:
+    """Return the test rows' "rmse", "1-auc", or else their log loss."""
+    if metric == "rmse":
+        return root_mean_squared_error(split.y_test, model.predict(split.X_test))
+    probabilities = model.predict_proba(split.X_test)
+    if metric == "1-auc":
+        return 1 - roc_auc_score(split.y_test, probabilities[:, 1])
+    return log_loss(split.y_test, probabilities, labels=model.classes_)
 
 
 def print_table(title: str, rows: pd.DataFrame, cell: str) -> None:
