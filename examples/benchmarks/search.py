@@ -10,6 +10,7 @@ A search can be stopped at any time, and goes on where it was.
 """
 
 import warnings
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import replace
 from multiprocessing import get_context
@@ -101,6 +102,15 @@ def compare(data: Path, metric: str, task: dict[str, Any], seed: int) -> dict[st
     return task | signs | {"metric": metric} | {name: up[name] - down[name] for name in up}
 
 
+def tuning_tables(data: Path) -> Iterator[tuple[str, str, str, range]]:
+    """Yield each table's source, name, metric and splits. The others are kept for reports."""
+    for table, metric in arena.metrics(data / "arena").items():
+        n_splits = len((data / f"arena/{table}.test_rows.txt").read_text().splitlines())
+        yield "arena", table, metric, range(1, n_splits)
+    for table, metric in everyday.metrics(data / "everyday", "tune").items():
+        yield "everyday", table, metric, range(everyday.N_FOLDS)
+
+
 def start_worker() -> None:
     torch.set_num_threads(1)
     arena.warm_up()
@@ -131,22 +141,19 @@ def main() -> None:
     arguments.add_argument("--workers", type=int, default=2)
     options = arguments.parse_args()
     results = Results(options.out, "search")
-    # Each source's tables with their metrics, and its splits. The others are kept for reports.
-    sources = {
-        "arena": (arena.metrics(options.data / "arena"), [1, 2, 3, 4, 5]),
-        "everyday": (everyday.metrics(options.data / "everyday", "tune"), [0, 1, 2]),
-    }
-    with ProcessPoolExecutor(options.workers, get_context("spawn"), start_worker) as pool:
-        jobs = []
-        for seed in options.seeds:
-            for source, (metrics, splits) in sources.items():
-                for table, metric in metrics.items():
-                    split = splits[seed % len(splits)]
-                    task = {"source": source, "table": table, "split": split, "seed": seed}
-                    if not results.find(task):
-                        jobs.append(pool.submit(compare, options.data, metric, task, seed))
+    pool, jobs = ProcessPoolExecutor(options.workers, get_context("spawn"), start_worker), []
+    for seed in options.seeds:
+        for source, table, metric, splits in tuning_tables(options.data):
+            split = splits[seed % len(splits)]
+            if not results.find(
+                task := {"source": source, "table": table, "split": split, "seed": seed}
+            ):
+                jobs.append(pool.submit(compare, options.data, metric, task, seed))
+    try:
         for job in as_completed(jobs):
             results.add(job.result())
+    finally:
+        pool.shutdown(cancel_futures=True)
     pairs = pd.DataFrame(results.rows)
     for name, part in [("all", pairs), *pairs.groupby("source")]:
         print(f"\nFrom a step down to a step up, over {len(part)} pairs: {name}")
