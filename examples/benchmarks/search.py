@@ -63,7 +63,7 @@ FACTORS = {
     "max_rotated_side": 1.6,
 }
 #: A step adds or subtracts this.
-INCREMENTS = {"depth": 1, "start_log_gain": 0.7, "start_effect_std": 0.3}
+INCREMENTS = {"depth": 1, "large_table_depth": 1, "start_effect_std": 0.3}
 NAMES = [*FACTORS, *INCREMENTS]
 CLIP = 0.15  # Of a difference in log error, so that one wild row does not choose a default.
 
@@ -91,12 +91,12 @@ def measure(split: Split, metric: str, tuning: Tuning, seed: int) -> dict[str, f
     return {"error": np.log(error), "nll": nll, "time": np.log(found["seconds"])}
 
 
-def compare(data: Path, metric: str, task: dict[str, Any], seed: int) -> dict[str, Any]:
+def compare(data: Path, metric: str, task: dict[str, Any], names: list[str]) -> dict[str, Any]:
     """Return a random direction, and how much higher each measure is there than opposite."""
     source = arena if task["source"] == "arena" else everyday
     split = source.load(data / task["source"], task["table"], task["split"])
-    rng = np.random.default_rng([seed, task["split"], *task["table"].encode()])
-    signs = dict(zip(NAMES, rng.choice([-1, 1], len(NAMES)).tolist(), strict=True))
+    rng = np.random.default_rng([seed := task["seed"], task["split"], *task["table"].encode()])
+    signs = dict(zip(names, rng.choice([-1, 1], len(names)).tolist(), strict=True))
     opposite = {name: -sign for name, sign in signs.items()}
     up, down = (measure(split, metric, stepped(way), seed) for way in (signs, opposite))
     return task | signs | {"metric": metric} | {name: up[name] - down[name] for name in up}
@@ -118,9 +118,9 @@ def start_worker() -> None:
 
 def slopes(pairs: pd.DataFrame, differences: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """Return what each constant's two steps do to a measure, and the standard error of that."""
-    inverse = np.linalg.pinv(signs := pairs[NAMES].to_numpy(float))
+    inverse = np.linalg.pinv(signs := pairs.filter(NAMES).to_numpy(float))
     found = inverse @ differences
-    spread = np.std(differences - signs @ found, ddof=len(NAMES))
+    spread = np.std(differences - signs @ found, ddof=len(found))
     return found, spread * np.linalg.norm(inverse, axis=1)
 
 
@@ -132,12 +132,14 @@ def summarise(pairs: pd.DataFrame) -> pd.DataFrame:
         usual = (clipped**2).groupby(pairs["table"]).transform("mean") ** 0.5
         columns[f"100 x {name}"] = 100 * slopes(pairs, clipped)[0]
         columns[f"z of {name}"] = np.divide(*slopes(pairs, clipped / usual))
-    return pd.DataFrame(columns | {"100 x time": 100 * slopes(pairs, pairs["time"])[0]}, NAMES)
+    columns["100 x time"] = 100 * slopes(pairs, pairs["time"])[0]
+    return pd.DataFrame(columns, pairs.filter(NAMES).columns)
 
 
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--seeds", type=int, nargs="*", default=range(15), help="one a pass")
+    arguments.add_argument("--constants", nargs="+", choices=NAMES, default=NAMES)
     arguments.add_argument("--workers", type=int, default=2)
     options = arguments.parse_args()
     results = Results(options.out, "search")
@@ -148,7 +150,7 @@ def main() -> None:
             if not results.find(
                 task := {"source": source, "table": table, "split": split, "seed": seed}
             ):
-                jobs.append(pool.submit(compare, options.data, metric, task, seed))
+                jobs.append(pool.submit(compare, options.data, metric, task, options.constants))
     try:
         for job in as_completed(jobs):
             results.add(job.result())

@@ -14,8 +14,8 @@ class Tuning:
 
     # The size of the network.
 
-    #: Wider networks did no better, at several times the cost.
-    width: int = 32
+    #: Wider networks do slightly worse, and take longer.
+    width: int = 24
     depth: int = 3
     #: From so many rows a table is large: it repays one more layer.
     large_table_rows: int = 4000
@@ -34,14 +34,14 @@ class Tuning:
     n_draws: int = 200
     #: Steps and the batch are each `base * (rows / base_rows) ** exponent`, within their limits.
     base_rows: int = 1500
-    base_steps: int = 2600
+    base_steps: int = 2200
     steps_exponent: float = 0.33
     min_steps: int = 2000
     max_steps: int = 10_000
     #: Smaller batches allow more steps in the same time, but each step is then shorter.
-    base_batch_size: int = 480
+    base_batch_size: int = 700
     batch_exponent: float = 0.45
-    max_usual_batch_size: int = 1280
+    max_usual_batch_size: int = 1536
     #: SGHMC takes even a small table in batches, of this share of it. Their friction also takes out
     #: the heat that steps of finite length put into a network with hidden layers.
     max_batch_share: float = 0.5
@@ -68,7 +68,7 @@ class Tuning:
     min_harmonics: int = 3
     max_harmonics: int = 12
     #: A column gets normal scores if a line in its values misses this share of their variance.
-    score_bend: float = 0.1
+    score_bend: float = 0.2
     #: The points of the piecewise linear map from a value to its rank.
     rank_knots: int = 33
     #: A rank is mixed with the position in the range, or a gap in the data would have no width.
@@ -106,7 +106,7 @@ class Tuning:
     output_shape: float = 3
     bias_shape: float = 1
     #: The last layer's gain for a scaled target's mean and noise, and for a count's log mean.
-    output_gain: float = 8
+    output_gain: float = 12
     count_gain: float = 1
     #: For K classes it is this times K², up to a limit: a logit has more rivals to stand out from.
     class_gain: float = 2
@@ -124,7 +124,7 @@ class Tuning:
     # The prior standard deviation that each effect gives the logarithm of a gain.
 
     #: Of all inputs of the network.
-    overall_effect: float = 1.5
+    overall_effect: float = 1.1
     #: Of all inputs of the linear term.
     linear_effect: float = 1.0
     #: Of all inputs, times the spread. It sets how many columns are on.
@@ -132,15 +132,15 @@ class Tuning:
     #: Of each column, cycle or indicator of missing cells, times the spread.
     source_effect: float = 0.8
     #: Of each such source in the network alone, so that it can act through the linear term only.
-    network_source_effect: float = 0.7
+    network_source_effect: float = 1.0
     #: Of all normal scores, all other derived inputs, and all categories, in each of the two terms.
-    kind_effect: float = 1.5
+    kind_effect: float = 1.8
     #: Of each source's normal scores, and of its other derived inputs.
     nonlinear_effect: float = 0.7
     #: Of all harmonics, times the logarithm of their order.
     decay_effect: float = 0.5
     #: Of the network's whole output, whose gain is at most `network_ceiling`.
-    network_effect: float = 1.5
+    network_effect: float = 2.0
     network_ceiling: float = 3
 
     # The noise.
@@ -199,9 +199,7 @@ class Tuning:
     start_output_factor: float = 0.05
     #: Levels start nearly alike, so that the first gradients are not those of noise.
     start_embedding_std: float = 0.1
-    #: The logarithm of the gains on the network's inputs. From too high a start, burn-in fits the
-    #: noise and is slow to let go of it. From too low a one, it misses what no line shows.
-    start_log_gain: float = -0.5
+    #: The gains' effects start near zero, so that each chain leans on other inputs at first.
     start_effect_std: float = 0.3
 
     # The samplers that have no accept step.
@@ -215,7 +213,7 @@ class Tuning:
     min_step_share: float = 1 / 8
     #: The scale 1/|g| is right near the mode, but makes a distant chain crawl. So up to a share of
     #: burn-in, a term of this size times 1/|g| joins the squared scale, as in Adam.
-    search_rate: float = 0.02
+    search_rate: float = 0.03
     search_end: float = 0.85
     #: The kernels measure the batch's friction on at most this share of its rows. That adds a few
     #: percent to the variance of the gradient's error.

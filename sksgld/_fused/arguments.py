@@ -77,7 +77,7 @@ def layers_of(
     for rows, columns in shapes:
         places.append((start, rows, columns, inputs, free))
         start, inputs, free = start + rows * columns, free + rows, free + 2 * rows + 1
-    n_sums = shapes[0][0]
+    n_sums = shapes[0][0]  # Any that the next layer does not take are a linear term.
     n_units = shapes[1][1] - 1 if len(shapes) > 1 else n_sums
     embedded = start + embeddings.starts if embeddings else np.arange(0)
     width = LANES if n_rows <= LANES else network.BLOCK_ROWS
@@ -104,7 +104,7 @@ def gains_of(model: Model, n_chains: int) -> ChainGains:
         gains.spreading.astype(np.float32),
         padded(np.stack([gains.ceilings, np.log(gains.ceilings)])),
         gains.places(model.layout),
-        floats(n_chains, len(gains.start)),
+        floats(n_chains, len(gains.spreading)),
         *np.zeros((2, n_chains, whole_vectors(len(gains.terms))), dtype=np.float32),
     )
 

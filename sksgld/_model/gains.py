@@ -61,9 +61,8 @@ class Gains(Saved):
     terms: np.ndarray
     sizes: np.ndarray
     ceilings: np.ndarray
-    #: Of each effect: whether the spread scales it, and where it starts.
+    #: Of each effect: whether the spread scales it.
     spreading: np.ndarray
-    start: np.ndarray
 
     @classmethod
     def of(cls, network: MLP, inputs: Sequence[Input], tuning: Tuning) -> Self:
@@ -88,21 +87,18 @@ class Gains(Saved):
                 if effect.size:
                     terms[gain, term] = place = places.setdefault(effect.name, len(places))
                     sizes[gain, term], spreading[place] = effect.size, effect.spreading
-        start = np.zeros(len(places))
-        start[places["network"]] = tuning.start_log_gain / tuning.overall_effect
         return cls(
             spans=tuple(spans),
             terms=terms,
             sizes=sizes,
             ceilings=np.array(ceilings),
             spreading=np.array(list(spreading.values()), dtype=float),
-            start=start,
         )
 
     @property
     def block(self) -> Block:
         """The effects, which come last in a position."""
-        return Block("effects", Role.EFFECT, 1, len(self.start))
+        return Block("effects", Role.EFFECT, 1, len(self.spreading))
 
     def places(self, layout: Layout) -> np.ndarray:
         """Return of each span: where its weights start, its rows, and its first and end gain."""
@@ -118,7 +114,7 @@ class GainPass:
     """Takes positions to weights of a `layout`, and gradients back."""
 
     def __init__(self, gains: Gains, layout: Layout, like: Tensor) -> None:
-        self._n_effects, self._places = len(gains.start), gains.places(layout).tolist()
+        self._n_effects, self._places = len(gains.spreading), gains.places(layout).tolist()
         self._terms = torch.as_tensor(gains.terms, device=like.device)
         self._by_effect = GroupSums(self._terms.flatten(), self._n_effects)
         self._sizes, self._spreading, self._ceilings = map(

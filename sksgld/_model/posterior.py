@@ -54,10 +54,8 @@ class Model(Saved):
         self.network.initialize(out[:, :n_weights], rng, tuning)
         if self.embeddings:
             rng.normal_(out[:, n_weights:end]).mul_(tuning.start_embedding_std)
-        if gains := self.prior.input_gains():
-            rng.normal_(out[:, end:]).mul_(tuning.start_effect_std).add_(
-                out.new_tensor(gains.start)
-            )
+        if self.prior.input_gains():
+            rng.normal_(out[:, end:]).mul_(tuning.start_effect_std)
 
     def bind(self, position: Tensor, n_rows: int) -> Pass:
         """Prepare for many passes over batches of `n_rows` rows."""

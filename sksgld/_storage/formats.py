@@ -217,6 +217,7 @@ def _terms_from_2(model: Plain) -> Plain:
     if type_name(network) == "MLP":
         network = network | {"n_linear": 0}
     if gains := dict(prior.get("gains", {})):
+        del gains["start"]
         gains["ceilings"] = np.full(len(gains["terms"]), gains.pop("ceiling"))
         prior = prior | {"gains": gains | {"spans": ((0, 0, network["hidden"][0]),)}}
     return model | {"network": network, "prior": prior}
