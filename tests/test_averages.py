@@ -86,8 +86,10 @@ def test_the_ends_of_steps_scatter_more_than_their_middles(monkeypatch):
 
 @pytest.mark.parametrize("name", ["flexible", "classes"])
 def test_a_step_that_is_too_long_is_reported(name):
+    """Heat grows with the weights in use, so this network is wide and cannot switch itself off."""
+    network = {"hidden_layer_sizes": (48, 48, 48), "prior_scale": 0.5}
     with pytest.warns(ConvergenceWarning, match="Averages of the predictions scatter"):
-        model = fit(name, 500, step_size=0.04, batch_size=500)
+        model = fit(name, 500, step_size=0.02, batch_size=500, **network)
     found = model.diagnostics_.fit_check["average_scatter"]
     assert found == pytest.approx(ratios(model, name, 500)[0], rel=0.5)
 

@@ -150,7 +150,7 @@ def test_many_levels_get_fewer_and_larger_batches():
         choose_plan(SGLDRegressor(batch_size=size)._settings(), model._state.model, 8000, 4, None)
         for size in ("auto", 512)
     ]
-    assert [plan.n_steps for plan in plans] == [3500, 6900]
+    assert [plan.n_steps for plan in plans] == [3300, 3800]
 
 
 def test_too_many_levels_are_refused(monkeypatch):

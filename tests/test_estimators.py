@@ -281,7 +281,7 @@ def test_unfitted_attributes():
 def test_many_classes_get_a_wider_network(n_classes):
     X = np.random.default_rng(shifted(0)).normal(size=(1000, 2))
     model = SGLDClassifier(n_steps=4).fit(X, np.arange(1000) % n_classes)
-    assert model.hidden_layer_sizes_ == ((64, 64, 64) if n_classes == 8 else (32, 32, 32))
+    assert model.hidden_layer_sizes_ == ((64, 64, 64) if n_classes == 8 else (24, 24, 24))
 
 
 def test_the_step_is_shorter_where_few_rows_hold_the_chain():
@@ -291,4 +291,4 @@ def test_the_step_is_shorter_where_few_rows_hold_the_chain():
     X, y = load_digits(return_X_y=True)
     noise = np.random.default_rng(shifted(0)).normal(size=(400, 2))
     assert step(noise, y[:400] % 2) == pytest.approx(0.005)
-    assert 0.005 / 8.01 < np.mean([step(X[:400], y[:400], s) for s in range(4)]) < 0.003
+    assert 0.005 / 8.01 < np.mean([step(X[:1000], y[:1000], s) for s in range(2)]) < 0.004

@@ -110,7 +110,9 @@ def test_the_exported_scale_is_that_of_the_weights():
     positions = torch.tensor(fitted.draws["position"]).flatten(0, 1)
     first = split_blocks(positions, fitted.model.layout.shapes)[0]
     weights = first[:, :-1, :-1].unflatten(0, fitted.shape).numpy()  # Not the linear term's.
-    assert_allclose(np.mean(weights**2 / variances[:, :, None]), 1, rtol=0.15)
+    scales = np.broadcast_to(np.sqrt(variances)[:, :, None], weights.shape)
+    on = scales > 1e-30  # A gain that is off can underflow.
+    assert_allclose(np.mean((weights[on] / scales[on]) ** 2), 1, rtol=0.15)
     assert np.median(variances[..., 0]) > 20 * np.median(variances[..., 1:30])
 
 
@@ -160,7 +162,7 @@ def test_columns_that_matter_only_together_are_found():
 
 @pytest.mark.thorough
 def test_a_logistic_truth_costs_little_more_than_under_logistic_regression():
-    """The excess is about 0.012, and scatters by 0.008 from one sample to the next."""
+    """The excess is about 0.004, and scatters by as much from one sample to the next."""
     rng, excesses = np.random.default_rng(shifted(0)), []
     for _ in range(8):
         X = rng.normal(size=(2300, 5))
@@ -171,4 +173,4 @@ def test_a_logistic_truth_costs_little_more_than_under_logistic_regression():
             for model in (SGLDClassifier(random_state=shifted(0)), LogisticRegression())
         )
         excesses.append(ours - peer)
-    assert np.mean(excesses) < 0.025
+    assert np.mean(excesses) < 0.01

@@ -140,7 +140,7 @@ class Tuning:
     #: Of all harmonics, times the logarithm of their order.
     decay_effect: float = 0.5
     #: Of the network's whole output, whose gain is at most `network_ceiling`.
-    network_effect: float = 2.0
+    network_effect: float = 1.5
     network_ceiling: float = 3
 
     # The noise.
