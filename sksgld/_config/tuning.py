@@ -64,7 +64,8 @@ class Tuning:
     linear_range: float = 8.0
     #: The room for harmonics and further waves, each of which costs as much time as a column.
     max_derived: int = 120
-    #: Cosines of a column's rank let the network curve where the data are dense.
+    #: Cosines of a column's rank let the network curve where the data are dense. If the room allows
+    #: each column under the least number, only those that y goes with get any.
     min_harmonics: int = 3
     max_harmonics: int = 12
     #: A column gets normal scores if a line in its values misses this share of their variance.
@@ -139,7 +140,8 @@ class Tuning:
     nonlinear_effect: float = 0.7
     #: Of all harmonics, times the logarithm of their order.
     decay_effect: float = 0.5
-    #: Of the network's whole output, whose gain is at most `network_ceiling`.
+    #: Of the network's output, whose gain is at most `network_ceiling`. A larger size suits linear
+    #: truths slightly better, but chains then agree less.
     network_effect: float = 1.5
     network_ceiling: float = 3
 

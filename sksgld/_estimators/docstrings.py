@@ -9,7 +9,7 @@ _Class = TypeVar("_Class", bound=type)
 _PARTS = {
     "model_parameters": """
     hidden_layer_sizes : "auto" or tuple of int, default="auto"
-        The units in each hidden layer; `()` is a linear model. "auto" is three layers of 32 (four
+        The units in each hidden layer; `()` is a linear model. "auto" is three layers of 24 (four
         from 4,000 rows; three of 64 from 8 classes or targets and 1,000 rows), or one of 8 for a
         Metropolis sampler.
     activation : {"silu", "relu", "tanh", "logistic"}, default="silu"
@@ -31,8 +31,8 @@ _PARTS = {
     n_chains : "auto" or int, default="auto"
         Independent chains, stepped together. "auto" is 4.
     batch_size : "auto" or int, default="auto"
-        Rows in a step. "auto" is 320 or 512, or up to 4,096 with many levels; for SGHMC with hidden
-        layers, at most half the rows. Metropolis samplers always use all rows.
+        Rows in a step. "auto" grows with the rows up to 1,536, or to 4,096 with many levels; for
+        SGHMC with hidden layers, it is at most half the rows. Metropolis samplers use all rows.
     prior_scale : "auto", "per_unit" or float, default="auto"
         A number is the prior standard deviation of every weight and bias. "auto" learns one for
         each input and layer; "per_unit" also one for each hidden unit, so that the posterior

@@ -57,7 +57,7 @@ class Gains(Saved):
     #: Of each span: the number of a layer, and the first and the end of some of its rows. Those
     #: rows take the next gains in order, one for each column but the biases'.
     spans: tuple[tuple[int, int, int], ...]
-    #: (gain, term): which effects a gain has, and their sizes.
+    #: (gain, term): which effects a gain has, and their sizes. A term of size 0 is unused.
     terms: np.ndarray
     sizes: np.ndarray
     ceilings: np.ndarray
