@@ -78,7 +78,12 @@ def test_without_the_friction_they_are_too_wide_and_the_fit_says_so(monkeypatch)
 
 def test_the_ends_of_steps_scatter_more_than_their_middles(monkeypatch):
     """A known noise and a fixed prior leave nothing to redraw, so both runs take one path."""
-    settings = {"noise": 1.0, "prior_scale": 0.5, "step_size": 0.01}
+    settings = {
+        "hidden_layer_sizes": (32,) * 3,
+        "noise": 1.0,
+        "prior_scale": 0.5,
+        "step_size": 0.01,
+    }
     middles = ratios(fit("gaussian", 300, **settings), "gaussian", 300)[0]
     monkeypatch.setattr(SGHMCStepper, "sample", property(lambda self: self.position))
     assert ratios(fit("gaussian", 300, **settings), "gaussian", 300)[0] > 1.1 * middles
