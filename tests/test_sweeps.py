@@ -45,10 +45,11 @@ def test_a_few_values_of_the_other_sign_or_off_the_lattice(kind, odd):
     y = np.exp(1 + X[:, 0] + 0.8 * rng.normal(size=1100))
     y = {"amounts": y, "costs": y * (rng.random(1100) < 0.4), "counts": rng.poisson(y**0.5)}[kind]
     scores, means = [], []
+    n_steps = "auto" if kind == "costs" else 600  # A short chain leaves their mean unsettled.
     for count in range(3):
         train = y[:500].astype(float)
         train[np.argsort(train)[:count]] = odd * np.arange(1, count + 1)
-        model = default(n_steps=600).fit(X[:500], train)
+        model = default(n_steps=n_steps).fit(X[:500], train)
         scores.append(model.predict_dist(X[500:]).crps(y[500:]).mean())
         means.append(model.predict(X[500:]).mean())
         assert covered(model, X[500:], y[500:]) > 0.83
