@@ -81,6 +81,8 @@ class Numbers(ColumnEncoder):
 
     def enrich(self, sample: Sample, room: int) -> Self:
         """Normal scores have twice the room, of their own: a column may be useless without."""
+        if not room:
+            return self
         columns, tuning = self._ranked(sample), sample.tuning
         harmonics = choose_harmonics(columns, room, tuning)
         return replace(self, harmonics=harmonics, scores=choose_scores(columns, 2 * room, tuning))

@@ -95,7 +95,8 @@ def choose_harmonics(
 ) -> tuple[Harmonics, ...]:
     """Share the room out evenly: in a wide table, among the columns most clearly linked to y."""
     if room < tuning.min_harmonics * len(columns):
-        linked = [column for column in columns if column.link > _chance(len(columns))]
+        chance = _chance(len(columns))
+        linked = [column for column in columns if column.link > chance]
         columns = sorted(linked, key=lambda column: -column.link)[: room // tuning.min_harmonics]
     count = min(room // max(len(columns), 1), tuning.max_harmonics)
     return tuple(
