@@ -7,13 +7,13 @@ from helpers import TUNING, shifted
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from sksgld import SGLDRegressor
+from sksgld import SGLDClassifier, SGLDRegressor
 from sksgld._input.groups import SCORES
 
 
-def encoder_of(X, y):
+def encoder_of(X, y, kind=SGLDRegressor):
     with pytest.warns(match="short"):
-        return SGLDRegressor(n_steps=2, n_chains=1).fit(X, y)._state.encoder
+        return kind(n_steps=2, n_chains=1).fit(X, y)._state.encoder
 
 
 def scored(encoder):
@@ -49,6 +49,15 @@ def test_in_a_wide_table_harmonics_go_to_the_columns_that_y_goes_with():
     assert {7, 250} <= found
     assert len(found) < 6
     assert len(with_harmonics(encoder_of(X, rng.normal(size=400)))) < 4
+
+
+def test_the_order_of_the_labels_does_not_decide_which_columns_get_harmonics():
+    rng = np.random.default_rng(shifted(0))
+    X = rng.random((600, 100))
+    y = np.where(np.abs(X[:, 7] - 0.5) < 0.17, 1, 2 * rng.integers(2, size=600))
+    middle, first = (with_harmonics(encoder_of(X, c, SGLDClassifier)) for c in (y, (y + 2) % 3))
+    assert 7 in middle
+    assert middle == first
 
 
 def test_derived_inputs_keep_within_their_room_and_a_linked_column_is_not_left_out():

@@ -11,7 +11,7 @@ from sksgld._arrays import numpy_readable
 from sksgld._config.settings import Settings
 from sksgld._estimators.base import BaseSGLD
 from sksgld._input.labels import class_factors, number_labels, read_labels
-from sksgld._input.observations import Observations
+from sksgld._input.observations import Classes, Observations
 from sksgld._input.pilot import Pilot
 from sksgld._prediction.predictors import Classification
 from sksgld._prediction.result import UQResult, classification_result, index_of
@@ -34,8 +34,8 @@ class ClassifierMethods(ClassifierMixin, BaseSGLD):
         factors = class_factors(self.class_weight, self.classes_, codes, weights)
         values = codes[:, None].astype(float)
         if previous and previous.class_factors is None:
-            return Observations(values, weights * factors[codes]), None
-        return Observations(values, weights), factors
+            return Classes(values, weights * factors[codes]), None
+        return Classes(values, weights), factors
 
     def _learn_response(self, settings: Settings, observed: Observations, pilot: Pilot) -> Response:
         return Categorical.of(len(self.classes_), settings.tuning)

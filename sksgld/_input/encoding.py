@@ -18,7 +18,7 @@ from sksgld._input.encoders.numbers import Numbers
 from sksgld._input.groups import PLAIN
 from sksgld._input.observations import Observations
 from sksgld._input.rows import column_ranges, dense, scramble
-from sksgld._input.scaling import Scaling, normal_scores
+from sksgld._input.scaling import Scaling
 from sksgld._input.table import Column, as_columns, is_numeric_matrix
 from sksgld._saved import Saved
 
@@ -112,7 +112,7 @@ class TableEncoder(Saved):
         self, cells: Any, rows: np.ndarray, observed: Observations, scaling: Scaling, tuning: Tuning
     ) -> Self:
         """Return the encoder with scales and derived inputs from the distinct training `rows`."""
-        samples, n_rows, scores = [], len(rows), normal_scores(observed.values)
+        samples, n_rows, scores = [], len(rows), observed.scores()
         for encoder, (low, high, missing) in zip(
             self.encoders, self._ranges(cells, rows), strict=True
         ):

@@ -5,10 +5,14 @@ from typing import Self
 
 import numpy as np
 
+from sksgld._input.scaling import normal_scores
+
+_SCORED_CLASSES = 8  # Each takes a column of memory.
+
 
 @dataclass(frozen=True, eq=False)
 class Observations:
-    """y as (row, column) numbers, where a class is its number, and the weight of each row."""
+    """y as (row, column) numbers, and the weight of each row."""
 
     values: np.ndarray
     weights: np.ndarray
@@ -19,3 +23,17 @@ class Observations:
     def take(self, rows: np.ndarray, weights: np.ndarray) -> Self:
         """Return the observations of some rows, under new weights."""
         return type(self)(self.values[rows], weights)
+
+    def scores(self) -> np.ndarray:
+        """Return (row, trait) normal scores, by which to see what in X goes with y."""
+        return normal_scores(self.values)
+
+
+class Classes(Observations):
+    """y as one column of the numbers of classes."""
+
+    def scores(self) -> np.ndarray:
+        """Set each of the commonest classes against the rest, since their order means nothing."""
+        numbers, counts = np.unique(self.values, return_counts=True)
+        scored = numbers[np.argsort(-counts)[: _SCORED_CLASSES if len(numbers) > 2 else 1]]
+        return np.hstack([normal_scores(self.values == number) for number in scored])

@@ -44,7 +44,7 @@ class Sample:
 
     cells: Any
     weights: np.ndarray
-    #: (row, target): the normal scores of their y.
+    #: (row, trait): the normal scores of their y.
     scores: np.ndarray
     n_rows: int
     #: Of each coordinate over all rows: its least and greatest value, and whether any is missing.
