@@ -95,7 +95,7 @@ def layers_of(
 
 def gains_of(model: Model, n_chains: int) -> ChainGains:
     """Describe the gains on a model's weights."""
-    if not (gains := model.prior.input_gains()):
+    if not (gains := model.prior.weight_gains()):
         empty = floats(n_chains, 0)
         return ChainGains(_NO_COUNTS, NOTHING, floats(0), NOTHING, _NO_COUNTS, empty, empty, empty)
     return ChainGains(

@@ -45,7 +45,7 @@ class Model(Saved):
     @cached_property
     def sampled(self) -> Layout:
         """What a sampler moves: those, before any gains on them, and then the gains' effects."""
-        gains = self.prior.input_gains()
+        gains = self.prior.weight_gains()
         return Layout((*self.layout.blocks, gains.block)) if gains else self.layout
 
     def initialize(self, out: Tensor, rng: RandomSource, tuning: Tuning) -> None:
@@ -54,7 +54,7 @@ class Model(Saved):
         self.network.initialize(out[:, :n_weights], rng, tuning)
         if self.embeddings:
             rng.normal_(out[:, n_weights:end]).mul_(tuning.start_embedding_std)
-        if self.prior.input_gains():
+        if self.prior.weight_gains():
             rng.normal_(out[:, end:]).mul_(tuning.start_effect_std)
 
     def bind(self, position: Tensor, n_rows: int) -> Pass:
@@ -87,7 +87,7 @@ class Posterior:
         self.shapes, self.n_rows = model.sampled.shapes, data.n_rows
         self._batches = self._batches_type(data, batch_size, like, rng)
         self._weights = like.new_empty(len(like), model.layout.size)
-        self._gradient, gains = torch.zeros_like(like), model.prior.input_gains()
+        self._gradient, gains = torch.zeros_like(like), model.prior.weight_gains()
         self._gains = gains and GainPass(gains, model.layout, like)
         self._pass = model.bind(self._weights, self._batches.batch_size)
         self._probe_size, self._probe_pass = self._batches.batch_size, self._pass

@@ -92,7 +92,7 @@ class Prior(Saved):
         """Return the variance of each input's weights, if that is neither sampled nor `scale`."""
         return None
 
-    def input_gains(self) -> Gains | None:
+    def weight_gains(self) -> Gains | None:
         """Return the gains that multiply the weights, if there are any."""
         return None
 
@@ -172,7 +172,7 @@ class GainPrior(LayerPrior):
     def fixed_input_variances(self) -> np.ndarray:
         return initial_input_variances(self.groups)
 
-    def input_gains(self) -> Gains:
+    def weight_gains(self) -> Gains:
         return self.gains
 
     def input_variances(self, draws: Arrays) -> np.ndarray:
