@@ -21,7 +21,7 @@ FUNCTIONS = {
     "line": lambda x: 3 * x[0] + 2 * x[1] - x[2],
     "step": lambda x: 2 * (x[0] > 0.5) + 3 * np.abs(x[1] - 0.4),
 }
-SEEDS = range(10, 15)
+SEEDS, N_LOGISTIC_TRUTHS = range(10, 15), 6
 
 
 def noise(rng: np.random.Generator) -> dict[str, float]:
@@ -37,15 +37,19 @@ def sparse(rng: np.random.Generator) -> dict[str, float]:
     return {name: m.fit(X[:100], y[:100]).score(X[100:], y[100:]) for name, m in models.items()}
 
 
-def logistic(rng: np.random.Generator) -> dict[str, float]:
-    X = rng.normal(size=(5300, 5))
-    p = special.expit(X @ rng.normal(size=5))
-    y, truth = rng.random(300) < p[:300], np.c_[1 - p, p][300:]
-    ours, peer = (
-        -(truth * model.fit(X[:300], y).predict_log_proba(X[300:])).sum(1).mean()
-        for model in (SGLDClassifier(random_state=0), LogisticRegression())
-    )
-    return {"excess log loss": ours - peer}
+def logistic(
+    n_rows: int, n_columns: int, slope_std: float, rng: np.random.Generator
+) -> dict[str, float]:
+    """Return by how much the log loss is above the truth's, as a mean over several truths."""
+    excess = []
+    for _ in range(N_LOGISTIC_TRUTHS):
+        X = rng.normal(size=(n_rows + 5000, n_columns))
+        p = special.expit(X @ rng.normal(0, slope_std, n_columns))
+        y, truth = rng.random(n_rows) < p[:n_rows], np.c_[1 - p, p][n_rows:]
+        models = SGLDClassifier(random_state=0), LogisticRegression()
+        fits = [model.fit(X[:n_rows], y).predict_proba(X[n_rows:]) for model in models]
+        excess.append([special.rel_entr(truth, fit).sum(1).mean() for fit in fits])
+    return dict(zip(["excess", "logistic regression's"], np.mean(excess, axis=0), strict=True))
 
 
 def band(
@@ -63,7 +67,13 @@ def main() -> None:
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("--out", type=Path, default=Path("benchmark-results"))
     results = Results(arguments.parse_args().out, "truths")
-    tasks = {"noise": noise, "sparse": sparse, "logistic": logistic} | {
+    tasks = {
+        "noise": noise,
+        "sparse": sparse,
+        "logistic, 130 rows, weak": partial(logistic, 130, 6, 0.4),
+        "logistic, 130 rows": partial(logistic, 130, 6, 1),
+        "logistic, 300 rows": partial(logistic, 300, 5, 1),
+    } | {
         f"{name}, {n_rows} rows, {count} useless": partial(band, function, n_rows, count)
         for n_rows, count in [(500, 0), (500, 100), (10_000, 0)]
         for name, function in FUNCTIONS.items()
