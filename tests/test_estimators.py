@@ -281,7 +281,7 @@ def test_unfitted_attributes():
 def test_many_classes_get_a_wider_network(n_classes):
     X = np.random.default_rng(shifted(0)).normal(size=(1000, 2))
     model = SGLDClassifier(n_steps=4).fit(X, np.arange(1000) % n_classes)
-    assert model.hidden_layer_sizes_ == ((64, 64, 64) if n_classes == 8 else (24, 24, 24))
+    assert model.hidden_layer_sizes_ == ((48, 48, 48) if n_classes == 8 else (24, 24, 24))
 
 
 def test_the_step_is_shorter_where_few_rows_hold_the_chain():

@@ -23,7 +23,7 @@ class Tuning:
     #: Many classes or targets need more features, where there are the rows to learn them from.
     many_targets: int = 8
     many_targets_rows: int = 1000
-    many_targets_width: int = 64
+    many_targets_width: int = 48
     #: The one hidden layer under a Metropolis sampler, whose steps shrink as weights are added.
     exact_width: int = 8
 

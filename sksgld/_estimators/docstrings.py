@@ -10,7 +10,7 @@ _PARTS = {
     "model_parameters": """
     hidden_layer_sizes : "auto" or tuple of int, default="auto"
         The units in each hidden layer; `()` is a linear model. "auto" is three layers of 24 (four
-        from 4,000 rows; three of 64 from 8 classes or targets and 1,000 rows), or one of 8 for a
+        from 4,000 rows; three of 48 from 8 classes or targets and 1,000 rows), or one of 8 for a
         Metropolis sampler.
     activation : {"silu", "relu", "tanh", "logistic"}, default="silu"
         The activation of the hidden layers.
