@@ -16,20 +16,6 @@ from tables import Results, Split, error_of, fitted, parser, read_raw
 
 from sksgld import SGLDClassifier, SGLDRegressor
 
-# These tables had no part in choosing the defaults.
-NEW = [
-    "anneal",
-    "coil2000",
-    "ecommerce_shipping",
-    "food_delivery",
-    "hazelnut",
-    "hr_analytics",
-    "miami_housing",
-    "naticusdroid",
-    "protein",
-    "seismic_bumps",
-    "vehicle_coupon",
-]
 # Many of these tables' test rows repeat a training row.
 WITH_COPIES = ["marketing_campaign", "maternal_health", "wine_quality"]
 LONGER = "sksgld, 4 times the steps"
@@ -113,11 +99,7 @@ def main() -> None:
         print(f"\n{method}")
         print(rows[["table", "rows", "error", "share", "seconds", "warnings"]].to_string())
     entries = pd.concat([frame, published]).groupby(["method", "table"])["share"].mean().unstack()
-    entries = entries.loc[["sksgld", LONGER, *LABELLED]]
-    groups = {"all": entries, "new": entries[NEW], "the others": entries.drop(columns=NEW)}
-    print(
-        "\nMean shares\n", pd.DataFrame({name: part.mean(axis=1) for name, part in groups.items()})
-    )
+    print("\nMean shares\n", entries.loc[["sksgld", LONGER, *LABELLED]].mean(axis=1))
     draw(frame, published, options.out / "share-against-time.png")
 
 
