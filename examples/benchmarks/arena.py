@@ -27,6 +27,8 @@ LABELLED = {
     "CAT (default)": "CatBoost",
     "RF (default)": "random forest",
 }
+LABELLED_BELOW = ["TabICLv2", "sksgld"]
+SEEDS = range(3)
 
 
 def metrics(folder: Path) -> dict[str, str]:
@@ -73,7 +75,7 @@ def draw(ours: pd.DataFrame, published: pd.DataFrame, picture: Path) -> None:
         place = point["seconds"], 100 * point["share"]
         style = {"s": 200, "c": "C3", "marker": "*"} if name in own else {"s": 30, "c": "C0"}
         ax.scatter(*place, **style)
-        offset = 0, -14 if name == "TabICLv2" else 8  # It lies beside TabPFN-3.
+        offset = 0, -16 if name in LABELLED_BELOW else 8
         ax.annotate(name, place, offset, textcoords="offset points", ha="center", fontsize=9)
     ax.set(xscale="log", ylim=(0, 100), ylabel="Mean share of entries beaten (%)")
     ax.set_xlabel("Median fit time (s): sksgld on 2 cores, the others on TabArena's hardware")
@@ -89,15 +91,18 @@ def main() -> None:
     warm_up()
     for table, metric in metrics(folder).items():
         fit, key = partial(evaluate, load(folder, table, 0), metric), {"table": table}
-        steps = results.measure(key | {"method": "sksgld"}, fit).get("steps", 0)
-        results.measure(key | {"method": LONGER}, partial(fit, n_steps=4 * steps))
-        if table in WITH_COPIES:
-            results.measure(key | {"method": "copies"}, partial(fit, weighting="copies"))
+        for seed in SEEDS:
+            row = results.measure(key | {"method": "sksgld", "seed": seed}, partial(fit, seed=seed))
+        others = {LONGER: {"n_steps": 4 * row.get("steps", 0)}}
+        others |= {"copies": {"weighting": "copies"}} if table in WITH_COPIES else {}
+        for method, settings in others.items():
+            results.measure(key | {"method": method, "seed": 0}, partial(fit, **settings))
     frame = pd.DataFrame(results.rows)
     frame["share"] = shares(frame, published)
     for method, rows in frame.groupby("method"):
         print(f"\n{method}")
-        print(rows[["table", "rows", "error", "share", "seconds", "warnings"]].to_string())
+        print(rows.groupby("table")[["rows", "error", "share", "seconds", "warnings"]].mean())
+        print(rows.groupby("seed")["share"].mean())
     entries = pd.concat([frame, published]).groupby(["method", "table"])["share"].mean().unstack()
     print("\nMean shares\n", entries.loc[["sksgld", LONGER, *LABELLED]].mean(axis=1))
     draw(frame, published, options.out / "share-against-time.png")

@@ -133,10 +133,13 @@ def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--released", type=Path, required=True, help="a checkout of a release")
     arguments.add_argument("--role", choices=["report", "tune"], default="report")
+    arguments.add_argument("--tables", nargs="+", help="run only these of that role")
     options = arguments.parse_args()
     folder, results = options.data / "everyday", Results(options.out, f"everyday-{options.role}")
+    tables = metrics(folder, options.role)
     with both_versions(options.released) as versions:
-        for table, metric in metrics(folder, options.role).items():
+        for table in options.tables or tables:
+            metric = tables[table]
             for fold in range(N_FOLDS):
                 split, key = load(folder, table, fold), {"table": table, "fold": fold}
                 for name in PEERS:

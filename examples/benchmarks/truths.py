@@ -84,7 +84,8 @@ def main() -> None:
                 {"task": name, "seed": seed}, partial(task, np.random.default_rng(seed))
             )
     figures = pd.DataFrame(results.rows).melt(["task", "seed"]).dropna()
-    print(figures.groupby(["task", "variable"], sort=False)["value"].agg(["mean", "min", "max"]))
+    groups = figures.groupby(["task", "variable"], sort=False)["value"]
+    print(groups.agg(["mean", "min", "max"]).round(3).to_string())
 
 
 if __name__ == "__main__":
