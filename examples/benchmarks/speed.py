@@ -141,9 +141,10 @@ def with_share(timing: dict[str, float]) -> dict[str, float]:
 
 
 def same_fit(workers: dict[str, Executor], *task: object) -> dict[str, float]:
-    """Today's version is given the steps and the batch that 0.2 chose."""
+    """Today's version is given the layers, the steps and the batch that 0.2 chose."""
     then = workers["then"].submit(timings.fit, *task).result()
     same = {name: then[name] for name in ("n_steps", "batch_size")}
+    same["hidden_layer_sizes"] = (then["width"],) * then["depth"]
     now = with_share(workers["now"].submit(timings.fit, *task, **same).result())
     return (
         compared(then["seconds"], now.pop("seconds"))

@@ -122,6 +122,8 @@ def fit(
         "GFLOP/s": gigaflops(model) / seconds,
         "n_steps": model.n_steps_,
         "batch_size": model.batch_size_,
+        "width": model.hidden_layer_sizes_[0],
+        "depth": len(model.hidden_layer_sizes_),
     }
 
 
