@@ -18,6 +18,8 @@ from sksgld._estimators.regressor import RegressorMethods
 from sksgld._model.module import ModuleFactory
 from sksgld._prediction.distribution import PredictiveDistribution
 from sksgld._prediction.result import UQResult
+from sksgld._questions.effects import average_effect, effect_curve
+from sksgld._questions.totals import predict_total
 from sksgld._wrappers import predict_dist, predict_uq
 from sksgld.samplers._base import Sampler
 
@@ -28,11 +30,14 @@ __all__ = [
     "SGLDClassifier",
     "SGLDRegressor",
     "UQResult",
+    "average_effect",
     "cross_val_predict_uq",
     "diagnostics",
+    "effect_curve",
     "metrics",
     "plots",
     "predict_dist",
+    "predict_total",
     "predict_uq",
     "samplers",
 ]
@@ -53,18 +58,22 @@ class SGLDRegressor(RegressorMethods):
     noise_prior : "auto" or (float, float), default="auto"
         The shape and the scale (in y's units, squared) of the inverse-gamma prior on the noise
         variance. "auto" is nearly flat in its logarithm.
-    likelihood : {"auto", "flexible", "gaussian", "student_t", "negative_binomial"}, default="auto"
+    likelihood : str, default="auto"
         The distribution of y given X. "flexible" learns its shape: skew, heavy tails, several
         modes, a log scale, a lattice of values, and a pile at either end. It also discounts a few
-        values that lie far beyond all others. Student's t has 4 degrees of freedom.
-        "negative_binomial" is for counts. "auto" is "flexible", but "gaussian" with a given `noise`
-        or `noise_prior`, a linear model, a `module`, a Metropolis sampler or `standardize=False`,
-        unless `bounds` states an end.
+        values that lie far beyond all others. "gaussian" and "student_t", with 4 degrees of
+        freedom, have fixed shapes. "negative_binomial" and "poisson" are for counts. "auto" is
+        "negative_binomial" with an `exposure`. Otherwise it is "flexible", but "gaussian" with a
+        given `noise` or `noise_prior`, a linear model, a `module`, a Metropolis sampler or
+        `standardize=False`, unless `bounds` states an end.
     bounds : "auto", (low, high) or list of such pairs, default="auto"
         The least and the greatest possible y, with None for an open end: one pair, or one for each
         target. A y outside them is refused, and none on the side of a stated end is taken for an
         outlier. "auto" guesses: y keeps its sign, and rows that pile up at an end show that it is
         one. A prediction that leans on such a guess warns.
+    exposure : str, int or None, default=None
+        The name or number of a column of X, such as years insured, that the expected y is in
+        proportion to. It is no input of the network. It must be above 0, and y must be counts.
     {run_parameters}
 
     Attributes
@@ -92,7 +101,9 @@ class SGLDRegressor(RegressorMethods):
         noise_prior: tuple[float, float] | str = "auto",
         likelihood: str = "auto",
         bounds: Sequence[Any] | str = "auto",
+        exposure: str | int | None = None,
         categorical_features: ArrayLike | str | None = "from_dtype",
+        unshrunk_features: ArrayLike | None = None,
         weighting: str = "auto",
         standardize: bool = True,
         module: ModuleFactory | None = None,
@@ -120,7 +131,9 @@ class SGLDRegressor(RegressorMethods):
         self.noise_prior = noise_prior
         self.likelihood = likelihood
         self.bounds = bounds
+        self.exposure = exposure
         self.categorical_features = categorical_features
+        self.unshrunk_features = unshrunk_features
         self.weighting = weighting
         self.standardize = standardize
         self.module = module
@@ -169,6 +182,7 @@ class SGLDClassifier(ClassifierMethods):
         prior_scale: float | str = "auto",
         class_weight: Mapping[Any, float] | str | None = None,
         categorical_features: ArrayLike | str | None = "from_dtype",
+        unshrunk_features: ArrayLike | None = None,
         weighting: str = "auto",
         standardize: bool = True,
         module: ModuleFactory | None = None,
@@ -194,6 +208,7 @@ class SGLDClassifier(ClassifierMethods):
         self.prior_scale = prior_scale
         self.class_weight = class_weight
         self.categorical_features = categorical_features
+        self.unshrunk_features = unshrunk_features
         self.weighting = weighting
         self.standardize = standardize
         self.module = module

@@ -27,7 +27,7 @@ LAYERS = [
     ["_fitting"],
     ["_estimators"],
     ["_wrappers", "_calibration", "_scorer", "torch"],
-    ["_cross_validation", "metrics", "skorch"],
+    ["_cross_validation", "_questions", "metrics", "skorch"],
     ["plots"],
     ["__init__"],
 ]

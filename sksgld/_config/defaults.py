@@ -48,16 +48,19 @@ def choose_model(
     learned: Prior
     scale, tuning = settings.structure.prior_scale, settings.tuning
     groups = tuple(_prior_group(item, tuning) for item in inputs)
+    unshrunk = [number for number, item in enumerate(inputs) if item.unshrunk]
     if settings.module is None:
         # Unscaled columns may need gains beyond any ceiling, and a linear model mixes without.
         has_gains, per_unit = settings.scaling == "rich", scale == "per_unit"
+        hidden = _choose_layers(settings, n_rows, response.n_targets)
+        linear = (has_gains and not per_unit) or (hidden and unshrunk)
         network = MLP(
             n_inputs=len(groups),
             n_outputs=response.n_outputs,
-            hidden=_choose_layers(settings, n_rows, response.n_targets),
+            hidden=hidden,
             activation=settings.structure.activation,
             input_std=np.sqrt(initial_input_variances(groups)).tolist(),
-            n_linear=response.n_targets if has_gains and not per_unit else 0,
+            n_linear=response.n_targets if linear else 0,
         )
         gains = Gains.of(network, inputs, tuning) if has_gains else None
         learned = layer_prior(groups, response.output_gain, gains, tuning, per_unit=per_unit)
@@ -65,6 +68,9 @@ def choose_model(
         network = ModuleNetwork.of(settings.module, len(groups), response.n_outputs, seed)
         learned = BlockPrior(weights_per_shape=tuning.weights_per_shape)
     prior = learned if isinstance(scale, str) else Prior(scale=scale)
+    if unshrunk and isinstance(network, MLP):
+        wide = network.linear_weights(unshrunk, response.n_targets)
+        prior = replace(prior, wide_weights=wide, wide_scale=tuning.unshrunk_scale)
     widths = Counter((item.group, item.n_levels) for item in inputs if item.n_levels)
     shapes = tuple((width, n_levels) for (_, n_levels), width in widths.items())
     return Model(network, response, prior, Embeddings(shapes) if shapes else None)

@@ -18,13 +18,15 @@ from sksgld._checks import (
 from sksgld._config.tuning import Tuning
 from sksgld._driver.plan import StepPlan
 from sksgld._input.bounds import Bounds, check_bounds
-from sksgld._input.marking import Marks, check_marks
+from sksgld._input.marking import Marks, check_column, check_marks
 from sksgld._input.scaling import Scaling
 from sksgld._input.weighting import WEIGHTINGS
 from sksgld._model.activations import ACTIVATIONS
 from sksgld._model.module import ModuleFactory
 from sksgld._responses import NUMERIC_RESPONSES
 from sksgld._responses.base import NoiseOptions
+from sksgld._responses.counts import CountResponse
+from sksgld._responses.negative_binomial import NegativeBinomial
 from sksgld._responses.noise_level import NOISE_MODELS
 from sksgld._saved import Saved
 from sksgld.samplers._base import Sampler, SavedSampler, as_sampler
@@ -48,6 +50,7 @@ class Arguments(Protocol):
     batch_size: int | str
     prior_scale: float | str
     categorical_features: Any
+    unshrunk_features: Any
     weighting: str
     standardize: bool
     module: ModuleFactory | None
@@ -73,12 +76,14 @@ class Structure(Saved):
     module: bool
     sampler: SavedSampler
     n_chains: int | str
-    categorical_features: Marks
+    categorical_features: Marks | str
+    unshrunk_features: Marks
     weighting: str
     noise: float | str | None = None
     noise_prior: tuple[float, float] | str | None = None
     likelihood: str | None = None
     bounds: Bounds = "auto"
+    exposure: str | int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -203,6 +208,12 @@ def check_settings(arguments: Arguments, tuning: Tuning) -> Settings:
     sampler._check(step_size)
     if e.prior_scale == "per_unit" and not (e.module is None and sizes):
         raise ValueError("prior_scale='per_unit' needs hidden layers of the built-in MLP.")
+    unshrunk = check_marks("unshrunk_features", e.unshrunk_features)
+    if unshrunk and not (e.module is None and e.standardize):
+        raise ValueError(
+            "unshrunk_features needs the built-in network, for its linear term, and "
+            "standardize=True, to know what a wide prior is."
+        )
     structure = Structure(
         hidden_layer_sizes=sizes,
         activation=e.activation,
@@ -211,7 +222,10 @@ def check_settings(arguments: Arguments, tuning: Tuning) -> Settings:
         module=e.module is not None,
         sampler=SavedSampler.of(sampler),
         n_chains=_count(e.n_chains) or "auto",
-        categorical_features=check_marks(e.categorical_features),
+        categorical_features=check_marks(
+            "categorical_features", e.categorical_features, "from_dtype"
+        ),
+        unshrunk_features=unshrunk,
         weighting=e.weighting,
     )
     return Settings(
@@ -236,8 +250,8 @@ def check_settings(arguments: Arguments, tuning: Tuning) -> Settings:
     )
 
 
-def with_noise(
-    settings: Settings, likelihood: str, noise: float | str, prior: Any, bounds: Any
+def with_response(
+    settings: Settings, likelihood: str, noise: float | str, prior: Any, bounds: Any, exposure: Any
 ) -> Settings:
     """Check the arguments that only the regressor has, and add them."""
     check_positive("noise", noise, "auto", *NOISE_MODELS)
@@ -248,12 +262,21 @@ def with_noise(
         check_option("noise_prior", prior, ["auto"], "a pair of positive numbers (shape, scale)")
     bounds = check_bounds(bounds)
     stated = not isinstance(bounds, str) and np.isfinite(bounds).any() and noise == "auto"
-    if likelihood == "auto":
+    if exposure is not None:
+        exposure = check_column("exposure", exposure)
+        likelihood = NegativeBinomial.name if likelihood == "auto" else likelihood
+    elif likelihood == "auto":
         free = noise == prior == "auto" and settings.structure.standardize
         likelihood = (
             "flexible" if stated or (free and settings.noise_options.expressive) else "gaussian"
         )
-    own_ends = {(0, np.inf)} if likelihood == "negative_binomial" else {(-np.inf, np.inf)}
+    counts = issubclass(NUMERIC_RESPONSES[likelihood], CountResponse)
+    if exposure is not None and not counts:
+        raise ValueError(
+            f"exposure= is for counts, and likelihood={likelihood!r} is not. Use "
+            "likelihood='auto', or else exposure=None, which leaves that column as an input."
+        )
+    own_ends = {(0, np.inf)} if counts else {(-np.inf, np.inf)}
     if likelihood != "flexible" and not isinstance(bounds, str) and set(bounds) != own_ends:
         raise ValueError(
             f"likelihood={likelihood!r} cannot keep to other bounds than its own. Use "
@@ -265,5 +288,6 @@ def with_noise(
         noise=_number_or_word(noise),
         noise_prior=prior,
         bounds=bounds,
+        exposure=exposure,
     )
     return replace(settings, structure=structure)

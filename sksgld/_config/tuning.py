@@ -90,6 +90,13 @@ class Tuning:
     #: An embedding gains a number each time that the rows of a level double: few rows fix few.
     min_embedding_width: int = 2
     max_embedding_width: int = 4
+    #: About so many draws are averaged for a propensity. Every prediction evaluates them too.
+    propensity_draws: int = 32
+    #: What a row counts for in the fit of a propensity. At 1 the network follows the treatments of
+    #: the training rows a little, which overcorrects by up to half of the bias that it removes.
+    propensity_weight: float = 0.7
+    #: The share of a yes-or-no treatment's variance that is added to the noise around it.
+    propensity_noise: float = 0.15
 
     # The prior. A layer's gain is the variance to expect of its weights, times their fan-in. A
     # shape is that of a gamma prior on a precision: the larger, the firmer.
@@ -121,6 +128,9 @@ class Tuning:
     unit_in_use_scale: float = 0.05
     #: With a `module`, a tensor's shape is 1, and 1 more for every so many weights.
     weights_per_shape: float = 10
+    #: The standard deviation of an unshrunk input's linear weight: so many of y's, or so many
+    #: logits, for one of its own. No real effect is nearly that large.
+    unshrunk_scale: float = 5
 
     # The prior standard deviation that each effect gives the logarithm of a gain.
 

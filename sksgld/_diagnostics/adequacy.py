@@ -44,7 +44,7 @@ def _distance_from_uniform(pit: np.ndarray, shares: np.ndarray) -> float:
     return float(np.abs(counts.cumsum() - edges[1:]).max())
 
 
-def _cause(response: NumericResponse, y: np.ndarray, shares: np.ndarray) -> str:
+def _cause(response: NumericResponse, y: np.ndarray, shares: np.ndarray, *, exposed: bool) -> str:
     """Say why a target may be fitted badly, and what to change."""
     values, places, counts = np.unique(y, return_inverse=True, return_counts=True)
     tied = np.bincount(places, shares) * (counts > 1)
@@ -62,6 +62,13 @@ def _cause(response: NumericResponse, y: np.ndarray, shares: np.ndarray) -> str:
     name = f"likelihood={response.name!r}"
     if not isinstance(response.noise, str):
         return f"noise={response.noise} may be wrong, or {name}. Use noise='auto'."
+    if response.name == "poisson":
+        return "Counts that scatter more than Poisson's need likelihood='negative_binomial'."
+    if exposed:
+        return (
+            "The counts may not be in proportion to the exposure, or may have a shape that "
+            f"{name} lacks. With exposure=None, both are learned."
+        )
     advice = "Use likelihood='flexible', with noise='auto'."
     if tied.max() > _MIN_TIED_SHARE:
         return f"{ties}, which {name} does not expect. {advice}"
@@ -118,16 +125,16 @@ def check_adequacy(whole: Ensemble, training: TrainingRows, n_rows: int) -> Adeq
     values = training.observed.values[numbers]
 
     def measure(rows: slice) -> list[np.ndarray]:
-        outputs = ensemble.outputs(inputs := training.inputs(numbers[rows]))
+        outputs = ensemble.outputs(training.inputs(numbers[rows]))
         targets = as_double(training.targets[numbers[rows]].T)
         densities = response.log_density(outputs, targets, ensemble.hyper).numpy()
         found = [densities.reshape(*ensemble.shape, -1).var(1).mean(0)]
         if isinstance(response, NumericResponse):
-            targets_parts = response.components(outputs, ensemble.hyper)
-            mixtures = ensemble.mixtures(inputs, None)  # Their moments may have a kernel.
+            mixtures = ensemble.training_mixtures(training, numbers[rows])
             rng = np.random.default_rng(rows.start)
-            for mixture, parts, y in zip(mixtures, targets_parts, values[rows].T, strict=True):
-                found += [mixture.moments()[0], _pit(parts, y, rng.random(densities.T.shape))]
+            for mixture, y in zip(mixtures, values[rows].T, strict=True):
+                pit = _pit(mixture.parts, y, rng.random(densities.T.shape))
+                found += [mixture.moments()[0], pit]
         return found
 
     variances, *by_target = fill_by_chunks(
@@ -144,7 +151,8 @@ def check_adequacy(whole: Ensemble, training: TrainingRows, n_rows: int) -> Adeq
         figures |= {"mean_error": max(biases, key=abs), "pit_distance": max(distances)}
         problems = [
             f"The model does not fit {f'target {j}' if len(symptoms) > 1 else 'y'}: on the "
-            f"training rows, {' and '.join(found)}. {_cause(response, values[:, j], shares)}"
+            f"training rows, {' and '.join(found)}. "
+            + _cause(response, values[:, j], shares, exposed=bool(training.encoder.exposure))
             for j, found in enumerate(symptoms)
             if found
         ]

@@ -4,6 +4,8 @@ A cell of a training row is swapped for that of another row, and the squared cha
 prediction is averaged by column: Sobol's total effect.
 """
 
+from typing import cast
+
 import numpy as np
 import torch
 from scipy import sparse
@@ -14,6 +16,7 @@ from sksgld._blocks import split_blocks
 from sksgld._input.training_rows import TrainingRows
 from sksgld._model.network import MLP
 from sksgld._prediction.ensemble import Ensemble, plain_torch
+from sksgld._prediction.propensity import PropensityNetwork
 from sksgld._threads import for_each
 
 _DRAWS = 16  # Over all chains.
@@ -24,18 +27,24 @@ _SWAPS, _MIN_SWAPS, _MAX_SWAPS = 2**13, 32, 1024
 _HURRY = 8  # Under max_time, so many times fewer rows and swaps.
 
 
-def _squared_changes(
+def _changes(
     ensemble: Ensemble,
     pairs: np.ndarray,
     targets: np.ndarray,
     swaps: sparse.coo_array,
     rows: np.ndarray,
-) -> np.ndarray:
-    """Return the effect of each swap. `swaps` marks the inputs that it takes from the donor.
+    propensity: PropensityNetwork | None = None,
+) -> Tensor:
+    """Return each swap's (value, swap) effect. `swaps` marks the inputs that the donor gives.
 
     `pairs` are (own or donor, row, input), and `rows` say which pair each swap is of. Only the
     first layer's sums are updated, so that the cost is linear in the number of columns.
     """
+    moves = torch.zeros(0, len(rows))
+    if propensity:  # The first inputs, which follow from the others.
+        taken = len(propensity) + np.flatnonzero(propensity.taken)
+        theirs = swaps.tocsc()[:, taken[:-1]].tocoo()
+        moves = _changes(propensity.ensemble, pairs[..., taken], targets, theirs, rows)
     count, (numbers, changed) = pairs.shape[1], swaps.coords
     origins = np.concatenate([np.arange(count), rows])  # The rows as they are, and then the swaps.
     dtype, summaries = getattr(torch, ensemble.dtype.name), {}
@@ -53,12 +62,13 @@ def _squared_changes(
         first = split_blocks(ensemble.weights(draw).to(dtype), model.network.layout.shapes)[0][0]
         own, changes = shared or inputs_at(draw)
         sums = torch.from_numpy(changes @ first.T.numpy())
+        sums[count:] += moves.T.to(dtype) @ first.T[: len(moves)]
         sums += (own.T @ first.T).index_select(0, torch.from_numpy(origins))
         summaries[draw.start] = ensemble.summary_of_sums(draw, sums, targets)
 
     for_each(summarise, chunks(ensemble.n_draws, 1), ensemble.n_draws if ensemble.threaded else 1)
-    total = torch.stack([summaries[draw] for draw in range(ensemble.n_draws)]).sum(0)
-    return (total - total[:, origins]).square().sum(0)[count:].numpy()
+    total = torch.stack([summaries[draw] for draw in range(ensemble.n_draws)]).mean(0)
+    return (total - total[:, origins])[:, count:]
 
 
 def measure_importances(
@@ -70,6 +80,9 @@ def measure_importances(
     ensemble = whole.few(-(-_DRAWS // whole.shape[0]))
     sources, n_columns = [i.column for i in training.encoder.describe()], training.encoder.n_columns
     members = sparse.eye_array(n_columns, format="csr")[:, sources]
+    propensity = cast(PropensityNetwork | None, training.encoder.propensity)
+    members.data[members.indices < training.encoder.n_propensities] = 0
+    members.eliminate_zeros()
     saving = _HURRY if hurried else 1
     n_rows = np.clip(_SEARCHED_INPUTS // len(sources), _MIN_ROWS, _MAX_ROWS) // saving
     spread, rng = training.spread(min(n_rows, 4 * len(training))), np.random.default_rng(0)
@@ -85,7 +98,7 @@ def measure_importances(
             used, rows = np.unique(rows, return_inverse=True)
             targets, swaps = training.targets[own[part][used]], members[columns].tocoo()
             with plain_torch():
-                squares = _squared_changes(ensemble, pairs[:, used], targets, swaps, rows)
-            sums += np.bincount(columns, squares, n_columns)
+                changes = _changes(ensemble, pairs[:, used], targets, swaps, rows, propensity)
+            sums += np.bincount(columns, changes.square().sum(0).numpy(), n_columns)
     effects = sums * np.maximum(n_changed / quota, 1)
     return effects / effects.sum() if effects.any() else np.full(n_columns, 1 / n_columns)

@@ -33,12 +33,11 @@ def _predictions(
     """Return (row, target, draw) means and (row, target) noise variances. A class is a target."""
 
     def piece(some: slice) -> list[np.ndarray]:
-        inputs = training.inputs(numbers[some])
         if isinstance(ensemble.model.response, NumericResponse):
-            moments = [part.component_moments() for part in ensemble.mixtures(inputs, None)]
-            means, variances = np.stack(moments, axis=2)
+            mixtures = ensemble.training_mixtures(training, numbers[some])
+            means, variances = np.stack([part.component_moments() for part in mixtures], axis=2)
         else:
-            means = ensemble.outputs(inputs).softmax(1).numpy().T
+            means = ensemble.outputs(training.inputs(numbers[some])).softmax(1).numpy().T
             # Classes that lie apart leave no noise, but an error of one row in a total is harmless.
             variances = means * (1 - means) + 1 / training.observed.weights.sum()
         return [means, variances.mean(2)]

@@ -19,10 +19,10 @@ from sksgld._config.settings import Settings, check_settings
 from sksgld._config.tuning import Tuning
 from sksgld._estimators.attributes import FittedAttributes
 from sksgld._fitting.backends import predicting_ensemble
+from sksgld._fitting.columns import read_columns
 from sksgld._fitting.fit import fit_model
 from sksgld._fitting.warm_start import check_warm_start, warn_of_unused_columns
 from sksgld._input.encoding import TableEncoder
-from sksgld._input.marking import marked_columns
 from sksgld._input.observations import Observations
 from sksgld._input.pilot import Pilot
 from sksgld._input.rows import check_weights
@@ -105,16 +105,15 @@ class BaseSGLD(FittedAttributes, ABC):
         if previous:
             encoder, cells = previous.encoder, previous.encoder.read(table, fitting=True)
         else:
-            marks, given = (
-                settings.structure.categorical_features,
-                vars(self).get("feature_names_in_"),
+            encoder, cells = read_columns(
+                table, settings.structure, vars(self).get("feature_names_in_")
             )
-            encoder, cells = TableEncoder.of(table, marked_columns(marks, table, given))
         del table
         y = y if hasattr(y, "shape") or isinstance(y, list | tuple) else np.asarray(y)
         check_consistent_length(cells, y)
         weights = check_weights(sample_weight, cells.shape[0])
         observed, class_factors = self._read_y(y, weights, previous)
+        observed = replace(observed, exposure=encoder.exposures(cells))
         names = getattr(self, "feature_names_in_", np.arange(self.n_features_in_))
         if previous:
             warn_of_unused_columns(previous, cells, np.flatnonzero(observed.weights), names)

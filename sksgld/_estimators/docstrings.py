@@ -42,6 +42,10 @@ _PARTS = {
     categorical_features : "from_dtype" or list of str, int or bool, default="from_dtype"
         The columns whose numbers are codes of categories: those with a category dtype, or else
         those of these names, of these numbers or in this mask. Text needs no mention.
+    unshrunk_features : list of str, int or bool, default=None
+        The names, numbers or mask of columns whose effect is to be measured, such as a treatment.
+        Their linear term has a wide prior, and what the other columns predict of them becomes an
+        input, so that shrinking those columns does not bias the effect.
     weighting : {"auto", "frequency", "relative", "copies"}, default="auto"
         How much evidence `sample_weight` and repeated rows are. With "frequency", a weight of 2 or
         a row listed twice is two observations. With "relative", equal rows are merged and only the

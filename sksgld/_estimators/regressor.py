@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 
 from sksgld._arrays import numpy_readable
 from sksgld._checks import check_fraction
-from sksgld._config.settings import Settings, with_noise
+from sksgld._config.settings import Settings, with_response
 from sksgld._estimators.base import BaseSGLD
 from sksgld._input.bounds import check_bounds, stated_bounds
 from sksgld._input.labels import read_numbers
@@ -30,6 +30,7 @@ class RegressorMethods(RegressorMixin, BaseSGLD):
     noise_prior: tuple[float, float] | str
     likelihood: str
     bounds: Any
+    exposure: str | int | None
 
     # Lets Pipeline.predict(X, return_std=True) through when metadata routing is on.
     __metadata_request__predict: ClassVar = {"return_std": True}
@@ -40,9 +41,8 @@ class RegressorMethods(RegressorMixin, BaseSGLD):
         return tags
 
     def _settings(self) -> Settings:
-        return with_noise(
-            super()._settings(), self.likelihood, self.noise, self.noise_prior, self.bounds
-        )
+        own = self.likelihood, self.noise, self.noise_prior, self.bounds, self.exposure
+        return with_response(super()._settings(), *own)
 
     def _read_y(
         self, y: Any, weights: np.ndarray, previous: FittedModel | None
@@ -83,7 +83,10 @@ class RegressorMethods(RegressorMixin, BaseSGLD):
         return pairs if len(pairs) > 1 else pairs[0]
 
     def _predictor(self, X: Any) -> Regression:
-        return Regression(*self._predictor_parts(X), self._fitted.correlation)
+        parts = self._predictor_parts(X)
+        return Regression(
+            *parts, self._fitted.correlation, self._fitted.encoder.exposures(parts[0])
+        )
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Return the predictive mean.

@@ -24,7 +24,7 @@ _LEAST_LEVEL, _GREATEST_FACTOR = 0.9, 1000  # The knee's range: a quantile; time
 
 def _means(training: TrainingRows, ensemble: Ensemble, numbers: np.ndarray, j: int) -> np.ndarray:
     def piece(some: slice) -> list[np.ndarray]:
-        return [ensemble.mixtures(training.inputs(numbers[some]), None)[j].moments()[0]]
+        return [ensemble.training_mixtures(training, numbers[some])[j].moments()[0]]
 
     return fill_by_chunks(len(numbers), ensemble.chunk_rows, piece, threaded=ensemble.threaded)[0]
 

@@ -22,11 +22,11 @@ def _probabilities(training: TrainingRows, ensemble: Ensemble, numbers: np.ndarr
     """Return the network's probability of some rows' own y, or NaN unless y is discrete."""
 
     def piece(some: slice) -> list[np.ndarray]:
-        inputs, values = training.inputs(numbers[some]), training.observed.values[numbers[some]]
+        values = training.observed.values[numbers[some]]
         if not isinstance(ensemble.model.response, NumericResponse):
-            probs = ensemble.outputs(inputs).softmax(1).mean(0).T.numpy()
+            probs = ensemble.outputs(training.inputs(numbers[some])).softmax(1).mean(0).T.numpy()
             return [np.take_along_axis(probs, values.astype(np.intp), 1)]
-        (mixture,) = ensemble.mixtures(inputs, None)
+        (mixture,) = ensemble.training_mixtures(training, numbers[some])
         return [mixture.mass(values) if mixture.on_lattice else np.full(values.shape, np.nan)]
 
     return fill_by_chunks(len(numbers), ensemble.chunk_rows, piece)[0]

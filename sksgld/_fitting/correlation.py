@@ -17,7 +17,7 @@ def _score_ranges(training: TrainingRows, ensemble: Ensemble, numbers: np.ndarra
     """Return (end, target, row) normal scores of y. The ends differ where y has a probability."""
 
     def piece(some: slice) -> list[np.ndarray]:
-        mixtures = ensemble.mixtures(training.inputs(numbers[some]), None)
+        mixtures = ensemble.training_mixtures(training, numbers[some])
         values, found = training.observed.values[numbers[some]].T[..., None], []
         for mixture, y in zip(mixtures, values, strict=True):
             level = mixture.cdf(y)

@@ -10,6 +10,7 @@ from sksgld._arrays import Arrays
 from sksgld._config.settings import Settings
 from sksgld._driver.loop import ChainResults
 from sksgld._driver.plan import Steps
+from sksgld._input.training_rows import TrainingRows
 from sksgld._model.module import ModuleNetwork
 from sksgld._storage.fitted import FittedModel
 
@@ -46,6 +47,12 @@ def warn_of_unused_columns(
             "vary in the first fit. Set warm_start=False to use them.",
             stacklevel=4,
         )
+
+
+def on_same_data(previous: FittedModel | None, training: TrainingRows) -> FittedModel | None:
+    """Return the last fit, if its chains go on with the rows that it had."""
+    same = previous and previous.chains and previous.fingerprint == training.evidence.fingerprint
+    return previous if same else None
 
 
 def continued(previous: FittedModel, results: ChainResults, steps: Steps) -> tuple[Arrays, Steps]:

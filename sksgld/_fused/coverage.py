@@ -6,6 +6,8 @@ from sksgld._model.posterior import Model
 from sksgld._responses.categorical import Categorical
 from sksgld._responses.flexible import Flexible
 from sksgld._responses.gaussian import Gaussian
+from sksgld._responses.negative_binomial import NegativeBinomial
+from sksgld._responses.poisson import Poisson
 from sksgld._responses.student_t import StudentT
 from sksgld.samplers._base import Sampler, Stepper
 from sksgld.samplers._sghmc import SGHMCStepper
@@ -16,6 +18,8 @@ RESPONSE_CODES = {
     Gaussian: codes.GAUSSIAN,
     StudentT: codes.STUDENT_T,
     Flexible: codes.FLEXIBLE,
+    NegativeBinomial: codes.NEGATIVE_BINOMIAL,
+    Poisson: codes.POISSON,
 }
 #: The name of each one's twin in `_fused.samplers`, which is not imported until it is needed.
 STEPPERS: dict[type[Stepper], str] = {SGHMCStepper: "FusedSGHMC", SGLDStepper: "FusedSGLD"}

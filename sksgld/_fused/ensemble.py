@@ -99,12 +99,16 @@ class FusedEnsemble(Ensemble):
         return as_double(out[..., : len(inputs)])
 
     def mixtures(
-        self, inputs: np.ndarray, missingness: np.ndarray | None, unknowns: Unknowns | None = None
+        self,
+        inputs: np.ndarray,
+        missingness: np.ndarray | None = None,
+        unknowns: Unknowns | None = None,
+        exposure: np.ndarray | None = None,
     ) -> list[Mixture]:
         response, n_rows = self.model.response, len(inputs)
         given = inputs, missingness, unknowns
         if type(response) is not Flexible or (out := self._evaluate(*given)) is None:
-            return super().mixtures(*given)
+            return super().mixtures(*given, exposure)
         components = cache(lambda: response.components(as_double(out[..., :n_rows]), self.hyper))
         return [FusedMixture(target, out, n_rows, components) for target in self._targets]
 

@@ -109,7 +109,7 @@ class FusedMixture(Mixture):
         self._lie_on(target.support)
 
     @cached_property
-    def _parts(self) -> NormalMixture:  # type: ignore[override]
+    def parts(self) -> NormalMixture:  # type: ignore[override]
         return cast(NormalMixture, self._components()[self._target.number])
 
     def component_moments(self) -> tuple[np.ndarray, np.ndarray]:

@@ -1,8 +1,8 @@
 """A whole table's way to the network's inputs, through the encoders of its columns."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +15,8 @@ from sksgld._input.encoders.base import ColumnEncoder, Input, Sample, Tier
 from sksgld._input.encoders.durations import Durations
 from sksgld._input.encoders.levels import Levels
 from sksgld._input.encoders.numbers import Numbers
-from sksgld._input.groups import PLAIN
+from sksgld._input.exposure import Exposure
+from sksgld._input.groups import PLAIN, PROPENSITY
 from sksgld._input.observations import Observations
 from sksgld._input.rows import column_ranges, dense, scramble
 from sksgld._input.scaling import Scaling
@@ -36,14 +37,32 @@ class Unknowns(NamedTuple):
     common_shares: np.ndarray
 
 
+class Propensity(Protocol):
+    """Inputs that are made from all the columns' own: one for each that is unshrunk."""
+
+    def __len__(self) -> int: ...
+
+    def predict(self, inputs: np.ndarray) -> np.ndarray:
+        """Map (row, input) inputs to (row, propensity) ones."""
+
+    def missingness(self, inputs: np.ndarray, factors: np.ndarray) -> np.ndarray:
+        """Return the standard deviations that the inputs' missingness gives those."""
+
+
 @dataclass(frozen=True, eq=False)
 class TableEncoder(Saved):
-    """Each raw column belongs to one of `encoders`."""
+    """Each raw column belongs to one of `encoders`. Any propensities are the first inputs."""
 
     encoders: tuple[ColumnEncoder, ...]
+    #: The raw columns that give no input.
+    ignored: tuple[int, ...] = ()
+    exposure: Exposure | None = None
+    #: The raw columns of `unshrunk_features`.
+    unshrunk: tuple[int, ...] = ()
+    propensity: Propensity | None = None
 
     @classmethod
-    def of(cls, table: Any, marked: set[int] | None) -> tuple[Self, Any]:
+    def of(cls, table: Any, marked: Collection[int] | None) -> tuple[Self, Any]:
         """Find the kinds of the columns that `read_table` gave, and return their cells too."""
         if is_numeric_matrix(table) and not marked:
             count = table.shape[1]
@@ -63,6 +82,14 @@ class TableEncoder(Saved):
     def n_columns(self) -> int:
         """The raw columns."""
         return sum(len(encoder.columns) for encoder in self.encoders)
+
+    def encoder_of(self, column: int) -> ColumnEncoder:
+        """Return the encoder that a raw column belongs to."""
+        return next(encoder for encoder in self.encoders if column in encoder.columns)
+
+    def exposures(self, cells: Any) -> np.ndarray | None:
+        """Return each row's exposure, if there is such a column."""
+        return self.exposure.read(cells) if self.exposure else None
 
     @property
     def all_numbers(self) -> bool:
@@ -133,34 +160,56 @@ class TableEncoder(Saved):
     def unused_columns(self, cells: Any, rows: np.ndarray) -> np.ndarray:
         """Return the raw columns that vary over the `rows` in a way that no input shows."""
         ranges = zip(self.encoders, self._ranges(cells, rows), strict=True)
-        return np.unique(np.concatenate([e.unused(low, high) for e, (low, high, _) in ranges]))
+        unused = np.concatenate([e.unused(low, high) for e, (low, high, _) in ranges])
+        return np.setdiff1d(unused, self.ignored)
 
     @cached_property
     def _ordered(self) -> tuple[list[Input], np.ndarray]:
-        inputs = [item for encoder in self.encoders for item in encoder.describe()]
-        order = sorted(range(len(inputs)), key=lambda i: (inputs[i].tier, inputs[i].column))
-        return [inputs[i] for i in order], np.array(order, dtype=np.intp)
+        inputs = [
+            item._replace(unshrunk=item.tier == Tier.PLAIN and item.column in self.unshrunk)
+            for encoder in self.encoders
+            for item in encoder.describe()
+        ]
+        wanted = [i for i, item in enumerate(inputs) if item.column not in self.ignored]
+        order = sorted(wanted, key=lambda i: (inputs[i].tier, inputs[i].column))
+        inputs = [inputs[i] for i in order]
+        if self.propensity:
+            inputs[:0] = [item._replace(group=PROPENSITY) for item in inputs if item.unshrunk]
+        return inputs, np.array(order, dtype=np.intp)
 
     def describe(self) -> list[Input]:
         """Say what each input is. With no column that varies there is one, always 0."""
         return self._ordered[0] or [Input(Tier.PLAIN, 0, PLAIN)]
 
+    @property
+    def n_propensities(self) -> int:
+        """How many of the inputs are propensities."""
+        return len(self.propensity or ())
+
     def _joined(self, parts: list[np.ndarray], constant: float) -> np.ndarray:
-        """Put the encoders' (..., input) numbers in order, and the `constant` after them."""
-        values, order = np.concatenate(parts, axis=-1), self._ordered[1]
+        """Put the encoders' (..., input) numbers in order, after room for the propensities."""
+        values, order, first = np.concatenate(parts, axis=-1), self._ordered[1], self.n_propensities
         joined = np.zeros((*values.shape[:-1], len(self.describe()) + 1))
-        joined[..., : len(order)], joined[..., -1] = values.take(order, axis=-1), constant
+        joined[..., first : first + len(order)], joined[..., -1] = values.take(order, -1), constant
         return joined
 
     def inputs(self, cells: Any) -> np.ndarray:
         """Return the float64 inputs of a chunk of rows, and after them the constant 1."""
-        cells = dense(cells)
-        return self._joined([e.inputs(self._own(e, cells)) for e in self.encoders], 1)
+        cells, first = dense(cells), self.n_propensities
+        inputs = self._joined([e.inputs(self._own(e, cells)) for e in self.encoders], 1)
+        if self.propensity:
+            inputs[:, :first] = self.propensity.predict(inputs[:, first:])
+        return inputs
 
-    def missingness(self, cells: np.ndarray) -> np.ndarray | None:
+    def missingness(self, cells: np.ndarray, inputs: np.ndarray) -> np.ndarray | None:
         """Return the factors on the `imputations` for each of those inputs, unless all are 0."""
         parts = [encoder.missingness(self._own(encoder, cells)) for encoder in self.encoders]
-        return self._joined(parts, 0) if any(part.any() for part in parts) else None
+        if not any(part.any() for part in parts):
+            return None
+        factors, first = self._joined(parts, 0), self.n_propensities
+        if self.propensity:
+            factors[:, :first] = self.propensity.missingness(inputs[:, first:], factors[:, first:])
+        return factors
 
     def unknowns(
         self, cells: np.ndarray, missingness: np.ndarray, row_keys: np.ndarray | None
@@ -174,15 +223,22 @@ class TableEncoder(Saved):
         np.copyto(keys, 0 if row_keys is None else row_keys[:, None], where=np.isnan(cells))
         keys *= scramble(np.arange(1, self.n_columns + 1, dtype=np.uint64)) | 1
         columns = [*(item.column for item in self.describe()), 0]  # The constant is never unknown.
-        return Unknowns(keys[:, columns] * (missingness != 0), shares[columns])
+        keys, shares, first = (
+            keys[:, columns] * (missingness != 0),
+            shares[columns],
+            self.n_propensities,
+        )
+        keys[:, :first], shares[:first] = keys[:, first:].sum(1, keepdims=True), 0
+        return Unknowns(keys, shares)
 
     def imputations(
         self, cells: Any, shape: tuple[int, ...], rng: np.random.Generator
     ) -> np.ndarray:
         """Return what each (chain, draw) takes unknown inputs to be, given some training cells."""
-        return self._joined(
-            [e.imputations(self._own(e, cells), shape, rng) for e in self.encoders], 0
-        )
+        parts = [e.imputations(self._own(e, cells), shape, rng) for e in self.encoders]
+        found, first = self._joined(parts, 0), self.n_propensities
+        found[..., :first] = rng.standard_normal((*shape, first))
+        return found
 
 
 class _Coordinates:

@@ -20,6 +20,8 @@ class InputGroup(Saved):
 PLAIN = InputGroup("plain", 1.0, 1.0)
 #: The normal scores of numbers, which stand beside the numbers themselves.
 SCORES = InputGroup("normal scores", 1.0, 0.0)
+#: What the other columns predict of an unshrunk one.
+PROPENSITY = InputGroup("propensity", 1.0, 0.0)
 
 
 def n_columns(groups: Sequence[InputGroup]) -> float:

@@ -39,10 +39,10 @@ def mark_holidays(pilot: Pilot, targets: np.ndarray, tuning: Tuning) -> TableEnc
             continue
         others = (*encoders[:place], replace(dates, days=()), *encoders[place + 1 :])
         numbers, days = pilot.sample(), dates.days
-        rough = replace(pilot, encoder=TableEncoder(others))
+        rough = replace(pilot, encoder=replace(pilot.encoder, encoders=others))
         seconds = dates.known(pilot.cells[pilot.rows[numbers], dates.columns[0]])
         for y in targets[numbers].T.astype(np.float64):
             errors = y - rough.predict(numbers, y)
             days = tuple(_marked(item, seconds, errors, tuning) for item in days)
         encoders[place] = replace(dates, days=days)
-    return TableEncoder(tuple(encoders))
+    return replace(pilot.encoder, encoders=tuple(encoders))

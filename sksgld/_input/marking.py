@@ -1,17 +1,17 @@
-"""The `categorical_features` argument."""
+"""The arguments that single out columns: by their names, by their numbers or by a mask."""
 
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-#: "from_dtype", or column names, column numbers or a mask.
-Marks = str | tuple[str, ...] | tuple[int, ...] | tuple[bool, ...]
+from sksgld._checks import is_integer
+
+Marks = tuple[str, ...] | tuple[int, ...] | tuple[bool, ...]
 
 
-def check_marks(value: Any) -> Marks:
-    """Return the argument as plain data. None marks no column."""
-    if isinstance(value, str) and value == "from_dtype":
+def check_marks(argument: str, value: Any, *words: str) -> Any:
+    """Return `Marks`, or one of the `words`. None marks no column."""
+    if isinstance(value, str) and value in words:
         return value
     items = () if value is None else value
     if np.iterable(items) and not isinstance(items, str | dict):
@@ -19,34 +19,34 @@ def check_marks(value: Any) -> Marks:
         if set(map(type, items)) in (set(), {str}, {int}, {bool}):
             return items
     raise ValueError(
-        "categorical_features must be 'from_dtype', or a list of column names, of column numbers "
-        f"or of booleans; got {value!r}."
+        f"{argument} must be {''.join(f'{word!r}, or ' for word in words)}a list of column names, "
+        f"of column numbers or of booleans; got {value!r}."
     )
 
 
-def marked_columns(marks: Marks, table: Any, names: np.ndarray | None) -> set[int] | None:
-    """Return the numbers of the marked columns, or None if the dtypes are to decide."""
-    if isinstance(marks, str):
-        return None
-    count, listed = table.shape[1], np.array(marks)
+def check_column(argument: str, value: Any) -> str | int:
+    """Return the name or the number of one column."""
+    if not (isinstance(value, str) or is_integer(value)):
+        raise ValueError(f"{argument} must be the name or number of a column of X; got {value!r}.")
+    return str(value) if isinstance(value, str) else int(value)
+
+
+def marked_columns(argument: str, marks: Any, count: int, names: Any) -> tuple[int, ...]:
+    """Return the numbers of the marked ones among `count` columns, which may have `names`."""
+    listed = np.array(marks)
     if listed.dtype == bool:
         if len(listed) != count:
-            raise ValueError(
-                f"categorical_features is a mask of {len(listed)} columns, but X has {count}."
-            )
+            raise ValueError(f"{argument} is a mask of {len(listed)} columns, but X has {count}.")
         listed = np.flatnonzero(listed)
     elif listed.dtype.kind == "U":
         if names is None:
             raise ValueError(
-                "categorical_features holds names, but X has no column names. Give numbers."
+                f"{argument} holds names, but X has no column names. Give numbers or, in a "
+                "pipeline, call set_output(transform='pandas')."
             )
-        if lacking := listed[~np.isin(listed, names)].tolist():
-            raise ValueError(f"categorical_features names {lacking}, which X has no column of.")
-        listed = np.flatnonzero(np.isin(names, listed))
+        if lacking := [name for name in marks if name not in names]:
+            raise ValueError(f"{argument} names {lacking}, which X has no column of.")
+        listed = np.flatnonzero([name in marks for name in names])
     elif len(listed) and not 0 <= listed.min() <= listed.max() < count:
-        raise ValueError(
-            f"categorical_features must be column numbers from 0 to {count - 1}; got {marks}."
-        )
-    if len(listed) and sparse.issparse(table):
-        raise ValueError("categorical_features needs a frame or a dense array, but X is sparse.")
-    return set(listed.tolist())
+        raise ValueError(f"{argument} must be column numbers from 0 to {count - 1}; got {marks}.")
+    return tuple(np.unique(listed).tolist())

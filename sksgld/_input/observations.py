@@ -1,6 +1,6 @@
 """What was observed of each row, apart from X."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -12,21 +12,23 @@ _SCORED_CLASSES = 8  # Each takes a column of memory.
 
 @dataclass(frozen=True, eq=False)
 class Observations:
-    """y as (row, column) numbers, and the weight of each row."""
+    """y as (row, column) numbers, the weight of each row, and any exposure behind its count."""
 
     values: np.ndarray
     weights: np.ndarray
+    exposure: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.weights)
 
     def take(self, rows: np.ndarray, weights: np.ndarray) -> Self:
         """Return the observations of some rows, under new weights."""
-        return type(self)(self.values[rows], weights)
+        exposure = None if self.exposure is None else self.exposure[rows]
+        return replace(self, values=self.values[rows], weights=weights, exposure=exposure)
 
     def scores(self) -> np.ndarray:
         """Return (row, trait) normal scores, by which to see what in X goes with y."""
-        return normal_scores(self.values)
+        return normal_scores(self.values / (1 if self.exposure is None else self.exposure[:, None]))
 
 
 class Classes(Observations):

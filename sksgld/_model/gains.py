@@ -21,6 +21,8 @@ from sksgld._model.network import MLP
 from sksgld._model.sums import GroupSums
 from sksgld._saved import Saved
 
+_NO_CEILING = 1e6  # Under it, a gain with no effects is 1.
+
 
 class _Effect(NamedTuple):
     name: Hashable
@@ -35,6 +37,8 @@ def _input_effects(item: Input, term: str, tuning: Tuning) -> list[_Effect]:
     # What is made of a number's ranks goes with it. A missing cell, or a cycle, stands by itself.
     source = item.column, item.tier == Tier.MISSING, PLAIN if item.order or scores else item.group
     in_network = term == "network"
+    if item.unshrunk and not in_network:
+        return []
     return [
         _Effect(term, tuning.overall_effect if in_network else tuning.linear_effect),
         _Effect("threshold", tuning.threshold_effect, spreading=True),
@@ -77,7 +81,8 @@ class Gains(Saved):
         if n_linear:
             effects += [_input_effects(item, "linear", tuning) for item in inputs]
             effects += [[_Effect("output", tuning.network_effect)]] * hidden[-1]
-            ceilings += ceilings + [tuning.network_ceiling] * hidden[-1]
+            ceilings += [_NO_CEILING if item.unshrunk else ceilings[0] for item in inputs]
+            ceilings += [tuning.network_ceiling] * hidden[-1]
             spans += [(0, hidden[0], hidden[0] + n_linear), (len(hidden), 0, n_linear)]
         places: dict[Hashable, int] = {"spread": 0}
         sizes = np.zeros((len(effects), len(effects[0])))

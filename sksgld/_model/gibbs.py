@@ -17,6 +17,7 @@ def _fixed_precisions(prior: Prior, layout: Layout, like: Tensor) -> Tensor:
         blocks[layout.blocks[0]][:, :, :-1] = like.new_tensor(1 / variances)
     for block in layout.having(Role.EMBEDDING) + layout.having(Role.EFFECT):
         blocks[block].fill_(1)
+    fixed[:, list(prior.wide_weights)] = prior.wide_scale**-2
     return fixed
 
 
@@ -44,12 +45,15 @@ class PriorSampler:
             span = slice(first, first := first + start[0].numel())
             places = layout.split(self._places[None])[group.block][:, :, group.columns]
             places.copy_(numbers[span].view(start.shape[1:]))
-            self._shapes[:, span] = group.shape + places.numel() / start[0].numel() / 2
+            self._shapes[:, span] = group.shape
             rates = like.new_tensor(group.shape * group.variance).expand_as(start)
             self._rates[:, span] = rates.flatten(1)
             self.hyper[group.name] = self._precisions[:, span].unflatten(1, start.shape[1:])
             self._groups.append((group, self._precisions[:, span], self._rates[:, span]))
+        wide = numbers.new_tensor(prior.wide_weights)
+        self._places[wide] = count + wide
         self._sums = GroupSums(self._places.clamp_max(count), count + 1)
+        self._shapes += self._sums(torch.ones_like(like))[:, :-1] / 2
 
     def resample(self, position: Tensor, rng: RandomSource) -> None:
         """Draw `hyper` in place from its conditional."""

@@ -115,6 +115,12 @@ class MLP(Network):
         """Return the linear term's part of the first layer's (chain, row, ...) weights or sums."""
         return first[:, first.shape[1] - self.n_linear :]
 
+    def linear_weights(self, inputs: list[int], n_targets: int) -> tuple[int, ...]:
+        """Return the places in a position of the weights that take some inputs straight to f."""
+        first = self.hidden[0] if self.hidden else 0
+        rows = range(first, first + n_targets)
+        return tuple(row * (self.n_inputs + 1) + number for row in rows for number in inputs)
+
     def outputs(self, position: Tensor, inputs: Tensor) -> Tensor:
         """Evaluate the network once."""
         first = split_blocks(position, self.layout.shapes)[0]

@@ -83,6 +83,9 @@ class Prior(Saved):
     """Weights that none of its `precisions` covers have the standard deviation `scale`."""
 
     scale: float = 1.0
+    #: The places in a position of the weights that have the `wide_scale`, whatever else holds.
+    wide_weights: tuple[int, ...] = ()
+    wide_scale: float = 1.0
 
     def precisions(self, layout: Layout) -> list[Precisions]:
         """Return the precisions that are sampled."""

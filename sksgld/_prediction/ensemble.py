@@ -11,12 +11,14 @@ from torch import Tensor
 from sksgld._arrays import Arrays, as_double, chunk_size, chunks
 from sksgld._forks import cached_property
 from sksgld._input.encoding import Unknowns
+from sksgld._input.training_rows import TrainingRows
 from sksgld._model.network import MLP
 from sksgld._model.posterior import Model
 from sksgld._prediction.imputations import Imputations
 from sksgld._prediction.leaning import Leaning
 from sksgld._prediction.mixture import Mixture
 from sksgld._responses.base import NumericResponse
+from sksgld._responses.counts import CountResponse
 from sksgld._responses.flexible import Flexible
 
 _ROW_MULTIPLE = 16  # Of a chunk: whole vectors on any processor.
@@ -122,13 +124,25 @@ class Ensemble:
         return outputs
 
     def mixtures(
-        self, inputs: np.ndarray, missingness: np.ndarray | None, unknowns: Unknowns | None = None
+        self,
+        inputs: np.ndarray,
+        missingness: np.ndarray | None = None,
+        unknowns: Unknowns | None = None,
+        exposure: np.ndarray | None = None,
     ) -> list[Mixture]:
         """Return each target's distributions under a numeric response."""
         response = cast(NumericResponse, self.model.response)
         outputs = self.outputs(inputs, missingness, unknowns)
+        if exposure is not None:
+            outputs += as_double(cast(CountResponse, response).offsets(exposure))
         targets = enumerate(response.components(outputs, self.hyper))
         return [Mixture(parts, outputs[:, j].numpy()) for j, parts in targets]
+
+    def training_mixtures(self, training: TrainingRows, numbers: np.ndarray) -> list[Mixture]:
+        """Return the `mixtures` of some training rows."""
+        exposure = training.observed.exposure
+        own = None if exposure is None else exposure[numbers]
+        return self.mixtures(training.inputs(numbers), exposure=own)
 
     def summary_of_sums(self, draw: slice, sums: Tensor, targets: np.ndarray) -> Tensor:
         """Map the (row, unit) sums of an MLP's first layer to one draw's (value, row) summary."""

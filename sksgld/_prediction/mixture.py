@@ -36,7 +36,7 @@ class Mixture(Marginal):
     """Nothing here assumes that the components are symmetric, or continuous."""
 
     def __init__(self, parts: Components, outputs: np.ndarray | None = None) -> None:
-        self._parts = parts
+        self.parts = parts
         #: (draw, row): the network's first output for this target, if they come from one.
         self.outputs = outputs
         self._lie_on(parts.support)
@@ -52,36 +52,36 @@ class Mixture(Marginal):
 
     @property
     def heavy_tailed(self) -> bool:
-        return self._parts.heavy_tailed
+        return self.parts.heavy_tailed
 
     def _pointwise(self, y: np.ndarray, compute: Callable[[Tensor], Tensor]) -> np.ndarray:
         points = self._support.settle(as_double(y)).split(1, dim=-1)
         return torch.stack([compute(point) for point in points], dim=-1).numpy()
 
     def component_moments(self) -> tuple[np.ndarray, np.ndarray]:
-        means, variances = self._parts.moments()
+        means, variances = self.parts.moments()
         return means.numpy(), variances.numpy()
 
     def cdf(self, y: np.ndarray) -> np.ndarray:
-        return self._pointwise(y, lambda point: self._parts.cdf(point).mean(-1).clamp_(0, 1))
+        return self._pointwise(y, lambda point: self.parts.cdf(point).mean(-1).clamp_(0, 1))
 
     def logpdf(self, y: np.ndarray) -> np.ndarray:
         def log_mean(point: Tensor) -> Tensor:
-            values = self._parts.logpdf(point)
+            values = self.parts.logpdf(point)
             return values.logsumexp(-1) - math.log(values.shape[-1])
 
         return self._pointwise(y, log_mean)
 
     def draw_logpdf(self, y: np.ndarray) -> np.ndarray:
         """Return each draw's own `logpdf` at the (row, 1) `y`."""
-        return self._parts.logpdf(self._support.settle(as_double(y))).numpy()
+        return self.parts.logpdf(self._support.settle(as_double(y))).numpy()
 
     def ppf(self, levels: np.ndarray, tolerance: float = 1e-12) -> np.ndarray:
-        values = [quantile(self._parts, level, tolerance) for level in levels.tolist()]
+        values = [quantile(self.parts, level, tolerance) for level in levels.tolist()]
         return torch.stack(values, dim=-1).numpy()
 
     def sample(self, picks: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
-        return self._parts.sample((picks * self._parts.n_draws).astype(np.intp), uniforms)
+        return self.parts.sample((picks * self.parts.n_draws).astype(np.intp), uniforms)
 
     def nearest_atom(self, y: np.ndarray) -> np.ndarray:
         return self._support.nearest_atom(as_double(y)).numpy()
@@ -111,7 +111,7 @@ class Mixture(Marginal):
 
     def quadrature(self) -> Iterator[Node]:
         if not self._support.step:
-            yield from self._parts.quadrature()
+            yield from self.parts.quadrature()
             return
         # E g(Y) = g(first) + Σ P(Y > k) (g(next) - g(k)), which holds up where a draw is narrow.
         edges = self.ppf(self._panel_levels)
@@ -119,9 +119,9 @@ class Mixture(Marginal):
         for start, end, weight in zip(
             *(a.T[..., None] for a in self._summands(edges)), strict=True
         ):
-            above = weight * self._parts.sf(as_double(start)).numpy()
+            above = weight * self.parts.sf(as_double(start)).numpy()
             yield from (Node(end, above), Node(start, -above))
 
     def crps(self, y: np.ndarray) -> np.ndarray:
-        exact = self._parts.mixture_crps(as_double(y))
+        exact = self.parts.mixture_crps(as_double(y))
         return super().crps(y) if exact is None else exact.numpy()

@@ -3,7 +3,7 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any, Self, cast
 
@@ -46,6 +46,8 @@ class Predictor(ABC):
     ensemble: Ensemble
     recall: Recall | None
     tells_unknowns_apart: bool
+    #: The `keys` of the rows that these are changed copies of.
+    given_keys: np.ndarray | None = field(default=None, kw_only=True)
 
     @property
     def chunk_rows(self) -> int:
@@ -72,6 +74,8 @@ class Predictor(ABC):
     @cached_property
     def keys(self) -> np.ndarray:
         """A different hash for each row, of what it holds."""
+        if self.given_keys is not None:
+            return self.given_keys
         return told_apart(row_hashes(self.cells, np.arange(self.cells.shape[0])))
 
     def _inputs(
@@ -79,11 +83,11 @@ class Predictor(ABC):
     ) -> tuple[np.ndarray, np.ndarray | None, Unknowns | None]:
         """Return the arguments of `Ensemble.outputs`."""
         cells, unknowns = dense(self.cells[rows]), None
-        missingness = self.encoder.missingness(cells)
+        missingness = self.encoder.missingness(cells, inputs := self.encoder.inputs(cells))
         if apart and self.tells_unknowns_apart and missingness is not None:
             row_keys = self.keys[rows] if apart == Apart.CELLS else None
             unknowns = self.encoder.unknowns(cells, missingness, row_keys)
-        return self.encoder.inputs(cells), missingness, unknowns
+        return inputs, missingness, unknowns
 
     def _fill(self, compute: Callable[[slice], Sequence[np.ndarray]]) -> list[np.ndarray]:
         return fill_by_chunks(self.cells.shape[0], self.chunk_rows, compute, threaded=self.threaded)
@@ -98,6 +102,7 @@ class Regression(Predictor):
     """Distributions in y's units."""
 
     correlation: np.ndarray | None
+    exposure: np.ndarray | None
 
     @property
     def _response(self) -> NumericResponse:
@@ -112,7 +117,8 @@ class Regression(Predictor):
         return self._mixtures(rows, Apart.CELLS if joint else Apart.NONE)
 
     def _mixtures(self, rows: Rows, apart: Apart) -> list[Mixture]:
-        mixtures = self.ensemble.mixtures(*self._inputs(rows, apart))
+        exposure = None if self.exposure is None else self.exposure[rows]
+        mixtures = self.ensemble.mixtures(*self._inputs(rows, apart), exposure)
         self._warn_of_leaning(mixtures)
         if not self.recall:
             return mixtures
@@ -162,7 +168,7 @@ class Classification(Predictor):
     def plain(self) -> Self:
         return replace(super().plain(), factors=None)
 
-    def _logits(self, rows: slice, apart: Apart = Apart.NONE) -> Tensor:
+    def _logits(self, rows: Rows, apart: Apart = Apart.NONE) -> Tensor:
         logits = self.ensemble.outputs(*self._inputs(rows, apart))
         if not self.recall:
             return logits
@@ -202,6 +208,10 @@ class Classification(Predictor):
             lambda rows: [self._each(self._logits(rows, apart)).permute(2, 0, 1).numpy()]
         )
         return self._by_chain(probs)
+
+    def joint_probabilities(self, rows: Rows) -> np.ndarray:
+        """Return (row, class, draw) probabilities without `factors`, right for all rows at once."""
+        return _softmax(self._logits(rows, Apart.CELLS)).permute(2, 1, 0).numpy()
 
     def log_likelihoods(self, y: np.ndarray) -> np.ndarray:
         def compute(rows: slice) -> list[np.ndarray]:

@@ -127,9 +127,9 @@ class RecallingMixture(Mixture):
         self._lie_on(inner._support)
 
     @cached_property
-    def _parts(self) -> Components:  # type: ignore[override]
+    def parts(self) -> Components:  # type: ignore[override]
         values, shares = map(as_double, self._recalled)
-        inner = self._inner._parts
+        inner = self._inner.parts
         return _WithAtoms(support=inner.support, parts=inner, values=values, shares=shares)
 
     def component_moments(self) -> tuple[np.ndarray, np.ndarray]:

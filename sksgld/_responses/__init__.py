@@ -7,9 +7,10 @@ from sksgld._responses.base import NumericResponse
 from sksgld._responses.flexible import Flexible
 from sksgld._responses.gaussian import Gaussian
 from sksgld._responses.negative_binomial import NegativeBinomial
+from sksgld._responses.poisson import Poisson
 from sksgld._responses.student_t import StudentT
 
 #: By the values of the regressor's `likelihood` argument.
 NUMERIC_RESPONSES: dict[str, type[NumericResponse]] = {
-    kind.name: kind for kind in (Flexible, Gaussian, StudentT, NegativeBinomial)
+    kind.name: kind for kind in (Flexible, Gaussian, StudentT, NegativeBinomial, Poisson)
 }

@@ -23,6 +23,8 @@ OLD_BEHAVIOUR: dict[str, object] = {
     "categorical_features": "from_dtype",
     "backend": "torch",
     "bounds": "auto",
+    "exposure": None,
+    "unshrunk_features": None,
 }
 
 
@@ -220,7 +222,7 @@ def _terms_from_2(model: Plain) -> Plain:
         del gains["start"]
         gains["ceilings"] = np.full(len(gains["terms"]), gains.pop("ceiling"))
         prior = prior | {"gains": gains | {"spans": ((0, 0, network["hidden"][0]),)}}
-    return model | {"network": network, "prior": prior}
+    return model | {"network": network, "prior": prior | {"wide_weights": (), "wide_scale": 1.0}}
 
 
 def _from_2(old: Plain) -> Plain:
@@ -233,11 +235,15 @@ def _from_2(old: Plain) -> Plain:
         response |= {"latest_shape_start": 0.65, "shape_ramp": 0.2, "stated": None}
         response["passed_share"] = 0.0
         response["supports"] = tuple(map(_support_from_2, response["supports"]))
+    if type_name(response) == "NegativeBinomial":
+        response["mean_exposure"] = 1.0
     fitted["model"] = _terms_from_2(fitted["model"]) | {"response": response}
-    fitted["structure"] = fitted["structure"] | {"bounds": "auto"}
+    arguments = {"bounds": "auto", "exposure": None, "unshrunk_features": ()}
+    fitted["structure"] = fitted["structure"] | arguments
     fitted["diagnostics"] = fitted["diagnostics"] | {"assumptions": ()}
     encoders = tuple(map(_encoder_from_2, fitted["encoder"]["encoders"]))
-    fitted["encoder"] = fitted["encoder"] | {"encoders": encoders}
+    roles = {"ignored": (), "exposure": None, "unshrunk": (), "propensity": None}
+    fitted["encoder"] = fitted["encoder"] | roles | {"encoders": encoders}
     return {"format": 3, "fitted": fitted}
 
 

@@ -6,12 +6,14 @@ and `figure_` hold what was drawn on. Estimators may be wrapped as for `sksgld.p
 """
 
 from sksgld.plots._bands import PredictionBandDisplay
+from sksgld.plots._effects import EffectDisplay
 from sksgld.plots._regression_calibration import RegressionCalibrationDisplay
 from sksgld.plots._rejection import RejectionDisplay
 from sksgld.plots._reliability import ReliabilityDisplay
 from sksgld.plots._traces import TraceDisplay
 
 __all__ = [
+    "EffectDisplay",
     "PredictionBandDisplay",
     "RegressionCalibrationDisplay",
     "RejectionDisplay",

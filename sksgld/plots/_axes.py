@@ -7,6 +7,8 @@ from sklearn.base import BaseEstimator
 
 from sksgld._wrappers import unwrap
 
+_MAX_COLUMNS = 3
+
 
 class Display:
     """A plot that remembers where it was drawn."""
@@ -23,7 +25,12 @@ class Display:
                 raise ImportError(
                     "sksgld.plots needs matplotlib: pip install matplotlib"
                 ) from error
-            _, ax = pyplot.subplots(1, count, figsize=(1 + 4.5 * count, 4), layout="constrained")
+            n_rows = -(-count // _MAX_COLUMNS)
+            n_columns = -(-count // n_rows)
+            figure = pyplot.figure(
+                figsize=(1 + 4.5 * n_columns, 1 + 3 * n_rows), layout="constrained"
+            )
+            ax = [figure.add_subplot(n_rows, n_columns, place + 1) for place in range(count)]
         axes = np.ravel(ax)
         if len(axes) != count:
             raise ValueError(f"ax must hold {count} axes for this display; got {len(axes)}.")
@@ -35,6 +42,14 @@ def reference_line(ax: Any, x: list[float], y: list[float]) -> None:
     """Draw the line of perfect calibration, once however many displays share the axes."""
     if not any(line.get_label() == "calibrated" for line in ax.lines):
         ax.plot(x, y, "k:", linewidth=1, label="calibrated")
+
+
+def label_dates(ax: Any, x: np.ndarray) -> None:
+    """Keep the horizontal labels short, if `x` is dates."""
+    if x.dtype.kind == "M":
+        from matplotlib.dates import ConciseDateFormatter
+
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
 
 
 def name_of(estimator: BaseEstimator, name: str | None) -> str:

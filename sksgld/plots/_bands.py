@@ -16,7 +16,7 @@ from sksgld._checks import check_fraction
 from sksgld._prediction.distribution import PredictiveDistribution
 from sksgld._prediction.result import UQResult
 from sksgld._wrappers import predict_dist, predict_uq, unwrap
-from sksgld.plots._axes import Display
+from sksgld.plots._axes import Display, label_dates
 
 
 class PredictionBandDisplay(Display):
@@ -129,10 +129,7 @@ class PredictionBandDisplay(Display):
         if self.y is not None:
             legend = None if "observed" in shown else "observed"
             ax.scatter(x, np.ravel(self.y)[rows], 6, "black", label=legend, zorder=3)
-        if x.dtype.kind == "M":
-            from matplotlib.dates import ConciseDateFormatter
-
-            ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
+        label_dates(ax, x)
         ax.set(xlabel=self._labels[0] or "x", ylabel=self._labels[1] or "y")
         ax.legend()
         return self

@@ -15,6 +15,12 @@ _COVERAGE = 0.9
 _CROWDED = 0.5  # The share of rows in one bin from which "auto" takes quantiles.
 
 
+def _strategy_on(ax: Any) -> str | None:
+    """Return how the first display on some axes made its bins, which its line carries."""
+    lines = [] if ax is None else np.ravel(ax)[0].lines
+    return next(filter(None, (getattr(line, "_binning", None) for line in lines)), None)
+
+
 class ReliabilityDisplay(Display):
     """Observed frequency against stated probability, with 90% intervals for the frequency.
 
@@ -39,6 +45,7 @@ class ReliabilityDisplay(Display):
     ) -> None:
         self.probability, self.frequency = np.asarray(probability), np.asarray(frequency)
         self.counts, self.name = np.asarray(counts), name
+        self._strategy: str | None = None
         self._error = np.average(np.abs(self.probability - self.frequency), weights=self.counts)
 
     @classmethod
@@ -75,16 +82,20 @@ class ReliabilityDisplay(Display):
 
         Bins have equal widths under `strategy="uniform"`, and equal rows under `"quantile"`.
         `"auto"` takes quantiles if one of two classes is rare, so that most rows would share a bin.
+        On axes that hold another display, it does as that one did.
         """
         check_option("strategy", strategy, ("auto", "uniform", "quantile"))
         bins = reliability_bins(y_true, y_proba, labels, n_bins)
         binary = read_probabilities(y_true, y_proba, labels)[0].shape[1] == 2
-        crowded = binary and bins[2].max() > _CROWDED * bins[2].sum()
+        if strategy == "auto":
+            crowded = binary and bins[2].max() > _CROWDED * bins[2].sum()
+            strategy = _strategy_on(ax) or ("quantile" if crowded else "uniform")
         display = uniform = cls(*bins, name=name)
-        if strategy == "quantile" or (strategy == "auto" and crowded):
+        if strategy == "quantile":
             bins = reliability_bins(y_true, y_proba, labels, n_bins, quantiles=True)
             display = cls(*bins, name=name)
             display._error = uniform._error  # So that the legend agrees with the metric.
+        display._strategy = strategy
         return display.plot(ax)
 
     def _intervals(self) -> tuple[np.ndarray, np.ndarray]:
@@ -99,6 +110,7 @@ class ReliabilityDisplay(Display):
         reference_line(ax, [0, 1], [0, 1])
         label = f"{self.name or 'classifier'} (ECE {self._error:.3f})"
         (line,) = ax.plot(self.probability, self.frequency, linewidth=1, label=label)
+        line._binning = self._strategy
         style = {"color": line.get_color(), "alpha": 0.7}
         ax.scatter(self.probability, self.frequency, 8 + 200 * shares, **style)
         ax.vlines(self.probability, *self._intervals(), linewidth=1, **style)

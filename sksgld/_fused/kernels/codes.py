@@ -1,3 +1,3 @@
 """The numbers by which the kernels tell responses apart. Importing them compiles nothing."""
 
-CATEGORICAL, GAUSSIAN, STUDENT_T, FLEXIBLE = range(4)
+CATEGORICAL, GAUSSIAN, STUDENT_T, FLEXIBLE, NEGATIVE_BINOMIAL, POISSON = range(6)

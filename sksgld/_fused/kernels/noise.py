@@ -8,8 +8,8 @@ from sksgld._fused.kernels.compiling import Floats, PackedMatrix, Stack, inline
 from sksgld._fused.kernels.functions import exp, sigmoid
 from sksgld._fused.kernels.vectors import Vector
 
-HYPER = ("inverse_noise", "noise_bound", "shape_freedom")
-INVERSE_NOISE, NOISE_BOUND, SHAPE_FREEDOM = range(3)
+HYPER = ("inverse_noise", "noise_bound", "shape_freedom", "log_center", "log_size")
+INVERSE_NOISE, NOISE_BOUND, SHAPE_FREEDOM, LOG_CENTER, LOG_SIZE = range(5)
 
 
 class Likelihood(NamedTuple):

@@ -1,11 +1,15 @@
 """The responses' gradients. `sksgld._responses` states the models, and has their twins in torch."""
 
+import math
+
 from sksgld._fused.kernels import flexible
-from sksgld._fused.kernels.codes import CATEGORICAL, FLEXIBLE, STUDENT_T
+from sksgld._fused.kernels.codes import CATEGORICAL, FLEXIBLE, NEGATIVE_BINOMIAL, POISSON, STUDENT_T
 from sksgld._fused.kernels.compiling import Matrix, inner
-from sksgld._fused.kernels.functions import exp
-from sksgld._fused.kernels.noise import INVERSE_NOISE, Likelihood, noise_at
+from sksgld._fused.kernels.functions import exp, sigmoid
+from sksgld._fused.kernels.noise import INVERSE_NOISE, LOG_CENTER, LOG_SIZE, Likelihood, noise_at
 from sksgld._fused.kernels.vectors import LANES, load, store
+
+_MAX_LOG_MEAN = 30  # As in `_responses.counts`.
 
 
 @inner
@@ -38,11 +42,30 @@ def _location_scale(likelihood: Likelihood, chain: int, outputs: Matrix, targets
 
 
 @inner
+def _counts(likelihood: Likelihood, chain: int, outputs: Matrix, targets: Matrix) -> None:
+    for j in range(len(outputs)):
+        center, log_size = (
+            likelihood.hyper[chain, j, LOG_CENTER],
+            likelihood.hyper[chain, j, LOG_SIZE],
+        )
+        size = math.exp(log_size)
+        for r in range(0, outputs.shape[1], LANES):
+            y, log_mean = load(targets, j, r), load(outputs, j, r) + load(targets, len(outputs), r)
+            if likelihood.kind == POISSON:
+                store(outputs, j, r, exp(min(log_mean + center, _MAX_LOG_MEAN)) - y)
+            else:
+                logit = log_mean + (center - log_size)
+                store(outputs, j, r, sigmoid(logit) * size - sigmoid(-logit) * y)
+
+
+@inner
 def differentiate(likelihood: Likelihood, chain: int, outputs: Matrix, targets: Matrix) -> None:
     """Replace the (output, row) outputs by the gradient of minus each row's log density."""
     if likelihood.kind == CATEGORICAL:
         _categorical(outputs, targets)
     elif likelihood.kind == FLEXIBLE:
         flexible.differentiate(likelihood, chain, outputs, targets)
+    elif likelihood.kind in (NEGATIVE_BINOMIAL, POISSON):
+        _counts(likelihood, chain, outputs, targets)
     else:
         _location_scale(likelihood, chain, outputs, targets)

@@ -36,6 +36,8 @@ class Input(NamedTuple):
     n_levels: int = 0
     #: Which harmonic of a number it is, if any.
     order: int = 0
+    #: Whether its weight in the linear term has a wide prior.
+    unshrunk: bool = False
 
 
 @dataclass(frozen=True)

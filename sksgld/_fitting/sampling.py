@@ -1,0 +1,73 @@
+"""From a model and its training rows to draws."""
+
+import time
+from dataclasses import replace
+from functools import partial
+
+from sksgld._config.defaults import choose_batch_size, choose_chains, choose_plan
+from sksgld._config.settings import Settings
+from sksgld._diagnostics.probe import EnoughDraws, Probe
+from sksgld._driver.loop import ChainResults, LoopOptions
+from sksgld._driver.plan import Steps
+from sksgld._fitting.backends import ensemble_of
+from sksgld._fitting.chains import ChainSetup, count_groups, run_chains
+from sksgld._fitting.memory import check_memory
+from sksgld._fitting.training import draw_imputations, training_data
+from sksgld._fitting.warm_start import continued, on_same_data
+from sksgld._input.training_rows import TrainingRows
+from sksgld._model.posterior import Model
+from sksgld._prediction.ensemble import IMPUTATION
+from sksgld._storage.fitted import FittedModel
+
+_SAMPLING_SHARE = 0.95  # Of max_time; the rest is for the diagnostics.
+
+
+def sample(
+    settings: Settings,
+    model: Model,
+    training: TrainingRows,
+    previous: FittedModel | None,
+    seed: int,
+    started: float,
+) -> tuple[ChainResults, Steps]:
+    """On the same data as before there is no second burn-in, and the new draws join the old."""
+    n_rows, same = len(training), on_same_data(previous, training)
+    resumed = previous if previous and previous.chains else None
+    n_chains = resumed.shape[0] if resumed else choose_chains(settings)
+    batch_size = choose_batch_size(settings, model, n_rows)
+    plan = choose_plan(settings, model, n_rows, n_chains, same.steps if same else None)
+    n_draws = plan.n_draws + (same.shape[1] if same else 0)
+    check_memory(settings, model, n_draws, n_chains, batch_size)
+    data = training_data(training, settings.dtype, batch_size, settings.tuning)
+    probe = Probe.of(training, partial(ensemble_of, settings.backend, model))
+    n_groups, spent = count_groups(settings.n_jobs, n_chains), time.perf_counter() - started
+    options = LoopOptions(
+        plan,
+        settings.schedule,
+        first_step=resumed.steps.n_steps if resumed and not plan.burn_in else 0,
+        max_time=settings.max_time and _SAMPLING_SHARE * settings.max_time - spent,
+        enough=EnoughDraws(probe, settings.target_ess / n_groups) if settings.target_ess else None,
+        verbose=settings.verbose,
+    )
+    setup = ChainSetup(
+        settings, model, data, batch_size, options, seed, resumed.chains if resumed else None
+    )
+    results = run_chains(setup, n_chains, n_groups)
+    steps = Steps(
+        n_steps=results.plan.n_steps,
+        burn_in=results.plan.burn_in,
+        thin=results.plan.thin,
+        even_since=results.plan.burn_in,
+        batch_size=batch_size,
+        device=str(settings.device),
+        backend=settings.backend,
+    )
+    if not previous or IMPUTATION in previous.draws:
+        imputations = draw_imputations(
+            training, model, results.draws["position"], [seed, options.first_step]
+        )
+        results = replace(results, draws=results.draws | {IMPUTATION: imputations})
+    if same:
+        draws, steps = continued(same, results, steps)
+        results = replace(results, draws=draws)
+    return results, steps

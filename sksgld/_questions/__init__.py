@@ -1,0 +1,1 @@
+"""Totals and effects: quantities of many rows, computed in each posterior draw."""

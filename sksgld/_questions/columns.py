@@ -1,0 +1,107 @@
+"""One column of a user's table: read, given default values, and set to one of them."""
+
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from sksgld._input.encoders import KINDS
+from sksgld._input.encoders.base import ColumnEncoder
+from sksgld._input.encoders.levels import Levels
+from sksgld._input.marking import check_column, marked_columns
+from sksgld._input.rows import dense
+from sksgld._input.table import as_columns, read_table, tidy
+
+_FEW_VALUES = 10  # A column with no more is taken value by value, like a category.
+
+
+def column_names(table: Any) -> list[Any] | None:
+    """Return the names of the columns of what `read_table` gave, if it has any."""
+    return table.columns if isinstance(table, nw.DataFrame) else None
+
+
+def find_column(argument: str, key: Any, table: Any) -> int:
+    """Return the number of the column that a name or a number stands for."""
+    marks = (check_column(argument, key),)
+    return marked_columns(argument, marks, table.shape[1], column_names(table))[0]
+
+
+def as_series(values: Any) -> pd.Series:
+    """Return a column of any library in pandas, with its name and any order of its levels."""
+    series = nw.from_native(values, series_only=True, pass_through=True)
+    if not isinstance(series, nw.Series) or isinstance(values, pd.Series):
+        return pd.Series(values).infer_objects()
+    levels = list(series.dtype.categories) if isinstance(series.dtype, nw.Enum) else None
+    dtype = pd.CategoricalDtype(levels) if series.dtype in (nw.Enum, nw.Categorical) else None
+    return pd.Series(series.to_list(), dtype=dtype, name=series.name or None)
+
+
+def column_of(table: Any, number: int) -> pd.Series:
+    """Return a column of what `read_table` gave."""
+    if isinstance(table, nw.DataFrame):
+        return as_series(table[:, number].to_native())
+    return as_series(
+        dense(table[:, [number]])[:, 0] if sparse.issparse(table) else table[:, number]
+    )
+
+
+def tidied(column: pd.Series) -> pd.Series:
+    """Return a column in which spacing makes no difference, as in `fit`."""
+    return column.map(tidy) if column.dtype.kind == "O" else column
+
+
+def as_numbers(column: pd.Series) -> tuple[ColumnEncoder, np.ndarray] | None:
+    """Return the kind of a column and its cells, unless it holds levels."""
+    (own,) = as_columns(nw.from_native(column.to_frame("feature")), None)
+    own.name = column.name
+    kinds = (kind for kind in KINDS if not issubclass(kind, Levels))
+    encoder = next(encoder for kind in kinds for encoder in kind.claim({0: own}))
+    if type(encoder) is KINDS[-1] and own.values.dtype == object:
+        return None
+    return encoder, encoder.read([own], fitting=True)[0]
+
+
+def is_discrete(column: pd.Series) -> bool:
+    """Tell whether a column holds levels, or only a few values."""
+    return column.nunique() <= _FEW_VALUES or as_numbers(column) is None
+
+
+def default_values(column: pd.Series, shares: np.ndarray) -> pd.Index:
+    """Return a column's levels in their order or, if it is continuous, some of its quantiles."""
+    column = column[tidied(column).notna().to_numpy()]
+    if not len(column):
+        raise ValueError(f"Column {column.name!r} is blank in X. Pass values=.")
+    found = as_numbers(column)
+    keys = found[1] if found else pd.factorize(tidied(column), sort=True)[0]
+    distinct, rows = np.unique(keys, return_index=True)
+    if not is_discrete(column):
+        between = column.dtype.kind == "f"  # Any other value must be one that the column has.
+        for pool in (keys, distinct):  # Most rows may share one value.
+            points = np.unique(np.quantile(pool, shares, method="linear" if between else "nearest"))
+            if len(points) > len(shares) // 2:
+                break
+        if between:
+            return pd.Index(points)
+        rows = rows[distinct.searchsorted(points)]
+    return pd.Index(column.iloc[rows].tolist())
+
+
+def with_value(X: Any, number: int, value: Any) -> Any:
+    """Return X, in its own kind of container, with one value all down a column."""
+    if isinstance(X, pd.DataFrame):
+        changed, dtype = X.copy(deep=False), X.dtypes.iloc[number]
+        known = isinstance(dtype, pd.CategoricalDtype) and value in dtype.categories
+        changed.isetitem(number, pd.Series(value, X.index, dtype if known else None))
+        return changed
+    table = read_table(X, "an effect")
+    if isinstance(table, nw.DataFrame):
+        return table.with_columns(nw.lit(value).alias(table.columns[number])).to_native()
+    if sparse.issparse(table):
+        filled = sparse.csr_array(np.full((table.shape[0], 1), value, dtype=np.float64))
+        return sparse.hstack([table[:, :number], filled, table[:, number + 1 :]], format="csr")
+    numeric = table.dtype.kind in "biuf" and np.asarray(value).dtype.kind in "biuf"
+    changed = table.astype(np.result_type(table, np.asarray(value)) if numeric else object)
+    changed[:, number] = value
+    return changed

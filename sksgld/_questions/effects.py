@@ -1,0 +1,182 @@
+"""How the mean prediction changes when one column is set to other values."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+
+from sksgld._checks import check_fraction
+from sksgld._input.encoders.levels import Levels
+from sksgld._input.table import read_table
+from sksgld._prediction.predictors import Classification
+from sksgld._questions.columns import as_series, column_of, default_values, find_column, with_value
+from sksgld._questions.groups import Groups, as_frame, summarise
+from sksgld._questions.outcomes import Outcomes, outcomes_of
+from sksgld._wrappers import unwrap
+
+_QUARTILES, CURVE_SHARES = np.array([0.25, 0.5, 0.75]), np.linspace(0.02, 0.98, 25)
+
+
+def _all_new(outcomes: Outcomes) -> dict[int, Levels]:
+    """Return the encoders of the categories in which no row has a level that `fit` knew."""
+    cells, encoders = outcomes.predictor.cells, outcomes.predictor.encoder.encoders
+    categories = {int(e.columns[0]): e for e in encoders if isinstance(e, Levels)}
+    return {number: e for number, e in categories.items() if (cells[:, number] < 0).all()}
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A column of X, and the model that is to be asked about it."""
+
+    estimator: BaseEstimator
+    X: Any
+    number: int
+    column: pd.Series
+    original: Outcomes
+
+    @classmethod
+    def of(cls, estimator: BaseEstimator, X: Any, feature: Any) -> Self:
+        """Find the column. If the model took its numbers for codes, it becomes a category."""
+        table = read_table(X, "an effect")
+        number, original = find_column("feature", feature, table), outcomes_of(estimator, X)
+        column = column_of(table, number)
+        inner, inner_X, _ = unwrap(estimator, X)
+        names = list(getattr(inner, "feature_names_in_", []))
+        own = number if inner_X is X else names.index(column.name) if column.name in names else None
+        if own is not None and isinstance(original.predictor.encoder.encoder_of(own), Levels):
+            column = column.astype("category")
+        name = f"x{number}" if column.name is None else column.name
+        return cls(estimator, X, number, column.rename(name), original)
+
+    def values(self, given: Any, shares: np.ndarray) -> pd.Index:
+        """Check the `values` argument. By default a continuous column gives its quantiles."""
+        if given is None:
+            return default_values(self.column, shares).rename(self.column.name)
+        if np.ndim(given) != 1 or not len(given):
+            raise ValueError(f"values must be a list of values for the feature; got {given!r}.")
+        return pd.Index(as_series(given).tolist(), name=self.column.name)
+
+    def set_to(self, value: Any) -> Outcomes:
+        """Return the outcomes of X with that value in every row."""
+        found = outcomes_of(self.estimator, with_value(self.X, self.number, value))
+        before = _all_new(self.original)
+        new = [encoder for number, encoder in _all_new(found).items() if number not in before]
+        if new and not (self.column == value).any():
+            raise ValueError(
+                f"values holds {value!r}, which column {self.column.name!r} has neither in X nor "
+                f"in fit. Its levels are such as {list(new[0].levels[:5])}."
+            )
+        return found.like(self.original)
+
+    def averages(
+        self, values: pd.Index, groups: Groups, coverage: float, *, relative: bool
+    ) -> pd.DataFrame:
+        """Return each group's mean prediction at each value, perhaps less that at the first."""
+        first, figures = self.set_to(values.tolist()[0]) if relative else None, []
+        size = self.original.block_rows(self.original.n_draws)
+        for value in values.tolist()[relative:]:
+            outcomes = self.set_to(value)
+
+            def changes(rows: np.ndarray, outcomes: Outcomes = outcomes) -> np.ndarray:
+                return outcomes.means(rows) - (first.means(rows) if first else 0)
+
+            parts = [summarise(s.mean(2), s, coverage, "hazen") for s in groups.sums(size, changes)]
+            figures.append(np.concatenate(parts) / np.bincount(groups.codes)[:, None, None])
+        found, labels = np.stack([0 * figures[0]] * relative + figures, 1), self.original.labels
+        if isinstance(self.original.predictor, Classification) and found.shape[2] == 2:
+            found, labels = found[:, :, 1], None
+        return as_frame(found + 0.0, [groups.labels, values, labels])
+
+    def curve(self, values: pd.Index, coverage: float) -> pd.DataFrame:
+        """Return the mean prediction over all rows at each value."""
+        return self.averages(values, Groups.of(None, self.column), coverage, relative=False)
+
+
+def average_effect(
+    estimator: BaseEstimator,
+    X: Any,
+    feature: str | int,
+    values: Any = None,
+    *,
+    by: Any = None,
+    coverage: float = 0.9,
+) -> pd.DataFrame:
+    """Return the mean prediction with `feature` set to each value, minus that at the first.
+
+    For a treatment, fit with `unshrunk_features=[feature]`, or its effect is shrunk and biased. The
+    effect is causal only if X holds every common cause of the treatment and y, nothing that the
+    treatment changes, and each kind of row under each value. `class_weight` is ignored.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A fitted `SGLDRegressor` or `SGLDClassifier`, which may be wrapped as for `predict_uq`.
+    X : array-like, sparse matrix or DataFrame of shape (n_samples, n_features)
+        The rows to average over, as the outermost model takes them.
+    feature : str or int
+        The name or the number of a column of X.
+    values : array-like, default=None
+        Two or more values for it. By default they are its levels in X, in order, or its quartiles
+        if it holds over 10 different numbers or dates.
+    by : str, int, list of str or array-like of shape (n_samples,), default=None
+        A column of X, several by name, or a label for each row. Each group gets its own effect.
+    coverage : float, default=0.9
+        The probability of the central credible interval, which holds no noise.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The columns `estimate`, `lower` and `upper`, in y's units or as probabilities; they are 0 at
+        the first value. The index holds any groups, the values, and then any classes or the numbers
+        of several targets. With two classes, the effect is on the probability of `classes_[1]`.
+    """
+    check_fraction("coverage", coverage)
+    groups = Groups.of(by, read_table(X, "average_effect"))
+    own = Feature.of(estimator, X, feature)
+    if len(chosen := own.values(values, _QUARTILES)) < 2:
+        raise ValueError(
+            f"An effect compares two values or more, but column {chosen.name!r} was given only "
+            f"{chosen.tolist()}. Pass them as values=[baseline, other]."
+        )
+    return own.averages(chosen, groups, coverage, relative=True)
+
+
+def effect_curve(
+    estimator: BaseEstimator,
+    X: Any,
+    feature: str | int,
+    values: Any = None,
+    *,
+    coverage: float = 0.9,
+) -> pd.DataFrame:
+    """Return the mean prediction with `feature` set to each value: its partial dependence.
+
+    Each value costs one prediction of all the rows, so pass a sample of a large table. To compare
+    two values use `average_effect`, since their bands share much of their uncertainty.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A fitted `SGLDRegressor` or `SGLDClassifier`, which may be wrapped as for `predict_uq`.
+    X : array-like, sparse matrix or DataFrame of shape (n_samples, n_features)
+        The rows to average over, as the outermost model takes them.
+    feature : str or int
+        The name or the number of a column of X.
+    values : array-like, default=None
+        Values for it. By default they are its levels in X, in order, or 25 quantiles from 2% to 98%
+        if it holds over 10 different numbers or dates.
+    coverage : float, default=0.9
+        The probability of the central credible interval at each value, which holds no noise.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The columns `estimate`, `lower` and `upper`. The index holds the values, and then any
+        classes or the numbers of several targets. With two classes, the curve is the probability of
+        `classes_[1]`, without `class_weight`.
+    """
+    check_fraction("coverage", coverage)
+    own = Feature.of(estimator, X, feature)
+    return own.curve(own.values(values, CURVE_SHARES), coverage)

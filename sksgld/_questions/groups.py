@@ -1,0 +1,78 @@
+"""The `by` argument, sums over its groups, and the frame that a question returns."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from sksgld._arrays import chunks
+from sksgld._questions.columns import as_series, column_names, column_of, find_column, tidied
+
+
+def _keys(by: Any, table: Any) -> list[pd.Series]:
+    """Return a column of labels for each thing that the rows are grouped by."""
+    if not np.iterable(by) or isinstance(by, str):
+        return [column_of(table, find_column("by", by, table))]
+    if isinstance(by, list | tuple) and len(by) and all(isinstance(key, str) for key in by):
+        names = column_names(table) or []
+        if len(by) != table.shape[0] or all(key in names for key in by):
+            return [column_of(table, find_column("by", key, table)) for key in by]
+    if np.shape(by) != table.shape[:1]:
+        raise ValueError(
+            "by must be a column of X, a list of column names, or one label for each of the "
+            f"{table.shape[0]} rows; got the shape {np.shape(by)}."
+        )
+    return [as_series(by)]
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Each row's group, and the groups' `labels`. Rows with a blank label are a group too."""
+
+    codes: np.ndarray
+    labels: pd.Index | None
+
+    @classmethod
+    def of(cls, by: Any, table: Any) -> Self:
+        """Read the argument. With None, all rows are one group."""
+        if by is None:
+            return cls(np.zeros(table.shape[0], dtype=np.intp), None)
+        keys = [tidied(key).reset_index(drop=True) for key in _keys(by, table)]
+        grouped = keys[0].groupby(keys, dropna=False, observed=True)
+        return cls(grouped.ngroup().to_numpy(), grouped.size().index)
+
+    def sums(self, size: int, compute: Callable[[np.ndarray], np.ndarray]) -> Iterator[np.ndarray]:
+        """Add up what is computed for `size` rows at a time, and yield the groups as they end.
+
+        So neither all the rows' nor all the groups' draws are ever held.
+        """
+        order, carried = np.argsort(self.codes, kind="stable"), 0
+        codes = np.append(self.codes[order], -1)
+        for part in chunks(len(order), size):
+            own, end = self.codes[order[part]], min(part.stop, len(order))
+            sums = np.add.reduceat(compute(order[part]), np.flatnonzero(np.diff(own, prepend=-1)))
+            sums[0] += carried
+            goes_on = int(codes[end] == own[-1])
+            carried = sums[-1] if goes_on else 0
+            yield sums[: len(sums) - goes_on]
+
+
+def summarise(estimates: np.ndarray, draws: np.ndarray, coverage: float, method: Any) -> np.ndarray:
+    """Return (group, outcome, 3) estimates, and intervals of (group, outcome, draw) draws."""
+    ends = np.quantile(draws, [(1 - coverage) / 2, (1 + coverage) / 2], axis=2, method=method)
+    return np.stack([estimates, *ends], axis=2)
+
+
+def as_frame(figures: np.ndarray, axes: list[pd.Index | None]) -> pd.DataFrame:
+    """Return (..., 3) figures, indexed by those of their `axes` that have labels."""
+    labelled = [axis for axis in axes if axis is not None] or [pd.Index(["total"])]
+    places = np.indices([len(axis) for axis in labelled]).reshape(len(labelled), -1)
+    levels = [
+        axis.get_level_values(number)[own]
+        for axis, own in zip(labelled, places, strict=True)
+        for number in range(axis.nlevels)
+    ]
+    index = pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else levels[0]
+    return pd.DataFrame(figures.reshape(-1, 3), index, ["estimate", "lower", "upper"])

@@ -1,0 +1,54 @@
+"""Counts whose variance is their mean."""
+
+from typing import Self
+
+import numpy as np
+from scipy import special, stats
+from torch import Tensor
+
+from sksgld._input.observations import Observations
+from sksgld._responses.base import Batch, Hyper, NoiseOptions
+from sksgld._responses.components import Components
+from sksgld._responses.counts import MAX_LOG_MEAN, CountResponse, Counts
+
+
+def _log_probability(y: Tensor, log_mean: Tensor) -> Tensor:
+    return y * log_mean - log_mean.exp() - (y + 1).lgamma()
+
+
+class PoissonCounts(Counts):
+    """Poisson distributions."""
+
+    def moments(self) -> tuple[Tensor, Tensor]:
+        return self.log_mean.exp(), self.log_mean.exp()
+
+    def _log_probability(self, y: Tensor) -> Tensor:
+        return _log_probability(y, self.log_mean)
+
+    def _tail(self, after: np.ndarray, *, upper: bool) -> np.ndarray:
+        return (special.gammainc if upper else special.gammaincc)(
+            after, self.log_mean.exp().numpy()
+        )
+
+    def _quantiles(self, levels: np.ndarray, places: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+        return stats.poisson.ppf(levels, np.exp(self.log_mean.numpy()[places]))
+
+
+class Poisson(CountResponse):
+    """`likelihood="poisson"`."""
+
+    name = "poisson"
+
+    @classmethod
+    def learn(cls, observed: Observations, options: NoiseOptions) -> Self:
+        return cls(**cls._count_fields(observed, options))
+
+    def log_density(self, outputs: Tensor, targets: Tensor, hyper: Hyper) -> Tensor:
+        return _log_probability(*self._read(outputs, targets, hyper)).sum(1)
+
+    def gradient(self, outputs: Tensor, batch: Batch, hyper: Hyper) -> Tensor:
+        y, log_mean = self._read(outputs, batch.targets, hyper)
+        return log_mean.clamp_max_(MAX_LOG_MEAN).exp_().sub_(y).mul_(batch.weights)
+
+    def components(self, outputs: Tensor, hyper: Hyper) -> list[Components]:
+        return [PoissonCounts(log_mean=log_mean) for log_mean in self._log_means(outputs, hyper)]
