@@ -3,6 +3,7 @@ theme: material
 nav:
   - index.md
   - guide.md
+  - effects.md
   - recipes.md
   - inputs.md
   - methods.md

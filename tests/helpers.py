@@ -113,8 +113,8 @@ def location_scale(family, variance, bounds, prior=None):
     )
 
 
-def observed(values):
-    return Observations(values, np.ones(len(values)))
+def observed(values, exposure=None):
+    return Observations(values, np.ones(len(values)), exposure)
 
 
 def learned(likelihood, values, pilot=None):

@@ -28,7 +28,8 @@ from sksgld._driver.plan import StepPlan
         ({"sampler": "langevin"}, "torch"),
         ({"standardize": False}, "torch"),
         ({"module": torch.nn.Linear}, "torch"),
-        ({"likelihood": "negative_binomial"}, "torch"),
+        ({"likelihood": "negative_binomial"}, "fused"),
+        ({"likelihood": "poisson"}, "fused"),
     ],
 )
 def test_the_choice(settings, expected, data):

@@ -70,6 +70,7 @@ def test_the_placement_check_catches_mistakes():
         location_scale("student_t", [1, 1], (3, 0)),
         learned("flexible", COUNTS[:, :1]),
         learned("negative_binomial", COUNTS),
+        learned("poisson", COUNTS),
     ],
 )
 def test_sampling_keeps_to_the_device(sampler, response, monkeypatch):

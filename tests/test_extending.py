@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pytest
 import torch
 from helpers import all_predictions, quick, shifted
 from numpy.testing import assert_allclose, assert_array_equal
@@ -72,6 +73,8 @@ def test_a_skewed_response(data, monkeypatch):
     X, y = data[0], data[0][:, 0] + np.random.default_rng(shifted(1)).gumbel(size=80)
     model = quick(likelihood="gumbel", n_steps=400, thin=10).fit(X, y)
     assert np.corrcoef(model.predict(X), X[:, 0])[0, 1] > 0.8
+    with pytest.raises(ValueError, match="no kernel for likelihood='gumbel'"):
+        quick(likelihood="gumbel", backend="fused").fit(X, y)
     dist = model.predict_dist(X[:1])
     draws = stats.gumbel_r(model.predict_draws(X[:1]).ravel() - np.euler_gamma)
     for level in (1e-9, 0.3, 0.9):

@@ -68,10 +68,13 @@ def flexible(name):
         return learned("flexible", TARGETS[name], pilot=True)
 
 
+COUNTS = np.floor(np.exp(NORMAL))
 RESPONSES = {name: (flexible(name), y) for name, y in TARGETS.items()} | {
     "constant noise": (location_scale("gaussian", [1], ()), NORMAL[:, :1]),
     "gaussian": (location_scale("gaussian", [1, 2], (3, 0)), NORMAL),
     "student_t": (location_scale("student_t", [1], (3, 1)), NORMAL[:, :1]),
+    "negative_binomial": (learned("negative_binomial", COUNTS), COUNTS),
+    "poisson": (learned("poisson", COUNTS), COUNTS),
     "2 classes": (Categorical.of(2, TUNING), 1.0 * (NORMAL[:, :1] > 0)),
     "19 classes": (Categorical.of(19, TUNING), np.arange(600.0)[:, None] % 19),
 }
@@ -87,7 +90,8 @@ def problem(name, hidden=(9, 5), n_rows=37, activation="silu", embedded=False, g
         model = replace(model, embeddings=Embeddings(((2, 5),)))
         inputs[:, 1:3] = rng.integers(6, size=(n_rows, 1))
     position = rng.normal(size=(3, model.sampled.size)) / np.sqrt(max(hidden, default=1))
-    table = np.c_[inputs, response.encode(observed(y))[:n_rows], rng.uniform(0.5, 2, n_rows)]
+    targets = response.encode(observed(y, exposure=np.linspace(0.1, 2, len(y))[::-1]))
+    table = np.c_[inputs, targets[:n_rows], rng.uniform(0.5, 2, n_rows)]
     return model, table.astype(np.float32), torch.tensor(position, dtype=torch.float32)
 
 
@@ -140,6 +144,7 @@ def test_the_responses_gradients_on_minibatches(name, inverse_noise):
     fused, twin = posteriors(model, table, position, batch_size=29)
     for target in (fused, twin):
         target.hyper.get("inverse_noise", torch.ones(1)).fill_(inverse_noise)
+        target.hyper.get("log_size", torch.ones(1)).fill_(np.log(inverse_noise))
         target.hyper.get("shape_freedom", torch.ones(3))[0] = 0.3
         target.next_batch()
     assert_close(fused.gradient(position), twin.gradient(position.double()), 1e-3)

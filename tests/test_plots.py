@@ -15,7 +15,7 @@ from sklearn.metrics import brier_score_loss, log_loss
 from sklearn.model_selection import TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 
-from sksgld import SGLDClassifier, cross_val_predict_uq, metrics, plots
+from sksgld import SGLDClassifier, cross_val_predict_uq, effect_curve, metrics, plots
 
 
 @pytest.fixture(autouse=True)
@@ -44,6 +44,46 @@ def test_reliability(data):
     X, y = load_iris(return_X_y=True)
     display = plots.ReliabilityDisplay.from_estimator(model.fit(X, y), X, y)
     assert display.frequency @ display.counts / 150 == pytest.approx(model.score(X, y))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_peers_share_their_binning(order):
+    rng = np.random.default_rng(shifted(0))
+    peers = [rng.beta(1, 30, 1000), rng.beta(1, 3, 1000)][::order]
+    y, ax = rng.random(1000) < peers[0], pyplot.subplots()[1]
+    for chance in peers:
+        counts = plots.ReliabilityDisplay.from_predictions(y, chance, ax=ax).counts
+        assert (np.ptp(counts) == 0) == (order == 1)
+
+
+def test_effects_in_a_grid(data):
+    X = pd.DataFrame(data[0], columns=list("abc")).assign(
+        town=["x"] * 50 + ["y"] * 30,
+        day=pd.date_range("2024-01-01", periods=80).astype(str),
+        shop=[f"s{i % 20}" for i in range(80)],
+    )
+    model = quick().fit(X, data[1])
+    display = plots.EffectDisplay.from_estimator(model, X, ["a", "town", "day", "shop"])
+    curve, levels, dates, shops = display.ax_
+    expected = effect_curve(model, X, "a")
+    assert_allclose(curve.lines[0].get_data(), (expected.index, expected["estimate"]))
+    band = curve.collections[0].get_paths()[0].vertices[:, 1]
+    assert_allclose([band.min(), band.max()], [expected["lower"].min(), expected["upper"].max()])
+    assert len(curve.collections[1].get_segments()) == 76
+    assert [tick.get_text() for tick in levels.get_xticklabels()] == ["x\n(50)", "y\n(30)"]
+    assert dates.lines[0].get_xdata().dtype.kind == "M"
+    assert shops.get_xlabel() == "shop (rows; 15 of 20 levels)"
+    assert curve.get_ylim() == shops.get_ylim()
+    assert shops.get_subplotspec().get_geometry()[:2] == (2, 2)
+    again = plots.EffectDisplay.from_predictions(expected, name="again", ax=curve)
+    assert len(again.ax_.lines) == 2
+
+
+def test_effects_on_classes():
+    X, y = load_iris(return_X_y=True)
+    display = plots.EffectDisplay.from_estimator(quick(SGLDClassifier).fit(X, y), X, 2)
+    assert [line.get_label() for line in display.ax_.lines] == ["class 0", "class 1", "class 2"]
+    assert_allclose(sum(line.get_ydata() for line in display.ax_.lines), 1)
 
 
 def test_reliability_of_a_rare_event():

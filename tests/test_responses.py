@@ -1,4 +1,4 @@
-"""The flexible and negative binomial responses against SciPy, autograd and their own priors."""
+"""The flexible and the count responses against SciPy, autograd and their own priors."""
 
 from dataclasses import replace
 
@@ -29,7 +29,10 @@ TARGETS = {
     "counts": np.round(np.maximum(2 * LATENT, 0)),
     "half stars": np.clip(np.round(2 * LATENT) / 2 + 3, 1, 4),
 }
-CASES = [("flexible", name) for name in TARGETS] + [("negative_binomial", "counts")]
+CASES = [("flexible", name) for name in TARGETS] + [
+    ("negative_binomial", "counts"),
+    ("poisson", "counts"),
+]
 
 
 def at_random_outputs(likelihood, values, spread=1.0):
@@ -48,6 +51,7 @@ def at_random_outputs(likelihood, values, spread=1.0):
 def test_the_gradient_matches_differences_of_the_density(likelihood, values, spread):
     response, outputs, targets, hyper = at_random_outputs(likelihood, values)
     outputs[:, : response.n_targets] *= spread  # Far into the tails.
+    outputs.clamp_(max=25 if likelihood == "poisson" else np.inf)  # Its gradient stops at e³⁰.
     if "shape_freedom" in hyper:
         hyper["shape_freedom"][1] = 0.5
     weights = torch.linspace(0.5, 2, len(values)).double()
@@ -144,6 +148,23 @@ def test_the_negative_binomial_matches_scipy(log_size):
     assert_matches_table(Mixture(*response.components(outputs, hyper)), points, masses)
 
 
+def test_poisson_matches_scipy():
+    response, outputs, _, hyper = at_random_outputs("poisson", TARGETS["counts"][:4] + 2)
+    mean, points = response.center * np.exp(outputs[:, 0].T.numpy()), np.arange(2000.0)
+    masses = stats.poisson.pmf(points[:, None, None], mean)
+    assert_matches_table(Mixture(*response.components(outputs, hyper)), points, masses)
+
+
+@pytest.mark.parametrize("likelihood", ["negative_binomial", "poisson"])
+def test_an_exposure_multiplies_the_mean(likelihood):
+    y, exposure = TARGETS["counts"], np.geomspace(1e-3, 10, 200)
+    response, outputs, _, hyper = at_random_outputs(likelihood, y)
+    targets = torch.tensor(response.encode(observed(y, exposure)).T)
+    mean = response.center * exposure * np.exp(outputs[:, 0].numpy())
+    exact = stats.poisson(mean) if likelihood == "poisson" else stats.nbinom(1, 1 / (1 + mean))
+    assert_allclose(response.log_density(outputs, targets, hyper), exact.logpmf(y.T))
+
+
 @pytest.mark.parametrize("support", [Support(), Support(low=0.0), Support(low=-1.0, high=2.5)])
 def test_normals_between_piles_match_scipy(support):
     mixture, latent = random_mixture(support, 1.0)
@@ -213,16 +234,17 @@ def test_a_sample_of_a_large_table_gives_the_noise_level_as_closely_as_all_rows(
 def geweke_z(likelihood, name):
     """Alternate y | parameters with parameters | y on a tiny MLP: the prior must be kept."""
     rng, numpy_rng, n = rng_for(), np.random.default_rng(shifted(0)), 4000
-    response = learned(likelihood, TARGETS[name])
+    response, start = learned(likelihood, TARGETS[name]), {}
     if likelihood == "flexible":
         response = replace(response, prior=(3.0, [2.0]), bounds=(2.0,), min_ties=10**9)
         start = {"inverse_noise": numpy_rng.gamma(3, 1 / 2, (n, 1, 1)) ** 0.5}
-    else:
+    elif likelihood == "negative_binomial":
         response = replace(response, size_prior=(0.5, 1.0))
         start = {"log_size": numpy_rng.normal(0.5, 1, (n, 1, 1))}
     network = mlp(response, (1,), "tanh", n_inputs=2)
     X, position = numpy_rng.normal(size=(4, 2)), torch.zeros(n, network.layout.size).double()
-    target = make_posterior(Model(network, response, Prior(scale=1.0)), X, np.zeros(4), position)
+    start_targets = response.encode(observed(np.zeros((4, 1))))
+    target = make_posterior(Model(network, response, Prior(scale=1.0)), X, start_targets, position)
     for key, values in start.items():
         target.hyper[key][:] = torch.tensor(values)
     first = rng.normal_(position).clone()
@@ -241,6 +263,8 @@ def geweke_z(likelihood, name):
         outputs = network.outputs(position, inputs)
         response.resample(outputs, target._batches.current, target._all_hyper, target.power, rng)
     assert (position - first).square().median() > 0.05, "the chains hardly moved"
+    if not start:
+        return max(largest_z(position, 0), largest_z(position**2, 1))
     (key,) = start
     assert (target.hyper[key].numpy() != start[key]).mean() > 0.9
     if likelihood == "flexible":

@@ -36,6 +36,7 @@ def test_fits_read_every_constant(monkeypatch):
     SGLDClassifier(sampler="sgld").fit(X, np.arange(1000) % 9)
     for settings in (
         {"likelihood": "negative_binomial"},
+        {"unshrunk_features": ["x"]},
         {"sampler": "random_walk"},
         {"module": Projected},
         {"hidden_layer_sizes": ()},

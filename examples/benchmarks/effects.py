@@ -12,6 +12,8 @@ from tables import Results, fitted, parser
 from sksgld import SGLDClassifier, SGLDRegressor, average_effect
 
 N_ROWS, N_COLUMNS = 600, 15
+FIRST_SEED = 1000  # Seeds from 0 chose the constants of the propensity.
+N_RUNS, MORE_RUNS = 20, {"confounded classes": 200, "trial, numbers": 60, "trial, classes": 60}
 #: The columns, the score by which they act, the treatment, y, and the true average effect.
 Study = tuple[pd.DataFrame, np.ndarray, np.ndarray, np.ndarray, float]
 
@@ -124,14 +126,14 @@ def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--only", nargs="+", default=[*SIMULATIONS, "IHDP", "ACIC"])
     arguments.add_argument("--methods", nargs="+", default=["unshrunk", "plain"])
-    arguments.add_argument("--seeds", nargs=2, type=int, default=[1000, 1040], help="first, end")
     asked = arguments.parse_args()
     results = Results(asked.out, "effects")
     for name in asked.only:
         task = simulate if name in SIMULATIONS else partial(individual, asked.data)
         for method in asked.methods:
             settings = {"unshrunk_features": ["treated"]} if method == "unshrunk" else {}
-            for seed in range(*asked.seeds) if name in SIMULATIONS else range(10):
+            count = MORE_RUNS.get(name, N_RUNS) if settings else N_RUNS
+            for seed in range(FIRST_SEED, FIRST_SEED + count) if name in SIMULATIONS else range(10):
                 key = {"task": name, "method": method, "seed": seed}
                 results.measure(key, partial(task, name, seed, settings))
     rows = pd.DataFrame(results.rows).drop(columns="seed")

@@ -16,7 +16,7 @@ from torch import Tensor
 from sksgld._blocks import Block, Layout, Role
 from sksgld._config.tuning import Tuning
 from sksgld._input.encoders.base import Input, Tier
-from sksgld._input.groups import PLAIN, SCORES, n_columns
+from sksgld._input.groups import PLAIN, PROPENSITY, SCORES, n_columns
 from sksgld._model.network import MLP
 from sksgld._model.sums import GroupSums
 from sksgld._saved import Saved
@@ -39,12 +39,14 @@ def _input_effects(item: Input, term: str, tuning: Tuning) -> list[_Effect]:
     in_network = term == "network"
     if item.unshrunk and not in_network:
         return []
+    # What tells columns apart cannot switch an unshrunk one off.
+    selected = not item.unshrunk or item.group == PROPENSITY
     return [
         _Effect(term, tuning.overall_effect if in_network else tuning.linear_effect),
-        _Effect("threshold", tuning.threshold_effect, spreading=True),
-        _Effect(source, tuning.source_effect, spreading=True),
+        _Effect("threshold", tuning.threshold_effect * selected, spreading=True),
+        _Effect(source, tuning.source_effect * selected, spreading=True),
         _Effect((term, source), tuning.network_source_effect * in_network),
-        _Effect((term, derived, scores), tuning.kind_effect * (item.group != PLAIN)),
+        _Effect((term, derived, scores), tuning.kind_effect * (item.group != PLAIN) * selected),
         _Effect(("nonlinear", scores, source), tuning.nonlinear_effect * derived),
         _Effect("decay", tuning.decay_effect * math.log(max(item.order, 1))),
     ]

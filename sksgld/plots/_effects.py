@@ -1,5 +1,6 @@
 """Partial dependence, with credible bands."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -27,8 +28,8 @@ def _places(column: pd.Series) -> tuple[np.ndarray, str]:
 
 
 def _counts(column: pd.Series, values: pd.Index) -> np.ndarray:
-    counts = tidied(column).astype(object).value_counts()
-    return counts.reindex(tidied(values.to_series()), fill_value=0).to_numpy()
+    counts = Counter(tidied(column).tolist())
+    return np.array([counts[value] for value in tidied(values.to_series())])
 
 
 def _outcomes(curve: pd.DataFrame) -> list[tuple[str | None, pd.DataFrame]]:
