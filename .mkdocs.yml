@@ -4,6 +4,7 @@ nav:
   - index.md
   - guide.md
   - effects.md
+  - survival.md
   - recipes.md
   - inputs.md
   - methods.md

@@ -15,6 +15,7 @@ from sksgld._cross_validation import cross_val_predict_uq
 from sksgld._estimators.classifier import ClassifierMethods
 from sksgld._estimators.docstrings import with_shared_docs
 from sksgld._estimators.regressor import RegressorMethods
+from sksgld._input.censoring import censored
 from sksgld._model.module import ModuleFactory
 from sksgld._prediction.distribution import PredictiveDistribution
 from sksgld._prediction.result import UQResult
@@ -31,6 +32,7 @@ __all__ = [
     "SGLDRegressor",
     "UQResult",
     "average_effect",
+    "censored",
     "cross_val_predict_uq",
     "diagnostics",
     "effect_curve",

@@ -54,7 +54,8 @@ class Diagnostics(Saved):
         for regression, and for the worst target. `"copy_optimism"` is how many nats a row the fit
         owes to counting copies or survey weights as observations. `"average_scatter"` is the
         standard deviation over draws of an average of the predictions, over what the likelihood
-        allows: about 1, or less, for a true posterior. Version 0.2 did not measure it.
+        allows: about 1, or less, for a true posterior. Version 0.2 did not measure it. A censored y
+        has neither that nor `"mean_error"`.
     traces : dict of ndarray
         `"log_likelihood"`, (n_chains, n_draws), and `"predictions"`, (n_chains, n_draws,
         n_predictions): the mean of the scaled target, or the probability of a wrong label.

@@ -22,6 +22,7 @@ from sklearn.utils import check_array
 from sksgld._arrays import numpy_readable
 from sksgld._calibration import as_distribution, reliability_bins, row_mean, row_means
 from sksgld._checks import check_fraction
+from sksgld._input.censoring import refuse_censored
 from sksgld._prediction.distribution import PredictiveDistribution
 from sksgld._scorer import Scorer
 from sksgld._wrappers import predict_dist
@@ -45,7 +46,7 @@ __all__ = [
 def negative_log_likelihood(
     y_true: ArrayLike, prediction: Any, *, sample_weight: ArrayLike | None = None
 ) -> float:
-    """Return the mean of `-logpdf`, in nats; lower is better."""
+    """Return the mean of `-logpdf`, in nats; lower is better. y may be censored."""
     return -row_mean(as_distribution(prediction).logpdf(y_true), prediction, sample_weight)
 
 
@@ -58,7 +59,8 @@ def pit_values(y_true: ArrayLike, prediction: Any, *, random_state: Any = 0) -> 
     """Return each row's predictive distribution function at its y: uniform, if calibrated.
 
     Where y has a probability of its own, as a count has, the value is drawn uniformly between
-    P(Y < y) and P(Y ≤ y), with the seed `random_state`.
+    P(Y < y) and P(Y ≤ y), with the seed `random_state`. For a censored row it is drawn over its
+    range likewise, which cannot show whether the model is right within that range.
     """
     return as_distribution(prediction)._pit(y_true, random_state)
 
@@ -98,6 +100,7 @@ def _bounds(prediction: Any, coverage: float) -> tuple[np.ndarray, np.ndarray]:
 
 def _miss(y_true: ArrayLike, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
     """Return how far each y lies outside its interval."""
+    refuse_censored(y_true, "Whether an interval holds y")
     y = check_array(numpy_readable(y_true), ensure_2d=False, dtype=np.float64, input_name="y_true")
     if y.shape not in (lower.shape, (*lower.shape, 1)):
         raise ValueError(f"y_true must have the shape {lower.shape}; got {y.shape}.")

@@ -11,6 +11,7 @@ from sklearn.base import is_classifier
 
 from sksgld import SGLDClassifier, SGLDRegressor
 from sksgld._config.tuning import Tuning
+from sksgld._input.censoring import Censored
 from sksgld._input.encoders.base import Input, Tier
 from sksgld._input.groups import PLAIN, InputGroup
 from sksgld._input.observations import Observations
@@ -114,7 +115,18 @@ def location_scale(family, variance, bounds, prior=None):
 
 
 def observed(values, exposure=None):
+    if isinstance(values, Observations):
+        return values
     return Observations(values, np.ones(len(values)), exposure)
+
+
+def censor(values):
+    """Leave a quarter of the (row, 1) values exact, and put the others in ranges of every kind."""
+    y, kind = values[:, 0], np.arange(len(values)) % 4
+    width = np.geomspace(1e-3, 3, len(y))[::-1]
+    lower = np.choose(kind, [y, y, -np.inf, np.floor(y) if (y % 1 == 0).all() else y - width])
+    upper = np.choose(kind, [y, np.inf, y, y + (1 if (y % 1 == 0).all() else width)])
+    return Censored.of(np.c_[lower, upper], np.ones(len(y)), np.full(2, np.nan))
 
 
 def learned(likelihood, values, pilot=None):

@@ -13,6 +13,7 @@ import pytest
 import torch
 from helpers import (
     TUNING,
+    censor,
     gain_model,
     largest_z,
     learned,
@@ -61,8 +62,8 @@ TARGETS |= {
 
 
 def flexible(name):
-    def choose_scale(support, y, *_):
-        return with_warp(support, y, UNITS.get(name, np.inf))
+    def choose_scale(support, _, rows, target, *__):
+        return with_warp(support, rows.values[:, target], UNITS.get(name, np.inf))
 
     with mock.patch("sksgld._responses.flexible.choose_scale", choose_scale):
         return learned("flexible", TARGETS[name], pilot=True)
@@ -75,6 +76,9 @@ RESPONSES = {name: (flexible(name), y) for name, y in TARGETS.items()} | {
     "student_t": (location_scale("student_t", [1], (3, 1)), NORMAL[:, :1]),
     "negative_binomial": (learned("negative_binomial", COUNTS), COUNTS),
     "poisson": (learned("poisson", COUNTS), COUNTS),
+    "censored": (learned("flexible", censor(NORMAL)), censor(NORMAL)),
+    "censored gaussian": (location_scale("gaussian", [1], ()), censor(NORMAL)),
+    "censored student_t": (location_scale("student_t", [1], (3, 1)), censor(NORMAL)),
     "2 classes": (Categorical.of(2, TUNING), 1.0 * (NORMAL[:, :1] > 0)),
     "19 classes": (Categorical.of(19, TUNING), np.arange(600.0)[:, None] % 19),
 }

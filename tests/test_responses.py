@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from helpers import largest_z, learned, make_posterior, mlp, observed, rng_for, shifted
+from helpers import censor, largest_z, learned, make_posterior, mlp, observed, rng_for, shifted
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, special, stats
 from test_samplers import Z_LIMIT, advance
 
+from sksgld._input.censoring import Censored
 from sksgld._model.posterior import Model
 from sksgld._model.priors import Prior
 from sksgld._prediction.mixture import Mixture
@@ -35,6 +36,9 @@ CASES = [("flexible", name) for name in TARGETS] + [
 ]
 
 
+CENSORING = ["flexible", "gaussian", "student_t"]
+
+
 def at_random_outputs(likelihood, values, spread=1.0):
     response, like = learned(likelihood, values), torch.zeros(3, 1).double()
     hyper = response.initial_hyper(like) | response.fixed_hyper(like, torch.arange(3))
@@ -46,7 +50,8 @@ def at_random_outputs(likelihood, values, spread=1.0):
 @pytest.mark.parametrize(
     ("likelihood", "values"),
     [(kind, TARGETS[name]) for kind, name in CASES]
-    + [("flexible", np.hstack(list(TARGETS.values())))],
+    + [("flexible", np.hstack(list(TARGETS.values())))]
+    + [(kind, censor(LATENT)) for kind in CENSORING],
 )
 def test_the_gradient_matches_differences_of_the_density(likelihood, values, spread):
     response, outputs, targets, hyper = at_random_outputs(likelihood, values)
@@ -71,6 +76,28 @@ def test_sampling_and_prediction_use_one_density(likelihood, name):
     jacobian = np.where(parts.support.nearest_atom(point) == point, 0, np.log(response.scale))
     expected = response.log_density(outputs, targets, hyper).T
     assert_allclose(parts.logpdf(point).numpy() + jacobian, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("likelihood", "name"), [(kind, "line") for kind in CENSORING] + [("flexible", "counts")]
+)
+def test_the_density_of_censored_rows_matches_scipy(likelihood, name):
+    rows = censor(TARGETS[name] + 1)
+    response, outputs, targets, hyper = at_random_outputs(likelihood, rows)
+    (parts,), (lower, upper) = response.components(outputs, hyper), rows.ranges.T[..., None, None]
+    loc, scale = (a.numpy().reshape(200, 3, -1) for a in (parts.loc, parts.scale))
+    shares = parts.share.numpy() if likelihood == "flexible" else 1
+    exact = stats.t(4, loc, scale / 2**0.5) if likelihood == "student_t" else stats.norm(loc, scale)
+    if name == "counts":
+        lower, upper = np.where(lower == upper, lower - 0.5, lower + 0.5), upper + 0.5
+    within = np.where(
+        lower > loc, exact.sf(lower) - exact.sf(upper), exact.cdf(upper) - exact.cdf(lower)
+    )
+    density = np.where(lower == upper, exact.pdf(upper) * response.scale, within)
+    expected = np.log((shares * density).sum(2))
+    assert_allclose(response.log_density(outputs, targets, hyper).T, expected, rtol=1e-4, atol=1e-6)
+    found = Mixture(parts).draw_levels(rows.ranges)[1]
+    assert_allclose(np.log(found[~rows.exact]), expected[~rows.exact], rtol=1e-4, atol=1e-6)
 
 
 def test_a_cell_matches_scipy_far_into_the_tail():
@@ -231,12 +258,21 @@ def test_a_sample_of_a_large_table_gives_the_noise_level_as_closely_as_all_rows(
     assert 0 < np.std(levels[700:]) * np.sqrt(2 * len(y)) < 2.5
 
 
-def geweke_z(likelihood, name):
+def visits(y):
+    """Hide what is under -1 or over 1, and give the range alone for what is between 0 and 1."""
+    y = y[:, 0]
+    ends = np.array([[-np.inf, -1], [0, 0], [0, 1], [1, np.inf]])[np.digitize(y, [-1, 0, 1])]
+    ranges = np.where(ends[:, :1] == ends[:, 1:], y[:, None], ends)
+    return Censored.of(ranges, np.ones(len(y)), np.full(2, np.nan))
+
+
+def geweke_z(likelihood, name, observe=observed):
     """Alternate y | parameters with parameters | y on a tiny MLP: the prior must be kept."""
     rng, numpy_rng, n = rng_for(), np.random.default_rng(shifted(0)), 4000
     response, start = learned(likelihood, TARGETS[name]), {}
-    if likelihood == "flexible":
-        response = replace(response, prior=(3.0, [2.0]), bounds=(2.0,), min_ties=10**9)
+    if likelihood in CENSORING:
+        own = {"min_ties": 10**9} if likelihood == "flexible" else {}
+        response = replace(response, prior=(3.0, [2.0]), bounds=(2.0,), **own)
         start = {"inverse_noise": numpy_rng.gamma(3, 1 / 2, (n, 1, 1)) ** 0.5}
     elif likelihood == "negative_binomial":
         response = replace(response, size_prior=(0.5, 1.0))
@@ -256,7 +292,7 @@ def geweke_z(likelihood, name):
 
     for _ in range(15):
         y = predictive().sample(np.arange(n), numpy_rng.random((4, n)))
-        encoded = response.encode(observed(y.reshape(-1, 1))).reshape(4, n, -1).transpose(1, 2, 0)
+        encoded = response.encode(observe(y.reshape(-1, 1))).reshape(4, n, -1).transpose(1, 2, 0)
         target._batches.current = Batch(inputs, torch.tensor(encoded), weights)
         stepper.reload()
         advance(stepper, 4)
@@ -267,7 +303,7 @@ def geweke_z(likelihood, name):
         return max(largest_z(position, 0), largest_z(position**2, 1))
     (key,) = start
     assert (target.hyper[key].numpy() != start[key]).mean() > 0.9
-    if likelihood == "flexible":
+    if likelihood in CENSORING:
         levels = stats.gamma(3, scale=1 / 2).cdf(target.hyper[key] ** 2)
     else:
         levels = special.ndtr(target.hyper[key].numpy() - 0.5)
@@ -286,12 +322,24 @@ def test_geweke(likelihood, name):
 
 
 @pytest.mark.thorough
+@pytest.mark.parametrize("likelihood", CENSORING)
+def test_geweke_under_censoring(likelihood):
+    assert geweke_z(likelihood, "line", visits) < Z_LIMIT
+
+
+@pytest.mark.thorough
+def test_geweke_fails_when_censoring_is_ignored():
+    assert geweke_z("gaussian", "line", lambda y: observed(visits(y).values)) > Z_LIMIT
+
+
+@pytest.mark.thorough
 @pytest.mark.parametrize("likelihood", ["flexible", "negative_binomial"])
 def test_geweke_fails_when_the_step_for_the_noise_drops_its_prior(likelihood, monkeypatch):
     def flat(start, rows, prior, *rest):
         return metropolis.metropolis_step(start, rows, lambda x: (-x.abs(), 0 * x), *rest)
 
-    monkeypatch.setattr(f"sksgld._responses.{likelihood}.metropolis_step", flat)
+    module = "noise_level" if likelihood == "flexible" else likelihood
+    monkeypatch.setattr(f"sksgld._responses.{module}.metropolis_step", flat)
     assert geweke_z(likelihood, "counts") > Z_LIMIT
 
 

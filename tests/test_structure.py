@@ -18,7 +18,7 @@ PACKAGE = Path(sksgld.__file__).parent
 LAYERS = [
     ["_threads", "_config.tuning"],
     ["_forks"],
-    ["_arrays", "_blocks", "_checks", "_random", "_saved"],
+    ["_arrays", "_blocks", "_checks", "_concordance", "_random", "_saved"],
     ["_input", "samplers", "diagnostics"],
     ["_responses"],
     ["_model", "_driver"],

@@ -3,14 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from sksgld._arrays import as_double, fill_by_chunks
+from sksgld._input.censoring import Censored
 from sksgld._input.scaling import has_spread
 from sksgld._input.training_rows import TrainingRows
 from sksgld._prediction.ensemble import Ensemble
+from sksgld._prediction.mixture import Mixture
 from sksgld._responses.base import NumericResponse
-from sksgld._responses.components import Components
 
 _DRAWS = 8  # For each chain.
 # An error counts once it exceeds what would matter by so many times what chance would give.
@@ -29,14 +29,13 @@ class Adequacy(NamedTuple):
     problems: list[str]
 
 
-def _pit(parts: Components, y: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+def _pit(mixture: Mixture, ranges: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
     """Return each draw's own PIT values.
 
     Unlike the mixture's, those are uniform under a true model even on the rows that it has seen.
     """
-    point = parts.support.settle(as_double(y)[:, None])
-    mass = parts.logpdf(point).exp().where(parts.support.nearest_atom(point) == point, 0)
-    return (parts.cdf(point) - mass * torch.from_numpy(uniforms)).numpy()
+    below, within = mixture.draw_levels(ranges)
+    return below + within * (1 - uniforms)
 
 
 def _distance_from_uniform(pit: np.ndarray, shares: np.ndarray) -> float:
@@ -77,11 +76,15 @@ def _cause(response: NumericResponse, y: np.ndarray, shares: np.ndarray, *, expo
 
 
 def _judge_target(
-    y: np.ndarray, mean: np.ndarray, pit: np.ndarray, shares: np.ndarray, scale: float
+    y: np.ndarray, mean: np.ndarray | None, pit: np.ndarray, shares: np.ndarray, scale: float
 ) -> tuple[float, float, list[str]]:
-    """Return the error of the mean in y's scale, the distance of the PIT, and any symptoms."""
+    """Return the error of the mean in y's scale, the distance of the PIT, and any symptoms.
+
+    A censored y has no mean to compare with.
+    """
     if not has_spread(y.min(), y.max()):
         return 0.0, 0.0, []
+    mean = y if mean is None else mean
     errors, chance = (mean - y) / scale, np.sqrt(shares @ shares)
     bias, distance, symptoms = float(shares @ errors), _distance_from_uniform(pit, shares), []
     if abs(bias) > _MEAN_ERROR + _MEAN_CHANCE * chance * np.sqrt(shares @ errors**2):
@@ -139,7 +142,11 @@ def check_adequacy(whole: Ensemble, training: TrainingRows, n_rows: int) -> Adeq
     """Compare what some draws predict with up to `n_rows` of the training rows."""
     ensemble, response = whole.few(_DRAWS), whole.model.response
     numbers, shares = training.sample(n_rows)
-    values = training.observed.values[numbers]
+    observed = training.observed.take(numbers, shares)
+    values, censored = observed.values, isinstance(observed, Censored)
+    ranges = (
+        observed.ranges[None] if isinstance(observed, Censored) else np.stack([values.T] * 2, 2)
+    )
 
     def measure(rows: slice) -> list[np.ndarray]:
         outputs = ensemble.outputs(training.inputs(numbers[rows]))
@@ -149,8 +156,8 @@ def check_adequacy(whole: Ensemble, training: TrainingRows, n_rows: int) -> Adeq
         if isinstance(response, NumericResponse):
             mixtures = ensemble.training_mixtures(training, numbers[rows])
             rng = np.random.default_rng(rows.start)
-            for mixture, y in zip(mixtures, values[rows].T, strict=True):
-                pit = _pit(mixture.parts, y, rng.random(densities.T.shape))
+            for mixture, own in zip(mixtures, ranges[:, rows], strict=True):
+                pit = _pit(mixture, own, rng.random(densities.T.shape))
                 found += [mixture.moments()[0], pit]
         return found
 
@@ -163,13 +170,20 @@ def check_adequacy(whole: Ensemble, training: TrainingRows, n_rows: int) -> Adeq
     if isinstance(response, NumericResponse):
         scales = np.maximum(response.scale, values.std(0))  # The first may be of a log scale.
         parts = zip(values.T, by_target[::2], by_target[1::2], scales, strict=True)
-        verdicts = [_judge_target(y, mean, pit, shares, scale) for y, mean, pit, scale in parts]
+        verdicts = [
+            _judge_target(y, None if censored else mean, pit, shares, scale)
+            for y, mean, pit, scale in parts
+        ]
+        exact = np.equal(*ranges[0].T)
         biases, distances, symptoms = zip(*verdicts, strict=True)
-        figures |= {"mean_error": max(biases, key=abs), "pit_distance": max(distances)}
+        figures |= {} if censored else {"mean_error": max(biases, key=abs)}
+        figures["pit_distance"] = max(distances)
         problems = [
             f"The model does not fit {f'target {j}' if len(symptoms) > 1 else 'y'}: on the "
             f"training rows, {' and '.join(found)}. "
-            + _cause(response, values[:, j], shares, exposed=bool(training.encoder.exposure))
+            + _cause(
+                response, values[:, j], shares * exact, exposed=bool(training.encoder.exposure)
+            )
             for j, found in enumerate(symptoms)
             if found
         ]

@@ -59,6 +59,8 @@ def list_assumptions(response: Response, training: TrainingRows, names: Any) -> 
         for j, support in enumerate(response.supports):
             name = f"target {j}" if response.n_targets > 1 else "y"
             found += _of_target(name, support, stated=response.is_stated)
+    if math.isfinite(last := training.observed.follow_up):
+        found.append(f"y was followed up to {last:.6g}; its distribution past that is a guess")
     found += _outliers(evidence)
     if evidence.n_copies:
         found.append(

@@ -20,6 +20,7 @@ from sksgld._diagnostics.probe import Probe
 from sksgld._diagnostics.scatter import check_scatter
 from sksgld._driver.loop import ChainResults
 from sksgld._driver.plan import Steps
+from sksgld._input.censoring import Censored
 from sksgld._input.training_rows import TrainingRows
 from sksgld.diagnostics import Diagnostics
 
@@ -54,7 +55,9 @@ def diagnose(
     tuned = results.state["step_size"][:, 0, 0].astype(np.float64)
     n_checked = _HURRIED_ROWS if settings.max_time else _CHECKED_ROWS
     adequacy = check_adequacy(ensemble, training, n_checked)
-    scatter = check_scatter(ensemble, training, n_checked)
+    # Censored rows fix a mean less than their number says, and by how much is not known.
+    censored = isinstance(training.observed, Censored)
+    scatter = None if censored else check_scatter(ensemble, training, n_checked)
     report = Diagnostics(
         problems=(),
         prediction_ess=effective_size(traces.predictions[even]),
@@ -70,14 +73,14 @@ def diagnose(
         n_dropped_chains=int((~results.kept).sum()),
         approximations=_approximations(settings, steps.batch_size, len(training), groups),
         assumptions=list_assumptions(ensemble.model.response, training, names),
-        fit_check=adequacy.figures | {"average_scatter": scatter.ratio},
+        fit_check=adequacy.figures | ({"average_scatter": scatter.ratio} if scatter else {}),
         traces={"log_likelihood": traces.log_likelihood, "predictions": traces.predictions},
     )
     problems = find_problems(report, steps.n_steps, probe.weights.sum(), settings.target_ess)
     if not too_short(steps.n_steps, traces.log_likelihood.shape[1]):
         # First, because a model that does not suit the data often samples badly as well. Any other
         # fault of the chains would explain the scatter.
-        problems = [*adequacy.problems, *(problems or scatter.problems)]
+        problems = [*adequacy.problems, *(problems or (scatter.problems if scatter else []))]
     if results.interrupted:
         problems.insert(0, f"The fit was interrupted; the draws of {steps.n_steps} steps are kept.")
     return replace(report, problems=tuple(problems))

@@ -78,7 +78,8 @@ class BaseSGLD(FittedAttributes, ABC):
             Raw columns: numbers, booleans, text, categories, dates or durations, with missing
             cells allowed.
         y : array-like of shape (n_samples,), or (n_samples, n_targets) for regression
-            Targets or class labels.
+            Targets or class labels. The regressor also takes the result of `sksgld.censored`, or
+            scikit-survival's structured array of (event, time).
         sample_weight : array-like of shape (n_samples,), default=None
             How much each row matters. `weighting` says how much evidence they add up to.
 
@@ -179,9 +180,9 @@ class BaseSGLD(FittedAttributes, ABC):
             Rows for the `posterior_predictive` group: one y from each draw.
         y : array-like of shape (n_samples,) or (n_samples, n_targets), default=None
             Their targets, for `observed_data` and the pointwise `log_likelihood`. `arviz.loo` needs
-            the training rows, as `fit` got them.
-            A class is exported as its place in `classes_`. All
-            three groups are the posterior's own, without `class_weight` or the recall of copies.
+            the training rows, as `fit` got them. A class is exported as its place in `classes_`,
+            and a censored y as `lower` and `upper`. All three groups are the posterior's own,
+            without `class_weight` or the recall of copies.
 
         Returns
         -------

@@ -5,16 +5,19 @@ from typing import Any, ClassVar, cast
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.utils import Tags
+from sklearn.utils import Tags, check_consistent_length
 
 from sksgld._arrays import numpy_readable
 from sksgld._checks import check_fraction
+from sksgld._concordance import concordance
 from sksgld._config.settings import Settings, with_response
 from sksgld._estimators.base import BaseSGLD
 from sksgld._input.bounds import check_bounds, stated_bounds
+from sksgld._input.censoring import Censored, is_censored, read_ranges
 from sksgld._input.labels import read_numbers
 from sksgld._input.observations import Observations
 from sksgld._input.pilot import Pilot
+from sksgld._input.rows import check_weights
 from sksgld._prediction.distribution import PredictiveDistribution
 from sksgld._prediction.predictors import Regression
 from sksgld._prediction.result import UQResult, index_of, regression_result
@@ -47,20 +50,35 @@ class RegressorMethods(RegressorMixin, BaseSGLD):
     def _read_y(
         self, y: Any, weights: np.ndarray, previous: FittedModel | None
     ) -> tuple[Observations, np.ndarray | None]:
-        values = read_numbers(y, type(self).__name__)
+        if is_censored(y) and np.equal(*(ranges := read_ranges(y)).T).all():
+            y = ranges[:, 0]
+        if is_censored(y):
+            observed: Observations = self._read_censored(ranges, weights)
+        else:
+            observed = Observations(read_numbers(y, type(self).__name__), weights)
+            stated_bounds(check_bounds(self.bounds), observed.values)
         if np.count_nonzero(weights) == 1 and weights.sum() < 2:
             raise ValueError(
                 "Got 1 sample, which says nothing of the noise; at least 2 are needed."
             )
-        stated_bounds(check_bounds(self.bounds), values)
-        return Observations(values, weights), None
+        return observed, None
+
+    def _read_censored(self, ranges: np.ndarray, weights: np.ndarray) -> Censored:
+        asked = self._settings().structure
+        if not NUMERIC_RESPONSES[str(asked.likelihood)].takes_censoring:
+            raise ValueError(
+                f"A censored y needs the flexible, Gaussian or Student's t likelihood, and not "
+                f"{asked.likelihood!r}. Use likelihood='auto', with no exposure."
+            )
+        return Censored.of(ranges, weights, stated_bounds(asked.bounds, ranges[:0, :1])[0])
 
     def _learn_response(self, settings: Settings, observed: Observations, pilot: Pilot) -> Response:
         kind = NUMERIC_RESPONSES[str(settings.structure.likelihood)]
         return kind.learn(observed, replace(settings.noise_options, pilot=pilot))
 
     def _observed(self, y: Any) -> np.ndarray:
-        values, count = read_numbers(y, type(self).__name__), self._fitted.model.response.n_targets
+        count = self._fitted.model.response.n_targets
+        values = y[:, None] if is_censored(y) else read_numbers(y, type(self).__name__)
         if values.shape[1] != count:
             raise ValueError(f"y has {values.shape[1]} targets, but fit saw {count}.")
         return values
@@ -84,12 +102,13 @@ class RegressorMethods(RegressorMixin, BaseSGLD):
 
     def _predictor(self, X: Any) -> Regression:
         parts = self._predictor_parts(X)
+        fitted = self._fitted
         return Regression(
-            *parts, self._fitted.correlation, self._fitted.encoder.exposures(parts[0])
+            *parts, fitted.correlation, fitted.encoder.exposures(parts[0]), fitted.follow_up
         )
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """Return the predictive mean.
+        """Return the predictive mean. After a censored y, it is that of the uncensored quantity.
 
         Parameters
         ----------
@@ -107,7 +126,15 @@ class RegressorMethods(RegressorMixin, BaseSGLD):
         return (uq.mean, np.sqrt(uq.total_var)) if return_std else uq.mean
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return R², the share of y's variance that `predict` explains."""
+        """Return R², the share of y's variance that `predict` explains.
+
+        For a censored y it is Harrell's concordance: of the pairs of rows whose order is known, the
+        share that `predict` puts in that order. Chance gets 0.5.
+        """
+        if is_censored(y):
+            predictor = replace(self._predictor(X), follow_up=np.inf)  # Only the order counts.
+            check_consistent_length(means := predictor.distribution().mean(), self._observed(y))
+            return concordance(read_ranges(y), means, check_weights(sample_weight, len(y)))
         return super().score(X, numpy_readable(y), numpy_readable(sample_weight))
 
     def predict_uq(self, X: Any, *, include_noise: bool = True) -> UQResult:

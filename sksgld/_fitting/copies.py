@@ -3,6 +3,7 @@
 import numpy as np
 
 from sksgld._arrays import fill_by_chunks
+from sksgld._input.censoring import Censored
 from sksgld._input.rows import row_hashes
 from sksgld._input.training_rows import TrainingRows
 from sksgld._prediction.ensemble import Ensemble
@@ -13,8 +14,8 @@ _CONCENTRATIONS = np.logspace(-4, 3, 71)
 _MAX_ROWS, _DRAWS_A_CHAIN = 2000, 4
 
 NOTHING_RECALLED = (
-    "weighting='copies' recalls only classes, or one target on a lattice such as whole numbers, so "
-    "nothing is recalled here. Use weighting='relative', which gives the same fit."
+    "weighting='copies' recalls only classes, or one uncensored target on a lattice such as whole "
+    "numbers, so nothing is recalled here. Use weighting='relative', which gives the same fit."
 )
 
 
@@ -40,7 +41,8 @@ def learn_recall(training: TrainingRows, ensemble: Ensemble) -> Recall | None:
     """
     values, counts = training.observed.values, training.evidence.listings.astype(np.float64)
     ensemble = ensemble.few(_DRAWS_A_CHAIN)
-    if values.shape[1] > 1 or np.isnan(_probabilities(training, ensemble, np.arange(1))).any():
+    plain = values.shape[1] == 1 and not isinstance(training.observed, Censored)
+    if not plain or np.isnan(_probabilities(training, ensemble, np.arange(1))).any():
         return None
     keys, alphas = row_hashes(training.cells, training.evidence.rows), _CONCENTRATIONS
     groups = np.unique(keys, return_inverse=True)[1]

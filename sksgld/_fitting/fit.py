@@ -27,6 +27,7 @@ from sksgld._fitting.propensity import with_propensity
 from sksgld._fitting.sampling import sample
 from sksgld._fitting.warm_start import on_same_data
 from sksgld._input.bounds import stated_bounds
+from sksgld._input.censoring import Censored
 from sksgld._input.encoding import TableEncoder
 from sksgld._input.holidays import mark_holidays
 from sksgld._input.observations import Observations
@@ -40,8 +41,13 @@ from sksgld._responses.flexible import Flexible
 from sksgld._storage.fitted import FittedModel
 
 
-def _keeps_old_readings(previous: FittedModel | None) -> bool:
-    return bool(previous and cast(Flexible, previous.model.response).stated is None)
+def _seeks_outliers(
+    settings: Settings, observed: Observations, previous: FittedModel | None
+) -> bool:
+    """Tell whether far values of y are doubted. Censoring hides the tail to judge them by."""
+    if settings.structure.likelihood != Flexible.name or isinstance(observed, Censored):
+        return False
+    return not previous or cast(Flexible, previous.model.response).stated is not None
 
 
 def fit_model(
@@ -61,7 +67,7 @@ def fit_model(
         encoder = encoder.learn(
             cells, evidence.rows, evidence.observed, settings.scaling, settings.tuning
         )
-    if settings.structure.likelihood == Flexible.name and not _keeps_old_readings(previous):
+    if _seeks_outliers(settings, observed, previous):
         bounds = stated_bounds(settings.structure.bounds, observed.values)
         pilot = Pilot(encoder, cells, evidence.rows)
         evidence = discount_outliers(evidence, pilot, bounds, settings.tuning)
@@ -113,7 +119,8 @@ def _finish(
 ) -> FittedModel:
     """Learn all that takes the draws, and judge them."""
     (results, steps), evidence = sampled, training.evidence
-    if isinstance(model.response, Flexible) and model.response.stated is not None:
+    guessed = isinstance(model.response, Flexible) and model.response.stated is not None
+    if guessed and not isinstance(training.observed, Censored):
         model, results = _settle_guesses(settings, model, results, training)
     evaluator, same = (
         partial(ensemble_of, settings.backend, model),
@@ -143,5 +150,6 @@ def _finish(
         class_factors=None,
         recall=recall,
         tells_unknowns_apart=True,
+        follow_up=training.observed.follow_up,
         correlation=learn_correlation(training, evaluator(results.draws)),
     )

@@ -16,6 +16,8 @@ _MAX_TARGET = 1e140  # Variances must not overflow.
 
 def as_complete_array(y: Any) -> np.ndarray:
     """Return y as an array, and refuse missing values. Nullable columns keep their kind."""
+    if getattr(getattr(y, "dtype", None), "names", None):
+        raise ValueError("y is a structured array, as a censored one is. That needs SGLDRegressor.")
     y = numpy_readable(y)
     series = nw.from_native(y, series_only=True, pass_through=True)
     values = series.to_numpy() if isinstance(series, nw.Series) else np.asarray(y)

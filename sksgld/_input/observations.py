@@ -26,6 +26,16 @@ class Observations:
         exposure = None if self.exposure is None else self.exposure[rows]
         return replace(self, values=self.values[rows], weights=weights, exposure=exposure)
 
+    @property
+    def identity(self) -> np.ndarray:
+        """Finite (row, column) numbers that are the same for rows with the same y."""
+        return self.values
+
+    @property
+    def follow_up(self) -> float:
+        """How far up y was watched."""
+        return np.inf
+
     def scores(self) -> np.ndarray:
         """Return (row, trait) normal scores, by which to see what in X goes with y."""
         return normal_scores(self.values / (1 if self.exposure is None else self.exposure[:, None]))

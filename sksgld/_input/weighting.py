@@ -103,7 +103,7 @@ def weigh(encoder: TableEncoder, cells: Any, observed: Observations, weighting: 
     repeat by chance. Then it is a row as listed or, in a table of counts, each one counted.
     Where chance explains only a part of the repeats, the unit lies in between.
     """
-    targets, weights = observed.values, observed.weights
+    targets, weights = observed.identity, observed.weights
     rows, totals, listings, fingerprint = distinct_rows(
         encoder.coordinates(cells), targets, weights
     )

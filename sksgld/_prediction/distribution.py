@@ -13,7 +13,9 @@ from sklearn.utils import check_random_state
 
 from sksgld._arrays import as_double, chunks, numpy_readable
 from sksgld._checks import check_count, check_fraction
+from sksgld._input.censoring import is_censored, read_ranges, refuse_censored
 from sksgld._input.rows import row_hashes, told_apart
+from sksgld._prediction.follow_up import warn_of_means, warn_of_times
 from sksgld._prediction.marginal import Marginal
 from sksgld._prediction.mixture import Mixture
 from sksgld._prediction.noise import uniforms
@@ -21,6 +23,8 @@ from sksgld._prediction.transformed import transformed
 from sksgld._responses.gaussian import Gaussian
 from sksgld._responses.location_scale import ShiftedNoise
 from sksgld._threads import for_each
+
+_AtValues = Callable[[Marginal, np.ndarray], np.ndarray]
 
 
 class Source(Protocol):
@@ -42,6 +46,10 @@ class Source(Protocol):
     def correlation(self) -> np.ndarray | None:
         """That of the normal scores of the targets' noises, unless they are independent."""
 
+    @property
+    def follow_up(self) -> float:
+        """The value of y past which censoring left nothing to learn from, or infinity."""
+
     def chunk(self, rows: np.ndarray, *, joint: bool = False) -> Sequence[Marginal]:
         """Return each target's distributions for the rows numbered `rows`.
 
@@ -58,6 +66,7 @@ class _Normals:
     chunk_rows: int = 1024
     threaded: bool = False
     correlation: None = None
+    follow_up: float = np.inf
 
     @property
     def keys(self) -> np.ndarray:
@@ -74,6 +83,7 @@ class _TransformedSource:
     inner: Source
     transformer: TransformerMixin
     threaded: bool = False  # The user's transformer need not be safe in threads.
+    follow_up: float = np.inf  # No transformer takes a censored y.
 
     @property
     def chunk_rows(self) -> int:
@@ -128,18 +138,27 @@ class PredictiveDistribution:
 
     def cdf(self, y: ArrayLike) -> np.ndarray:
         """Return P(Y ≤ y), for one y or one for each row."""
-        return self._at(y, lambda part, values: part.cdf(values))
+        return self._tail(y, lambda part, values: part.cdf(values), "cdf")
+
+    def sf(self, y: ArrayLike) -> np.ndarray:
+        """Return P(Y > y), the survival function, for one y or one for each row."""
+        return self._tail(y, lambda part, values: part.sf(values), "sf")
 
     def logpdf(self, y: ArrayLike) -> np.ndarray:
         """Return the log density, at one y or one for each row.
 
         Where y has a probability of its own, as a count or a pile of zeros has, it is the logarithm
-        of that probability.
+        of that probability. So it is for the range of a row that is censored.
         """
-        return self._at(y, lambda part, values: part.logpdf(values))
+        return self._observed(
+            y,
+            lambda part, values: part.logpdf(values),
+            lambda part, ranges: np.log(part.range_levels(ranges)[1]),
+        )
 
     def crps(self, y: ArrayLike) -> np.ndarray:
         """Return the continuous ranked probability score of each row; lower is better."""
+        refuse_censored(y, "The CRPS")
         scores = self._at(y, lambda part, values: part.crps(values))
         self._warn_of_infinity(scores, "CRPS")
         return scores
@@ -174,11 +193,35 @@ class PredictiveDistribution:
         return self._map(2, ends)
 
     def _pit(self, y: ArrayLike, random_state: Any) -> np.ndarray:
-        """Return `cdf`, less a uniform share of any probability that y has of its own."""
-        levels, masses = self.cdf(y), self._at(y, lambda part, values: part.mass(values))
+        """Return `cdf`, less a uniform share of any probability that y or its range has."""
+        levels = self._observed(
+            y,
+            lambda part, values: part.cdf(values),
+            lambda part, ranges: np.add(*part.range_levels(ranges)),
+        )
+        masses = self._observed(
+            y,
+            lambda part, values: part.mass(values),
+            lambda part, ranges: part.range_levels(ranges)[1],
+        )
         # A stream of its own: data made with the same seed would otherwise depend on these numbers.
         rng = np.random.default_rng([check_random_state(random_state).randint(2**31), 1])
         return np.maximum(levels - masses * rng.random(levels.shape), 0)
+
+    def _draw_sf(self, times: np.ndarray, count: int) -> np.ndarray:
+        """Return the (row, time, draw) survival functions of `count` draws, jointly over rows."""
+
+        def curves(part: Marginal, _: None) -> np.ndarray:
+            if not isinstance(part, Mixture):
+                raise TypeError("Survival curves need a model of y itself, with no transformer.")
+            n_rows, picks = len(part.component_moments()[0]), (np.arange(count) + 0.5) / count
+            draws = (picks * part.parts.n_draws).astype(np.intp)
+            return np.hstack([part.draw_sf(np.full((n_rows, 1), t))[:, draws] for t in times])
+
+        if times.ndim != 1 or not len(times) or not np.isfinite(times).all():
+            raise ValueError(f"times must be a list of finite numbers; got {times!r}.")
+        warn_of_times(self._follow_up.min(), times)
+        return self._map(len(times) * count, curves, joint=True).reshape(len(self), len(times), -1)
 
     def _sample(self, n: int, random_state: Any, *, include_noise: bool) -> np.ndarray:
         check_count("The number of samples", n)
@@ -216,6 +259,13 @@ class PredictiveDistribution:
         return self._index[:, 0] >= 0
 
     @property
+    def _follow_up(self) -> np.ndarray:
+        """That of each row's source."""
+        return np.array([*(source.follow_up for source in self._sources), np.inf])[
+            self._index[:, 0]
+        ]
+
+    @property
     def _n_targets(self) -> int:
         return int(np.prod(self._target_shape))
 
@@ -223,6 +273,8 @@ class PredictiveDistribution:
         """Return the mean, the epistemic variance and the noise variance."""
         moments = self._map(3, lambda part, _: np.stack(part.moments(), axis=-1))
         self._warn_of_infinity(moments, "variance")
+        if any(source.follow_up < np.inf for source in self._sources):
+            warn_of_means(self._follow_up, moments[:, 0], moments[:, 1:].sum(1))
         return [moments[:, column].copy() for column in range(3)]
 
     def _warn_of_infinity(self, values: np.ndarray, what: str) -> None:
@@ -236,9 +288,27 @@ class PredictiveDistribution:
                 stacklevel=4,
             )
 
-    def _at(
-        self, y: ArrayLike, compute: Callable[[Marginal, np.ndarray], np.ndarray]
-    ) -> np.ndarray:
+    def _tail(self, y: Any, compute: _AtValues, name: str) -> np.ndarray:
+        refuse_censored(y, name)
+        levels = self._at(y, compute)
+        if not self._target_shape:
+            warn_of_times(self._follow_up, np.ravel(numpy_readable(y)).astype(np.float64))
+        return levels
+
+    def _observed(self, y: Any, at_values: _AtValues, at_ranges: _AtValues) -> np.ndarray:
+        """Compute one thing for rows whose y is exact, and another for those that are censored."""
+        if not is_censored(y):
+            return self._at(y, at_values)
+        if len(ranges := read_ranges(y)) != len(self) or self._target_shape:
+            raise ValueError(
+                f"A censored y is one target, for {len(self)} rows; got {len(y)} rows."
+            )
+        found, exact = np.empty(len(self)), np.equal(*ranges.T)
+        found[exact], others = self[exact]._at(ranges[exact, 0], at_values), ranges[~exact, None]
+        found[~exact] = self[~exact]._map(1, at_ranges, lambda _, rows: others[rows])[:, 0]
+        return found
+
+    def _at(self, y: ArrayLike, compute: _AtValues) -> np.ndarray:
         values, shape = np.asarray(numpy_readable(y), np.float64), (len(self), *self._target_shape)
         if values.shape not in [(), shape, self._target_shape, (*shape, 1)]:
             raise ValueError(f"y must be a number or have the shape {shape}; got {values.shape}.")

@@ -1,7 +1,7 @@
 """The predictive distributions of one target, for a chunk of rows. Arrays are (row, point)."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,9 @@ from sksgld._responses.components import Node
 PANEL_LEVELS = expit(np.sinh(np.linspace(-3.6, 3.6, 33)))
 PANEL_TOLERANCE = 0.02  # Any cut near the quantile does as well.
 NODES, NODE_WEIGHTS = np.polynomial.legendre.leggauss(8)
+
+#: Maps (row, 1) values to (row, k) probabilities.
+Tail = Callable[[np.ndarray], np.ndarray]
 
 
 class LatticeGaps(NamedTuple):
@@ -27,6 +30,18 @@ class LatticeGaps(NamedTuple):
     weight: np.ndarray
     #: (row, 2): the points that all of the probability lies between.
     span: np.ndarray
+
+
+def levels_of_ranges(cdf: Tail, sf: Tail, ranges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return P(Y ≤ lower) and P(lower < Y ≤ upper), by the nearer tail. Ends may be infinite."""
+    (below, above), (up_to, beyond) = (
+        (
+            np.where(np.isinf(end), end > 0, cdf(finite := np.where(np.isinf(end), 0, end))),
+            np.where(np.isinf(end), end < 0, sf(finite)),
+        )
+        for end in np.hsplit(ranges, 2)
+    )
+    return below, np.where(below > 0.5, above - beyond, up_to - below).clip(np.finfo(float).tiny)
 
 
 class Marginal(ABC):
@@ -79,6 +94,14 @@ class Marginal(ABC):
     @abstractmethod
     def gaps(self, y: np.ndarray) -> LatticeGaps | None:
         """On a lattice, return its gaps, among them the one that holds the (row, 1) `y`."""
+
+    def sf(self, y: np.ndarray) -> np.ndarray:
+        """Return P(Y > y)."""
+        return 1 - self.cdf(y)
+
+    def range_levels(self, ranges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the probabilities up to (row, 2) ranges, and within them, as columns."""
+        return levels_of_ranges(self.cdf, self.sf, ranges)
 
     def mass(self, y: np.ndarray) -> np.ndarray:
         """Return P(Y = y)."""

@@ -9,7 +9,7 @@ from scipy.special import comb
 from torch import Tensor
 
 from sksgld._arrays import as_double
-from sksgld._prediction.marginal import NODES, LatticeGaps, Marginal
+from sksgld._prediction.marginal import NODES, LatticeGaps, Marginal, levels_of_ranges
 from sksgld._prediction.quantiles import quantile
 from sksgld._responses.components import Components, Node
 from sksgld._responses.support import Support
@@ -64,6 +64,27 @@ class Mixture(Marginal):
 
     def cdf(self, y: np.ndarray) -> np.ndarray:
         return self._pointwise(y, lambda point: self.parts.cdf(point).mean(-1).clamp_(0, 1))
+
+    def sf(self, y: np.ndarray) -> np.ndarray:
+        return self._pointwise(y, lambda point: self.parts.sf(point).mean(-1).clamp_(0, 1))
+
+    def draw_sf(self, y: np.ndarray) -> np.ndarray:
+        """Return each draw's own `sf` at the (row, 1) `y`."""
+        return self.parts.sf(self._support.settle(as_double(y))).numpy()
+
+    def draw_levels(self, ranges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each draw's probability below (row, 2) ranges, and on them, exact values too."""
+
+        def cdf(y: np.ndarray) -> np.ndarray:
+            return self.parts.cdf(self._support.settle(as_double(y))).numpy()
+
+        exact = ranges[:, :1] == ranges[:, 1:]
+        y = np.where(exact, ranges[:, :1], 0)
+        mass = np.exp(np.where(self.is_atom(y), self.draw_logpdf(y), -np.inf))
+        if exact.all():
+            return cdf(y) - mass, mass
+        below, within = levels_of_ranges(cdf, self.draw_sf, ranges)
+        return below - exact * mass, np.where(exact, mass, within)
 
     def logpdf(self, y: np.ndarray) -> np.ndarray:
         def log_mean(point: Tensor) -> Tensor:

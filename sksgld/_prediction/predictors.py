@@ -12,6 +12,7 @@ from torch import Tensor
 
 from sksgld._arrays import as_double, fill_by_chunks
 from sksgld._forks import cached_property
+from sksgld._input.censoring import is_censored, read_ranges
 from sksgld._input.encoding import TableEncoder, Unknowns
 from sksgld._input.rows import dense, row_hashes, told_apart
 from sksgld._prediction.distribution import PredictiveDistribution, from_source
@@ -103,6 +104,7 @@ class Regression(Predictor):
 
     correlation: np.ndarray | None
     exposure: np.ndarray | None
+    follow_up: float
 
     @property
     def _response(self) -> NumericResponse:
@@ -149,6 +151,12 @@ class Regression(Predictor):
 
     def log_likelihoods(self, y: np.ndarray) -> np.ndarray:
         def compute(rows: slice) -> list[np.ndarray]:
+            if is_censored(y):
+                (mixture,), ranges = self.chunk(rows), read_ranges(y[rows, 0])
+                exact = ranges[:, :1] == ranges[:, 1:]
+                densities = mixture.draw_logpdf(np.where(exact, ranges[:, :1], 0))
+                within = np.where(exact, 1, mixture.draw_levels(ranges)[1])
+                return [np.where(exact, densities, np.log(within))]
             pairs = zip(self.chunk(rows), y[rows].T, strict=True)
             return [np.sum([t.draw_logpdf(values[:, None]) for t, values in pairs], axis=0)]
 

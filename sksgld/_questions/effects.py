@@ -87,7 +87,10 @@ class Feature:
         found, labels = np.stack([0 * figures[0]] * relative + figures, 1), self.original.labels
         if isinstance(self.original.predictor, Classification) and found.shape[2] == 2:
             found, labels = found[:, :, 1], None
-        return as_frame(found + 0.0, [groups.labels, values, labels])
+        if (by := groups.labels) is not None and values.name in by.names:
+            names = [f"observed {name}" if name == values.name else name for name in by.names]
+            by = by.set_names(names)
+        return as_frame(found + 0.0, [by, values, labels])
 
     def curve(self, values: pd.Index, coverage: float) -> pd.DataFrame:
         """Return the mean prediction over all rows at each value."""

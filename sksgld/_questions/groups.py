@@ -43,6 +43,11 @@ class Groups:
         grouped = keys[0].groupby(keys, dropna=False, observed=True)
         return cls(grouped.ngroup().to_numpy(), grouped.size().index)
 
+    def take(self, rows: np.ndarray) -> Self:
+        """Return the groups of some of the rows."""
+        used, codes = np.unique(self.codes[rows], return_inverse=True)
+        return type(self)(codes, None if self.labels is None else self.labels[used])
+
     def sums(self, size: int, compute: Callable[[np.ndarray], np.ndarray]) -> Iterator[np.ndarray]:
         """Add up what is computed for `size` rows at a time, and yield the groups as they end.
 

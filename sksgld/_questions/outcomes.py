@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 
 from sksgld._arrays import chunk_size, fill_by_chunks
 from sksgld._estimators.base import BaseSGLD
+from sksgld._prediction.follow_up import warn_of_means
 from sksgld._prediction.marginal import Marginal
 from sksgld._prediction.noise import uniforms
 from sksgld._prediction.predictors import Classification, Predictor, Regression
@@ -114,13 +115,19 @@ class _Targets(Outcomes):
             found = transformed(found, transformer)
         return found
 
+    def _draw_means(self, part: Marginal) -> np.ndarray:
+        means, variances = part.component_moments()
+        if (last := cast(Regression, self.predictor).follow_up) < np.inf:
+            warn_of_means(last, means.mean(1), means.var(1) + variances.mean(1))
+        return means
+
     def _means(self, rows: np.ndarray) -> np.ndarray:
-        return np.stack([part.component_moments()[0] for part in self._marginals(rows)], axis=1)
+        return np.stack([self._draw_means(part) for part in self._marginals(rows)], axis=1)
 
     def _samples(
         self, rows: np.ndarray, picks: np.ndarray, levels: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        pairs = [(t.component_moments()[0], t.sample(picks, levels)) for t in self._marginals(rows)]
+        pairs = [(self._draw_means(t), t.sample(picks, levels)) for t in self._marginals(rows)]
         means, samples = (np.stack(parts, axis=1) for parts in zip(*pairs, strict=True))
         return means, samples
 

@@ -140,6 +140,8 @@ class NumericResponse(Response):
     """A response of the regressor. Given the outputs, its targets are independent."""
 
     name: ClassVar[str]
+    #: Whether `learn`, `continued` and `encode` take `Censored` observations.
+    takes_censoring: ClassVar[bool] = False
 
     #: Of each target: y is `center + scale * (the scaled target)`.
     center: np.ndarray

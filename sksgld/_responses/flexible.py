@@ -11,21 +11,20 @@ from torch import Tensor
 
 from sksgld._arrays import as_double
 from sksgld._input.bounds import stated_bounds
+from sksgld._input.censoring import Censored
 from sksgld._input.observations import Observations
 from sksgld._random import RandomSource
 from sksgld._responses.base import Batch, Hyper, NoiseOptions
 from sksgld._responses.components import Components
 from sksgld._responses.log_scale import choose_scale
-from sksgld._responses.metropolis import metropolis_step
 from sksgld._responses.noise_level import NoiseLevel, reach
 from sksgld._responses.normal_cells import LOG_ROOT_TAU, Cell
 from sksgld._responses.normal_mixture import NormalMixture
+from sksgld._responses.ranges import POINT, WHOLE_TAIL, censored_support, range_targets
 from sksgld._responses.support import Support
 from sksgld._responses.ties import MIN_TIES, half_widths, learn_support, with_warp
 from sksgld._responses.warp import Pair
 
-# In scaled units: the reach of a pile's cell, and of an exact value's among rows that have cells.
-_WHOLE_TAIL, _POINT = 1e6, 1e-7
 #: Among the draws: (target, 2) flags for those that stop at a doubted pile.
 HEEDS_TIES = "heeds_ties"
 _Matrix = tuple[tuple[float, ...], ...]
@@ -67,14 +66,20 @@ def _warped(supports: tuple[Support, ...], values: np.ndarray) -> np.ndarray:
     return np.column_stack([support.warp.forward(y).numpy() for support, y in columns])
 
 
+def _supports(observed: Observations, stated: np.ndarray, *, curved: bool) -> tuple[Support, ...]:
+    """Read each target's support, for a straight scale or as the start of a `curved` one."""
+    if isinstance(observed, Censored):
+        return (censored_support(observed, tuple(stated[0].tolist()), signed=curved),)
+    return tuple(map(learn_support, observed.values.T, stated.tolist()))
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Flexible(NoiseLevel):
     """y is f(x) + σ(x) z, unwarped and moved to the nearest value of its support.
 
     z is a mixture of normals. The outputs are f, g, and then every normal's offset, log scale and
     logit, each for all targets. A tied value counts as a cell, and a pile as a whole tail, so no
-    density gains by a spike. Targets of a batch are the values and then, if any row has a cell, its
-    reach below and above.
+    density gains by a spike.
     """
 
     name = "flexible"
@@ -104,13 +109,13 @@ class Flexible(NoiseLevel):
                 f"noise={options.noise!r}. Use noise='auto', or likelihood='gaussian'."
             )
         values, tuning = observed.values, options.tuning
-        stated = stated_bounds(options.bounds, values)
-        supports = tuple(map(learn_support, values.T, stated.tolist()))
+        stated = stated_bounds(options.bounds, values[:0])  # They were checked as y was read.
+        supports = _supports(observed, stated, curved=False)
         # A given prior on the noise is in y's units, and a linear model is to stay linear.
         if options.pilot and options.expressive and options.standardize and not options.noise_prior:
+            pairs = enumerate(zip(supports, _supports(observed, stated, curved=True), strict=True))
             supports = tuple(
-                choose_scale(support, y, observed.weights, options.pilot, tuning)
-                for support, y in zip(supports, values.T, strict=True)
+                choose_scale(*pair, observed, j, options.pilot, tuning) for j, pair in pairs
             )
         warped = replace(observed, values=_warped(supports, values))
         fields = cls._noise_fields(warped, replace(options, expressive=True))
@@ -133,13 +138,14 @@ class Flexible(NoiseLevel):
         if observed.values.shape[1] != self.n_targets:
             return super().continued(observed)
         pairs = list(zip(self.supports, observed.values.T, strict=True))
-        if self.stated is None and all(old.holds(as_double(y)).all() for old, y in pairs):
+        plain = self.stated is None and not isinstance(observed, Censored)
+        if plain and all(old.holds(as_double(y)).all() for old, y in pairs):
             kept = (replace(old, seen=(float(y.min()), float(y.max()))) for old, y in pairs)
             return NoiseLevel.continued(replace(self, supports=tuple(kept)), observed)
         stated = stated_bounds("auto", observed.values) if self.stated is None else self.stated
         supports = []
-        for (old, y), ends in zip(pairs, stated.tolist(), strict=True):
-            new = learn_support(y, ends)
+        curved = any(old.warp.curved for old in self.supports)
+        for (old, y), new in zip(pairs, _supports(observed, stated, curved=curved), strict=True):
             supports.append(with_warp(new, y, old.warp.unit) if old.warp.curved else new)
         return NoiseLevel.continued(
             replace(self, supports=tuple(supports), stated=stated), observed
@@ -178,16 +184,26 @@ class Flexible(NoiseLevel):
         freedom = (burn_in_done - self.latest_shape_start * explained) / self.shape_ramp
         hyper["shape_freedom"].copy_(freedom.clamp(0, 1)[..., None])
 
-    def encode(self, observed: Observations) -> np.ndarray:
-        reaches = np.empty((2, *observed.values.shape))
-        for j, (support, y) in enumerate(zip(self.supports, observed.values.T, strict=True)):
+    def _cells(self, values: np.ndarray) -> np.ndarray:
+        """Return the targets for values that are exact, but for rounding and piles."""
+        reaches = np.empty((2, *values.shape))
+        for j, (support, y) in enumerate(zip(self.supports, values.T, strict=True)):
             half = half_widths(y, support, self.min_ties, self.passed_share)
             cell = support.warp.forward(as_double(np.stack([y - half, y, y + half]))).numpy()
             piles = y <= support.low + support.slack, y >= support.high - support.slack
             widths = np.diff(cell, axis=0) / self.scale[j]
-            reaches[..., j] = np.where(piles, _WHOLE_TAIL, np.minimum(widths, _WHOLE_TAIL))
-        scaled = super().encode(observed)
-        return np.hstack([scaled, *np.maximum(reaches, _POINT)]) if reaches.any() else scaled
+            reaches[..., j] = np.where(piles, WHOLE_TAIL, np.minimum(widths, WHOLE_TAIL))
+        scaled = (self._warped(values) - self.center) / self.scale
+        return np.hstack([scaled, *np.maximum(reaches, POINT)]) if reaches.any() else scaled
+
+    def encode(self, observed: Observations) -> np.ndarray:
+        if not isinstance(observed, Censored):
+            return self._cells(observed.values)
+        targets = range_targets(observed, self.supports[0], self.center[0], self.scale[0])
+        if observed.exact.any():
+            own = self._cells(observed.values[observed.exact])
+            targets[observed.exact, : own.shape[1]] = own
+        return targets
 
     def _read(self, outputs: Tensor, hyper: Hyper) -> tuple[Tensor, Tensor, _Shape]:
         """Return f, the sigmoid of damping * g, and the shape."""
@@ -228,7 +244,7 @@ class Flexible(NoiseLevel):
         total = terms.log_joint.logsumexp(1)
         if not reaches:
             return total + inverse.log() - LOG_ROOT_TAU
-        return total - torch.where(reaches[0] + reaches[1] < 3 * _POINT, math.log(2 * _POINT), 0)
+        return total - torch.where(reaches[0] + reaches[1] < 3 * POINT, math.log(2 * POINT), 0)
 
     def log_density(self, outputs: Tensor, targets: Tensor, hyper: Hyper) -> Tensor:
         mean, squashed, shape = self._read(outputs, hyper)
@@ -279,14 +295,7 @@ class Flexible(NoiseLevel):
             terms = self._terms(mean, inverse, shape, batch.targets)
             return self._log_density(terms, inverse, batch.targets), self._slopes_(terms, shape)[1]
 
-        level, (degrees, scales) = hyper["inverse_noise"], self.prior
-        rate = level.new_tensor(scales)
-
-        def prior(log_noise: Tensor) -> tuple[Tensor, Tensor]:
-            ratio = rate[:, None] * (-2 * log_noise).exp()
-            return -2 * degrees * log_noise - ratio, 2 * (ratio - degrees)
-
-        moved = metropolis_step(-level.log(), rows, prior, batch, power, rng).neg().exp()
+        level, moved = hyper["inverse_noise"], self._moved_level(rows, batch, hyper, power, rng)
         for j, support in enumerate(self.supports):
             if not support.is_binary:  # Two tails tell only f / σ. As in a probit model, τ stays.
                 level[:, j] = moved[:, j]
@@ -308,15 +317,3 @@ class Flexible(NoiseLevel):
             )
             for j, support in enumerate(self.supports)
         ]
-
-    def _distances(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        """Return how far f lies from each cell, (chain, target, row)."""
-        values, *reaches = targets.split(self.n_targets, dim=-2)
-        gap, (below, above) = outputs[:, : self.n_targets] - values, reaches or (0, 0)
-        return torch.maximum(gap - above, -gap - below).clamp_min(0)
-
-    def misfit(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        return self._distances(outputs, targets).mean(1)
-
-    def null_misfit(self, targets: Tensor) -> Tensor:
-        return targets[: self.n_targets].abs().mean(0)

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from sksgld._random import RandomSource
 from sksgld._responses.location_scale import LocationScale, NoiseFamily
+from sksgld._responses.normal_cells import Cell
 
 
 class StandardNormal(NoiseFamily):
@@ -25,6 +26,11 @@ class StandardNormal(NoiseFamily):
 
     def cdf(self, z: Tensor) -> Tensor:
         return 0.5 * torch.erfc(z * -math.sqrt(0.5))
+
+    def cell(self, z: Tensor, below: Tensor, above: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Its tails would underflow."""
+        cell = Cell.around(z, below, above)
+        return cell.log_probability(), *cell.moments()
 
     def ppf(self, q: np.ndarray) -> np.ndarray:
         return ndtri(q)

@@ -10,10 +10,14 @@ import torch
 from scipy.special import ndtr
 from torch import Tensor
 
+from sksgld._input.censoring import Censored
+from sksgld._input.observations import Observations
 from sksgld._random import RandomSource
 from sksgld._responses.base import Batch, Hyper
 from sksgld._responses.components import Components, Node
 from sksgld._responses.noise_level import NoiseLevel
+from sksgld._responses.ranges import POINT, range_targets
+from sksgld._responses.support import LINE
 
 # Normal tails are followed far enough for the variance of exp(6 z).
 _RULE, _HEAVY_TAILED_RULE = map(np.polynomial.hermite_e.hermegauss, (64, 20))
@@ -41,6 +45,18 @@ class NoiseFamily(ABC):
     @abstractmethod
     def cdf(self, z: Tensor) -> Tensor:
         """Return the distribution function."""
+
+    def cell(self, z: Tensor, below: Tensor, above: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the log probability from z - below to z + above, for float64 tensors.
+
+        Then come its derivatives in the noise's location, and in the logarithm of its scale.
+        """
+        low, high = z - below, z + above
+        mirrored = low + high > 0  # So that the two tails are small, and keep their digits.
+        mass = self.cdf(high.where(~mirrored, -low)) - self.cdf(low.where(~mirrored, -high))
+        mass = mass.clamp_min(1e-300)
+        at_low, at_high = (self.log_density(end).exp() / mass for end in (low, high))
+        return mass.log(), at_low - at_high, at_low * low - at_high * high
 
     @abstractmethod
     def ppf(self, q: np.ndarray) -> np.ndarray:
@@ -99,7 +115,7 @@ class ShiftedNoise(Components):
 
 
 class LocationScale(NoiseLevel):
-    """y = f(x) + σ z for each target. τ² is drawn from its exact conditional."""
+    """y = f(x) + σ z for each target. Without censoring, τ² is drawn from its conditional."""
 
     family: ClassVar[NoiseFamily]
 
@@ -125,11 +141,37 @@ class LocationScale(NoiseLevel):
         mean, raw = outputs.chunk(2, dim=1)
         return mean, self._inverse_noise(raw.mul(self.damping).sigmoid_(), hyper)
 
+    def encode(self, observed: Observations) -> np.ndarray:
+        if isinstance(observed, Censored):
+            return range_targets(observed, LINE, self.center[0], self.scale[0])
+        return super().encode(observed)
+
+    def _has_ranges(self, targets: Tensor) -> bool:
+        return targets.shape[-2] > self.n_targets
+
+    def _range_terms(self, mean: Tensor, inverse: Tensor, targets: Tensor) -> list[Tensor]:
+        """Return log densities, and their derivatives in the mean and in log σ."""
+        values, below, above = targets.double().split(self.n_targets, dim=-2)
+        z, exact = (values - mean) * inverse, below + above < 3 * POINT
+        score = self.family.score(z)
+        points = self.family.log_density(z) + inverse.log(), score, score * z - 1
+        cells = self.family.cell(z, below * inverse, above * inverse)
+        found = [a.where(exact, b).to(mean) for a, b in zip(points, cells, strict=True)]
+        return [found[0], found[1] * inverse, found[2]]
+
     def log_density(self, outputs: Tensor, targets: Tensor, hyper: Hyper) -> Tensor:
         mean, inverse = self.parameters(outputs, hyper)
+        if self._has_ranges(targets):
+            return self._range_terms(mean, inverse, targets)[0].sum(1)
         return (self.family.log_density((mean - targets) * inverse) + inverse.log()).sum(1)
 
     def gradient(self, outputs: Tensor, batch: Batch, hyper: Hyper) -> Tensor:
+        if self._has_ranges(batch.targets):
+            _, slopes, widening = self._range_terms(*self.parameters(outputs, hyper), batch.targets)
+            if self.bounds:
+                squashed = outputs[:, self.n_targets :].mul(self.damping).sigmoid_()
+                slopes = torch.cat([slopes, widening * self._noise_slope_(squashed, hyper)], dim=1)
+            return slopes.mul_(-batch.weights)
         if not self.bounds:
             inverse = hyper["inverse_noise"]
             score = self.family.score((outputs - batch.targets).mul_(inverse))
@@ -150,6 +192,15 @@ class LocationScale(NoiseLevel):
             return
         shape, scale = self.prior
         mean, inverse = self.parameters(outputs, hyper)
+        if self._has_ranges(batch.targets):
+            relative = inverse / hyper["inverse_noise"]
+
+            def rows(log_noise: Tensor) -> tuple[Tensor, Tensor]:
+                terms = self._range_terms(mean, relative * log_noise.neg().exp(), batch.targets)
+                return terms[0], terms[2]
+
+            hyper["inverse_noise"].copy_(self._moved_level(rows, batch, hyper, power, rng))
+            return
         weights = batch.weights * power[:, :, None]
         squares = self.family.weighted_squares((mean - batch.targets) * inverse, weights, rng)
         squares = squares.sum(2, keepdim=True) / hyper["inverse_noise"].square()
@@ -158,12 +209,6 @@ class LocationScale(NoiseLevel):
             squares.new_tensor(scale)[:, None] + squares / 2,
         )
         hyper["inverse_noise"].copy_(precision.sqrt())
-
-    def misfit(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        return (outputs[:, : self.n_targets] - targets).abs().mean(1)
-
-    def null_misfit(self, targets: Tensor) -> Tensor:
-        return targets.abs().mean(0)
 
     def summary(self, outputs: Tensor, targets: Tensor, hyper: Hyper) -> tuple[Tensor, Tensor]:
         mean, inverse = self.parameters(outputs, hyper)

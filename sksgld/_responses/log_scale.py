@@ -7,13 +7,15 @@ from scipy import special
 
 from sksgld._arrays import as_double
 from sksgld._config.tuning import Tuning
+from sksgld._input.censoring import Censored
+from sksgld._input.observations import Observations
 from sksgld._input.pilot import Pilot
 from sksgld._input.scaling import normal_scores
 from sksgld._responses.support import Support
 from sksgld._responses.ties import with_warp
 
 _DEGREE, _NEWTON_STEPS = 2, 12
-_MAX_UNITS = 24
+_MAX_UNITS, _HIDDEN_RANGE = 24, 16
 _MAX_SIZE = 1e10  # Of y, in units. The kernels' variances must fit in float32.
 # The moments take a lattice's points beyond the nearest few as a smooth density.
 _MIN_STEPS = 2
@@ -49,33 +51,47 @@ def _log_likelihoods(
 
 
 def choose_scale(
-    support: Support, y: np.ndarray, weights: np.ndarray, pilot: Pilot, tuning: Tuning
+    support: Support,
+    start: Support,
+    observed: Observations,
+    target: int,
+    pilot: Pilot,
+    tuning: Tuning,
 ) -> Support:
-    """Return the support with the warp under which a rough fit's errors are most nearly normal.
+    """Return the `support`, or `start` with a warp if a rough fit's errors are more normal there.
 
     It is the errors that count: a target may be skewed only because its columns are.
     """
-    numbers = pilot.sample()
-    some, weights = y[numbers], weights[numbers]
+    numbers, y = pilot.sample(), observed.values[:, target]
+    some, weights = y[numbers], observed.weights[numbers]
     sides = 1.0 * (some >= support.high - support.slack) - (some <= support.low + support.slack)
-    sizes = np.abs(some[some != 0])
+    sizes, scores = np.abs(some[some != 0]), normal_scores(some)
+    if isinstance(observed, Censored):
+        own = observed.take(numbers, weights)
+        sides, scores = np.where(own.exact, sides, own.sides), own.scores()[:, 0]
+        # Under a detection limit y may go on as a logarithm, far below the least value seen.
+        sizes = np.append(sizes, sizes[own.sides[some != 0] < 0] / _HIDDEN_RANGE)
     if len(np.unique(some[sides == 0])) <= _DEGREE + 3:
         return support
     least = max(np.quantile(sizes, 0.01), _MIN_STEPS * support.step, np.abs(y).max() / _MAX_SIZE)
     count = int(np.clip(np.log2(sizes.max() / least) + 1, 1, _MAX_UNITS))
     units = np.geomspace(least, max(sizes.max(), least), count).tolist()
-    choices = [support, *(with_warp(support, y, unit) for unit in units)]
+    choices = [support, *(with_warp(start, y, unit) for unit in units)]
     points = as_double(some - sides * support.step / 2)
     values = np.array([c.warp.forward(points).numpy() for c in choices]) / sizes.max()
     slopes = np.array([c.warp.slope(points).numpy() for c in choices])
     # Each scale gets a fit of its own, and a curve in one fit of the ranks, which serves them all.
-    of_ranks, *own = pilot.predict(numbers, np.c_[normal_scores(some), values.T]).T
+    of_ranks, *guesses = pilot.predict(numbers, np.c_[scores, values.T]).T
     curve = np.vander(normal_scores(of_ranks), _DEGREE + 1)
-    designs = np.array([np.c_[curve, (guess - guess.mean()) / (guess.std() or 1)] for guess in own])
+    designs = np.array(
+        [np.c_[curve, (guess - guess.mean()) / (guess.std() or 1)] for guess in guesses]
+    )
     evidence = _log_likelihoods(designs, values, sides, weights)
     stretches, count = np.log(slopes[:, sides == 0]), weights @ (sides == 0)
     evidence += stretches @ weights[sides == 0]
     spans = np.interp((stretches - stretches[0]).std(1), tuning.log_scale_spreads, (0, 1))
     needed = tuning.log_scale_nats + tuning.log_scale_row_nats * count
     gains = (evidence - evidence[0]) * spans - needed
+    if observed.follow_up < np.inf and start.low >= 0:
+        gains = evidence - evidence[0]  # For times to an event it is the usual scale.
     return choices[int(gains.argmax())] if gains.max() > 0 else support

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import torch
@@ -12,7 +12,9 @@ from sksgld._arrays import Arrays
 from sksgld._config.tuning import Tuning
 from sksgld._input.observations import Observations
 from sksgld._input.scaling import center_and_scale, has_spread
-from sksgld._responses.base import Hyper, NoiseOptions, NumericResponse
+from sksgld._random import RandomSource
+from sksgld._responses.base import Batch, Hyper, NoiseOptions, NumericResponse
+from sksgld._responses.metropolis import Density, metropolis_step
 
 NOISE_MODELS = ("constant", "heteroscedastic", "mixed")
 _CONSTANT_TARGET_WIDTH = 1e-6
@@ -31,8 +33,12 @@ class NoiseLevel(NumericResponse):
     τ² is known, or has an inverse-gamma prior. g is an output of the network and b a bound: without
     one, a chain can explain everything as noise and wander off. Chains take their b from `bounds`
     in turn; with none, there is no g.
+
+    The targets of a batch are the values and then, if any row stands for a range, its reach below
+    and above.
     """
 
+    takes_censoring = True
     #: Whether outliers are discounted, so that they should not set the target's scale.
     robust: ClassVar[bool] = False
 
@@ -98,6 +104,31 @@ class NoiseLevel(NumericResponse):
 
     def exported(self, draws: Arrays) -> Arrays:
         return {"noise_std": self.scale / draws["inverse_noise"][..., 0]}
+
+    def _moved_level(
+        self, rows: Density, batch: Batch, hyper: Hyper, power: Tensor, rng: RandomSource
+    ) -> Tensor:
+        """Return 1 / τ after a Metropolis step, given the `rows`' densities in log τ."""
+        level, (degrees, scales) = hyper["inverse_noise"], cast(tuple[float, list], self.prior)
+        rate = level.new_tensor(scales)
+
+        def prior(log_noise: Tensor) -> tuple[Tensor, Tensor]:
+            ratio = rate[:, None] * (-2 * log_noise).exp()
+            return -2 * degrees * log_noise - ratio, 2 * (ratio - degrees)
+
+        return metropolis_step(-level.log(), rows, prior, batch, power, rng).neg().exp()
+
+    def _distances(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """Return how far f lies from each row's range, (chain, target, row)."""
+        values, *reaches = targets.split(self.n_targets, dim=-2)
+        gap, (below, above) = outputs[:, : self.n_targets] - values, reaches or (0, 0)
+        return torch.maximum(gap - above, -gap - below).clamp_min(0)
+
+    def misfit(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return self._distances(outputs, targets).mean(1)
+
+    def null_misfit(self, targets: Tensor) -> Tensor:
+        return targets[: self.n_targets].abs().mean(0)
 
     @staticmethod
     def _inverse_noise(squashed: Tensor, hyper: Hyper) -> Tensor:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from sksgld._input.censoring import is_censored, read_ranges
 from sksgld._prediction.predictors import Predictor
 from sksgld._storage.fitted import FittedModel
 
@@ -12,14 +13,17 @@ _MAX_BARS = 1000
 
 def _data_groups(predictor: Predictor, y: np.ndarray | None) -> dict[str, dict[str, np.ndarray]]:
     values = {"posterior_predictive": predictor.replicates(np.random.RandomState(0))}
-    if y is not None:
+    if y is not None and not is_censored(y):
         values["observed_data"] = y.reshape(values["posterior_predictive"].shape[2:])
     # ArviZ chooses between bars and a smooth curve by the dtype.
     if all((a == a.round()).all() and np.abs(a).max() < _MAX_BARS for a in values.values()):
         values = {name: a.astype(np.int64) for name, a in values.items()}
     if y is not None:
         values["log_likelihood"] = predictor.log_likelihoods(y)
-    return {name: {"y": np.array(a)} for name, a in values.items()}
+    groups = {name: {"y": np.array(a)} for name, a in values.items()}
+    if y is not None and is_censored(y):
+        groups["observed_data"] = dict(zip(["lower", "upper"], read_ranges(y[:, 0]).T, strict=True))
+    return groups
 
 
 def to_arviz(fitted: FittedModel, predictor: Predictor | None, y: np.ndarray | None) -> Any:

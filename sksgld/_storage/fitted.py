@@ -44,6 +44,8 @@ class FittedModel(Saved):
     correlation: np.ndarray | None
     #: Whether draws and samples tell unknown cells apart. Those of the first two releases do not.
     tells_unknowns_apart: bool
+    #: The greatest y that was watched for, if some rows went on beyond their own; else infinite.
+    follow_up: float
 
     @property
     def shape(self) -> tuple[int, ...]:

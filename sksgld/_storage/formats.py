@@ -227,7 +227,11 @@ def _terms_from_2(model: Plain) -> Plain:
 
 def _from_2(old: Plain) -> Plain:
     names = {"stand_in": "imputation", "squared_pull": "squared_input_gradients"}
-    fitted = old["fitted"] | {"correlation": None, "tells_unknowns_apart": False}
+    fitted = old["fitted"] | {
+        "correlation": None,
+        "tells_unknowns_apart": False,
+        "follow_up": np.inf,
+    }
     for part in ("draws", "chains"):
         fitted[part] = {names.get(name, name): array for name, array in fitted[part].items()}
     response = {n: v for n, v in fitted["model"]["response"].items() if n != "step_share"}

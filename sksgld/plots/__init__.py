@@ -10,6 +10,7 @@ from sksgld.plots._effects import EffectDisplay
 from sksgld.plots._regression_calibration import RegressionCalibrationDisplay
 from sksgld.plots._rejection import RejectionDisplay
 from sksgld.plots._reliability import ReliabilityDisplay
+from sksgld.plots._survival import SurvivalDisplay
 from sksgld.plots._traces import TraceDisplay
 
 __all__ = [
@@ -18,5 +19,6 @@ __all__ = [
     "RegressionCalibrationDisplay",
     "RejectionDisplay",
     "ReliabilityDisplay",
+    "SurvivalDisplay",
     "TraceDisplay",
 ]

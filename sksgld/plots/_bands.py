@@ -13,6 +13,7 @@ from sklearn.utils import _safe_indexing, check_consistent_length
 
 from sksgld._calibration import as_moments
 from sksgld._checks import check_fraction
+from sksgld._input.censoring import is_censored, read_ranges
 from sksgld._prediction.distribution import PredictiveDistribution
 from sksgld._prediction.result import UQResult
 from sksgld._wrappers import predict_dist, predict_uq, unwrap
@@ -34,7 +35,7 @@ class PredictionBandDisplay(Display):
     uq : UQResult
         Single-output regression results for those rows.
     y : array-like of shape (n_samples,), default=None
-        Observations to show.
+        Observations to show. The ends of a censored one are triangles that point into its range.
     coverage : float, default=0.9
         The probability of each band.
     dist : PredictiveDistribution, default=None
@@ -128,7 +129,14 @@ class PredictionBandDisplay(Display):
             draw(x, *ends[:, rows], label=None if label in shown else label, **style)
         if self.y is not None:
             legend = None if "observed" in shown else "observed"
-            ax.scatter(x, np.ravel(self.y)[rows], 6, "black", label=legend, zorder=3)
+            y = np.ravel(self.y)[rows]
+            if is_censored(y):
+                lower, upper = read_ranges(y).T
+                for end, marker in ((lower, "^"), (upper, "v")):
+                    own = (lower < upper) & np.isfinite(end)
+                    ax.scatter(x[own], end[own], 10, "grey", marker=marker, zorder=3)
+                x, y = x[lower == upper], lower[lower == upper]
+            ax.scatter(x, y, 6, "black", label=legend, zorder=3)
         label_dates(ax, x)
         ax.set(xlabel=self._labels[0] or "x", ylabel=self._labels[1] or "y")
         ax.legend()

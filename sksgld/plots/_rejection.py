@@ -10,6 +10,7 @@ from sklearn.utils import check_array, check_consistent_length
 
 from sksgld._calibration import as_moments, predicted_rows, read_probabilities
 from sksgld._checks import check_option
+from sksgld._input.censoring import refuse_censored
 from sksgld._prediction.distribution import PredictiveDistribution
 from sksgld._prediction.result import UQResult
 from sksgld._wrappers import predict_uq
@@ -39,6 +40,7 @@ def _curves(uncertainty: np.ndarray, *losses: np.ndarray) -> list[np.ndarray]:
 
 
 def _regression_curves(y_true: ArrayLike, uq: UQResult) -> list[np.ndarray]:
+    refuse_censored(y_true, "The RMSE")
     check_consistent_length(y_true, uq.mean)
     y = check_array(y_true, ensure_2d=False, input_name="y_true").reshape(uq.mean.shape)
     rows = predicted_rows(uq)

@@ -2,18 +2,16 @@
 
 import math
 
+from sksgld._fused.kernels.cells import normal_cell
 from sksgld._fused.kernels.compiling import Matrix, inline, inner
-from sksgld._fused.kernels.functions import exp, mills, sigmoid
+from sksgld._fused.kernels.functions import exp, sigmoid
 from sksgld._fused.kernels.noise import SHAPE_FREEDOM, Likelihood, noise_at
-from sksgld._fused.kernels.vectors import LANES, Vector, any_lane, load, store, where
+from sksgld._fused.kernels.vectors import LANES, Vector, load, store
 
 # Where each quantity of a normal lies in its row of `Likelihood.normals`.
 LOGIT, SHARE, OFFSET, NARROWING, _POWER, _PART = range(0, 6 * LANES, LANES)
 _SQUASH_SLOPE, _OFFSET_SLOPE, _SCALE_SLOPE, NORMAL_SIZE = range(6 * LANES, 10 * LANES, LANES)
 _POINT = 1e-7  # The reach of an exact value's cell.
-# Where half a cell's width times (1 + |z|) is less, a series beats a difference of two tails.
-_NARROW = 0.1
-_ROOT_TAU = math.sqrt(2 * math.pi)
 
 
 @inner
@@ -46,34 +44,6 @@ def read_shape(likelihood: Likelihood, chain: int, outputs: Matrix, target: int,
         store(normals, k, OFFSET, load(normals, k, OFFSET) - center * unit)
 
 
-@inline
-def _cell(z: Vector, below: Vector, above: Vector) -> tuple[Vector, Vector, Vector, Vector]:
-    """Return a power, a factor, E[Z] and E[Z²] - 1 for the cell from z - below to z + above.
-
-    Its probability is exp(power) * factor / √(2π).
-    """
-    center, half = z + (above - below) * 0.5, (above + below) * 0.5
-    square, third = center * center, half * half * (1 / 3)
-    power, factor = (third * (square - 1) - square) * 0.5, half + half
-    first, second = center * (1 - third), square - 1 + third * (1 - 2 * square)
-    wide = half * (1 + abs(center)) > _NARROW
-    if not any_lane(wide):
-        return power, factor, first, second
-    # Mirrored to lie mostly above zero, and with densities relative to that at its `peak`.
-    near, far = max(z - below, -z - above), max(z + above, below - z)
-    peak = max(near, 0)
-    at_near = exp((peak - near) * near * 0.5)
-    at_far = exp(where(near > 0, -half, far * -0.5) * (far + peak))
-    beyond = at_near * mills(abs(near))
-    mass = where(near > 0, beyond, _ROOT_TAU - beyond) - at_far * mills(far)
-    return (
-        where(wide, peak * peak * -0.5, power),
-        where(wide, mass, factor),
-        where(wide, where(center > 0, at_near - at_far, at_far - at_near) / mass, first),
-        where(wide, (at_near * near - at_far * far) / mass, second),
-    )
-
-
 @inner
 def _weigh(
     normals: Matrix, error: Vector, below: Vector, above: Vector
@@ -87,7 +57,7 @@ def _weigh(
     for k in range(len(normals)):
         narrowing = load(normals, k, NARROWING)
         z = (error - load(normals, k, OFFSET)) * narrowing
-        power, factor, first, second = _cell(z, below * narrowing, above * narrowing)
+        power, factor, first, second = normal_cell(z, below * narrowing, above * narrowing)
         store(normals, k, _POWER, power + load(normals, k, LOGIT))
         store(normals, k, _PART, factor)
         store(normals, k, _OFFSET_SLOPE, first * narrowing)

@@ -3,6 +3,7 @@
 import math
 
 from sksgld._fused.kernels import flexible
+from sksgld._fused.kernels.cells import normal_cell, t_cell
 from sksgld._fused.kernels.codes import CATEGORICAL, FLEXIBLE, NEGATIVE_BINOMIAL, POISSON, STUDENT_T
 from sksgld._fused.kernels.compiling import Matrix, inner
 from sksgld._fused.kernels.functions import exp, sigmoid
@@ -27,18 +28,26 @@ def _categorical(outputs: Matrix, targets: Matrix) -> None:
 
 @inner
 def _location_scale(likelihood: Likelihood, chain: int, outputs: Matrix, targets: Matrix) -> None:
-    n_targets = len(targets)
+    n_targets = likelihood.hyper.shape[1]
     varies = len(outputs) > n_targets
     for j in range(n_targets):
         for r in range(0, outputs.shape[1], LANES):
             inverse, slope = likelihood.hyper[chain, j, INVERSE_NOISE], 0
             if varies:
                 inverse, slope = noise_at(likelihood, chain, j, load(outputs, n_targets + j, r))
-            z = (load(outputs, j, r) - load(targets, j, r)) * inverse
+            z = (load(targets, j, r) - load(outputs, j, r)) * inverse
             score = 5 * z / (2 + z * z) if likelihood.kind == STUDENT_T else z
-            store(outputs, j, r, score * inverse)
+            widening = score * z - 1
+            if len(targets) > n_targets:
+                below = load(targets, n_targets + j, r) * inverse
+                above = load(targets, 2 * n_targets + j, r) * inverse
+                if likelihood.kind == STUDENT_T:
+                    score, widening = t_cell(z, below, above)
+                else:
+                    _, _, score, widening = normal_cell(z, below, above)
+            store(outputs, j, r, -score * inverse)
             if varies:
-                store(outputs, n_targets + j, r, slope * (1 - score * z))
+                store(outputs, n_targets + j, r, -slope * widening)
 
 
 @inner

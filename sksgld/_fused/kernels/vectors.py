@@ -136,6 +136,10 @@ def log(x: Vector) -> Vector:
     """Return the logarithm, one lane at a time."""
 
 
+def root(x: Vector) -> Vector:
+    """Return the square root."""
+
+
 def nearest_whole(x: Vector) -> Vector:
     """Round, with ties to even."""
 
@@ -162,6 +166,7 @@ for _operator, _code in ((operator.lt, "<"), (operator.gt, ">")):
 _define(operator.neg, _UNARY, lambda builder, x: builder.fneg(x))
 _define(abs, _UNARY, _llvm("fabs"))
 _define(log, _UNARY, _llvm("log"))
+_define(root, _UNARY, _llvm("sqrt"))
 _define(nearest_whole, _UNARY, _llvm("nearbyint"))
 _define(shifted_bits, _UNARY, _shifted_bits)
 _define(where, _vector(_mask, _vector, _vector), lambda builder, *args: builder.select(*args))

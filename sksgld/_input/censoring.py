@@ -1,0 +1,167 @@
+"""A target that is known only as a range for some rows."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from sksgld._arrays import numpy_readable
+from sksgld._input.observations import Observations
+from sksgld._input.scaling import has_spread, normal_scores
+
+_RANGE = np.dtype([("lower", np.float64), ("upper", np.float64)])
+_MAX_END, _MAX_NAMED = 1e140, 5  # Variances must not overflow.
+
+
+def _refuse(odd: Any, fault: str, advice: str) -> None:
+    if len(rows := np.flatnonzero(odd)):
+        named = ", ".join(map(str, rows[:_MAX_NAMED])) + ", ..." * (len(rows) > _MAX_NAMED)
+        raise ValueError(f"y has {fault} in {len(rows)} row(s), at position {named}. {advice}")
+
+
+def _numbers(name: str, values: Any) -> np.ndarray:
+    array = np.asarray(numpy_readable(values))
+    if array.dtype.kind in "mM":
+        raise ValueError(f"{name} holds dates or durations. Turn it into numbers, such as days.")
+    try:
+        return np.where(pd.isna(array), np.nan, array).astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers ({error}).") from None
+
+
+def censored(lower: ArrayLike, upper: ArrayLike) -> np.ndarray:
+    """Return a target for `SGLDRegressor` that is known only as a range for some rows.
+
+    Equal ends are an exact value. Otherwise y is above `lower`, and at most `upper`.
+
+    Parameters
+    ----------
+    lower, upper : array-like of shape (n_samples,), or float
+        The ends. `numpy.inf` is an open upper end, as for a row that has had no event yet, and
+        `-numpy.inf` an open lower one.
+
+    Returns
+    -------
+    ndarray of shape (n_samples,)
+        A structured array with the fields `lower` and `upper`, which can be split like any y.
+
+    Examples
+    --------
+    >>> y = censored(time, np.where(event, time, np.inf))  # survival times
+    >>> y = censored(np.where(detected, reading, 0), np.where(detected, reading, limit))
+    """
+    ends = _numbers("lower", lower), _numbers("upper", upper)
+    if len(shapes := {end.shape for end in ends} - {()}) != 1 or len(shape := shapes.pop()) != 1:
+        raise ValueError(
+            "lower and upper must be columns of one length, or one of them a number; got the "
+            f"shapes {ends[0].shape} and {ends[1].shape}."
+        )
+    y = np.empty(shape, _RANGE)
+    y["lower"], y["upper"] = low, high = np.broadcast_arrays(*ends)
+    _refuse(np.isnan(low) | np.isnan(high), "NaN", "An open end is -numpy.inf or numpy.inf.")
+    _refuse(low > high, "a lower end above its upper end", "Swap or repair them.")
+    _refuse((low == high) & np.isinf(low), "the same infinity at both ends", "Give a finite end.")
+    sizes = np.abs([low, high])
+    _refuse(((sizes > _MAX_END) & (sizes < np.inf)).any(0), "an end beyond 1e140", "Rescale it.")
+    return y
+
+
+def is_censored(y: Any) -> bool:
+    """Tell whether y is a structured array, as every censored one is."""
+    return isinstance(y, np.ndarray) and y.dtype.names is not None
+
+
+def refuse_censored(y: Any, what: str) -> None:
+    """Say so if `what` is asked of a censored y."""
+    if is_censored(y):
+        raise ValueError(
+            f"{what} is undefined for a censored y. The regressor's score, "
+            "negative_log_likelihood, pit_values and regression_calibration_error take one."
+        )
+
+
+def read_ranges(y: np.ndarray) -> np.ndarray:
+    """Return the (row, 2) ends of what `censored` gave, or of scikit-survival's (event, time)."""
+    names = y.dtype.names or ()
+    if y.ndim == 1 and len(names) == 2 and y.dtype[0].kind == "b":
+        time = _numbers("The survival time", y[names[1]])
+        _refuse(~np.isfinite(time), "a survival time of NaN or infinity", "Drop those rows.")
+        _refuse(time < 0, "a negative survival time", "Repair or drop those rows.")
+        return np.column_stack([time, np.where(y[names[0]], time, np.inf)])
+    if y.ndim != 1 or names != _RANGE.names:
+        raise ValueError(
+            "A structured y must come from sksgld.censored, or be a column of scikit-survival's "
+            f"(event, time) with a boolean event; got {y.dtype} of shape {y.shape}."
+        )
+    checked = censored(y["lower"], y["upper"])
+    return np.column_stack([checked["lower"], checked["upper"]])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Censored(Observations):
+    """One target with (row, 2) `ranges`. Its `values` are points in those, for rough work alone."""
+
+    ranges: np.ndarray
+
+    @classmethod
+    def of(cls, ranges: np.ndarray, weights: np.ndarray, bounds: np.ndarray) -> Self:
+        """Check the rows that count, within any stated `bounds`, which may be NaN."""
+        (lower, upper), (low, high), exact = ranges.T, bounds, ranges[:, 0] == ranges[:, 1]
+        outside = (upper < low) | (lower > high) | ((lower == high) & ~exact)
+        _refuse(outside, f"a range outside bounds={low, high}", "Repair them, or widen bounds.")
+        lower = np.where(lower < low, -np.inf, lower)
+        upper = np.where((upper >= high) & ~exact, np.inf, upper)
+        for ends, side in ((upper, "upper"), (lower, "lower")):
+            if np.isinf(ends[weights > 0]).all():
+                raise ValueError(
+                    f"Every row of y has an open {side} end, so nothing shows how far y goes. At "
+                    "least one event or reading is needed."
+                )
+        # From 0 up to a limit, a range is most likely a reading that was too small to detect.
+        values = np.where(np.isinf(lower) | (lower == 0), upper, lower)
+        between = np.isfinite(lower) & np.isfinite(upper) & (lower != 0)
+        values[between] = lower[between] / 2 + upper[between] / 2
+        known = values[np.isfinite(values) & (weights > 0)]
+        if not has_spread(known.min(), known.max()):
+            raise ValueError(
+                f"All that y tells is on which side of {known[0]:.6g} each row lies, and not how "
+                "far. Predict that with SGLDClassifier."
+            )
+        values = np.where(np.isfinite(values), values, np.median(known).clip(lower))
+        return cls(values[:, None], weights, ranges=np.column_stack([lower, upper]))
+
+    def take(self, rows: np.ndarray, weights: np.ndarray) -> Self:
+        return replace(super().take(rows, weights), ranges=self.ranges[rows])
+
+    @property
+    def exact(self) -> np.ndarray:
+        """Which rows are not censored."""
+        return self.ranges[:, 0] == self.ranges[:, 1]
+
+    @property
+    def sides(self) -> np.ndarray:
+        """1 where y lies above its point in `values`, -1 where below, and else 0."""
+        lower, upper = self.ranges.T
+        return np.where(
+            np.isinf(upper), 1.0, -1.0 * ((upper > lower) & (self.values[:, 0] == upper))
+        )
+
+    @property
+    def follow_up(self) -> float:
+        """The greatest finite end, if any row's upper one is open. Beyond, nothing was seen."""
+        finite = np.isfinite(self.ranges)
+        return np.inf if finite[:, 1].all() else float(self.ranges[finite].max())
+
+    @property
+    def identity(self) -> np.ndarray:
+        finite = np.isfinite(self.ranges)
+        return np.hstack([np.where(finite, self.ranges, self.values), finite])
+
+    def scores(self) -> np.ndarray:
+        """Rank each row by how many are surely below it, less those surely above (Gehan 1965)."""
+        lower, upper = self.ranges.T
+        below = np.searchsorted(np.sort(upper), lower)
+        not_above = np.searchsorted(np.sort(lower), upper, "right")
+        return normal_scores(np.reshape(below + not_above, (-1, 1)))
