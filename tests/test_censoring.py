@@ -117,6 +117,24 @@ def test_concentrations_under_a_limit_stay_positive(floor):
     assert metrics.interval_coverage(values, dist) > 0.82
 
 
+@pytest.mark.parametrize("step", [1, 0.1])
+def test_a_range_from_zero_includes_zero(step):
+    rng = np.random.default_rng(shifted(0))
+    X, counts = rng.normal(size=(400, 1)), rng.poisson(1.5, 400)
+    y = censored(step * counts * (counts > 1), step * np.maximum(counts, 1))
+    dist = quick(n_steps=600).fit(X, y).predict_dist(X)
+    assert dist.cdf(0).mean() > 0.1
+    assert_allclose(np.exp(dist.logpdf(y))[counts <= 1], dist.cdf(step)[counts <= 1])
+
+
+def test_times_as_durations_and_frames(survival):
+    X, y, _ = study(30)
+    with pytest.raises(ValueError, match="such as days"):
+        survival.predict_dist(X).sf(np.timedelta64(1, "W"))
+    with pytest.warns(UserWarning, match="taken as two targets.*sksgld.censored"):
+        quick(n_steps=20).fit(X, pd.DataFrame(y))
+
+
 @past_follow_up
 @pytest.mark.parametrize("spacing", [30, None], ids=["visits", "one inspection"])
 def test_no_exact_time(spacing):
@@ -248,6 +266,7 @@ def test_what_is_undefined_says_so(survival, question):
         ([1, None], [1, 2], "NaN.*position 1"),
         ([1, np.inf], np.inf, "same infinity.*position 1"),
         ([1, 2], [1, 2, 3], "one length"),
+        ([True, False], [3, 4], "not flags.*numpy.where"),
         (["<1", "2"], 3, "must hold numbers"),
         (pd.to_timedelta([1, 2], "D"), np.inf, "such as days"),
     ],

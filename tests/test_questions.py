@@ -71,7 +71,7 @@ def test_default_values(model, table):
     assert average_effect(model, X, "day").index.tolist() == X["day"].iloc[[30, 60, 89]].tolist()
     assert len(effect_curve(model, X, "x")) == 25
     mostly_zero = X.assign(x=(X["x"] - X["x"].quantile(0.8)).clip(0))
-    assert len(average_effect(model, mostly_zero, "x")) == 3
+    assert average_effect(model, mostly_zero, "x").index.to_series().gt(0).tolist() == [0, 1, 1, 1]
     codes = quick(categorical_features=["age"]).fit(*table)
     assert len(effect_curve(codes, X[:30], "age")) == X["age"][:30].nunique()
 
@@ -118,7 +118,8 @@ def test_totals_hold_the_noise(model, table):
     blank = samples[X["age"] > 60].sum(0)
     assert_allclose(totals.iloc[2, 1:], np.quantile(blank, [0.05, 0.95]), atol=0.25 * blank.std())
     assert_allclose(predict_total(model, X[::-1], by=labels[::-1]), totals, atol=1e-4)
-    assert predict_total(model, X, by=["arm", "size"]).index.names == ["arm", "size"]
+    for by in (["arm", "size"], X.columns[1:3], ["arm", X["size"]]):
+        assert predict_total(model, X, by=by).index.names == ["arm", "size"]
 
 
 def test_counts_of_classes_ignore_class_weight(table):
@@ -183,6 +184,7 @@ def test_memory_does_not_grow_with_rows_times_draws(data):
         ({"feature": "x", "values": [0, np.inf]}, "infinity"),
         ({"by": "town"}, "by names.*town"),
         ({"by": [1, 2]}, "each of the 120 rows"),
+        ({"by": pd.Series(range(120))}, "in another order"),
         ({"coverage": 90}, "coverage"),
     ],
 )
@@ -195,8 +197,29 @@ def test_the_effect_on_the_treated_needs_its_values(model, table):
     treated = table[0].query("arm == 'drug'")
     with pytest.raises(ValueError, match="values="):
         average_effect(model, treated, "arm")
-    expected = average_effect(model, table[0], "arm", by="arm").loc["drug"]
+    expected = average_effect(model, table[0], "arm", by="arm").xs("drug", level="observed arm")
     assert_allclose(average_effect(model, treated, "arm", ["control", "drug"]), expected, atol=1e-6)
+
+
+def test_what_the_model_never_saw_gets_a_warning(table):
+    X, y = table
+    seen = (X["arm"] == "drug") & (X["size"] != "M")
+    model = quick().fit(X[seen], y[seen])
+    with pytest.warns(UserWarning, match="No training row had 'M'"):
+        average_effect(model, X, "size")
+    with pytest.warns(UserWarning, match="makes no use of column 'age'"):
+        average_effect(quick().fit(X.assign(age=30), y), X, "age")
+    coded = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["arm"]))
+    with pytest.warns(UserWarning, match="'durg'.*spelling"):
+        average_effect(make_pipeline(coded, quick()).fit(X, y), X, "arm", ["drug", "durg"])
+
+
+def test_a_number_that_is_also_a_label_is_refused(data):
+    X = pd.DataFrame(data[0], columns=[1, 2, 3])
+    with pytest.raises(ValueError, match="also the label"):
+        effect_curve(quick().fit(X, data[1]), X, 1)
+    with pytest.raises(ValueError, match="also the label"):
+        quick(unshrunk_features=[1]).fit(X, data[1])
 
 
 def test_other_estimators_are_refused(data):

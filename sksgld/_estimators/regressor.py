@@ -13,7 +13,7 @@ from sksgld._concordance import concordance
 from sksgld._config.settings import Settings, with_response
 from sksgld._estimators.base import BaseSGLD
 from sksgld._input.bounds import check_bounds, stated_bounds
-from sksgld._input.censoring import Censored, is_censored, read_ranges
+from sksgld._input.censoring import Censored, doubt_frame, is_censored, read_ranges
 from sksgld._input.labels import read_numbers
 from sksgld._input.observations import Observations
 from sksgld._input.pilot import Pilot
@@ -55,6 +55,7 @@ class RegressorMethods(RegressorMixin, BaseSGLD):
         if is_censored(y):
             observed: Observations = self._read_censored(ranges, weights)
         else:
+            doubt_frame(y)
             observed = Observations(read_numbers(y, type(self).__name__), weights)
             stated_bounds(check_bounds(self.bounds), observed.values)
         if np.count_nonzero(weights) == 1 and weights.sum() < 2:

@@ -11,7 +11,7 @@ from sksgld._input.encoders.durations import Durations
 from sksgld._input.encoders.numbers import Numbers
 from sksgld._input.encoding import TableEncoder
 from sksgld._input.exposure import Exposure
-from sksgld._input.marking import marked_columns
+from sksgld._input.marking import marked_columns, refuse_two_readings
 
 
 def read_columns(
@@ -26,10 +26,12 @@ def read_columns(
     categories = None if isinstance(marks, str) else marked("categorical_features", marks)
     if categories and sparse.issparse(table):
         raise ValueError("categorical_features needs a frame or a dense array, but X is sparse.")
+    refuse_two_readings("unshrunk_features", asked.unshrunk_features, table)
     unshrunk = marked("unshrunk_features", asked.unshrunk_features)
     encoder, cells = TableEncoder.of(table, categories)
     if asked.exposure is None:
         return replace(encoder, unshrunk=unshrunk), cells
+    refuse_two_readings("exposure", (asked.exposure,), table)
     (column,) = marked("exposure", (asked.exposure,))
     if type(encoder.encoder_of(column)) not in (Numbers, Durations):
         raise ValueError(

@@ -1,18 +1,20 @@
 """A target that is known only as a range for some rows."""
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
-from sksgld._arrays import numpy_readable
+from sksgld._input.labels import as_floats
 from sksgld._input.observations import Observations
 from sksgld._input.scaling import has_spread, normal_scores
 
 _RANGE = np.dtype([("lower", np.float64), ("upper", np.float64)])
 _MAX_END, _MAX_NAMED = 1e140, 5  # Variances must not overflow.
+_RECIPE = "For times to an event, pass censored(time, numpy.where(event, time, numpy.inf))."
 
 
 def _refuse(odd: Any, fault: str, advice: str) -> None:
@@ -21,20 +23,11 @@ def _refuse(odd: Any, fault: str, advice: str) -> None:
         raise ValueError(f"y has {fault} in {len(rows)} row(s), at position {named}. {advice}")
 
 
-def _numbers(name: str, values: Any) -> np.ndarray:
-    array = np.asarray(numpy_readable(values))
-    if array.dtype.kind in "mM":
-        raise ValueError(f"{name} holds dates or durations. Turn it into numbers, such as days.")
-    try:
-        return np.where(pd.isna(array), np.nan, array).astype(np.float64)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must hold numbers ({error}).") from None
-
-
 def censored(lower: ArrayLike, upper: ArrayLike) -> np.ndarray:
     """Return a target for `SGLDRegressor` that is known only as a range for some rows.
 
-    Equal ends are an exact value. Otherwise y is above `lower`, and at most `upper`.
+    Equal ends are an exact value. Otherwise y is above `lower`, and at most `upper`; but a closed
+    range from 0 includes 0.
 
     Parameters
     ----------
@@ -52,7 +45,9 @@ def censored(lower: ArrayLike, upper: ArrayLike) -> np.ndarray:
     >>> y = censored(time, np.where(event, time, np.inf))  # survival times
     >>> y = censored(np.where(detected, reading, 0), np.where(detected, reading, limit))
     """
-    ends = _numbers("lower", lower), _numbers("upper", upper)
+    if any(np.asarray(end).dtype == bool for end in (lower, upper)):
+        raise ValueError(f"lower and upper are ends, and not flags. {_RECIPE}")
+    ends = as_floats("lower", lower), as_floats("upper", upper)
     if len(shapes := {end.shape for end in ends} - {()}) != 1 or len(shape := shapes.pop()) != 1:
         raise ValueError(
             "lower and upper must be columns of one length, or one of them a number; got the "
@@ -61,7 +56,7 @@ def censored(lower: ArrayLike, upper: ArrayLike) -> np.ndarray:
     y = np.empty(shape, _RANGE)
     y["lower"], y["upper"] = low, high = np.broadcast_arrays(*ends)
     _refuse(np.isnan(low) | np.isnan(high), "NaN", "An open end is -numpy.inf or numpy.inf.")
-    _refuse(low > high, "a lower end above its upper end", "Swap or repair them.")
+    _refuse(low > high, "a lower end above its upper end", f"Repair them. {_RECIPE}")
     _refuse((low == high) & np.isinf(low), "the same infinity at both ends", "Give a finite end.")
     sizes = np.abs([low, high])
     _refuse(((sizes > _MAX_END) & (sizes < np.inf)).any(0), "an end beyond 1e140", "Rescale it.")
@@ -82,11 +77,31 @@ def refuse_censored(y: Any, what: str) -> None:
         )
 
 
+def doubt_frame(y: Any) -> None:
+    """Speak up about a frame that looks like a censored y, and would be fitted as two targets."""
+    frame = nw.from_native(y, eager_only=True, pass_through=True)
+    if not isinstance(frame, nw.DataFrame) or frame.shape[1] != 2:
+        return
+    flags = [dtype == nw.Boolean for dtype in frame.schema.dtypes()]
+    if tuple(frame.columns) == _RANGE.names or sum(flags) == 1:
+        warnings.warn(
+            f"The columns {frame.columns} of y are taken as two targets. If they are one that is "
+            f"censored, pass sksgld.censored(lower, upper). {_RECIPE}",
+            stacklevel=5,
+        )
+
+
+def including_zero(ranges: np.ndarray, slack: float = 0) -> np.ndarray:
+    """Move the lower end of a closed range from 0 to below it, by more than any `slack`."""
+    moved = (ranges[:, 0] == 0) & (ranges[:, 1] > 0) & (ranges[:, 1] < np.inf)
+    return np.column_stack([np.where(moved, -2 * slack - 1e-100, ranges[:, 0]), ranges[:, 1]])
+
+
 def read_ranges(y: np.ndarray) -> np.ndarray:
     """Return the (row, 2) ends of what `censored` gave, or of scikit-survival's (event, time)."""
     names = y.dtype.names or ()
     if y.ndim == 1 and len(names) == 2 and y.dtype[0].kind == "b":
-        time = _numbers("The survival time", y[names[1]])
+        time = as_floats("The survival time", y[names[1]])
         _refuse(~np.isfinite(time), "a survival time of NaN or infinity", "Drop those rows.")
         _refuse(time < 0, "a negative survival time", "Repair or drop those rows.")
         return np.column_stack([time, np.where(y[names[0]], time, np.inf)])
@@ -110,7 +125,11 @@ class Censored(Observations):
         """Check the rows that count, within any stated `bounds`, which may be NaN."""
         (lower, upper), (low, high), exact = ranges.T, bounds, ranges[:, 0] == ranges[:, 1]
         outside = (upper < low) | (lower > high) | ((lower == high) & ~exact)
-        _refuse(outside, f"a range outside bounds={low, high}", "Repair them, or widen bounds.")
+        _refuse(
+            outside,
+            f"a range outside bounds={tuple(bounds.tolist())}",
+            "Repair them, or widen bounds.",
+        )
         lower = np.where(lower < low, -np.inf, lower)
         upper = np.where((upper >= high) & ~exact, np.inf, upper)
         for ends, side in ((upper, "upper"), (lower, "lower")):

@@ -32,6 +32,18 @@ def as_complete_array(y: Any) -> np.ndarray:
     return np.array(values.tolist())
 
 
+def as_floats(name: str, values: Any) -> np.ndarray:
+    """Return values of y as float64, with NaN for any that is missing."""
+    array = np.asarray(numpy_readable(values))
+    if array.dtype.kind in "mM":
+        raise ValueError(f"{name} holds dates or durations. Turn it into numbers, such as days.")
+    try:
+        filled = np.where(pd.isna(array), np.nan, array) if array.dtype == object else array
+        return filled.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers ({error}).") from None
+
+
 def read_labels(y: Any, estimator_name: str) -> np.ndarray:
     """Return one class label for each row."""
     labels = column_or_1d(as_complete_array(y), warn=True)

@@ -31,6 +31,17 @@ def check_column(argument: str, value: Any) -> str | int:
     return str(value) if isinstance(value, str) else int(value)
 
 
+def refuse_two_readings(argument: str, marks: Any, table: Any) -> None:
+    """Refuse a number that is the position of one column of a frame, and the label of another."""
+    labels = list(getattr(table, "columns", []))
+    for mark in marks:
+        if type(mark) is int and mark in labels and labels.index(mark) != mark:
+            raise ValueError(
+                f"{argument} counts columns from 0, but {mark} is also the label of another. "
+                "Name the columns with strings: X.columns = X.columns.astype(str)."
+            )
+
+
 def marked_columns(argument: str, marks: Any, count: int, names: Any) -> tuple[int, ...]:
     """Return the numbers of the marked ones among `count` columns, which may have `names`."""
     listed = np.array(marks)

@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 from sklearn.base import TransformerMixin
 from sklearn.utils import check_random_state
 
-from sksgld._arrays import as_double, chunks, numpy_readable
+from sksgld._arrays import as_double, chunks
 from sksgld._checks import check_count, check_fraction
 from sksgld._input.censoring import is_censored, read_ranges, refuse_censored
+from sksgld._input.labels import as_floats
 from sksgld._input.rows import row_hashes, told_apart
 from sksgld._prediction.follow_up import warn_of_means, warn_of_times
 from sksgld._prediction.marginal import Marginal
@@ -292,7 +293,7 @@ class PredictiveDistribution:
         refuse_censored(y, name)
         levels = self._at(y, compute)
         if not self._target_shape:
-            warn_of_times(self._follow_up, np.ravel(numpy_readable(y)).astype(np.float64))
+            warn_of_times(self._follow_up, as_floats("y", y).ravel())
         return levels
 
     def _observed(self, y: Any, at_values: _AtValues, at_ranges: _AtValues) -> np.ndarray:
@@ -309,7 +310,7 @@ class PredictiveDistribution:
         return found
 
     def _at(self, y: ArrayLike, compute: _AtValues) -> np.ndarray:
-        values, shape = np.asarray(numpy_readable(y), np.float64), (len(self), *self._target_shape)
+        values, shape = as_floats("y", y), (len(self), *self._target_shape)
         if values.shape not in [(), shape, self._target_shape, (*shape, 1)]:
             raise ValueError(f"y must be a number or have the shape {shape}; got {values.shape}.")
         if not np.isfinite(values).all():

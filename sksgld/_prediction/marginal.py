@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
+from sksgld._input.censoring import including_zero
 from sksgld._responses.components import Node
 
 # Quantile levels that cut the line into panels, and Gauss-Legendre nodes on each.
@@ -101,7 +102,7 @@ class Marginal(ABC):
 
     def range_levels(self, ranges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the probabilities up to (row, 2) ranges, and within them, as columns."""
-        return levels_of_ranges(self.cdf, self.sf, ranges)
+        return levels_of_ranges(self.cdf, self.sf, including_zero(ranges))
 
     def mass(self, y: np.ndarray) -> np.ndarray:
         """Return P(Y = y)."""

@@ -9,6 +9,7 @@ from scipy.special import comb
 from torch import Tensor
 
 from sksgld._arrays import as_double
+from sksgld._input.censoring import including_zero
 from sksgld._prediction.marginal import NODES, LatticeGaps, Marginal, levels_of_ranges
 from sksgld._prediction.quantiles import quantile
 from sksgld._responses.components import Components, Node
@@ -83,8 +84,14 @@ class Mixture(Marginal):
         mass = np.exp(np.where(self.is_atom(y), self.draw_logpdf(y), -np.inf))
         if exact.all():
             return cdf(y) - mass, mass
-        below, within = levels_of_ranges(cdf, self.draw_sf, ranges)
+        below, within = levels_of_ranges(
+            cdf, self.draw_sf, including_zero(ranges, self._support.slack)
+        )
         return below - exact * mass, np.where(exact, mass, within)
+
+    def range_levels(self, ranges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        below, within = self.draw_levels(ranges)
+        return below.mean(1, keepdims=True), within.mean(1, keepdims=True)
 
     def logpdf(self, y: np.ndarray) -> np.ndarray:
         def log_mean(point: Tensor) -> Tensor:

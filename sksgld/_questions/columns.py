@@ -10,7 +10,7 @@ from scipy import sparse
 from sksgld._input.encoders import KINDS
 from sksgld._input.encoders.base import ColumnEncoder
 from sksgld._input.encoders.levels import Levels
-from sksgld._input.marking import check_column, marked_columns
+from sksgld._input.marking import check_column, marked_columns, refuse_two_readings
 from sksgld._input.rows import dense
 from sksgld._input.table import as_columns, read_table, tidy
 
@@ -25,6 +25,7 @@ def column_names(table: Any) -> list[Any] | None:
 def find_column(argument: str, key: Any, table: Any) -> int:
     """Return the number of the column that a name or a number stands for."""
     marks = (check_column(argument, key),)
+    refuse_two_readings(argument, marks, table)
     return marked_columns(argument, marks, table.shape[1], column_names(table))[0]
 
 
@@ -78,10 +79,11 @@ def default_values(column: pd.Series, shares: np.ndarray) -> pd.Index:
     distinct, rows = np.unique(keys, return_index=True)
     if not is_discrete(column):
         between = column.dtype.kind == "f"  # Any other value must be one that the column has.
-        for pool in (keys, distinct):  # Most rows may share one value.
-            points = np.unique(np.quantile(pool, shares, method="linear" if between else "nearest"))
-            if len(points) > len(shares) // 2:
-                break
+        method: Any = "linear" if between else "nearest"
+        points = np.unique(np.quantile(keys, shares, method=method))
+        if len(points) <= len(shares) // 2:  # Most rows share a value.
+            others = np.quantile(np.setdiff1d(distinct, points), shares, method=method)
+            points = np.union1d(points, others)
         if between:
             return pd.Index(points)
         rows = rows[distinct.searchsorted(points)]

@@ -1,5 +1,6 @@
 """How the mean prediction changes when one column is set to other values."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -11,7 +12,14 @@ from sksgld._checks import check_fraction
 from sksgld._input.encoders.levels import Levels
 from sksgld._input.table import read_table
 from sksgld._prediction.predictors import Classification
-from sksgld._questions.columns import as_series, column_of, default_values, find_column, with_value
+from sksgld._questions.columns import (
+    as_numbers,
+    as_series,
+    column_of,
+    default_values,
+    find_column,
+    with_value,
+)
 from sksgld._questions.groups import Groups, as_frame, summarise
 from sksgld._questions.outcomes import Outcomes, outcomes_of
 from sksgld._wrappers import unwrap
@@ -19,11 +27,15 @@ from sksgld._wrappers import unwrap
 _QUARTILES, CURVE_SHARES = np.array([0.25, 0.5, 0.75]), np.linspace(0.02, 0.98, 25)
 
 
-def _all_new(outcomes: Outcomes) -> dict[int, Levels]:
-    """Return the encoders of the categories in which no row has a level that `fit` knew."""
-    cells, encoders = outcomes.predictor.cells, outcomes.predictor.encoder.encoders
-    categories = {int(e.columns[0]): e for e in encoders if isinstance(e, Levels)}
-    return {number: e for number, e in categories.items() if (cells[:, number] < 0).all()}
+def _changed_categories(changed: Outcomes, original: Outcomes) -> list[tuple[Levels, np.ndarray]]:
+    """Return the encoders of the model's categories whose cells differ, with the changed cells."""
+    now, before = changed.predictor.cells, original.predictor.cells
+    return [
+        (encoder, now[:, encoder.columns])
+        for encoder in changed.predictor.encoder.encoders
+        if isinstance(encoder, Levels)
+        and not np.array_equal(now[:, encoder.columns], before[:, encoder.columns], equal_nan=True)
+    ]
 
 
 @dataclass(frozen=True)
@@ -61,14 +73,30 @@ class Feature:
     def set_to(self, value: Any) -> Outcomes:
         """Return the outcomes of X with that value in every row."""
         found = outcomes_of(self.estimator, with_value(self.X, self.number, value))
-        before = _all_new(self.original)
-        new = [encoder for number, encoder in _all_new(found).items() if number not in before]
-        if new and not (self.column == value).any():
-            raise ValueError(
-                f"values holds {value!r}, which column {self.column.name!r} has neither in X nor "
-                f"in fit. Its levels are such as {list(new[0].levels[:5])}."
-            )
+        self._check_level(value, _changed_categories(found, self.original))
         return found.like(self.original)
+
+    def _check_level(self, value: Any, categories: list[tuple[Levels, np.ndarray]]) -> None:
+        """A level that the model does not know gets a typical one's prediction, so say so."""
+        name, in_X = self.column.name, (self.column == value).any()
+        for encoder, cells in categories:
+            if (cells < 0).all() and not in_X:
+                raise ValueError(
+                    f"values holds {value!r}, which column {name!r} has neither in X nor in fit. "
+                    f"Its levels are such as {list(encoder.levels[:5])}."
+                )
+            if encoder.unseen(cells).all() and not pd.isna(value):
+                warnings.warn(
+                    f"No training row had {value!r} in column {name!r}, so its effect is only "
+                    "guessed from the other levels.",
+                    stacklevel=5,
+                )
+        if isinstance(value, str) and not (categories or in_X or as_numbers(self.column)):
+            warnings.warn(
+                f"No row of X has {value!r} in column {name!r}. Check its spelling, since a "
+                "pipeline may ignore a level that it does not know.",
+                stacklevel=5,
+            )
 
     def averages(
         self, values: pd.Index, groups: Groups, coverage: float, *, relative: bool
@@ -85,12 +113,15 @@ class Feature:
             parts = [summarise(s.mean(2), s, coverage, "hazen") for s in groups.sums(size, changes)]
             figures.append(np.concatenate(parts) / np.bincount(groups.codes)[:, None, None])
         found, labels = np.stack([0 * figures[0]] * relative + figures, 1), self.original.labels
+        if len(values.unique()) > 1 and (found == found[:, :1]).all():
+            warnings.warn(
+                f"The model makes no use of column {values.name!r}: it did not vary in fit, or a "
+                "pipeline drops it. So this says nothing of its true effect.",
+                stacklevel=3,
+            )
         if isinstance(self.original.predictor, Classification) and found.shape[2] == 2:
             found, labels = found[:, :, 1], None
-        if (by := groups.labels) is not None and values.name in by.names:
-            names = [f"observed {name}" if name == values.name else name for name in by.names]
-            by = by.set_names(names)
-        return as_frame(found + 0.0, [by, values, labels])
+        return as_frame(found + 0.0, [groups.labels, values, labels])
 
     def curve(self, values: pd.Index, coverage: float) -> pd.DataFrame:
         """Return the mean prediction over all rows at each value."""
@@ -122,9 +153,9 @@ def average_effect(
         The name or the number of a column of X.
     values : array-like, default=None
         Two or more values for it. By default they are its levels in X, in order, or its quartiles
-        if it holds over 10 different numbers or dates.
-    by : str, int, list of str or array-like of shape (n_samples,), default=None
-        A column of X, several by name, or a label for each row. Each group gets its own effect.
+        if it holds over 10 different numbers or dates. A value that most rows share is among them.
+    by : str, int, array-like of shape (n_samples,) or list, default=None
+        A column of X, a label for each row, or a list of names or labels. Each group gets one.
     coverage : float, default=0.9
         The probability of the central credible interval, which holds no noise.
 

@@ -4,27 +4,42 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
 from sksgld._arrays import chunks
+from sksgld._prediction.result import index_of
 from sksgld._questions.columns import as_series, column_names, column_of, find_column, tidied
+
+
+def _key(by: Any, table: Any) -> pd.Series:
+    """Return the labels that a column's name or number stands for, or those that are given."""
+    if isinstance(by, str) or not hasattr(by, "__len__"):
+        return column_of(table, find_column("by", by, table))
+    if np.shape(by) != table.shape[:1]:
+        raise ValueError(
+            "by must be a column of X, one label for each of the "
+            f"{table.shape[0]} rows, or a list of such; got the shape {np.shape(by)}."
+        )
+    index = index_of(nw.to_native(table, pass_through=True))
+    reordered = isinstance(by, pd.Series) and index is not None and not by.index.equals(index)
+    if reordered and by.index.isin(index).all():
+        raise ValueError(
+            "by has the index of X in another order. Pass by.loc[X.index] to match the rows by "
+            "their labels, or by.to_numpy() to match them by position."
+        )
+    return as_series(by)
 
 
 def _keys(by: Any, table: Any) -> list[pd.Series]:
     """Return a column of labels for each thing that the rows are grouped by."""
-    if not np.iterable(by) or isinstance(by, str):
-        return [column_of(table, find_column("by", by, table))]
-    if isinstance(by, list | tuple) and len(by) and all(isinstance(key, str) for key in by):
-        names = column_names(table) or []
-        if len(by) != table.shape[0] or all(key in names for key in by):
-            return [column_of(table, find_column("by", key, table)) for key in by]
-    if np.shape(by) != table.shape[:1]:
-        raise ValueError(
-            "by must be a column of X, a list of column names, or one label for each of the "
-            f"{table.shape[0]} rows; got the shape {np.shape(by)}."
-        )
-    return [as_series(by)]
+    names = column_names(table) or []
+    if isinstance(by, list | tuple | pd.Index) and 0 < len(by) <= table.shape[1] + 1:
+        named = isinstance(by[0], str) and (by[0] in names or len(by) != table.shape[0])
+        if named or np.ndim(by[0]) == 1:
+            return [_key(key, table) for key in by]
+    return [_key(by, table)]
 
 
 @dataclass(frozen=True)
@@ -79,5 +94,8 @@ def as_frame(figures: np.ndarray, axes: list[pd.Index | None]) -> pd.DataFrame:
         for axis, own in zip(labelled, places, strict=True)
         for number in range(axis.nlevels)
     ]
-    index = pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else levels[0]
+    names = [level.name for level in levels]
+    # Groups may have the name of a later level, as when a treatment is also what they go by.
+    names = [f"observed {n}" if n and n in names[j + 1 :] else n for j, n in enumerate(names)]
+    index = pd.MultiIndex.from_arrays(levels, names=names) if len(levels) > 1 else levels[0]
     return pd.DataFrame(figures.reshape(-1, 3), index, ["estimate", "lower", "upper"])

@@ -30,8 +30,8 @@ def predict_total(
         A fitted `SGLDRegressor` or `SGLDClassifier`, which may be wrapped as for `predict_uq`.
     X : array-like, sparse matrix or DataFrame of shape (n_samples, n_features)
         Rows as the outermost model takes them.
-    by : str, int, list of str or array-like of shape (n_samples,), default=None
-        A column of X, several by name, or a label for each row. Each group gets a total.
+    by : str, int, array-like of shape (n_samples,) or list, default=None
+        A column of X, a label for each row, or a list of names or labels. Each group gets a total.
     coverage : float, default=0.9
         The probability of the central interval.
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from sksgld._arrays import as_double
-from sksgld._input.censoring import Censored
+from sksgld._input.censoring import Censored, including_zero
 from sksgld._responses.support import Support
 from sksgld._responses.ties import learn_support, with_warp
 
@@ -35,11 +35,9 @@ def censored_support(observed: Censored, stated: tuple[float, float], *, signed:
 def range_targets(observed: Censored, support: Support, center: float, scale: float) -> np.ndarray:
     """Return each row's scaled point and its two reaches. An exact row has no width."""
     point = support.warp.forward(as_double(observed.values)).numpy()
-    edges = np.where(
-        np.isinf(observed.ranges),
-        observed.ranges,
-        support.edge(as_double(np.nan_to_num(observed.ranges, posinf=0, neginf=0))).numpy(),
-    )
+    ranges = including_zero(observed.ranges, support.slack)
+    edges = support.edge(as_double(np.nan_to_num(ranges, posinf=0, neginf=0))).numpy()
+    edges = np.where(np.isinf(ranges), ranges, edges)
     edges[observed.exact] = point[observed.exact]
     point = point.clip(edges[:, :1], edges[:, 1:])
     scaled, reaches = (point - center) / scale, np.abs(edges - point) / scale

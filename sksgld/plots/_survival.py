@@ -14,7 +14,7 @@ from sksgld._arrays import chunk_size
 from sksgld._calibration import as_distribution, predicted_rows
 from sksgld._checks import check_fraction
 from sksgld._input.censoring import is_censored, read_ranges
-from sksgld._input.labels import read_numbers
+from sksgld._input.labels import as_floats, read_numbers
 from sksgld._input.table import read_table
 from sksgld._prediction.distribution import PredictiveDistribution
 from sksgld._prediction.result import index_of
@@ -109,6 +109,8 @@ class SurvivalDisplay(Display):
     ) -> Self:
         """Plot the result of `predict_dist`. Out of fold there are no joint draws, and no bands."""
         dist = as_distribution(prediction)
+        if by is not None and np.shape(by) != (len(dist),):
+            raise ValueError(f"by must be a label for each of the {len(dist)} rows; got {by!r}.")
         groups = Groups.of(by, np.empty((len(dist), 0)))
         return cls._of(dist, y, groups, None, times, coverage, name).plot(ax)
 
@@ -142,7 +144,7 @@ class SurvivalDisplay(Display):
             )
             groups = Groups(np.arange(len(dist)), labels)
         times = (
-            _default_times(dist, ranges) if times is None else np.unique(np.asarray(times, float))
+            _default_times(dist, ranges) if times is None else np.unique(as_floats("times", times))
         )
         size = chunk_size(len(times) * _N_DRAWS)
         sums = groups.sums(size, lambda own: dist[own]._draw_sf(times, _N_DRAWS))

@@ -90,6 +90,9 @@ class Categories(Levels):
     def _place(self, cells: np.ndarray) -> np.ndarray:
         return self._places[np.fmax(cells, -1).astype(np.intp)]
 
+    def unseen(self, cells: np.ndarray) -> np.ndarray:
+        return self._place(cells) == len(self._seen)
+
     @property
     def _n_inputs(self) -> int:
         return (self.width or len(self._seen)) if len(self._seen) > 1 or self.raw else 0
@@ -118,7 +121,7 @@ class Categories(Levels):
         return self.columns[(high > low) & (not self._n_inputs)]
 
     def missingness(self, cells: np.ndarray) -> np.ndarray:
-        factors = 1.0 * (self._place(cells) == (count := len(self._seen)))
+        factors, count = 1.0 * self.unseen(cells), len(self._seen)
         if self.blank_effect < 1:
             # A blank hides a known level. Those spread less than the `imputations` of new ones,
             # which are moreover measured from the spare embedding, and not from the blank's.

@@ -72,6 +72,10 @@ class Levels(ColumnEncoder):
             spellings[_gist(level)].append(level)
         return dict(spellings)
 
+    def unseen(self, cells: np.ndarray) -> np.ndarray:
+        """Tell which cells have a level that no training row had."""
+        return ~(cells >= 0)
+
     def warn_of_twins(self, name: Any) -> None:
         """Name levels that are probably one."""
         if twins := [levels for levels in self._spellings.values() if len(levels) > 1]:
