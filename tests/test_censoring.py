@@ -177,7 +177,7 @@ def test_weights_and_warm_starts(likelihood):
 @past_follow_up
 @pytest.mark.parametrize("unit", [1, 0.37])
 def test_zero_and_tied_times(unit):
-    X, y, _ = study(300)
+    X, y, _ = study(600, end=89.9)  # The last period must be whole, or it could have no event.
     y["time"] = y["time"] // 15 * unit
     assert (y["time"] == 0)[y["event"]].any()
     assert (y["time"] == 0)[~y["event"]].any()

@@ -176,7 +176,7 @@ def test_the_negative_binomial_matches_scipy(log_size):
 
 
 def test_poisson_matches_scipy():
-    response, outputs, _, hyper = at_random_outputs("poisson", TARGETS["counts"][:4] + 2)
+    response, outputs, _, hyper = at_random_outputs("poisson", TARGETS["counts"][:4] + 2, 0.5)
     mean, points = response.center * np.exp(outputs[:, 0].T.numpy()), np.arange(2000.0)
     masses = stats.poisson.pmf(points[:, None, None], mean)
     assert_matches_table(Mixture(*response.components(outputs, hyper)), points, masses)
