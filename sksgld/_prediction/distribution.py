@@ -4,102 +4,26 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import TransformerMixin
 from sklearn.utils import check_random_state
 
-from sksgld._arrays import as_double, chunks
+from sksgld._arrays import chunks
 from sksgld._checks import check_count, check_fraction
 from sksgld._input.censoring import is_censored, read_ranges, refuse_censored
 from sksgld._input.labels import as_floats
-from sksgld._input.rows import row_hashes, told_apart
+from sksgld._input.rows import told_apart
 from sksgld._prediction.follow_up import warn_of_means, warn_of_times
 from sksgld._prediction.marginal import Marginal
 from sksgld._prediction.mixture import Mixture
 from sksgld._prediction.noise import uniforms
-from sksgld._prediction.transformed import transformed
-from sksgld._responses.gaussian import Gaussian
-from sksgld._responses.location_scale import ShiftedNoise
+from sksgld._prediction.sources import Normals, Source, TransformedSource
 from sksgld._threads import for_each
 
 _AtValues = Callable[[Marginal, np.ndarray], np.ndarray]
-
-
-class Source(Protocol):
-    """Makes the distributions of chosen rows when asked, so that none has to be stored."""
-
-    @property
-    def chunk_rows(self) -> int:
-        """How many rows to ask for at a time."""
-
-    @property
-    def threaded(self) -> bool:
-        """Whether to ask for several chunks at once."""
-
-    @property
-    def keys(self) -> np.ndarray:
-        """A different hash for each row, of what it holds."""
-
-    @property
-    def correlation(self) -> np.ndarray | None:
-        """That of the normal scores of the targets' noises, unless they are independent."""
-
-    @property
-    def follow_up(self) -> float:
-        """The value of y past which censoring left nothing to learn from, or infinity."""
-
-    def chunk(self, rows: np.ndarray, *, joint: bool = False) -> Sequence[Marginal]:
-        """Return each target's distributions for the rows numbered `rows`.
-
-        If `joint`, each draw is right for all rows together, and not only for each alone.
-        """
-
-
-@dataclass(frozen=True)
-class _Normals:
-    """Normal components given outright, (target, row, draw)."""
-
-    loc: np.ndarray
-    scale: np.ndarray
-    chunk_rows: int = 1024
-    threaded: bool = False
-    correlation: None = None
-    follow_up: float = np.inf
-
-    @property
-    def keys(self) -> np.ndarray:
-        cells = np.hstack([*self.loc, *self.scale])
-        return told_apart(row_hashes(cells, np.arange(len(cells))))
-
-    def chunk(self, rows: np.ndarray, *, joint: bool = False) -> Sequence[Marginal]:
-        pairs = zip(as_double(self.loc[:, rows]), as_double(self.scale[:, rows]), strict=True)
-        return [Mixture(ShiftedNoise(family=Gaussian.family, loc=m, scale=s)) for m, s in pairs]
-
-
-@dataclass(frozen=True)
-class _TransformedSource:
-    inner: Source
-    transformer: TransformerMixin
-    threaded: bool = False  # The user's transformer need not be safe in threads.
-    follow_up: float = np.inf  # No transformer takes a censored y.
-
-    @property
-    def chunk_rows(self) -> int:
-        return self.inner.chunk_rows
-
-    @property
-    def keys(self) -> np.ndarray:
-        return self.inner.keys
-
-    @property
-    def correlation(self) -> np.ndarray | None:
-        return self.inner.correlation
-
-    def chunk(self, rows: np.ndarray, *, joint: bool = False) -> Sequence[Marginal]:
-        return transformed(self.inner.chunk(rows, joint=joint), self.transformer)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -360,7 +284,7 @@ def from_normals(loc: ArrayLike, scale: ArrayLike) -> PredictiveDistribution:
     # A Gaussian process reports a standard deviation of exactly 0 at its training rows.
     stds = np.maximum(stds, np.maximum(np.spacing(np.abs(means)), 1e-100))
     arrays = [a.reshape(*a.shape[:2], -1).T for a in (means, stds)]
-    return from_source(_Normals(arrays[0], arrays[1]), means.shape[1], means.shape[2:])
+    return from_source(Normals(arrays[0], arrays[1]), means.shape[1], means.shape[2:])
 
 
 def from_mean_and_std(mean: ArrayLike, std: ArrayLike) -> PredictiveDistribution:
@@ -378,7 +302,7 @@ def transform_back(
     dist: PredictiveDistribution, transformer: TransformerMixin
 ) -> PredictiveDistribution:
     """Return the distribution of y, given `dist` of `transformer.transform(y)`."""
-    sources = tuple(_TransformedSource(source, transformer) for source in dist._sources)
+    sources = tuple(TransformedSource(source, transformer) for source in dist._sources)
     return replace(dist, _sources=sources)
 
 
