@@ -67,7 +67,8 @@ class SGLDRegressor(RegressorMethods):
         freedom, have fixed shapes. "negative_binomial" and "poisson" are for counts. "auto" is
         "negative_binomial" with an `exposure`. Otherwise it is "flexible", but "gaussian" with a
         given `noise` or `noise_prior`, a linear model, a `module`, a Metropolis sampler or
-        `standardize=False`, unless `bounds` states an end.
+        `standardize=False`. An end in `bounds` makes it "flexible" for those too, unless `noise` is
+        a number or "constant".
     bounds : "auto", (low, high) or list of such pairs, default="auto"
         The least and the greatest possible y, with None for an open end: one pair, or one for each
         target. A y outside them is refused, and none on the side of a stated end is taken for an

@@ -30,7 +30,7 @@ class Role(Flag):
     OPAQUE = auto()
     #: The numbers that stand for the levels of categories, in one row.
     EMBEDDING = auto()
-    #: The numbers behind the gains on the inputs, in one row.
+    #: The numbers behind the gains on the weights, in one row.
     EFFECT = auto()
 
 

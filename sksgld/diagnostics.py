@@ -58,7 +58,7 @@ class Diagnostics(Saved):
         has neither that nor `"mean_error"`.
     traces : dict of ndarray
         `"log_likelihood"`, (n_chains, n_draws), and `"predictions"`, (n_chains, n_draws,
-        n_predictions): the mean of the scaled target, or the probability of a wrong label.
+        n_predictions): the mean of y, shifted and rescaled, or the probability of a wrong label.
     """
 
     problems: tuple[str, ...]

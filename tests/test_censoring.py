@@ -65,8 +65,9 @@ def test_what_depends_on_the_time_after_the_follow_up_warns(survival):
     for question in (SGLDRegressor.predict, sksgld.predict_total):
         with pytest.warns(UserWarning, match=r"past the last follow-up, at 90\..*sf.*median"):
             question(survival, X)
-    with pytest.warns(UserWarning, match="past the last follow-up"):
+    with pytest.warns(UserWarning, match="past the last follow-up") as caught:
         effect = sksgld.average_effect(survival, X, 0, [0, 1])
+    assert {item.filename for item in caught} == {__file__}
     assert effect["lower"][1] > 0
     with pytest.warns(UserWarning, match="times are past the last follow-up"):
         survival.predict_dist(X).sf(91)

@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import all_predictions, quick, shifted
 from numpy.testing import assert_allclose, assert_array_equal
@@ -13,6 +14,7 @@ from sklearn.metrics import mean_poisson_deviance
 
 import sksgld
 from sksgld import SGLDRegressor
+from sksgld._fitting import fit
 
 TIMES = np.arange(316.0)[:, None]
 
@@ -170,6 +172,27 @@ def test_far_values_that_a_column_explains_are_kept():
     X = np.c_[normals(500, 2), np.arange(500) < 3]
     model = quick(n_steps=20).fit(X, X[:, 0] + 100 * X[:, 2] + 0.3 * normals(500, stream=1))
     assert "position" not in assumed(model)
+
+
+def test_a_warm_start_judges_outliers_by_the_inputs_of_the_first_fit(monkeypatch):
+    seen, discount = [], fit.discount_outliers
+
+    def spy(evidence, pilot, *rest):
+        seen.append(pilot.encoder.describe())
+        return discount(evidence, pilot, *rest)
+
+    monkeypatch.setattr(fit, "discount_outliers", spy)
+    X = pd.DataFrame({"day": pd.date_range("2024", periods=500), "dose": normals(500)})
+    y = 20 * (X["day"].dt.day == 1) + normals(500, stream=1)
+    model = quick(n_steps=50, unshrunk_features=["dose"], warm_start=True).fit(X, y).fit(X, y)
+    assert len(model._state.encoder.describe()) >= len(seen[0]) + 2  # A payday and a propensity.
+    assert seen[1] == seen[0]
+
+
+def test_an_end_may_be_stated_with_noise_that_varies(data):
+    X, y = data[0], np.abs(data[1])
+    model = quick(n_steps=50, bounds=(0, None), noise="heteroscedastic").fit(X, y)
+    assert (model.likelihood_, model.bounds_) == ("flexible", (0, None))
 
 
 def test_rows_taken_for_copies_are_listed(data):

@@ -51,3 +51,12 @@ def test_a_rare_flag_counts_in_a_wide_table():
     assert_allclose(flags, flags.mean(), rtol=0.25)
     # All four matter alike. Among 200 columns each gets 40 swaps, so a number's effect is ±22%.
     assert 1 / 3 < number / flags.mean() < 2.2
+
+
+def test_a_target_on_a_log_scale_counts_like_any_other():
+    rng = np.random.default_rng(shifted(0))
+    X, noise = rng.normal(size=(2, 600, 2))
+    Y = X + 0.3 * noise
+    model = quick(n_steps=800).fit(X, np.c_[np.exp(Y[:, 0]), Y[:, 1]])
+    assert "log scale" in " ".join(model.diagnostics_.assumptions)
+    assert_allclose(model.feature_importances_, 0.5, atol=0.3)

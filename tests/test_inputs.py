@@ -225,6 +225,11 @@ def test_an_ambiguous_column_is_named(fit, values, message):
         fit(pd.DataFrame({"x": np.arange(80.0), "odd": values}))
 
 
+def test_the_rows_of_a_missing_target_are_named():
+    with pytest.raises(ValueError, match=r"NaN.* 2 row\(s\), at position 1, 3\. Drop"):
+        quick().fit(np.eye(4), pd.DataFrame({"a": [0, np.nan, 2, 3], "b": [0, 1, 2, np.nan]}))
+
+
 def test_a_target_of_dates_is_refused(data):
     with pytest.raises(ValueError, match="y holds dates"):
         quick().fit(data[0], pd.Series(pd.date_range("2020", periods=80)))

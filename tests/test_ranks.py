@@ -34,6 +34,15 @@ def test_only_heavy_tailed_columns_get_normal_scores():
     assert np.corrcoef(encoder.inputs(X.assign(time=0).to_numpy(float))[:, place], z)[0, 1] > 0.99
 
 
+def test_many_dates_do_not_take_the_room_of_normal_scores():
+    rng = np.random.default_rng(shifted(0))
+    hours = pd.DataFrame(rng.integers(30_000, size=(1000, 6))).add_prefix("time ")
+    X = hours.apply(pd.to_datetime, unit="h").assign(amount=rng.lognormal(0, 3, 1000))
+    encoder = encoder_of(X, np.log(X["amount"]))
+    assert 6 not in with_harmonics(encoder)
+    assert scored(encoder) == [6]
+
+
 def test_the_scores_of_a_column_that_is_nearly_always_zero_are_no_outliers():
     x = np.r_[np.zeros(1990), np.geomspace(1, 1e6, 10)][:, None]
     encoder = encoder_of(x, np.sin(np.arange(2000)))

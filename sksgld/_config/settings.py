@@ -261,7 +261,8 @@ def with_response(
     else:
         check_option("noise_prior", prior, ["auto"], "a pair of positive numbers (shape, scale)")
     bounds = check_bounds(bounds)
-    stated = not isinstance(bounds, str) and np.isfinite(bounds).any() and noise == "auto"
+    inferred = noise in ("auto", "heteroscedastic", "mixed")
+    stated = not isinstance(bounds, str) and np.isfinite(bounds).any() and inferred
     if exposure is not None:
         exposure = check_column("exposure", exposure)
         likelihood = NegativeBinomial.name if likelihood == "auto" else likelihood

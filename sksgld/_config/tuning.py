@@ -101,13 +101,13 @@ class Tuning:
     # The prior. A layer's gain is the variance to expect of its weights, times their fan-in. A
     # shape is that of a gamma prior on a precision: the larger, the firmer.
 
-    #: A derived input's variance relative to a plain one's. It starts nearly off.
+    #: A derived input's variance relative to a plain one's, but for normal scores: nearly off.
     derived_variance: float = 0.03
     #: Well above the 2 of He et al., because a smooth activation is nearly linear on small inputs.
     hidden_gain: float = 16
     #: The same where the inputs have no gains.
     plain_hidden_gain: float = 10
-    #: Firm: the data say little about these scales, and with a thousand weights behind each, a
+    #: Firm: the data say little about these scales, and with hundreds of weights behind each, a
     #: slightly hot chain drives it up for ever.
     hidden_shape: float = 200
     input_shape: float = 1

@@ -168,7 +168,7 @@ def check_adequacy(whole: Ensemble, training: TrainingRows, n_rows: int) -> Adeq
     copies = training.observed.weights[numbers] * max(0, 1 - 1 / training.evidence.excess)
     figures, problems = {"copy_optimism": float(shares @ (copies * variances))}, []
     if isinstance(response, NumericResponse):
-        scales = np.maximum(response.scale, values.std(0))  # The first may be of a log scale.
+        scales = response.spreads(values)
         parts = zip(values.T, by_target[::2], by_target[1::2], scales, strict=True)
         verdicts = [
             _judge_target(y, None if censored else mean, pit, shares, scale)

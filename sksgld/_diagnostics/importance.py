@@ -17,6 +17,7 @@ from sksgld._input.training_rows import TrainingRows
 from sksgld._model.network import MLP
 from sksgld._prediction.ensemble import Ensemble, plain_torch
 from sksgld._prediction.propensity import PropensityNetwork
+from sksgld._responses.base import NumericResponse
 from sksgld._threads import for_each
 
 _DRAWS = 16  # Over all chains.
@@ -89,6 +90,9 @@ def measure_importances(
     own, donors = rng.permutation(spread), rng.permutation(spread)
     quota = np.clip(_SWAPS // saving // n_columns, _MIN_SWAPS, _MAX_SWAPS)
     sums, n_changed = np.zeros((2, n_columns))
+    units = np.ones(1)
+    if isinstance(response := ensemble.model.response, NumericResponse):
+        units = response.scale / response.spreads(training.observed.values)
     for part in chunks(len(own), chunk_size(len(sources))):
         pairs = np.stack([training.inputs(own[part]), training.inputs(donors[part])])
         changed = (members @ (pairs[0] != pairs[1]).T[:-1]).T > 0
@@ -99,6 +103,8 @@ def measure_importances(
             targets, swaps = training.targets[own[part][used]], members[columns].tocoo()
             with plain_torch():
                 changes = _changes(ensemble, pairs[:, used], targets, swaps, rows, propensity)
-            sums += np.bincount(columns, changes.square().sum(0).numpy(), n_columns)
+            sums += np.bincount(
+                columns, np.square(units[:, None] * changes.numpy()).sum(0), n_columns
+            )
     effects = sums * np.maximum(n_changed / quota, 1)
     return effects / effects.sum() if effects.any() else np.full(n_columns, 1 / n_columns)

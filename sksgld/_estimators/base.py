@@ -2,7 +2,6 @@
 
 import copy
 import time
-import warnings
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import partial
@@ -15,7 +14,7 @@ from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import validate_data
 
 from sksgld._checks import check_count
-from sksgld._config.settings import Settings, check_settings
+from sksgld._config.settings import Settings, Structure, check_settings
 from sksgld._config.tuning import Tuning
 from sksgld._estimators.attributes import FittedAttributes
 from sksgld._fitting.backends import predicting_ensemble
@@ -34,6 +33,7 @@ from sksgld._responses.base import Response
 from sksgld._storage import export
 from sksgld._storage.fitted import FittedModel
 from sksgld._storage.subsample import subsampled
+from sksgld._warn import warn
 
 
 class BaseSGLD(FittedAttributes, ABC):
@@ -53,7 +53,7 @@ class BaseSGLD(FittedAttributes, ABC):
 
     @abstractmethod
     def _read_y(
-        self, y: Any, weights: np.ndarray, previous: FittedModel | None
+        self, y: Any, weights: np.ndarray, asked: Structure, previous: FittedModel | None
     ) -> tuple[Observations, np.ndarray | None]:
         """Check y, and return it with `FittedModel.class_factors`."""
 
@@ -93,7 +93,7 @@ class BaseSGLD(FittedAttributes, ABC):
         self.__dict__ = fitted.__dict__
         if problems := self._state.diagnostics.problems:
             message = " ".join([*problems, "See diagnostics_ for the figures."])
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warn(message, ConvergenceWarning)
         return self
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> FittedModel:
@@ -113,7 +113,7 @@ class BaseSGLD(FittedAttributes, ABC):
         y = y if hasattr(y, "shape") or isinstance(y, list | tuple) else np.asarray(y)
         check_consistent_length(cells, y)
         weights = check_weights(sample_weight, cells.shape[0])
-        observed, class_factors = self._read_y(y, weights, previous)
+        observed, class_factors = self._read_y(y, weights, settings.structure, previous)
         observed = replace(observed, exposure=encoder.exposures(cells))
         names = getattr(self, "feature_names_in_", np.arange(self.n_features_in_))
         if previous:
@@ -147,8 +147,9 @@ class BaseSGLD(FittedAttributes, ABC):
     def subsample_draws(self, n_draws: int) -> Self:
         """Return a lighter fitted copy, for serving and explaining.
 
-        It predicts faster and saves smaller, in proportion. Its diagnostics and importances are
-        those of the whole run. It drops the samplers' state, so a warm start burns in anew.
+        It predicts faster and saves smaller, in proportion, but for the small second network of
+        `unshrunk_features`, which stays. Its diagnostics and importances are those of the whole
+        run. It drops the samplers' state, so a warm start burns in anew.
 
         Parameters
         ----------
@@ -189,7 +190,7 @@ class BaseSGLD(FittedAttributes, ABC):
         arviz.InferenceData under ArviZ 0.23, or xarray.DataTree under ArviZ 1.x
             The `posterior` group has `prediction` and `total_log_likelihood` (the traces of
             `diagnostics_`), `weights`, and where they exist `input_scale`, `noise_std` (the overall
-            level τ) and `dispersion` (of a negative binomial).
+            level τ, on the scale on which y is modelled) and `dispersion` (of a negative binomial).
         """
         if X is None:
             if y is not None:

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from sksgld._arrays import numpy_readable
-from sksgld._config.settings import Settings
+from sksgld._config.settings import Settings, Structure
 from sksgld._estimators.base import BaseSGLD
 from sksgld._input.labels import class_factors, number_labels, read_labels
 from sksgld._input.observations import Classes, Observations
@@ -27,7 +27,7 @@ class ClassifierMethods(ClassifierMixin, BaseSGLD):
     classes_: np.ndarray
 
     def _read_y(
-        self, y: Any, weights: np.ndarray, previous: FittedModel | None
+        self, y: Any, weights: np.ndarray, asked: Structure, previous: FittedModel | None
     ) -> tuple[Observations, np.ndarray | None]:
         labels = read_labels(y, type(self).__name__)
         self.classes_, codes = number_labels(labels, weights, self.classes_ if previous else None)

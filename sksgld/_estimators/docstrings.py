@@ -55,7 +55,8 @@ _PARTS = {
         row's y, which must be a class or lie on a lattice. The model then holds its training y.
     standardize : bool, default=True
         Whether to scale the data inside; results are always in the original units. With hidden
-        layers and learned prior scales, the scaling is robust and adds harmonics of the ranks.
+        layers and learned prior scales, the scaling is robust, and a number gets further inputs
+        made from its rank.
     module : callable or None, default=None
         `(n_inputs, n_outputs) -> torch.nn.Module`, in place of the MLP; `hidden_layer_sizes` and
         `activation` are then unused. Dropout is switched off, and batch norm is refused.

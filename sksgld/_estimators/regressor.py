@@ -10,9 +10,9 @@ from sklearn.utils import Tags, check_consistent_length
 from sksgld._arrays import numpy_readable
 from sksgld._checks import check_fraction
 from sksgld._concordance import concordance
-from sksgld._config.settings import Settings, with_response
+from sksgld._config.settings import Settings, Structure, with_response
 from sksgld._estimators.base import BaseSGLD
-from sksgld._input.bounds import check_bounds, stated_bounds
+from sksgld._input.bounds import stated_bounds
 from sksgld._input.censoring import Censored, doubt_frame, is_censored, read_ranges
 from sksgld._input.labels import read_numbers
 from sksgld._input.observations import Observations
@@ -48,24 +48,23 @@ class RegressorMethods(RegressorMixin, BaseSGLD):
         return with_response(super()._settings(), *own)
 
     def _read_y(
-        self, y: Any, weights: np.ndarray, previous: FittedModel | None
+        self, y: Any, weights: np.ndarray, asked: Structure, previous: FittedModel | None
     ) -> tuple[Observations, np.ndarray | None]:
         if is_censored(y) and np.equal(*(ranges := read_ranges(y)).T).all():
             y = ranges[:, 0]
         if is_censored(y):
-            observed: Observations = self._read_censored(ranges, weights)
+            observed: Observations = self._read_censored(ranges, weights, asked)
         else:
             doubt_frame(y)
             observed = Observations(read_numbers(y, type(self).__name__), weights)
-            stated_bounds(check_bounds(self.bounds), observed.values)
+            stated_bounds(asked.bounds, observed.values)
         if np.count_nonzero(weights) == 1 and weights.sum() < 2:
             raise ValueError(
                 "Got 1 sample, which says nothing of the noise; at least 2 are needed."
             )
         return observed, None
 
-    def _read_censored(self, ranges: np.ndarray, weights: np.ndarray) -> Censored:
-        asked = self._settings().structure
+    def _read_censored(self, ranges: np.ndarray, weights: np.ndarray, asked: Structure) -> Censored:
         if not NUMERIC_RESPONSES[str(asked.likelihood)].takes_censoring:
             raise ValueError(
                 f"A censored y needs the flexible, Gaussian or Student's t likelihood, and not "

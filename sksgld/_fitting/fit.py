@@ -4,13 +4,11 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 from sklearn.utils import check_random_state
 
-from sksgld._config.defaults import (
-    choose_model,
-)
+from sksgld._config.defaults import choose_model
 from sksgld._config.settings import Settings
 from sksgld._diagnostics.importance import measure_importances
 from sksgld._diagnostics.probe import Probe
@@ -29,7 +27,7 @@ from sksgld._fitting.warm_start import on_same_data
 from sksgld._input.bounds import stated_bounds
 from sksgld._input.censoring import Censored
 from sksgld._input.encoding import TableEncoder
-from sksgld._input.holidays import mark_holidays
+from sksgld._input.holidays import mark_holidays, without_holidays
 from sksgld._input.observations import Observations
 from sksgld._input.outliers import discount_outliers
 from sksgld._input.pilot import Pilot
@@ -41,13 +39,18 @@ from sksgld._responses.flexible import Flexible
 from sksgld._storage.fitted import FittedModel
 
 
+def _weighs_guesses(response: Response) -> bool:
+    """Tell whether outliers and ends are judged. A model that 0.2 saved keeps its own readings."""
+    return isinstance(response, Flexible) and response.stated is not None
+
+
 def _seeks_outliers(
     settings: Settings, observed: Observations, previous: FittedModel | None
 ) -> bool:
     """Tell whether far values of y are doubted. Censoring hides the tail to judge them by."""
     if settings.structure.likelihood != Flexible.name or isinstance(observed, Censored):
         return False
-    return not previous or cast(Flexible, previous.model.response).stated is not None
+    return not previous or _weighs_guesses(previous.model.response)
 
 
 def fit_model(
@@ -69,7 +72,8 @@ def fit_model(
         )
     if _seeks_outliers(settings, observed, previous):
         bounds = stated_bounds(settings.structure.bounds, observed.values)
-        pilot = Pilot(encoder, cells, evidence.rows)
+        # With the inputs that a first fit has by now, so that a warm start weighs its rows alike.
+        pilot = Pilot(replace(without_holidays(encoder), propensity=None), cells, evidence.rows)
         evidence = discount_outliers(evidence, pilot, bounds, settings.tuning)
     observed = evidence.observed
     if previous:
@@ -119,19 +123,16 @@ def _finish(
 ) -> FittedModel:
     """Learn all that takes the draws, and judge them."""
     (results, steps), evidence = sampled, training.evidence
-    guessed = isinstance(model.response, Flexible) and model.response.stated is not None
-    if guessed and not isinstance(training.observed, Censored):
+    if _weighs_guesses(model.response) and not isinstance(training.observed, Censored):
         model, results = _settle_guesses(settings, model, results, training)
-    evaluator, same = (
-        partial(ensemble_of, settings.backend, model),
-        on_same_data(previous, training),
-    )
+    evaluator = partial(ensemble_of, settings.backend, model)
+    ensemble, same = evaluator(results.draws), on_same_data(previous, training)
     report = diagnose(settings, results, steps, training, Probe.of(training, evaluator), names)
     recall = same.recall if same else None
     asked = evidence.weighting == "copies"
     # A saved model may recall under "auto". On other data it goes on to, if they have copies.
     if not recall and (asked or (previous and previous.recall and evidence.n_copies)):
-        recall = learn_recall(training, evaluator(results.draws))
+        recall = learn_recall(training, ensemble)
     if asked and not recall:
         report = replace(report, problems=(*report.problems, NOTHING_RECALLED))
     return FittedModel(
@@ -142,14 +143,12 @@ def _finish(
         chains=results.state,
         steps=steps,
         diagnostics=report,
-        importances=measure_importances(
-            evaluator(results.draws), training, hurried=bool(settings.max_time)
-        ),
+        importances=measure_importances(ensemble, training, hurried=bool(settings.max_time)),
         fingerprint=evidence.fingerprint,
         weighting=evidence.weighting,
         class_factors=None,
         recall=recall,
         tells_unknowns_apart=True,
         follow_up=training.observed.follow_up,
-        correlation=learn_correlation(training, evaluator(results.draws)),
+        correlation=learn_correlation(training, ensemble),
     )

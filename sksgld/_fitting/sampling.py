@@ -39,14 +39,17 @@ def sample(
     n_draws = plan.n_draws + (same.shape[1] if same else 0)
     check_memory(settings, model, n_draws, n_chains, batch_size)
     data = training_data(training, settings.dtype, batch_size, settings.tuning)
-    probe = Probe.of(training, partial(ensemble_of, settings.backend, model))
-    n_groups, spent = count_groups(settings.n_jobs, n_chains), time.perf_counter() - started
+    n_groups, enough = count_groups(settings.n_jobs, n_chains), None
+    if settings.target_ess:
+        probe = Probe.of(training, partial(ensemble_of, settings.backend, model))
+        enough = EnoughDraws(probe, settings.target_ess / n_groups)
+    spent = time.perf_counter() - started
     options = LoopOptions(
         plan,
         settings.schedule,
         first_step=resumed.steps.n_steps if resumed and not plan.burn_in else 0,
         max_time=settings.max_time and _SAMPLING_SHARE * settings.max_time - spent,
-        enough=EnoughDraws(probe, settings.target_ess / n_groups) if settings.target_ess else None,
+        enough=enough,
         verbose=settings.verbose,
     )
     setup = ChainSetup(

@@ -1,6 +1,5 @@
 """What a fit may carry on from the `previous` one, and what it may not."""
 
-import warnings
 from dataclasses import fields, replace
 from typing import Any
 
@@ -13,6 +12,7 @@ from sksgld._driver.plan import Steps
 from sksgld._input.training_rows import TrainingRows
 from sksgld._model.module import ModuleNetwork
 from sksgld._storage.fitted import FittedModel
+from sksgld._warn import warn
 
 
 def check_warm_start(settings: Settings, previous: FittedModel) -> None:
@@ -42,10 +42,9 @@ def warn_of_unused_columns(
 ) -> None:
     """Name the columns that the network has no input for, although they now vary."""
     if len(unused := previous.encoder.unused_columns(cells, rows)):
-        warnings.warn(
+        warn(
             f"warm_start=True ignores the columns {names[unused][:10].tolist()}, which did not "
             "vary in the first fit. Set warm_start=False to use them.",
-            stacklevel=4,
         )
 
 

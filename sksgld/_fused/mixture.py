@@ -17,7 +17,7 @@ from sksgld._prediction.marginal import PANEL_LEVELS, PANEL_TOLERANCE, Marginal
 from sksgld._prediction.mixture import Mixture
 from sksgld._responses.base import Hyper
 from sksgld._responses.components import Components
-from sksgld._responses.flexible import HEEDS_TIES, Flexible
+from sksgld._responses.flexible import Flexible, heeds_of
 from sksgld._responses.normal_mixture import NormalMixture, ends_by_draw
 
 _NEAR_END = 4  # In scales of y, from its centre.
@@ -45,8 +45,7 @@ class FlexibleTarget:
         lattice = np.array([support.step, support.origin % (support.step or 1)]) / self.unit
         frame = [scale / self.unit, (center - self.origin) / self.unit, *lattice]
         self._frame = np.array(frame, dtype=np.float32)
-        heeds = hyper[HEEDS_TIES][:, number].numpy() if HEEDS_TIES in hyper else None
-        self._sides = self._describe(ends_by_draw(support, heeds, n_draws))
+        self._sides = self._describe(ends_by_draw(support, heeds_of(hyper, number), n_draws))
 
     def _describe(self, ends: np.ndarray) -> np.ndarray:
         """Return the (draw, 2, field) sides that the kernel takes."""

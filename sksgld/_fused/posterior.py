@@ -147,9 +147,10 @@ class FusedPosterior(Posterior):
     def _refresh_response(
         self, position: Tensor, batch: Batch, burn_in_done: float
     ) -> tuple[Tensor, Tensor]:
-        if not isinstance(response := self._response, Flexible) or response.prior is None:
+        if not isinstance(response := self._response, Flexible):
             return super()._refresh_response(position, batch, burn_in_done)
-        hyper, (degrees, rates) = write_hyper(self._all_hyper, self._hyper), response.prior
+        hyper = write_hyper(self._all_hyper, self._hyper)
+        degrees, rates = cast(tuple, response.prior)
         fixed = [support.is_binary for support in response.supports]
         own = Refresh(
             targets=padded(batch.targets.numpy()),

@@ -1,6 +1,5 @@
 """A target that is known only as a range for some rows."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -8,19 +7,13 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sksgld._input.labels import as_floats
+from sksgld._input.labels import MAX_TARGET, as_floats, refuse_rows
 from sksgld._input.observations import Observations
 from sksgld._input.scaling import has_spread, normal_scores
+from sksgld._warn import warn
 
 _RANGE = np.dtype([("lower", np.float64), ("upper", np.float64)])
-_MAX_END, _MAX_NAMED = 1e140, 5  # Variances must not overflow.
 _RECIPE = "For times to an event, pass censored(time, numpy.where(event, time, numpy.inf))."
-
-
-def _refuse(odd: Any, fault: str, advice: str) -> None:
-    if len(rows := np.flatnonzero(odd)):
-        named = ", ".join(map(str, rows[:_MAX_NAMED])) + ", ..." * (len(rows) > _MAX_NAMED)
-        raise ValueError(f"y has {fault} in {len(rows)} row(s), at position {named}. {advice}")
 
 
 def censored(lower: ArrayLike, upper: ArrayLike) -> np.ndarray:
@@ -55,11 +48,16 @@ def censored(lower: ArrayLike, upper: ArrayLike) -> np.ndarray:
         )
     y = np.empty(shape, _RANGE)
     y["lower"], y["upper"] = low, high = np.broadcast_arrays(*ends)
-    _refuse(np.isnan(low) | np.isnan(high), "NaN", "An open end is -numpy.inf or numpy.inf.")
-    _refuse(low > high, "a lower end above its upper end", f"Repair them. {_RECIPE}")
-    _refuse((low == high) & np.isinf(low), "the same infinity at both ends", "Give a finite end.")
+    refuse_rows(
+        np.isnan(low) | np.isnan(high), "has NaN", "An open end is -numpy.inf or numpy.inf."
+    )
+    refuse_rows(low > high, "has a lower end above its upper end", f"Repair them. {_RECIPE}")
+    refuse_rows(
+        (low == high) & np.isinf(low), "has the same infinity at both ends", "Give a finite end."
+    )
     sizes = np.abs([low, high])
-    _refuse(((sizes > _MAX_END) & (sizes < np.inf)).any(0), "an end beyond 1e140", "Rescale it.")
+    huge = ((sizes > MAX_TARGET) & (sizes < np.inf)).any(0)
+    refuse_rows(huge, f"has an end beyond {MAX_TARGET:g}", "Rescale it.")
     return y
 
 
@@ -84,10 +82,9 @@ def doubt_frame(y: Any) -> None:
         return
     flags = [dtype == nw.Boolean for dtype in frame.schema.dtypes()]
     if tuple(frame.columns) == _RANGE.names or sum(flags) == 1:
-        warnings.warn(
+        warn(
             f"The columns {frame.columns} of y are taken as two targets. If they are one that is "
             f"censored, pass sksgld.censored(lower, upper). {_RECIPE}",
-            stacklevel=5,
         )
 
 
@@ -102,8 +99,10 @@ def read_ranges(y: np.ndarray) -> np.ndarray:
     names = y.dtype.names or ()
     if y.ndim == 1 and len(names) == 2 and y.dtype[0].kind == "b":
         time = as_floats("The survival time", y[names[1]])
-        _refuse(~np.isfinite(time), "a survival time of NaN or infinity", "Drop those rows.")
-        _refuse(time < 0, "a negative survival time", "Repair or drop those rows.")
+        refuse_rows(
+            ~np.isfinite(time), "has a survival time of NaN or infinity", "Drop those rows."
+        )
+        refuse_rows(time < 0, "has a negative survival time", "Repair or drop those rows.")
         return np.column_stack([time, np.where(y[names[0]], time, np.inf)])
     if y.ndim != 1 or names != _RANGE.names:
         raise ValueError(
@@ -125,9 +124,9 @@ class Censored(Observations):
         """Check the rows that count, within any stated `bounds`, which may be NaN."""
         (lower, upper), (low, high), exact = ranges.T, bounds, ranges[:, 0] == ranges[:, 1]
         outside = (upper < low) | (lower > high) | ((lower == high) & ~exact)
-        _refuse(
+        refuse_rows(
             outside,
-            f"a range outside bounds={tuple(bounds.tolist())}",
+            f"has a range outside bounds={tuple(bounds.tolist())}",
             "Repair them, or widen bounds.",
         )
         lower = np.where(lower < low, -np.inf, lower)

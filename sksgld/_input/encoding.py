@@ -16,7 +16,7 @@ from sksgld._input.encoders.durations import Durations
 from sksgld._input.encoders.levels import Levels
 from sksgld._input.encoders.numbers import Numbers
 from sksgld._input.exposure import Exposure
-from sksgld._input.groups import PLAIN, PROPENSITY
+from sksgld._input.groups import PLAIN, PROPENSITY, SCORES
 from sksgld._input.observations import Observations
 from sksgld._input.rows import column_ranges, dense, scramble
 from sksgld._input.scaling import Scaling
@@ -25,7 +25,7 @@ from sksgld._saved import Saved
 
 # Centres, scales and ranks come from an evenly spread sample of at most this many rows.
 _SAMPLE_ROWS, _SAMPLE_CELLS = 50_000, 2**22
-_MAX_CELLS = 2**27  # Of the training table, beyond which no derived input is added.
+_MAX_CELLS = 2**27  # Of the training table. Near it, the room for derived inputs shrinks.
 
 
 class Unknowns(NamedTuple):
@@ -47,6 +47,22 @@ class Propensity(Protocol):
 
     def missingness(self, inputs: np.ndarray, factors: np.ndarray) -> np.ndarray:
         """Return the standard deviations that the inputs' missingness gives those."""
+
+
+def _enriched(
+    encoders: list[ColumnEncoder], samples: list[Sample], n_rows: int, tuning: Tuning
+) -> list[ColumnEncoder]:
+    """Let the encoders add derived inputs in turn, from one room that they share.
+
+    Normal scores have twice that room, of their own, since a column may be useless without them.
+    """
+    n_plain = sum(len(encoder.describe()) for encoder in encoders)
+    room = max(0, min(tuning.max_derived, _MAX_CELLS // n_rows - n_plain))
+    found, score_room = [], 2 * room
+    for plain, sample in zip(encoders, samples, strict=True):
+        found.append(plain.enrich(replace(sample, score_room=score_room), max(room, 0)))
+        room -= sum(item.group != SCORES for item in found[-1].describe()) - len(plain.describe())
+    return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,11 +166,7 @@ class TableEncoder(Saved):
             samples.append(Sample(*own, n_rows, low, high, missing, scaling, tuning))
         encoders = [e.learn(sample) for e, sample in zip(self.encoders, samples, strict=True)]
         if scaling == "rich":
-            n_plain = sum(len(encoder.describe()) for encoder in encoders)
-            room = min(tuning.max_derived, _MAX_CELLS // n_rows - n_plain)
-            for number, (plain, sample) in enumerate(zip(encoders, samples, strict=True)):
-                encoders[number] = plain.enrich(sample, max(room, 0))
-                room -= len(encoders[number].describe()) - len(plain.describe())
+            encoders = _enriched(encoders, samples, n_rows, tuning)
         return replace(self, encoders=tuple(encoders))
 
     def unused_columns(self, cells: Any, rows: np.ndarray) -> np.ndarray:

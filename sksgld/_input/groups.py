@@ -17,18 +17,18 @@ class InputGroup(Saved):
     share: float
 
 
+def derived(name: str) -> InputGroup:
+    """Return a group of inputs that are made from a column which has another."""
+    return InputGroup(name, 1.0, 0.0)
+
+
 PLAIN = InputGroup("plain", 1.0, 1.0)
 #: The normal scores of numbers, which stand beside the numbers themselves.
-SCORES = InputGroup("normal scores", 1.0, 0.0)
+SCORES = derived("normal scores")
 #: What the other columns predict of an unshrunk one.
-PROPENSITY = InputGroup("propensity", 1.0, 0.0)
+PROPENSITY = derived("propensity")
 
 
 def n_columns(groups: Sequence[InputGroup]) -> float:
     """Return how many columns the inputs amount to, and at least one."""
     return max(1, sum(group.share for group in groups))
-
-
-def derived(name: str) -> InputGroup:
-    """Return a group of inputs that are made from a column which has another."""
-    return InputGroup(name, 1.0, 0.0)

@@ -31,6 +31,17 @@ def _marked(days: Days, seconds: np.ndarray, errors: np.ndarray, tuning: Tuning)
     return replace(days, effects=(*days.effects, effects)) if effects.any() else days
 
 
+def without_holidays(encoder: TableEncoder) -> TableEncoder:
+    """Undo `mark_holidays`."""
+    encoders = tuple(
+        replace(e, days=tuple(replace(days, effects=()) for days in e.days))
+        if isinstance(e, Dates)
+        else e
+        for e in encoder.encoders
+    )
+    return replace(encoder, encoders=encoders)
+
+
 def mark_holidays(pilot: Pilot, targets: np.ndarray, tuning: Tuning) -> TableEncoder:
     """Return the pilot's encoder with such inputs, given the rows' scaled (row, target) y."""
     encoders = list(pilot.encoder.encoders)

@@ -11,7 +11,15 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from sksgld._arrays import numpy_readable
 
-_MAX_TARGET = 1e140  # Variances must not overflow.
+MAX_TARGET = 1e140  # Variances must not overflow.
+_MAX_NAMED = 5
+
+
+def refuse_rows(odd: Any, fault: str, advice: str) -> None:
+    """Name the first rows of y that are `odd`, if any is."""
+    if len(rows := np.flatnonzero(odd)):
+        named = ", ".join(map(str, rows[:_MAX_NAMED])) + ", ..." * (len(rows) > _MAX_NAMED)
+        raise ValueError(f"y {fault} in {len(rows)} row(s), at position {named}. {advice}")
 
 
 def as_complete_array(y: Any) -> np.ndarray:
@@ -23,8 +31,12 @@ def as_complete_array(y: Any) -> np.ndarray:
     values = series.to_numpy() if isinstance(series, nw.Series) else np.asarray(y)
     # In a list of strings, NumPy has just turned any NaN into the text "nan".
     cells = np.array(y, dtype=object) if isinstance(y, list | tuple) else values
-    if np.ma.is_masked(y) or (cells.dtype == object and pd.isna(cells).any()):
-        raise ValueError("Input y contains NaN or a missing value. Drop those rows.")
+    missing = np.atleast_1d(pd.isna(cells) | np.ma.getmask(y))
+    refuse_rows(
+        missing.any(tuple(range(1, missing.ndim))),
+        "contains NaN or a missing value",
+        "Drop those rows from X and y.",
+    )
     if values.dtype != object:
         return values
     if any(isinstance(value, str) for value in values.flat) or not isinstance(series, nw.Series):
@@ -32,7 +44,7 @@ def as_complete_array(y: Any) -> np.ndarray:
     return np.array(values.tolist())
 
 
-def as_floats(name: str, values: Any) -> np.ndarray:
+def as_floats(name: str, values: Any, advice: str = "") -> np.ndarray:
     """Return values of y as float64, with NaN for any that is missing."""
     array = np.asarray(numpy_readable(values))
     if array.dtype.kind in "mM":
@@ -41,7 +53,7 @@ def as_floats(name: str, values: Any) -> np.ndarray:
         filled = np.where(pd.isna(array), np.nan, array) if array.dtype == object else array
         return filled.astype(np.float64)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must hold numbers ({error}).") from None
+        raise ValueError(f"{name} must hold numbers ({error}).{advice}") from None
 
 
 def read_labels(y: Any, estimator_name: str) -> np.ndarray:
@@ -85,19 +97,12 @@ def class_factors(
 def read_numbers(y: Any, estimator_name: str) -> np.ndarray:
     """Return a regression target as a float64 (row, target) array."""
     y = as_complete_array(y)
-    if y.dtype.kind in "mM":
-        raise ValueError("y holds dates or durations. Turn it into numbers, such as days.")
-    if y.dtype.kind in "OUS":
-        try:
-            y = y.astype(np.float64)
-        except (TypeError, ValueError) as error:
-            raise ValueError(
-                f"y must hold numbers ({error}). For labels, use SGLDClassifier."
-            ) from None
+    if y.dtype.kind in "mMOUS":
+        y = as_floats("y", y, " For labels, use SGLDClassifier.")
     values = check_array(
         y, dtype=np.float64, ensure_2d=False, input_name="y", estimator=estimator_name
     )
-    if np.abs(values).max() > _MAX_TARGET:
+    if np.abs(values).max() > MAX_TARGET:
         raise ValueError(
             f"y reaches {np.abs(values).max():.3g}: its variance overflows. Rescale it."
         )

@@ -56,7 +56,7 @@ def marked_columns(argument: str, marks: Any, count: int, names: Any) -> tuple[i
                 "pipeline, call set_output(transform='pandas')."
             )
         if lacking := [name for name in marks if name not in names]:
-            raise ValueError(f"{argument} names {lacking}, which X has no column of.")
+            raise ValueError(f"{argument} names {lacking}, but X has no column of such a name.")
         listed = np.flatnonzero([name in marks for name in names])
     elif len(listed) and not 0 <= listed.min() <= listed.max() < count:
         raise ValueError(f"{argument} must be column numbers from 0 to {count - 1}; got {marks}.")

@@ -23,7 +23,7 @@ from sksgld._saved import Saved
 class Embeddings(Saved):
     """The last inputs before the constant hold places, at which each looks up its own numbers.
 
-    Those numbers come last in a position. An input has one for each level, and a spare one.
+    Those numbers come last among the weights. An input has one for each level, and a spare one.
     """
 
     #: Of each column: its inputs, and its levels.

@@ -19,6 +19,7 @@ from sksgld._config.tuning import Tuning
 from sksgld._forks import cached_property, fork_safe_lock
 from sksgld._model.network import Network, Pass
 from sksgld._random import RandomSource
+from sksgld._warn import warn
 
 ModuleFactory = Callable[[int, int], nn.Module]
 
@@ -152,11 +153,10 @@ class ModuleNetwork(Network):
                 "random numbers or keep state. For dropout use nn.Dropout, which is switched off."
             )
         if not same(first[:, 1], moved[:, 1]):
-            warnings.warn(
+            warn(
                 "module's output for a row depends on the other rows, so its predictions will "
                 "change with the batch. Give recurrent and attention layers batch_first=True and "
                 "a (n_rows, length, width) input.",
-                stacklevel=2,
             )
 
     def __getstate__(self) -> dict[str, object]:

@@ -175,12 +175,12 @@ class Posterior:
         return ~(misfit <= factor * (null_misfit + total))
 
     def draw(self, position: Tensor) -> dict[str, Tensor]:
-        """Return the weights that a position stands for, in a reused buffer, and any gains."""
+        """Return a position's weights, in a reused buffer, and any gains of the inputs."""
         gains = self._write_weights(position)
         return {"position": self._weights} | ({} if gains is None else {"input_gain": gains})
 
     def _write_weights(self, position: Tensor) -> Tensor | None:
-        """Put the weights where the passes read them, and return any gains."""
+        """Put the weights where the passes read them, and return any gains of the inputs."""
         if self._gains:
             return self._gains.forward(position, self._weights)
         self._weights.copy_(position)

@@ -1,6 +1,5 @@
 """The predictive distribution that users hold."""
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -22,6 +21,7 @@ from sksgld._prediction.mixture import Mixture
 from sksgld._prediction.noise import uniforms
 from sksgld._prediction.sources import Normals, Source, TransformedSource
 from sksgld._threads import for_each
+from sksgld._warn import warn
 
 _AtValues = Callable[[Marginal, np.ndarray], np.ndarray]
 
@@ -136,17 +136,19 @@ class PredictiveDistribution:
     def _draw_sf(self, times: np.ndarray, count: int) -> np.ndarray:
         """Return the (row, time, draw) survival functions of `count` draws, jointly over rows."""
 
-        def curves(part: Marginal, _: None) -> np.ndarray:
+        def curves(part: Marginal, zeros: np.ndarray) -> np.ndarray:
             if not isinstance(part, Mixture):
                 raise TypeError("Survival curves need a model of y itself, with no transformer.")
-            n_rows, picks = len(part.component_moments()[0]), (np.arange(count) + 0.5) / count
-            draws = (picks * part.parts.n_draws).astype(np.intp)
-            return np.hstack([part.draw_sf(np.full((n_rows, 1), t))[:, draws] for t in times])
+            draws = ((np.arange(count) + 0.5) / count * part.parts.n_draws).astype(np.intp)
+            return np.hstack([part.draw_sf(zeros + t)[:, draws] for t in times])
 
         if times.ndim != 1 or not len(times) or not np.isfinite(times).all():
             raise ValueError(f"times must be a list of finite numbers; got {times!r}.")
         warn_of_times(self._follow_up.min(), times)
-        return self._map(len(times) * count, curves, joint=True).reshape(len(self), len(times), -1)
+        found = self._map(
+            len(times) * count, curves, lambda _, rows: np.zeros((len(rows), 1, 1)), joint=True
+        )
+        return found.reshape(len(self), len(times), -1)
 
     def _sample(self, n: int, random_state: Any, *, include_noise: bool) -> np.ndarray:
         check_count("The number of samples", n)
@@ -204,13 +206,12 @@ class PredictiveDistribution:
 
     def _warn_of_infinity(self, values: np.ndarray, what: str) -> None:
         if count := np.isinf(values).any(axis=tuple(range(1, values.ndim))).sum():
-            warnings.warn(
+            warn(
                 f"Through the target's transformer, {count} of {len(self)} rows have an infinite "
                 f"{what}, or one too large to integrate: their predictions reach far beyond the "
                 "data, or past the transformer's range. Use the quantiles of predict_dist, or fit "
                 "y as it is.",
                 RuntimeWarning,
-                stacklevel=4,
             )
 
     def _tail(self, y: Any, compute: _AtValues, name: str) -> np.ndarray:
@@ -236,7 +237,10 @@ class PredictiveDistribution:
     def _at(self, y: ArrayLike, compute: _AtValues) -> np.ndarray:
         values, shape = as_floats("y", y), (len(self), *self._target_shape)
         if values.shape not in [(), shape, self._target_shape, (*shape, 1)]:
-            raise ValueError(f"y must be a number or have the shape {shape}; got {values.shape}.")
+            raise ValueError(
+                f"y must be a number or have the shape {shape}; got {values.shape}. To ask all "
+                "rows about several values, make one call for each value."
+            )
         if not np.isfinite(values).all():
             raise ValueError("y contains NaN or infinity.")
         values = np.broadcast_to(values[..., 0] if values.ndim > len(shape) else values, shape)

@@ -18,7 +18,7 @@ class Leaning:
         self._usual = np.array(support.leaning)
         self._watched = (np.isfinite(support.brinks) & (self._usual < 1)).any()
         name = f"target {target}" if response.n_targets > 1 else "y"
-        ends = np.clip([support.low, support.high], *support.doubted)
+        ends = support.nearest_ends
         self._messages = [
             f"Some predictions of {name} would go {side} {end:.6g}, but are held back because no "
             "training row did. That end is a guess: state the true ones with bounds=(low, high), "

@@ -81,13 +81,14 @@ class Mixture(Marginal):
 
         exact = ranges[:, :1] == ranges[:, 1:]
         y = np.where(exact, ranges[:, :1], 0)
-        mass = np.exp(np.where(self.is_atom(y), self.draw_logpdf(y), -np.inf))
+        atoms = self.is_atom(y) & exact
+        mass = np.exp(np.where(atoms, self.draw_logpdf(y) if atoms.any() else 0, -np.inf))
         if exact.all():
             return cdf(y) - mass, mass
         below, within = levels_of_ranges(
             cdf, self.draw_sf, including_zero(ranges, self._support.slack)
         )
-        return below - exact * mass, np.where(exact, mass, within)
+        return below - mass, np.where(exact, mass, within)
 
     def range_levels(self, ranges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         below, within = self.draw_levels(ranges)

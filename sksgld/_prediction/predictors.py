@@ -1,6 +1,5 @@
 """The predictions of a fitted model for given rows, made a chunk at a time."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -21,6 +20,7 @@ from sksgld._prediction.mixture import Mixture
 from sksgld._prediction.recall import Recall, RecallingMixture
 from sksgld._prediction.result import class_moments
 from sksgld._responses.base import NumericResponse
+from sksgld._warn import warn
 
 _SCALING_ROUNDS, _TINY = 20, 1e-200
 
@@ -135,7 +135,7 @@ class Regression(Predictor):
             found = leaning.warnings(cast(np.ndarray, mixture.outputs))
             for message in sorted(found - self._warned):
                 self._warned.add(message)
-                warnings.warn(message, stacklevel=2)
+                warn(message)
 
     def distribution(self) -> PredictiveDistribution:
         """Return the distribution of all rows. A single target has no axis of its own."""

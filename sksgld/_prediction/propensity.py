@@ -43,6 +43,9 @@ class PropensityNetwork(Saved):
 
     def missingness(self, inputs: np.ndarray, factors: np.ndarray) -> np.ndarray:
         """Return the standard deviations that unknown inputs give those."""
-        own, unsure = inputs[:, self.taken], factors[:, self.taken]
-        changes = self.ensemble.outputs(own, unsure) - self.ensemble.outputs(own)
-        return changes.square().mean(0).sqrt().T.numpy() * unsure.any(1, keepdims=True)
+        found = np.zeros((len(inputs), len(self)))
+        if (rows := factors[:, self.taken].any(1)).any():
+            own, unsure = inputs[rows][:, self.taken], factors[rows][:, self.taken]
+            changes = self.ensemble.outputs(own, unsure) - self.ensemble.outputs(own)
+            found[rows] = changes.square().mean(0).sqrt().T.numpy()
+        return found

@@ -1,6 +1,5 @@
 """How the mean prediction changes when one column is set to other values."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -22,6 +21,7 @@ from sksgld._questions.columns import (
 )
 from sksgld._questions.groups import Groups, as_frame, summarise
 from sksgld._questions.outcomes import Outcomes, outcomes_of
+from sksgld._warn import warn
 from sksgld._wrappers import unwrap
 
 _QUARTILES, CURVE_SHARES = np.array([0.25, 0.5, 0.75]), np.linspace(0.02, 0.98, 25)
@@ -86,16 +86,14 @@ class Feature:
                     f"Its levels are such as {list(encoder.levels[:5])}."
                 )
             if encoder.unseen(cells).all() and not pd.isna(value):
-                warnings.warn(
+                warn(
                     f"No training row had {value!r} in column {name!r}, so its effect is only "
                     "guessed from the other levels.",
-                    stacklevel=5,
                 )
         if isinstance(value, str) and not (categories or in_X or as_numbers(self.column)):
-            warnings.warn(
+            warn(
                 f"No row of X has {value!r} in column {name!r}. Check its spelling, since a "
                 "pipeline may ignore a level that it does not know.",
-                stacklevel=5,
             )
 
     def averages(
@@ -114,10 +112,9 @@ class Feature:
             figures.append(np.concatenate(parts) / np.bincount(groups.codes)[:, None, None])
         found, labels = np.stack([0 * figures[0]] * relative + figures, 1), self.original.labels
         if len(values.unique()) > 1 and (found == found[:, :1]).all():
-            warnings.warn(
+            warn(
                 f"The model makes no use of column {values.name!r}: it did not vary in fit, or a "
                 "pipeline drops it. So this says nothing of its true effect.",
-                stacklevel=3,
             )
         if isinstance(self.original.predictor, Classification) and found.shape[2] == 2:
             found, labels = found[:, :, 1], None

@@ -143,7 +143,7 @@ class NumericResponse(Response):
     #: Whether `learn`, `continued` and `encode` take `Censored` observations.
     takes_censoring: ClassVar[bool] = False
 
-    #: Of each target: y is `center + scale * (the scaled target)`.
+    #: Of each target: y, after any warp, is `center + scale * (the scaled target)`.
     center: np.ndarray
     scale: np.ndarray
     standardized: bool
@@ -167,6 +167,10 @@ class NumericResponse(Response):
     def ends(self) -> list[Pair]:
         """The least and the greatest value that each target can be predicted to have."""
         return [ENDLESS] * self.n_targets
+
+    def spreads(self, values: np.ndarray) -> np.ndarray:
+        """Return the scales of (row, target) values in y's units, which a warp's are not."""
+        return np.maximum(self.scale, values.std(0))
 
     def _warped(self, values: np.ndarray) -> np.ndarray:
         """Map (row, target) values to the scale that `center` and `scale` are of."""

@@ -18,15 +18,22 @@ from sksgld._responses.base import Batch, Hyper, NoiseOptions
 from sksgld._responses.components import Components
 from sksgld._responses.log_scale import choose_scale
 from sksgld._responses.noise_level import NoiseLevel, reach
-from sksgld._responses.normal_cells import LOG_ROOT_TAU, Cell
+from sksgld._responses.normal_cells import LOG2_E, LOG_ROOT_TAU, Cell
 from sksgld._responses.normal_mixture import NormalMixture
-from sksgld._responses.ranges import POINT, WHOLE_TAIL, censored_support, range_targets
+from sksgld._responses.ranges import POINT, WHOLE_TAIL, censored_support, is_point, range_targets
 from sksgld._responses.support import Support
 from sksgld._responses.ties import MIN_TIES, half_widths, learn_support, with_warp
 from sksgld._responses.warp import Pair
 
 #: Among the draws: (target, 2) flags for those that stop at a doubted pile.
 HEEDS_TIES = "heeds_ties"
+
+
+def heeds_of(hyper: Hyper, target: int) -> np.ndarray | None:
+    """Return those marks for one target, if the draws have any."""
+    return hyper[HEEDS_TIES][:, target].numpy() if HEEDS_TIES in hyper else None
+
+
 _Matrix = tuple[tuple[float, ...], ...]
 
 
@@ -227,7 +234,7 @@ class Flexible(NoiseLevel):
     def _terms(self, mean: Tensor, inverse: Tensor, shape: _Shape, targets: Tensor) -> _Terms:
         """`log_joint` leaves out what all normals have in common: see `_log_density`."""
         values, *reaches = targets.split(self.n_targets, dim=-2)
-        narrowing = shape.log_scale.mul(-math.log2(math.e)).exp2_()
+        narrowing = shape.log_scale.mul(-LOG2_E).exp2_()
         z = ((values - mean).mul_(inverse)[:, None] - shape.offset).mul_(narrowing)
         if not reaches:
             squares = z.square()
@@ -244,7 +251,7 @@ class Flexible(NoiseLevel):
         total = terms.log_joint.logsumexp(1)
         if not reaches:
             return total + inverse.log() - LOG_ROOT_TAU
-        return total - torch.where(reaches[0] + reaches[1] < 3 * POINT, math.log(2 * POINT), 0)
+        return total - torch.where(is_point(*reaches), math.log(2 * POINT), 0)
 
     def log_density(self, outputs: Tensor, targets: Tensor, hyper: Hyper) -> Tensor:
         mean, squashed, shape = self._read(outputs, hyper)
@@ -285,8 +292,6 @@ class Flexible(NoiseLevel):
         self, outputs: Tensor, batch: Batch, hyper: Hyper, power: Tensor, rng: RandomSource
     ) -> None:
         """Take a Metropolis step in log τ."""
-        if self.prior is None:
-            return
         mean, squashed, shape = self._read(outputs, hyper)
         relative = self._inverse_noise(squashed, hyper) / hyper["inverse_noise"]
 
@@ -312,7 +317,7 @@ class Flexible(NoiseLevel):
         return [
             NormalMixture(
                 support=support,
-                heeds=hyper[HEEDS_TIES][:, j].numpy() if HEEDS_TIES in hyper else None,
+                heeds=heeds_of(hyper, j),
                 **{name: a[:, :, j].permute(2, 0, 1).contiguous() for name, a in fields.items()},
             )
             for j, support in enumerate(self.supports)

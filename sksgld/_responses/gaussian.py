@@ -3,13 +3,12 @@
 import math
 
 import numpy as np
-import torch
 from scipy.special import ndtri
 from torch import Tensor
 
 from sksgld._random import RandomSource
 from sksgld._responses.location_scale import LocationScale, NoiseFamily
-from sksgld._responses.normal_cells import Cell
+from sksgld._responses.normal_cells import Cell, upper_tail
 
 
 class StandardNormal(NoiseFamily):
@@ -25,7 +24,7 @@ class StandardNormal(NoiseFamily):
         return z.square() * weights
 
     def cdf(self, z: Tensor) -> Tensor:
-        return 0.5 * torch.erfc(z * -math.sqrt(0.5))
+        return upper_tail(-z)
 
     def cell(self, z: Tensor, below: Tensor, above: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Its tails would underflow."""

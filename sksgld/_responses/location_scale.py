@@ -16,7 +16,7 @@ from sksgld._random import RandomSource
 from sksgld._responses.base import Batch, Hyper
 from sksgld._responses.components import Components, Node
 from sksgld._responses.noise_level import NoiseLevel
-from sksgld._responses.ranges import POINT, range_targets
+from sksgld._responses.ranges import is_point, range_targets
 from sksgld._responses.support import LINE
 
 # Normal tails are followed far enough for the variance of exp(6 z).
@@ -152,7 +152,7 @@ class LocationScale(NoiseLevel):
     def _range_terms(self, mean: Tensor, inverse: Tensor, targets: Tensor) -> list[Tensor]:
         """Return log densities, and their derivatives in the mean and in log σ."""
         values, below, above = targets.double().split(self.n_targets, dim=-2)
-        z, exact = (values - mean) * inverse, below + above < 3 * POINT
+        z, exact = (values - mean) * inverse, is_point(below, above)
         score = self.family.score(z)
         points = self.family.log_density(z) + inverse.log(), score, score * z - 1
         cells = self.family.cell(z, below * inverse, above * inverse)

@@ -1,6 +1,5 @@
 """The size of the noise: an overall level for each target, and a bounded factor for each row."""
 
-import math
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self, cast
 
@@ -15,10 +14,10 @@ from sksgld._input.scaling import center_and_scale, has_spread
 from sksgld._random import RandomSource
 from sksgld._responses.base import Batch, Hyper, NoiseOptions, NumericResponse
 from sksgld._responses.metropolis import Density, metropolis_step
+from sksgld._responses.normal_cells import LOG2_E
 
 NOISE_MODELS = ("constant", "heteroscedastic", "mixed")
 _CONSTANT_TARGET_WIDTH = 1e-6
-_LOG2_E = math.log2(math.e)
 
 
 def reach(n_rows: int, tuning: Tuning) -> float:
@@ -134,7 +133,7 @@ class NoiseLevel(NumericResponse):
     def _inverse_noise(squashed: Tensor, hyper: Hyper) -> Tensor:
         """Return 1 / σ, given the sigmoid of damping * g."""
         # exp(b (1/2 - squashed)); torch's exp2 is faster than its exp.
-        bound = hyper["noise_bound"] * (_LOG2_E / 2)
+        bound = hyper["noise_bound"] * (LOG2_E / 2)
         return torch.addcmul(bound, squashed, bound, value=-2).exp2_() * hyper["inverse_noise"]
 
     def _noise_slope_(self, squashed: Tensor, hyper: Hyper) -> Tensor:

@@ -8,7 +8,7 @@ from scipy.special import bernoulli, factorial
 from torch import Tensor
 
 LOG_ROOT_TAU = math.log(2 * math.pi) / 2
-_LOG2_E = math.log2(math.e)
+LOG2_E = math.log2(math.e)
 _FAR = 30.0  # In float64, erfc underflows beyond 37 standard deviations.
 # A rounded normal is summed over this many points each way while its standard deviation is under
 # 1. From there on, as many terms of the Euler-Maclaurin series are right to 1e-6 of a step.
@@ -24,7 +24,7 @@ def upper_tail(z: Tensor) -> Tensor:
 
 def density(z: Tensor) -> Tensor:
     """Return the standard normal density."""
-    return z.square().mul_(-_LOG2_E / 2).sub_(LOG_ROOT_TAU * _LOG2_E).exp2_()
+    return z.square().mul_(-LOG2_E / 2).sub_(LOG_ROOT_TAU * LOG2_E).exp2_()
 
 
 class Cell(NamedTuple):

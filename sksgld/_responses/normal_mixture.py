@@ -46,7 +46,7 @@ def ends_by_draw(support: Support, heeds: np.ndarray | None, n_draws: int) -> np
     """Return (draw, 2) ends. A draw that `heeds` a doubted pile stops there."""
     ends = np.array([support.low, support.high])
     return np.broadcast_to(
-        ends if heeds is None else np.where(heeds, ends.clip(*support.doubted), ends), (n_draws, 2)
+        ends if heeds is None else np.where(heeds, support.nearest_ends, ends), (n_draws, 2)
     )
 
 

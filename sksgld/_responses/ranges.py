@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from torch import Tensor
 
 from sksgld._arrays import as_double
 from sksgld._input.censoring import Censored, including_zero
@@ -11,6 +12,11 @@ from sksgld._responses.ties import learn_support, with_warp
 
 #: In scaled units: the reach of an open end, and of an exact value among rows that have cells.
 WHOLE_TAIL, POINT = 1e6, 1e-7
+
+
+def is_point(below: Tensor, above: Tensor) -> Tensor:
+    """Tell from their reaches which rows are exact."""
+    return below + above < 3 * POINT
 
 
 def censored_support(observed: Censored, stated: tuple[float, float], *, signed: bool) -> Support:

@@ -51,10 +51,15 @@ class Support(Saved):
         """Whether the draws differ in their ends."""
         return any(map(math.isfinite, self.doubted))
 
+    @property
+    def nearest_ends(self) -> np.ndarray:
+        """The ends of a draw that stops at the doubted piles."""
+        return np.clip([self.low, self.high], *self.doubted)
+
     @cached_property
     def brinks(self) -> np.ndarray:
         """Where a prediction passes the nearest end on each side, on the warped scale."""
-        ends = np.clip([self.low, self.high], *self.doubted) + np.multiply(SIGNS, self.step / 2)
+        ends = self.nearest_ends + np.multiply(SIGNS, self.step / 2)
         for side, limit in enumerate(self.warp.limits):
             if self.seen and math.isfinite(limit) and ends[side] == limit:
                 # A straight line on from the knee, or from the last value, is at the limit by now.

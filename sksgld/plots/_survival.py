@@ -1,6 +1,5 @@
 """Survival curves with credible bands, beside Kaplan and Meier's."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -19,6 +18,7 @@ from sksgld._input.table import read_table
 from sksgld._prediction.distribution import PredictiveDistribution
 from sksgld._prediction.result import index_of
 from sksgld._questions.groups import Groups, as_frame, summarise
+from sksgld._warn import warn
 from sksgld._wrappers import predict_dist
 from sksgld.plots._axes import Display
 
@@ -52,8 +52,9 @@ def _default_times(dist: PredictiveDistribution, ranges: np.ndarray | None) -> n
 class SurvivalDisplay(Display):
     """P(Y > t) against t, for single rows or as the mean over groups of rows, with credible bands.
 
-    Kaplan and Meier's estimate for each group is drawn in dashed steps. It needs no model, so where
-    a curve and its steps part by more than chance, the model is wrong.
+    Kaplan and Meier's estimate for each group is drawn in dashed steps. It needs no model, so a
+    curve that parts from its steps by more than chance is in doubt. But the steps are biased too,
+    if within a group the rows at higher risk were watched for a longer or a shorter time.
 
     Parameters
     ----------
@@ -161,9 +162,8 @@ class SurvivalDisplay(Display):
         labels = [None] if groups.labels is None else groups.labels.tolist()
         found = {own: _kaplan_meier(ranges[groups.codes == j]) for j, own in enumerate(labels)}
         if any(steps is None for steps in found.values()):
-            warnings.warn(
+            warn(
                 "Kaplan and Meier's estimate needs censoring on one side alone, so it is left out.",
-                stacklevel=4,
             )
         return {label: steps for label, steps in found.items() if steps is not None}
 

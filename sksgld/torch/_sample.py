@@ -1,6 +1,5 @@
 """A whole SGLD run over a data loader."""
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ from torch import Tensor, nn
 
 from sksgld._driver.plan import StepPlan
 from sksgld._model.module import evaluating, refuse_batch_norm
+from sksgld._warn import warn
 from sksgld.torch._optimizer import SGLDOptimizer
 
 _MAX_WEIGHT = 1e7  # A chain can be lost long before it overflows.
@@ -138,5 +138,5 @@ def collect_posterior_samples(
             if not samples:
                 raise
             message = f"The run was interrupted; its first {len(samples)} draws are kept."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warn(message, ConvergenceWarning)
     return samples

@@ -31,7 +31,7 @@ from numba.misc.appdirs import AppDirs
 
 _KERNELS, _HERE = __name__.rpartition(".")[0], Path(__file__).parent
 _CHECKSUM_BYTES = 32
-_NOTICE = "sksgld is compiling its kernels for this processor, which takes about 20 seconds."
+_NOTICE = "sksgld is compiling its kernels for this processor, which takes up to half a minute."
 
 
 def _folders() -> Iterator[Path]:

@@ -1,15 +1,12 @@
 """The probability of a range, and its slopes, for vectors."""
 
-import math
-
 from sksgld._fused.kernels.compiling import inline
-from sksgld._fused.kernels.functions import exp, mills
+from sksgld._fused.kernels.functions import ROOT_TAU, exp, mills
 from sksgld._fused.kernels.vectors import Vector, any_lane, root, where
 
 # Where half a cell's width times (1 + |z|) is less, a series beats a difference of two tails.
 _NARROW = 0.1
 _NARROW_T = 0.005  # The same where half the width is less, over 1 + |z|, and for one term.
-_ROOT_TAU = math.sqrt(2 * math.pi)
 
 
 @inline
@@ -31,7 +28,7 @@ def normal_cell(z: Vector, below: Vector, above: Vector) -> tuple[Vector, Vector
     at_near = exp((peak - near) * near * 0.5)
     at_far = exp(where(near > 0, -half, far * -0.5) * (far + peak))
     beyond = at_near * mills(abs(near))
-    mass = where(near > 0, beyond, _ROOT_TAU - beyond) - at_far * mills(far)
+    mass = where(near > 0, beyond, ROOT_TAU - beyond) - at_far * mills(far)
     return (
         where(wide, peak * peak * -0.5, power),
         where(wide, mass, factor),

@@ -10,7 +10,7 @@ from scipy.special import erfcx
 from sksgld._fused.kernels.compiling import inline
 from sksgld._fused.kernels.vectors import Vector, shifted_bits
 
-_LN_2, _LOG2_E, _ROOT_TAU = math.log(2), math.log2(math.e), math.sqrt(2 * math.pi)
+_LN_2, _LOG2_E, ROOT_TAU = math.log(2), math.log2(math.e), math.sqrt(2 * math.pi)
 # Adding this rounds to a whole number, and leaves it in the lowest bits as a biased exponent.
 _ROUNDER = 1.5 * 2**23 + 127
 _GREATEST_POWER = (
@@ -29,7 +29,7 @@ def _interpolant(
 
 _EXP2 = (*_interpolant(lambda x: np.expm1(x * _LN_2) / x, 5, -0.5, 0.5), 1.0)
 _MILLS = _interpolant(
-    lambda t: erfcx(_MILLS_UNIT * (1 / t - 1) / math.sqrt(2)) * _ROOT_TAU / 2 / t, 10, 0, 1
+    lambda t: erfcx(_MILLS_UNIT * (1 / t - 1) / math.sqrt(2)) * ROOT_TAU / 2 / t, 10, 0, 1
 )
 
 
@@ -69,7 +69,7 @@ def sigmoid(x: Vector) -> Vector:
 @inline
 def density(z: Vector) -> Vector:
     """Return the standard normal density."""
-    return exp(z * z * -0.5) * (1 / _ROOT_TAU)
+    return exp(z * z * -0.5) * (1 / ROOT_TAU)
 
 
 @inline

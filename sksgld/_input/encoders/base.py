@@ -55,6 +55,8 @@ class Sample:
     missing: np.ndarray
     scaling: Scaling
     tuning: Tuning
+    #: How many normal scores `enrich` may add, whatever other encoders have added.
+    score_room: int = 0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

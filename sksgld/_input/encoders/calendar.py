@@ -7,7 +7,7 @@ import numpy as np
 
 from sksgld._input.encoders.base import Input, Sample, Tier
 from sksgld._input.encoders.categories import Categories
-from sksgld._input.groups import InputGroup
+from sksgld._input.groups import derived
 from sksgld._saved import Saved
 
 _CYCLE_DAYS = {"D": 1, "W": 7, "M": 31, "Y": 365}  # By NumPy's units of time.
@@ -85,7 +85,7 @@ class Days(Categories):
     def describe(self) -> list[Input]:
         inputs = super().describe()
         group = replace(inputs[0].group, name=f"{inputs[0].group.name} day of {self.unit}")
-        effect = Input(Tier.PLAIN, inputs[0].column, InputGroup(f"{group.name}, effect", 1.0, 0.0))
+        effect = Input(Tier.PLAIN, inputs[0].column, derived(f"{group.name}, effect"))
         return [item._replace(group=group) for item in inputs] + [effect] * len(self.effects)
 
     def _padded(self, values: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
 """The levels of a category, and which of them a cell means however it is spelled."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,6 +15,7 @@ from sksgld._forks import cached_property
 from sksgld._input.encoders.base import ColumnEncoder
 from sksgld._input.table import Column
 from sksgld._input.times import parse_date
+from sksgld._warn import warn
 
 #: The level of the cells that hold nothing.
 BLANK = ""
@@ -79,10 +79,9 @@ class Levels(ColumnEncoder):
     def warn_of_twins(self, name: Any) -> None:
         """Name levels that are probably one."""
         if twins := [levels for levels in self._spellings.values() if len(levels) > 1]:
-            warnings.warn(
+            warn(
                 f"Column {name!r} has levels that differ only by case or by how a number or date "
                 f"is written, such as {twins[0]}. They are kept apart: merge any that are one.",
-                stacklevel=2,
             )
 
     def _code(self, name: Any, value: Any) -> float:
@@ -105,10 +104,9 @@ class Levels(ColumnEncoder):
         unseen = [label(values[place]) for place in np.flatnonzero(np.isnan(codes))]
         respelled = len(unseen) == len(values) > 1 and len(self.levels) <= _FEW_LEVELS
         if unseen and (fitting or respelled):
-            warnings.warn(
+            warn(
                 f"Column {column.name!r} holds {sorted(unseen)[:3]}, but its levels are those of "
                 f"the first fit, such as {list(self.levels[-3:])}. The new ones count as unknown.",
-                stacklevel=2,
             )
         if unseen and not fitting:
             hashes = pd.util.hash_array(np.array(unseen, dtype=object))

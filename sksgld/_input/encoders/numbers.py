@@ -80,12 +80,14 @@ class Numbers(ColumnEncoder):
         return [column for column in found if column]
 
     def enrich(self, sample: Sample, room: int) -> Self:
-        """Normal scores have twice the room, of their own: a column may be useless without."""
-        if not room:
+        if not (room or sample.score_room):
             return self
         columns, tuning = self._ranked(sample), sample.tuning
-        harmonics = choose_harmonics(columns, room, tuning)
-        return replace(self, harmonics=harmonics, scores=choose_scores(columns, 2 * room, tuning))
+        return replace(
+            self,
+            harmonics=choose_harmonics(columns, room, tuning),
+            scores=choose_scores(columns, sample.score_room, tuning),
+        )
 
     def describe(self) -> list[Input]:
         inputs = super().describe()

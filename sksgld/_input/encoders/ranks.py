@@ -86,7 +86,10 @@ def rank_column(
 
 
 def _chance(n_columns: int) -> float:
-    """Return the link that one of so many useless columns passes in about one table of 20."""
+    """Return the link that one of so many useless columns passes in one table of 20.
+
+    That is for one target or class. With several, each is another such chance.
+    """
     return -special.ndtri(0.025 / (len(_LINK_ORDERS) * n_columns))
 
 
@@ -111,5 +114,6 @@ def choose_scores(
 ) -> tuple[NormalScores, ...]:
     """Give them where they differ from the values: first where there is a link, and then most."""
     bent = [column for column in columns if column.bend > tuning.score_bend]
-    bent.sort(key=lambda column: (column.link <= _chance(len(columns)), -column.bend))
+    chance = _chance(max(len(columns), 1))
+    bent.sort(key=lambda column: (column.link <= chance, -column.bend))
     return tuple(NormalScores(column.input, column.score_knots) for column in bent[:room])
