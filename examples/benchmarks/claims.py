@@ -66,9 +66,14 @@ def peer(name: str, split: Split, seed: int) -> dict[str, float]:
     return {"deviance": 100 * mean_poisson_deviance(split.y_test, means), "seconds": seconds}
 
 
-def ours(likelihood: str, split: Split, seed: int) -> dict[str, float]:
-    settings = {"exposure": "exposure", "likelihood": likelihood}
-    model, found = fitted(SGLDRegressor, split.X, split.y, seed, **settings)
+def with_a_copy(split: Split) -> Split:
+    """Give the exposure as an input too, so that the rate can vary with it."""
+    X, X_test = (rows.assign(period=rows["exposure"]) for rows in (split.X, split.X_test))
+    return split._replace(X=X, X_test=X_test)
+
+
+def ours(split: Split, seed: int) -> dict[str, float]:
+    model, found = fitted(SGLDRegressor, split.X, split.y, seed, exposure="exposure")
     X, y = split.X_test, pd.Series(split.y_test, split.X_test.index)
     found["deviance"] = 100 * mean_poisson_deviance(y, model.predict(X))
     found["training total"] = model.predict(split.X).sum() / split.y.sum()
@@ -97,8 +102,8 @@ def main() -> None:
     for seed in asked.seeds:
         test = np.random.default_rng(seed).permutation(len(y)) < len(y) // 10
         split = Split(X[~test], y[~test], X[test], y[test])
-        for name in ("auto", "poisson"):
-            results.measure({"method": name, "seed": seed}, partial(ours, name, split, seed))
+        for name, own in {"sksgld": split, "sksgld, with a copy": with_a_copy(split)}.items():
+            results.measure({"method": name, "seed": seed}, partial(ours, own, seed))
         for name in PEERS:
             results.measure({"method": name, "seed": seed}, partial(peer, name, split, seed))
     rows = pd.DataFrame(results.rows)

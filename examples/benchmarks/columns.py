@@ -7,9 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scale import watched
-from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
-from tables import Results, fitted, parser, read_raw, timed
+from sklearn.metrics import root_mean_squared_error
+from tables import Results, fitted, parser, read_raw, watched
 
 from sksgld import SGLDClassifier, SGLDRegressor, metrics
 
@@ -23,28 +22,6 @@ def intervals(model: SGLDRegressor, X: pd.DataFrame, y: np.ndarray, name: str) -
     return {
         f"{name} coverage": np.mean(np.abs(metrics.pit_values(y, dist) - 0.5) <= 0.45),
         f"{name} width": np.diff(dist.interval(0.9)).mean(),
-    }
-
-
-def amazon(data: Path) -> dict[str, float]:
-    X, y, test = read_raw(data / "arena", "amazon")
-    model, found = fitted(SGLDClassifier, X[~test], y[~test])
-    uq = model.predict_uq(X[test])
-    new = ~X["MGR_ID"][test].isin(X["MGR_ID"][~test]).to_numpy()
-    return found | {
-        "1 - AUC": 1 - roc_auc_score(y[test], uq.probs[:, 1]),
-        "log loss": log_loss(y[test], uq.probs),
-        "information, known manager": uq.mutual_information[~new].mean(),
-        "information, new manager": uq.mutual_information[new].mean(),
-    }
-
-
-def bike_sharing(data: Path, *, date: bool) -> dict[str, float]:
-    X, y, test = read_raw(data / "shapes", "bike_sharing")
-    X = X if date else X.drop(columns="dteday")
-    model, found = fitted(SGLDRegressor, X[~test], y[~test])
-    return found | {
-        "rmse": root_mean_squared_error(y[test], model.predict(X[test])) / y[~test].std()
     }
 
 
@@ -114,31 +91,16 @@ def many_levels(n_levels: int, n_rows: int) -> dict[str, float]:
     return found | {"steps": model.n_steps_, "saved_mb": len(pickle.dumps(model)) / 1e6}
 
 
-def one_wide_row() -> dict[str, float]:
-    """Milliseconds to predict one row of 2,000 columns."""
-    rng = np.random.default_rng(0)
-    frame = pd.DataFrame(rng.normal(size=(100, 2000))).add_prefix("x")
-    found = {}
-    for name, X in (("array", frame.to_numpy()), ("frame", frame)):
-        model = fitted(SGLDRegressor, X, frame["x0"])[0]
-        found[name] = 1000 * np.median([timed(model.predict, X[:1])[1] for _ in range(30)])
-    return found
-
-
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--only", default="", help="run the tasks whose names contain this")
     options = arguments.parse_args()
     data, results = options.data, Results(options.out, "columns")
     tasks = {
-        "amazon": partial(amazon, data),
-        "bike_sharing with its date": partial(bike_sharing, data, date=True),
-        "bike_sharing without": partial(bike_sharing, data, date=False),
         "forecast": partial(forecast, data),
         **{f"diamonds, {name}": partial(diamonds, data, name) for name in ("SI1", "I1")},
         **{f"groups {sizes}": partial(groups, *sizes) for sizes in GROUPS},
         "100,000 levels": partial(many_levels, 100_000, 1_000_000),
-        "one wide row": one_wide_row,
     }
     for name, task in tasks.items():
         if options.only in name:

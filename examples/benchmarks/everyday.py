@@ -4,9 +4,13 @@ Errors are RMSE or log loss, as means over three folds. The tables whose role is
 part in choosing the defaults.
 """
 
+import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, ProcessPoolExecutor
+from contextlib import contextmanager
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +23,7 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from tables import Results, Split, both_versions, error_of, fitted, parser
+from tables import Results, Split, error_of, fitted, parser
 
 N_FOLDS, N_BAGS, PATIENCE = 3, 8, 100
 
@@ -107,11 +111,28 @@ def peer(name: str, split: Split, metric: str) -> dict[str, float]:
 
 def ours(split: Split, metric: str) -> dict[str, float]:
     from sksgld import SGLDClassifier, SGLDRegressor  # Whichever version this process has.
+    from sksgld.metrics import pit_values
 
     kind = SGLDRegressor if metric == "rmse" else SGLDClassifier
     model, found = fitted(kind, split.X, split.y)
     with warnings.catch_warnings(action="ignore"):
+        if metric == "rmse":  # PIT values, so that the whole-number ends of a count add nothing.
+            levels = pit_values(split.y_test, model.predict_dist(split.X_test))
+            found["coverage"] = np.mean(np.abs(levels - 0.5) <= 0.45)
         return found | {"error": error_of(model, split, metric)}
+
+
+@contextmanager
+def both_versions(released: Path) -> Iterator[dict[str, Executor]]:
+    """Start a process that imports sksgld from the folder `released`, and one with today's."""
+    if not (released / "sksgld").is_dir():
+        sys.exit(f"{released} holds no package sksgld.")
+    spawn = get_context("spawn")
+    with ProcessPoolExecutor(1, spawn) as then, ProcessPoolExecutor(1, spawn) as now:
+        sys.path.insert(0, str(released.resolve()))  # A process inherits it with its first task.
+        then.submit(int).result()
+        del sys.path[0]
+        yield {"then": then, "now": now}
 
 
 def summarise(rows: pd.DataFrame) -> None:
@@ -124,7 +145,8 @@ def summarise(rows: pd.DataFrame) -> None:
             "time to the release": seconds["now"] / seconds["then"],
         }
     )
-    print(errors.join(ratios).round(4).to_string())
+    own = rows[rows["method"] == "now"].groupby("table")[["coverage", "warnings", "seconds"]].mean()
+    print(errors.join([ratios, own]).round(4).to_string())
     print("\nGeometric means\n", np.exp(np.log(ratios).mean()), "\n\nGreatest\n", ratios.max())
     print(f"\nBoth peers are beaten on {np.mean(ratios['to the better peer'] < 1):.0%} of tables.")
 
@@ -133,12 +155,12 @@ def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--released", type=Path, required=True, help="a checkout of a release")
     arguments.add_argument("--role", choices=["report", "tune"], default="report")
-    arguments.add_argument("--tables", nargs="+", help="run only these of that role")
+    arguments.add_argument("--only", nargs="+", help="run only these of that role")
     options = arguments.parse_args()
     folder, results = options.data / "everyday", Results(options.out, f"everyday-{options.role}")
     tables = metrics(folder, options.role)
     with both_versions(options.released) as versions:
-        for table in options.tables or tables:
+        for table in options.only or tables:
             metric = tables[table]
             for fold in range(N_FOLDS):
                 split, key = load(folder, table, fold), {"table": table, "fold": fold}

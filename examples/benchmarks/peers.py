@@ -4,13 +4,10 @@ A regression prediction is a distribution or a (mean, std) pair, and a classific
 probabilities. Every peer but the trees is given standardised data.
 """
 
-import subprocess
-import tempfile
 from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -213,19 +210,6 @@ def blackjax_sgld(X, y):
         return means.mean(0), np.sqrt(means.var(0) + variance)
 
     return predict
-
-
-def bde(python: Path, X, y, X_test) -> tuple[tuple[np.ndarray, np.ndarray], float]:
-    """Run sklearn-contrib-bde in its own environment; return (mean, std) and the fit's seconds."""
-    with tempfile.TemporaryDirectory() as folder:
-        path, scaler = Path(folder, "arrays.npz"), StandardScaler().fit(X)
-        np.savez(
-            path, X=scaler.transform(X), y=(y - y.mean()) / y.std(), test=scaler.transform(X_test)
-        )
-        script = Path(__file__).with_name("bde_fit.py")
-        subprocess.run([python, script, path], check=True, capture_output=True)
-        with np.load(path) as out:
-            return (out["mean"] * y.std() + y.mean(), out["std"] * y.std()), float(out["seconds"])
 
 
 REGRESSORS: dict[str, Method] = {

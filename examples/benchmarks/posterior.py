@@ -122,14 +122,13 @@ def sums(kind: str, n_rows: int, seed: int, settings: dict) -> dict[str, float]:
 
 def main() -> None:
     arguments = argparse.ArgumentParser(description=__doc__)
-    arguments.add_argument("parts", nargs="*", default=["widths", "bias", "sums", "totals"])
+    arguments.add_argument("parts", nargs="*", default=["widths", "sums", "totals"])
     arguments.add_argument("--backend", default="auto")
     arguments.add_argument("--largest", type=int, default=max(SIZES))
     arguments.add_argument("--out", type=Path, default=Path("benchmark-results"))
     options = arguments.parse_args()
     parts = {
         "widths": (widths, TRUTHS, SIZES, SEEDS),
-        "bias": (widths, ["smooth"], [10_000], SEEDS),
         "sums": (sums, ["smooth"], [3000], SEEDS),
         "totals": (total, TRUTHS, [500], range(100, 100 + N_DATA_SETS)),
     }

@@ -3,12 +3,10 @@
 Each fit has one thread. Slow pairs of method and table run on split 0 alone.
 """
 
-import time
 import warnings
 from pathlib import Path
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import peers
@@ -17,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss, root_mean_squared_error
 from tables import CLASSIFICATION, LARGE, LINEAR, SMALL, Results, load, parser, print_table
 
-from sksgld import SGLDRegressor, metrics
+from sksgld import metrics
 
 NAVAL_STEP = 0.001
 
@@ -31,22 +29,17 @@ def regression_scores(y: np.ndarray, prediction: Any) -> dict[str, float]:
     }
 
 
-def evaluate(data: Path, bde_python: Path | None, key: dict[str, Any]) -> tuple[dict, dict]:
+def evaluate(data: Path, key: dict[str, Any]) -> tuple[dict, dict]:
     X, y, X_test, y_test = load(data, key["table"], key["split"])
-    if key["method"] == "bde":
-        prediction, seconds = peers.bde(bde_python, X, y, X_test)
-        return key, regression_scores(y_test, prediction) | {"seconds": seconds}
     classifying = key["table"] in CLASSIFICATION
     method = (peers.CLASSIFIERS if classifying else peers.REGRESSORS)[key["method"]]
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        started = time.perf_counter()
         try:
             predict = method(X, y)
         except (ValueError, np.linalg.LinAlgError) as error:
             return key, {"error": repr(error)}
-        run = {"seconds": time.perf_counter() - started}
-    run["warned"] = any(issubclass(item.category, ConvergenceWarning) for item in caught)
+    run = {"warned": any(issubclass(item.category, ConvergenceWarning) for item in caught)}
     if key["method"] == "sksgld":
         run["rhat"] = np.median(predict.__self__.diagnostics_.prediction_rhat)
     if not classifying:
@@ -55,7 +48,7 @@ def evaluate(data: Path, bde_python: Path | None, key: dict[str, Any]) -> tuple[
     return key, {"nll": log_loss(y_test, proba, labels=labels)} | run
 
 
-def jobs(with_bde: bool) -> list[dict[str, Any]]:
+def jobs() -> list[dict[str, Any]]:
     others = [name for name in peers.REGRESSORS if name not in ("sksgld", "BayesianRidge")]
     groups = [
         (["sksgld"], SMALL + LINEAR + CLASSIFICATION, range(5)),
@@ -66,7 +59,6 @@ def jobs(with_bde: bool) -> list[dict[str, Any]]:
         ([name for name in others if name != "Gaussian process"], LARGE, [0]),
         (["CatBoost", "MLP ensemble"], CLASSIFICATION, range(5)),
         (["NGBoost"], [table for table in CLASSIFICATION if table != "digits"], range(5)),
-        (["bde"] if with_bde else [], SMALL, [0]),
     ]
     return [
         {"method": method, "table": table, "split": split}
@@ -77,7 +69,7 @@ def jobs(with_bde: bool) -> list[dict[str, Any]]:
     ]
 
 
-def report(frame: pd.DataFrame, picture: Path) -> None:
+def report(frame: pd.DataFrame) -> None:
     if "error" in frame:
         print("Failed fits:", frame.dropna(subset="error")[["method", "table", "split", "error"]])
         frame = frame[frame["error"].isna()]
@@ -93,57 +85,29 @@ def report(frame: pd.DataFrame, picture: Path) -> None:
         full,
     )
     print_table("Defaults, splits 5 to 19", frame[ours & ~chosen], full)
-    print_table(
-        "Small tables", frame[chosen & table.isin(SMALL) & (frame["method"] != "bde")], pair
-    )
+    print_table("Small tables", frame[chosen & table.isin(SMALL)], pair)
     print_table("Large tables, split 0", frame[first & table.isin(LARGE)], pair)
-    print_table(
-        "Split 0", frame[first & table.isin(SMALL) & (ours | (frame["method"] == "bde"))], pair
-    )
     print_table("Nearly linear", frame[table.isin(LINEAR)], "{nll:.3f}")
     print_table("Log loss", frame[table.isin(CLASSIFICATION)], "{nll:.3f}")
     mine = frame[ours].groupby("table", sort=False)
     worst = mine[["rmse", "nll"]].max().join([mine["warned"].sum(), mine["rhat"].median()])
     print("\nWorst split, fits that warned, and median R-hat\n", worst)
 
-    figure, axes = plt.subplots(2, 4, figsize=(13, 6.5), sharex=True, layout="constrained")
-    styles = dict(zip(frame["method"].unique(), "*osD^vP<X", strict=False))
-    handles = {}
-    for ax, name in zip(axes.flat, SMALL + LARGE, strict=True):
-        for row in frame[first & (table == name)].itertuples():
-            color, size = (
-                f"C{list(styles).index(row.method)}",
-                220 if row.method == "sksgld" else 50,
-            )
-            handles[row.method] = ax.scatter(
-                row.seconds, row.nll, size, color, marker=styles[row.method]
-            )
-        ax.set(title=name, xscale="log", xlabel="Fit time (s)", ylabel="Test NLL, split 0")
-        ax.tick_params(labelbottom=True)
-    figure.legend(handles.values(), handles, loc="outside upper center", ncols=len(handles))
-    figure.savefig(picture, dpi=90)
-
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--bde-python", type=Path, help="an interpreter that has bde")
     arguments.add_argument("--methods", nargs="*", help="run only these")
     arguments.add_argument("--jobs", type=int, default=2, help="fits at a time")
     options = arguments.parse_args()
     results = Results(options.out, "quality")
-    wanted = jobs(options.bde_python is not None)
-    wanted = [key for key in wanted if options.methods is None or key["method"] in options.methods]
-    SGLDRegressor(()).fit([[0], [1], [2], [3]], [0, 1, 2, 4])  # Compile before anything is timed.
+    wanted = [key for key in jobs() if options.methods is None or key["method"] in options.methods]
     with parallel_config("loky", inner_max_num_threads=1):
         finished = Parallel(options.jobs, batch_size=1, return_as="generator_unordered")(
-            delayed(evaluate)(options.data, options.bde_python, key)
-            for key in wanted
-            if results.find(key) is None
+            delayed(evaluate)(options.data, key) for key in wanted if results.find(key) is None
         )
         for key, scores in finished:
             results.add(key | scores)
-    rows = [row for key in jobs(with_bde=True) if (row := results.find(key))]
-    report(pd.DataFrame(rows), options.out / "nll-against-time.png")
+    report(pd.DataFrame([row for key in jobs() if (row := results.find(key))]))
 
 
 if __name__ == "__main__":

@@ -2,18 +2,16 @@
 
 import argparse
 import json
-import sys
+import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, ProcessPoolExecutor
-from contextlib import contextmanager
-from multiprocessing import get_context
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import psutil
 from sklearn import datasets
 from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
 from sklearn.model_selection import KFold, StratifiedKFold
@@ -50,7 +48,7 @@ def read_raw(
 
 
 def load(data: Path, table: str, split: int) -> Split:
-    """Return one split of a table, in raw units (but for airfoil, whose protocol scales y)."""
+    """Return one split of a table, in raw units."""
     if table in CLASSIFICATION:
         bundled = getattr(datasets, f"load_{table}", None)
         X, y = bundled(return_X_y=True) if bundled else read(data / f"classification/{table}.csv")
@@ -64,8 +62,6 @@ def load(data: Path, table: str, split: int) -> Split:
         X, y = read(data / f"regression/{table}.csv")
         y, test = y.astype(float), held_out_rows(data / "regression", table, split)
     train = np.setdiff1d(np.arange(len(y)), test)
-    if table == "airfoil":
-        y = (y - y[train].mean()) / y[train].std()
     return Split(X[train], y[train], X[test], y[test])
 
 
@@ -99,23 +95,25 @@ class Results:
         return self.find(key) or self.add(key | compute())
 
 
-@contextmanager
-def both_versions(released: Path) -> Iterator[dict[str, Executor]]:
-    """Start a process that imports sksgld from the folder `released`, and one with today's."""
-    if not (released / "sksgld").is_dir():
-        sys.exit(f"{released} holds no package sksgld.")
-    spawn = get_context("spawn")
-    with ProcessPoolExecutor(1, spawn) as then, ProcessPoolExecutor(1, spawn) as now:
-        sys.path.insert(0, str(released.resolve()))  # A process inherits it with its first task.
-        then.submit(int).result()
-        del sys.path[0]
-        yield {"then": then, "now": now}
-
-
 def timed(function: Callable[..., Any], *args: Any) -> tuple[Any, float]:
     """Return the function's result, and the seconds that it took."""
     started = time.perf_counter()
     return function(*args), time.perf_counter() - started
+
+
+def watched(function: Callable[..., Any], *args: Any) -> tuple[Any, dict[str, float]]:
+    """Return the result, the seconds taken, and the most that resident memory rose by."""
+    process, done = psutil.Process(), threading.Event()
+    sizes = [process.memory_info().rss]
+
+    def watch() -> None:
+        while not done.wait(0.02):
+            sizes.append(process.memory_info().rss)
+
+    threading.Thread(target=watch, daemon=True).start()
+    result, seconds = timed(function, *args)
+    done.set()
+    return result, {"seconds": seconds, "extra_mb": (max(sizes) - sizes[0]) / 1e6}
 
 
 def fitted(kind: type, X: Any, y: Any, seed: int = 0, **settings: Any) -> tuple[Any, dict]:
