@@ -14,6 +14,8 @@ nav:
   - api.md
   - upgrading.md
   - contributing.md
+validation:
+  anchors: warn
 markdown_extensions:
   - tables
   - pymdownx.superfences
