@@ -12,8 +12,10 @@ from typing import TypeVar
 
 import torch
 
+from sksgld._warn import Held, holding_warnings, warn
+
 _Item = TypeVar("_Item")
-_Inbox = SimpleQueue[tuple[Future[None], Callable[[], None]] | None]
+_Inbox = SimpleQueue[tuple[Future[Held], Callable[[], Held]] | None]
 
 # On Linux and macOS, this finds the functions of the OpenMP and MKL that torch is linked to.
 TORCH_LIBRARY = ctypes.CDLL(torch._C.__file__)
@@ -109,22 +111,24 @@ class Team:
                     return
                 task(member, *taken)
 
-        def help_out(member: int) -> None:
+        def help_out(member: int) -> Held:
             try:
-                with torch.inference_mode(inference):
+                with torch.inference_mode(inference), holding_warnings() as held:
                     work(member)
+                return held
             except BaseException:
                 failed.set()
                 raise
 
-        futures: list[Future[None]] = [Future() for _ in self._helpers[: most_members - 1]]
+        futures: list[Future[Held]] = [Future() for _ in self._helpers[: most_members - 1]]
         try:
             for member, future in enumerate(futures, 1):
                 self._inbox.put((future, partial(help_out, member)))
             work(0)
             for future in futures:
                 if not future.cancel():  # One that has not woken yet has nothing left to do.
-                    future.result()
+                    for warning in future.result():
+                        warn(*warning)
         except BaseException:
             failed.set()
             wait([future for future in futures if not future.cancel()])

@@ -16,7 +16,8 @@ import sksgld
 PACKAGE = Path(sksgld.__file__).parent
 # A module may import its own group, and those of earlier lines.
 LAYERS = [
-    ["_threads", "_warn", "_config.tuning"],
+    ["_warn"],
+    ["_threads", "_config.tuning"],
     ["_forks"],
     ["_arrays", "_blocks", "_checks", "_concordance", "_random", "_saved"],
     ["_input", "samplers", "diagnostics"],

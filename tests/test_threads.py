@@ -17,6 +17,7 @@ from sksgld import SGLDRegressor, _threads
 from sksgld._forks import cached_property
 from sksgld._fused.kernels.steps import advance
 from sksgld._threads import Team
+from sksgld._warn import warn
 
 
 def in_a_new_thread(function):
@@ -88,6 +89,18 @@ def test_a_team_stops_and_is_idle_once_a_member_fails(failing, error):
     with threads(2), Team.gathered(2) as team, pytest.raises(error):
         team.each(task, range(1000), 2)
     assert 1 <= len(done) < 999
+
+
+def test_a_helpers_warning_points_at_the_callers_line():
+    both = threading.Barrier(2, timeout=60)
+
+    def task(item):
+        both.wait()
+        warn(f"item {item}")
+
+    with threads(2), pytest.warns(UserWarning, match="item") as caught:
+        _threads.for_each(task, range(2), 2)
+    assert [warning.filename for warning in caught] == [__file__] * 2
 
 
 def test_a_fit_goes_on_where_no_thread_can_be_started(data, monkeypatch):
