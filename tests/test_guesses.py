@@ -168,6 +168,14 @@ def test_a_typing_error_is_named_and_left_out(factor):
     assert "position" not in assumed(quick(n_steps=20, bounds=(-1e4, 1e4)).fit(X, typed))
 
 
+def test_a_typing_error_is_left_out_of_a_small_table_too():
+    X = normals(50, 2)
+    y = X[:, 0] + 0.3 * normals(50, stream=1)
+    model = default().fit(X, np.r_[1e5, y[1:]])
+    assert "y at position 0 lies far beyond the other values" in assumed(model)
+    assert model.score(X, y) > 0.7
+
+
 def test_far_values_that_a_column_explains_are_kept():
     X = np.c_[normals(500, 2), np.arange(500) < 3]
     model = quick(n_steps=20).fit(X, X[:, 0] + 100 * X[:, 2] + 0.3 * normals(500, stream=1))

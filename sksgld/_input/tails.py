@@ -4,7 +4,9 @@ import numpy as np
 
 from sksgld._config.tuning import Tuning
 
-_TAIL_ROWS, _MIN_TAIL_ROWS = 30, 5
+# A tail is the outer quarter of one side, within these sizes. Values near the median are no part of
+# it: their logarithms are far apart, and would make any tail look long.
+_TAIL_SHARE, _MIN_TAIL_ROWS, _MAX_TAIL_ROWS = 0.25, 5, 30
 _MAX_OUTLIERS = 25  # On each side.
 # The tail of a bounded target is taken to be as long as a normal's, or any gap would stand out.
 _MIN_TAIL_INDEX = 0.2
@@ -17,9 +19,10 @@ def _surprise(distances: np.ndarray) -> np.ndarray:
     under which the gap has an F distribution. So a tail that is long anyway surprises nobody.
     Each further value beyond the gap takes a nat off, since many are no accident.
     """
-    logs, found = np.log(distances[: _MAX_OUTLIERS + _TAIL_ROWS + 1]), np.zeros(len(distances))
+    size = int(np.clip(_TAIL_SHARE * len(distances), _MIN_TAIL_ROWS, _MAX_TAIL_ROWS))
+    logs, found = np.log(distances[: _MAX_OUTLIERS + size + 1]), np.zeros(len(distances))
     for count in range(1, min(_MAX_OUTLIERS, len(logs) - _MIN_TAIL_ROWS - 1) + 1):
-        tail = logs[count : count + _TAIL_ROWS + 1]
+        tail = logs[count : count + size + 1]
         index, n = max(np.mean(tail[:-1] - tail[-1]), _MIN_TAIL_INDEX), len(tail) - 1
         nats = n * np.log1p((logs[count - 1] - tail[0]) / (n * index)) - (count - 1)
         found[:count] = np.maximum(found[:count], nats)
