@@ -24,7 +24,7 @@ from sksgld._questions.totals import predict_total
 from sksgld._wrappers import predict_dist, predict_uq
 from sksgld.samplers._base import Sampler
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "PredictiveDistribution",

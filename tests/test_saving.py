@@ -3,7 +3,6 @@
 import copy
 import io
 import pickle
-from functools import cache
 from pathlib import Path
 
 import joblib
@@ -12,7 +11,7 @@ import pandas as pd
 import pytest
 import skops.io
 from helpers import ESTIMATORS, SAMPLERS, all_predictions, quick, target_for
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from saved.make_kinds import as_table, results
 from sklearn.base import clone
 
@@ -22,24 +21,15 @@ from sksgld._storage.formats import FORMAT
 from sksgld.samplers import SGHMC
 
 SAVED = Path(__file__).parent / "saved"
-RELEASED_FORMATS = [1, 2]
-KINDS = [("kinds", 1), ("kinds", 2), ("more_kinds", 2)]
+RELEASED_FORMATS = [1, 2, 3]
+KINDS = [("kinds", 1), ("kinds", 2), ("more_kinds", 2), ("kinds", 3)]
 # Format 1 predicts in float64. The kernels of later ones round as the processor does.
-TOLERANCE = {1: {"rtol": 1e-6, "atol": 1e-9}, 2: {"rtol": 1e-3, "atol": 1e-4}}
+EXACT, ROUNDED = {"rtol": 1e-6, "atol": 1e-9}, {"rtol": 1e-3, "atol": 1e-4}
 PUBLIC_NAMES = ["SGLDRegressor", "SGLDClassifier"] + [f"samplers.{n}" for n in samplers.__all__]
 
 
 def load_saved(name, number):
     return pickle.loads((SAVED / f"{name}_format_{number}.pickle").read_bytes())
-
-
-@cache
-def load_kinds(route, file, number):
-    if route == "pickle":
-        return load_saved(file, number)["models"]
-    path = SAVED / f"{file}_format_{number}.{route}"
-    trusted = [f"sksgld.{name}" for name in PUBLIC_NAMES] + ["helpers.Projected"]
-    return joblib.load(path) if route == "joblib" else skops.io.load(path, trusted=trusted)
 
 
 def through_joblib(model):
@@ -106,21 +96,22 @@ def test_saved_skorch_nets_load_whole(number):
         assert len(net.partial_fit(X, y).samples_) == 9
 
 
-@pytest.mark.parametrize(
-    "route", ["pickle", *(pytest.param(r, marks=pytest.mark.thorough) for r in ("joblib", "skops"))]
-)
+@pytest.mark.filterwarnings("ignore:Some predictions reach well past the last follow-up")
 @pytest.mark.parametrize(
     ("name", "file", "number"),
-    [(name, *where) for where in KINDS for name in load_kinds("pickle", *where)],
+    [(name, *where) for where in KINDS for name in load_saved(*where)["models"]],
 )
-def test_every_kind_of_old_model_loads_whole(name, file, number, route):
-    model, saved = load_kinds(route, file, number)[name], load_saved(file, number)["expected"][name]
+def test_every_kind_of_old_model_loads_whole(name, file, number):
+    contents = load_saved(file, number)
+    model, saved = contents["models"][name], contents["expected"][name]
     X, y, weights = saved["data"]
     for loaded in (model, through_pickle(model)):
         found = results(loaded, X)
         assert found.keys() == saved["results"].keys()
         for key, value in found.items():
-            assert_allclose(value, saved["results"][key], err_msg=key, **TOLERANCE[number])
+            assert_allclose(
+                value, saved["results"][key], err_msg=key, **(EXACT if number == 1 else ROUNDED)
+            )
         assert loaded.diagnostics_.summary() == saved["summary"]
     assert repr(clone(model)) == repr(model)
     before = loaded.predict_draws(as_table(X))
@@ -133,10 +124,23 @@ def test_every_kind_of_old_model_loads_whole(name, file, number, route):
     assert after.shape[1] == 30
     weights = loaded.to_arviz().posterior["weights"][:, :10]
     assert_array_equal(weights, saved["results"]["exported weights"])
-    if (name, number) != ("frame_classes", 2):  # Its class weights shift all draws together.
+    # All draws together decide class weights from format 2 on, and blanks and ends from format 3.
+    if number == 1 or (number == 2 and name != "frame_classes"):
         assert_allclose(after[:, :10], before)
     shift = np.abs(after[:, 10:].mean((0, 1)) - before.mean((0, 1))).mean()
     assert shift < 1.5 * np.sqrt(loaded.predict_uq(as_table(X)).total_var.mean())
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("route", ["joblib", "skops"])
+@pytest.mark.parametrize(("file", "number"), KINDS)
+def test_joblib_and_skops_load_the_same_old_models_as_pickle(file, number, route):
+    path = SAVED / f"{file}_format_{number}.{route}"
+    trusted = [f"sksgld.{name}" for name in PUBLIC_NAMES] + ["helpers.Projected"]
+    models = joblib.load(path) if route == "joblib" else skops.io.load(path, trusted=trusted)
+    for name, expected in load_saved(file, number)["models"].items():
+        states = [m.__getstate__() | {"sampler": repr(m.sampler)} for m in (models[name], expected)]
+        assert_equal(*states, err_msg=name)
 
 
 @pytest.mark.parametrize("name", ["recall_classes", "recall_weights"])

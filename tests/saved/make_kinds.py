@@ -16,11 +16,12 @@ import pandas as pd
 import skops.io
 from helpers import Projected, all_predictions
 
-from sksgld import SGLDClassifier, SGLDRegressor
+from sksgld import SGLDClassifier, SGLDRegressor, censored
 from sksgld.metrics import neg_crps_scorer
 from sksgld.samplers import SGLD, ParallelTempering, RandomWalk
 
 SMALL = {"hidden_layer_sizes": (3, 2), "n_steps": 300, "thin": 15, "n_chains": 2, "random_state": 0}
+GRADES = ["poor", "fair", "good", "best"]
 
 
 def cases():
@@ -47,6 +48,13 @@ def cases():
         "shift": ["PT1.5H", "PT2.5H", "PT0.5H"] * 20,
     }
     copies, ratings = np.r_[:60, :30], rng.integers(1, 6, 60)
+    clocked = frame | {
+        "grade": [GRADES[i % 3] for i in range(60)],
+        "day": [f"{np.datetime64('2021-01-01') + 19 * i}T{i % 24:02}:00+02:00" for i in range(60)],
+    }
+    exposed, counts = frame | {"years": rng.uniform(0.1, 1, 60).tolist()}, np.round(np.exp(y))
+    running = censored(np.exp(y).clip(max=2), np.where(np.exp(y) > 2, np.inf, np.exp(y)))
+    limited = censored(np.where(y < -0.5, -np.inf, y), y.clip(-0.5))
     tempering = ParallelTempering(RandomWalk(), n_temperatures=2)
     for name, settings, inputs, targets, weights in [
         ("student_t", {"likelihood": "student_t"}, X, y, None),
@@ -57,9 +65,9 @@ def cases():
         ("tempering", {"sampler": tempering}, X, labels, None),
         ("frame", {}, frame, y, None),
         ("frame_classes", {"class_weight": "balanced"}, frame, labels, None),
-        ("counts", {"batch_size": 16}, X, np.round(np.exp(y)), 1 + np.arange(60) % 3),
+        ("counts", {"batch_size": 16}, X, counts, 1 + np.arange(60) % 3),
         ("dates_and_levels", {}, rich, np.maximum(y, 0), None),
-        ("negative_binomial", {"likelihood": "negative_binomial"}, X, np.round(np.exp(y)), None),
+        ("negative_binomial", {"likelihood": "negative_binomial"}, X, counts, None),
         ("recall", {"hidden_layer_sizes": (2,)}, X[copies], ratings[copies], None),
         ("survey", {"backend": "torch"}, X, y, rng.uniform(500, 1500, 60)),
         (
@@ -79,6 +87,16 @@ def cases():
         ("module_classes", {"module": Projected}, X, labels, None),
         ("long_codes", {"categorical_features": ["account"]}, codes, y, None),
         ("light", {}, X, y, None),
+        ("survival", {}, frame, running, None),
+        ("detection_limit", {"likelihood": "student_t"}, X, limited, None),
+        ("exposure", {"exposure": "years"}, exposed, counts, None),
+        ("poisson", {"likelihood": "poisson"}, X, counts, None),
+        ("unshrunk", {"unshrunk_features": ["flag", "size"]}, frame, y, None),
+        ("unshrunk_classes", {"unshrunk_features": [0]}, X, labels, None),
+        ("bounds", {"bounds": (-1, None)}, X, y.clip(-1), None),
+        ("log_scale", {}, X, np.exp(3 * y) * (y > -1), None),
+        ("outlier", {}, X, np.r_[y[:-1], 1e4], None),
+        ("grades_and_clock", {}, clocked, y, None),
     ]:
         kind = SGLDClassifier if targets.dtype.kind == "U" else SGLDRegressor
         if name.startswith("recall"):
@@ -87,7 +105,10 @@ def cases():
 
 
 def as_table(X):
-    return pd.DataFrame(X) if isinstance(X, dict) else X
+    if not isinstance(X, dict):
+        return X
+    grades = {"grade": pd.Categorical(X["grade"], GRADES, ordered=True)} if "grade" in X else {}
+    return pd.DataFrame(X | grades)
 
 
 def results(model, X):
