@@ -145,7 +145,8 @@ def summarise(rows: pd.DataFrame) -> None:
             "time to the release": seconds["now"] / seconds["then"],
         }
     )
-    own = rows[rows["method"] == "now"].groupby("table")[["coverage", "warnings", "seconds"]].mean()
+    own = rows[rows["method"] == "now"].groupby("table").mean(numeric_only=True)
+    own = own.filter(["coverage", "warnings", "seconds"])  # Classes have no coverage.
     print(errors.join([ratios, own]).round(4).to_string())
     print("\nGeometric means\n", np.exp(np.log(ratios).mean()), "\n\nGreatest\n", ratios.max())
     print(f"\nBoth peers are beaten on {np.mean(ratios['to the better peer'] < 1):.0%} of tables.")
