@@ -17,8 +17,6 @@ from tables import CLASSIFICATION, LARGE, LINEAR, SMALL, Results, load, parser, 
 
 from sksgld import metrics
 
-NAVAL_STEP = 0.001
-
 
 def regression_scores(y: np.ndarray, prediction: Any) -> dict[str, float]:
     mean = prediction[0] if isinstance(prediction, tuple) else prediction.mean()
@@ -75,8 +73,6 @@ def report(frame: pd.DataFrame) -> None:
         frame = frame[frame["error"].isna()]
     ours, first = frame["method"] == "sksgld", frame["split"] == 0
     chosen, table = frame["split"] < 5, frame["table"]
-    # The peers give densities, so spread the probability of each lattice point over its cell.
-    frame = frame.assign(nll=frame["nll"] + np.log(NAVAL_STEP) * (ours & (table == "naval")))
     pair = "{rmse:.3g} / {nll:.2f}"
     full = pair + " / {coverage:.1%}"
     print_table(

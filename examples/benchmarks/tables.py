@@ -17,7 +17,7 @@ from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
 from sklearn.model_selection import KFold, StratifiedKFold
 
 SMALL = ["concrete", "energy", "yacht", "wine"]
-LARGE = ["kin8nm", "power", "naval", "protein"]
+LARGE = ["kin8nm", "power", "protein"]
 LINEAR = ["diabetes", "noise"]
 CLASSIFICATION = ["breast_cancer", "digits", "ionosphere", "sonar", "glass", "phoneme"]
 
