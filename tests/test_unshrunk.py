@@ -30,10 +30,13 @@ def effect(X, y, **settings):
 
 
 def test_a_trial_gives_what_a_regression_does():
-    X, y, expected, error = study(0, n_columns=10)
-    estimate, lower, upper = effect(X, y, unshrunk_features=[0])
-    assert estimate == pytest.approx(expected, abs=0.6 * error)
-    assert upper - lower == pytest.approx(2 * 1.645 * error, rel=0.3)
+    gaps = []  # In standard errors. One table's has a standard deviation of about 0.2.
+    for seed in range(3):
+        X, y, expected, error = study(0, n_columns=10, seed=seed)
+        estimate, lower, upper = effect(X, y, unshrunk_features=[0])
+        assert upper - lower == pytest.approx(2 * 1.645 * error, rel=0.3)
+        gaps.append((estimate - expected) / error)
+    assert abs(np.mean(gaps)) < 0.6
 
 
 @pytest.mark.thorough
