@@ -125,7 +125,8 @@ def test_every_kind_of_old_model_loads_whole(name, file, number):
     weights = loaded.to_arviz().posterior["weights"][:, :10]
     assert_array_equal(weights, saved["results"]["exported weights"])
     # All draws together decide class weights from format 2 on, and blanks and ends from format 3.
-    if number == 1 or (number == 2 and name != "frame_classes"):
+    blanks_or_ends = isinstance(X, dict) or getattr(loaded, "likelihood_", None) == "flexible"
+    if not {1: False, 2: name == "frame_classes", 3: blanks_or_ends}[number]:
         assert_allclose(after[:, :10], before)
     shift = np.abs(after[:, 10:].mean((0, 1)) - before.mean((0, 1))).mean()
     assert shift < 1.5 * np.sqrt(loaded.predict_uq(as_table(X)).total_var.mean())
