@@ -22,7 +22,8 @@ from sksgld.samplers import SGHMC
 
 SAVED = Path(__file__).parent / "saved"
 RELEASED_FORMATS = [1, 2, 3]
-KINDS = [("kinds", 1), ("kinds", 2), ("more_kinds", 2), ("kinds", 3)]
+BY_EVERY_ROUTE = [("kinds", 1), ("kinds", 2), ("more_kinds", 2), ("kinds", 3)]
+KINDS = [*BY_EVERY_ROUTE, ("more_kinds", 3)]
 # Format 1 predicts in float64. The kernels of later ones round as the processor does.
 EXACT, ROUNDED = {"rtol": 1e-6, "atol": 1e-9}, {"rtol": 1e-3, "atol": 1e-4}
 PUBLIC_NAMES = ["SGLDRegressor", "SGLDClassifier"] + [f"samplers.{n}" for n in samplers.__all__]
@@ -134,7 +135,7 @@ def test_every_kind_of_old_model_loads_whole(name, file, number):
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("route", ["joblib", "skops"])
-@pytest.mark.parametrize(("file", "number"), KINDS)
+@pytest.mark.parametrize(("file", "number"), BY_EVERY_ROUTE)
 def test_joblib_and_skops_load_the_same_old_models_as_pickle(file, number, route):
     path = SAVED / f"{file}_format_{number}.{route}"
     trusted = [f"sksgld.{name}" for name in PUBLIC_NAMES] + ["helpers.Projected"]

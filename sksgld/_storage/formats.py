@@ -15,7 +15,7 @@ from sksgld._storage.fitted import FittedModel
 Plain = dict[str, Any]
 
 #: Once this format is released, raise it with any change to a `Saved` type's fields or meaning.
-FORMAT = 3
+FORMAT = 4
 
 #: For each argument that is newer than the first release, the value that acts as that release did.
 OLD_BEHAVIOUR: dict[str, object] = {
@@ -251,4 +251,8 @@ def _from_2(old: Plain) -> Plain:
     return {"format": 3, "fitted": fitted}
 
 
-_MIGRATIONS: dict[int, Callable[[Plain], Plain]] = {1: _from_1, 2: _from_2}
+def _from_3(old: Plain) -> Plain:
+    return old | {"format": 4}
+
+
+_MIGRATIONS: dict[int, Callable[[Plain], Plain]] = {1: _from_1, 2: _from_2, 3: _from_3}

@@ -55,6 +55,18 @@ def cases():
     exposed, counts = frame | {"years": rng.uniform(0.1, 1, 60).tolist()}, np.round(np.exp(y))
     running = censored(np.exp(y).clip(max=2), np.where(np.exp(y) > 2, np.inf, np.exp(y)))
     limited = censored(np.where(y < -0.5, -np.inf, y), y.clip(-0.5))
+    days, hours = (np.datetime64("2021-01-01", unit) + np.arange(800) for unit in "Dh")
+    paydays, noise = days == days.astype("M8[M]"), rng.normal(size=800)
+    daily = {"day": ["1970-01-01", *map(str, days[1:])]}
+    hourly = {"hour": [f"{hour}:00" for hour in hours[:120]]}
+    monthly = frame | {"month": [f"{np.datetime64('2019-01') + i}-01" for i in range(60)]}
+    panel = frame | {"year": [1990 + i // 4 for i in range(60)], "state": list("wxyz") * 15}
+    trial = rich | {"treated": [i % 20 < 10 for i in range(60)]}
+    titles = frame | {
+        "job": [f"{'senior ' * (i % 2)}clerk, grade {i % 9}" for i in range(60)],
+        "age": [["<1", "2", "5", "8", "13", ">20"][i % 6] for i in range(60)],
+        "income": np.exp(3 * X[:, 1]).tolist(),
+    }
     tempering = ParallelTempering(RandomWalk(), n_temperatures=2)
     for name, settings, inputs, targets, weights in [
         ("student_t", {"likelihood": "student_t"}, X, y, None),
@@ -97,6 +109,18 @@ def cases():
         ("log_scale", {}, X, np.exp(3 * y) * (y > -1), None),
         ("outlier", {}, X, np.r_[y[:-1], 1e4], None),
         ("grades_and_clock", {}, clocked, y, None),
+        ("paydays", {}, daily, 20 * paydays + noise, None),
+        ("paydays_classes", {}, daily, np.where(4 * paydays + noise > 1.5, "busy", "calm"), None),
+        ("hours", {"likelihood": "gaussian"}, hourly, noise[:120], None),
+        ("months", {}, monthly, y, None),
+        ("panel", {}, panel, y + np.arange(60) / 20, None),
+        ("clusters", {"unshrunk_features": ["treated"]}, trial, y, None),
+        ("phrases", {}, titles, y, None),
+        ("doubted_row", {}, X, np.r_[y[:-1], 300], None),
+        ("long_tail", {}, X, np.exp(2 * noise[:60]), None),
+        ("ties_at_the_ends", {}, X, y.clip(*np.sort(y)[[2, -4]]), None),
+        ("wild_count", {"exposure": "years"}, exposed, np.r_[counts[:-1], 999], None),
+        ("poisson_exposure", {"exposure": "years", "likelihood": "poisson"}, exposed, counts, None),
     ]:
         kind = SGLDClassifier if targets.dtype.kind == "U" else SGLDRegressor
         if name.startswith("recall"):
@@ -114,7 +138,7 @@ def as_table(X):
 def results(model, X):
     """Return all that a loaded model must reproduce."""
     rows = as_table(X)[:8]
-    if isinstance(X, dict):
+    if isinstance(X, dict) and "town" in X:
         rows = rows.assign(town=["new", *rows["town"][1:]], size=[*rows["size"][:7], 1e3])
     found = {"predictions": all_predictions(model, rows)}
     for name in ("feature_importances_", "n_active_units_", "acceptance_rate_", "step_size_"):
