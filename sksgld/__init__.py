@@ -62,9 +62,9 @@ class SGLDRegressor(RegressorMethods):
         variance. "auto" is nearly flat in its logarithm.
     likelihood : str, default="auto"
         The distribution of y given X. "flexible" learns its shape: skew, heavy tails, several
-        modes, a log scale, a lattice of values, and a pile at either end. It also discounts a few
-        values that lie far beyond all others. "gaussian" and "student_t", with 4 degrees of
-        freedom, have fixed shapes. "negative_binomial" and "poisson" are for counts. "auto" is
+        modes, a log scale, a lattice of values, and a pile at either end. "gaussian" and
+        "student_t", with 4 degrees of freedom, have fixed shapes. "negative_binomial" and "poisson"
+        are for counts. Each has a rare, wide component for values far beyond all others. "auto" is
         "negative_binomial" with an `exposure`. Otherwise it is "flexible", but "gaussian" with a
         given `noise` or `noise_prior`, a linear model, a `module`, a Metropolis sampler or
         `standardize=False`. An end in `bounds` makes it "flexible" for those too, unless `noise` is
@@ -72,11 +72,12 @@ class SGLDRegressor(RegressorMethods):
     bounds : "auto", (low, high) or list of such pairs, default="auto"
         The least and the greatest possible y, with None for an open end: one pair, or one for each
         target. A y outside them is refused, and none on the side of a stated end is taken for an
-        outlier. "auto" guesses: y keeps its sign, and rows that pile up at an end show that it is
+        error. "auto" guesses: y keeps its sign, and rows that pile up at an end show that it is
         one. A prediction that leans on such a guess warns.
     exposure : str, int or None, default=None
         The name or number of a column of X, such as years insured, that the expected y is in
-        proportion to. It is no input of the network. It must be above 0, and y must be counts.
+        proportion to. Where the data contradict that, it becomes an input of the network too. It
+        must be above 0 in `fit`, and y must be counts.
     {run_parameters}
 
     Attributes

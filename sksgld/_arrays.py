@@ -34,6 +34,11 @@ def as_double(array: np.ndarray) -> Tensor:
     return torch.from_numpy(np.array(array, dtype=np.float64, order="C"))
 
 
+def even_levels(count: int) -> np.ndarray:
+    """Return numbers between 0 and 1 that are evenly spread, in any regular subset of them too."""
+    return (np.arange(count) + 0.5) * (5**0.5 - 1) / 2 % 1
+
+
 def chunks(count: int, size: int) -> Iterator[slice]:
     """Cut `count` items into slices of at most `size`."""
     return (slice(start, start + size) for start in range(0, count, size))

@@ -23,11 +23,51 @@ def test_a_day_that_stands_out_is_found_from_the_date_alone(month):
     assert "position" not in assumed(model)
 
 
-def test_one_wild_date_is_no_holiday():
-    days = as_table(pd.date_range("2021", periods=1095))
-    model = quick(n_steps=2, thin=1, likelihood="gaussian")
-    (dates,) = model.fit(days, np.r_[100, normals(1094)])._state.encoder.encoders
-    assert not any(effects[0] for item in dates.days for effects in item.effects)
+def with_peak(times, peak, usual, noise, n_rows, likelihood="auto"):
+    """Return a model of the first rows, and the later ones at the peak and off it."""
+    y = np.where(peak, usual[1], usual[0]) + noise * normals(len(times))
+    model = default(n_steps="auto", likelihood=likelihood)
+    later, peak = as_table(times[n_rows:]), peak[n_rows:]
+    model.fit(as_table(times[:n_rows]), y[:n_rows].round() if "_b" in likelihood else y[:n_rows])
+    assert "position" not in assumed(model)
+    return model, later[peak], later[~peak]
+
+
+@pytest.mark.parametrize("likelihood", ["auto", "gaussian", "student_t", "negative_binomial"])
+def test_a_rare_day_that_has_come_round_once(likelihood):
+    days = pd.date_range("2021", periods=1095)
+    model, on, off = with_peak(days, days.day_of_year == 45, (40, 400), 4, 730, likelihood)
+    assert model.predict(on) == pytest.approx(400, abs=20)
+    assert np.abs(model.predict(off) - 40).mean() < 1
+
+
+def test_one_hour_of_the_day():
+    hours = pd.date_range("2021", periods=2240, freq="h")
+    model, on, _ = with_peak(hours, hours.hour == 9, (10, 30), 1, 2000)
+    assert_allclose(model.predict_interval(on).mean(0), [28.36, 31.64], atol=0.6)
+
+
+@pytest.mark.parametrize("step", ["MS", "7D"])
+def test_a_narrow_season(step):
+    times = pd.date_range("2015", "2021-12-31", freq=step)
+    peak = times.month == 12 if step == "MS" else (times.day_of_year - 1) // 7 == 50
+    model, on, off = with_peak(times, peak, (100, 180), 3, np.sum(times.year < 2021))
+    assert model.predict(on) == pytest.approx(180, abs=8)
+    assert np.abs(model.predict(off) - 100).mean() < 3
+
+
+def test_a_months_last_day_in_a_leap_year():
+    days = pd.date_range("2021", "2024-03-15")
+    model, on, off = with_peak(days, days.is_month_end, (100, 160), 5, 1095)
+    assert_allclose(model.predict(on), 160, atol=6)
+    assert np.abs(model.predict(off) - 100).max() < 6
+
+
+@pytest.mark.parametrize("wild", [8, 100])
+def test_one_wild_date_is_no_holiday(wild):
+    days = pd.date_range("2021", periods=1096)
+    model = default().fit(as_table(days[:-1]), np.r_[wild, normals(1094)])
+    assert abs(model.predict(as_table(days[-1:]))) < 2
 
 
 def test_a_stray_date_counts_as_a_blank():

@@ -119,13 +119,14 @@ def test_a_blank_that_fit_saw_is_a_level(n_levels):
 def test_every_model_and_sampler_takes_many_levels_and_goes_on(settings):
     (X, y), (known, _), _ = towns(300, 900)
     model = quick(n_steps=60, warm_start=True, **settings).fit(X, y)
-    assert model._state.model.embeddings.shapes == ((2, X["town"].nunique()),)
+    assert model._state.model.embeddings.shapes[0] == (2, X["town"].nunique())
     rows = known[:3].assign(town=[*X["town"][:2], "new"])
     all_predictions(model, rows)
     before = model.predict_draws(rows[:2])
     assert_allclose(model.fit(X, y).predict_draws(rows[:2])[:, :6], before)
-    with pytest.warns(UserWarning, match="'town' holds.*elsewhere.*count as unknown"):
-        all_predictions(model.fit(X.assign(town=X["town"].mask(y > 2, "elsewhere")), y), rows)
+    moved = X.assign(town=X["town"].mask(y > 2, "elsewhere"))
+    all_predictions(model.fit(moved, y), rows)
+    assert "elsewhere" in model._state.encoder.encoders[0].levels
 
 
 def test_a_level_only_in_rows_of_no_weight_is_new():

@@ -286,7 +286,7 @@ def survival_array(event, time):
     [
         (survival_array([True, False, True], [1, -2, 3]), {}, "negative survival time.*position 1"),
         (survival_array([True, False, True], [1, 2, np.nan]), {}, "NaN.*position 2"),
-        (survival_array([1, 0, 1], [1, 2, 3]), {}, "boolean event"),
+        (survival_array([1, 2, 1], [1, 2, 3]), {}, "events of True and False, or 1 and 0"),
         (censored([1, 2, 3], np.inf), {}, "Every row of y has an open upper end"),
         (censored([5, 5, -np.inf], [np.inf, np.inf, 5]), {}, "which side of 5"),
         (censored([1, 2, 3], [1, 2, 9]), {"bounds": (2, None)}, "outside bounds.*position 0"),
@@ -298,3 +298,18 @@ def survival_array(event, time):
 def test_refusals(y, settings, message):
     with pytest.raises(ValueError, match=message):
         quick(**settings).fit([[1], [2], [3]], y)
+
+
+@pytest.mark.parametrize("events", [(0, 1), (0.0, 1.0), (1, 2), (1, 1)])
+def test_events_in_place_of_lower_ends_are_refused(events):
+    with pytest.raises(ValueError, match=r"flags.*censored\(time, numpy.where\(event"):
+        censored(np.resize(events, 20), np.arange(80, 100))
+    assert len(censored([0, 1, 0, 1], [1, 2, 2, 3])) == 4
+
+
+def test_every_form_of_a_survival_time_gives_one_fit(data):
+    X, time, event = data[0], np.exp(data[1]), data[0][:, 2] > -0.5
+    y = censored(time, np.where(event, time, np.inf))
+    expected = quick().fit(X, y).score(X, y)
+    for same in (list(y), *(survival_array(event.astype(t), time) for t in (bool, int, float))):
+        assert quick().fit(X, same).score(X, same) == expected

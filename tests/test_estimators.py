@@ -3,7 +3,6 @@
 import time
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 from helpers import (
@@ -215,15 +214,8 @@ def test_warm_start_on_other_data_replaces_the_draws(data):
         model.set_params(hidden_layer_sizes=(3,)).fit(X, y)
 
 
-def test_warm_start_says_what_it_cannot_learn(data):
-    X, y = pd.DataFrame({"x": data[0][:, 0], "flat": 1.0, "kind": ["a", "b"] * 40}), data[1]
-    model = quick(warm_start=True, n_steps=100).fit(X, y)
-    with pytest.warns(UserWarning, match=r"ignores the columns \['flat'\]"):
-        model.fit(X.assign(flat=y), y)
-    with pytest.warns(UserWarning, match=r"'kind' holds \['c'\]"):
-        model.fit(X.assign(kind=["a", "c"] * 40), y)
-    with pytest.raises(ValueError, match="standard deviations from"):
-        model.fit(X, y + 1000)
+def test_warm_start_refuses_another_module(data):
+    X, y = data
     model = quick(warm_start=True, n_steps=20, module=torch.nn.Linear).fit(X, y).fit(X, y)
     with pytest.raises(ValueError, match="module has changed"):
         model.set_params(module=lambda m, n: torch.nn.Linear(m, n, bias=False)).fit(X, y)

@@ -1,11 +1,12 @@
 """Counts over unequal periods."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import all_predictions, quick, shifted
+from helpers import TUNING, all_predictions, quick, shifted
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
@@ -54,7 +55,7 @@ def test_units_and_containers(backend):
 )
 def test_saving_warm_starts_and_several_targets(settings):
     X, y, _ = claims(80)
-    y = y if "weighting" in settings else np.c_[y, y[::-1]]
+    y = y if "weighting" in settings else np.c_[y, 2 * y]
     model = quick(exposure="years", warm_start=True, **settings).fit(X, y)
     loaded = pickle.loads(pickle.dumps(model))
     assert_array_equal(all_predictions(loaded, X), all_predictions(model, X))
@@ -73,11 +74,36 @@ def test_folds_and_an_exposure_alone():
     assert alone == pytest.approx(y.sum() / X["years"].sum(), rel=0.1)
 
 
-def test_counts_that_are_out_of_proportion_get_a_warning():
+@pytest.mark.parametrize("likelihood", ["auto", "poisson"])
+def test_the_data_may_overrule_the_proportion(likelihood):
+    X, _, rate = claims(2000)
+    X["years"] /= 2
+    y = np.random.default_rng(shifted(1)).poisson(rate * np.sqrt(X["years"]))
+    model = SGLDRegressor(likelihood=likelihood, exposure="years", random_state=shifted(0))
+    assert not model.fit(X, y).diagnostics_.problems
+    assert "the rate goes with the exposure" in model.diagnostics_.summary()
+    for years in (0.25, 1):
+        total = model.predict(X.assign(years=years)).sum()
+        assert total == pytest.approx(rate.sum() * years**0.5, rel=0.15)
+    assert not model.predict(X.assign(years=0)).any()
+
+
+def test_a_proportion_that_stays_wrong_gets_a_warning(monkeypatch):
     X, y, _ = claims(600, level=3)
+    monkeypatch.setattr(SGLDRegressor, "_tuning", replace(TUNING, exposure_score=np.inf))
     logged = X.assign(years=np.log(X["years"] * 365))
     (problem, *_) = quick(exposure="years", n_steps=600).fit(logged, y).diagnostics_.problems
     assert "not in proportion" in problem
+
+
+@pytest.mark.parametrize("likelihood", ["auto", "poisson"])
+def test_no_exposure_has_no_count(likelihood):
+    X, y, _ = claims(80)
+    model, none = quick(exposure="years", likelihood=likelihood).fit(X, y), X.assign(years=0)
+    assert not all_predictions(model, none).any()
+    assert not model.sample_y(none, 5).any()
+    assert not model.predict_dist(none).logpdf(0).any()
+    assert not predict_total(model, none).any(axis=None)
 
 
 def test_poisson_says_when_counts_scatter_more():
@@ -94,11 +120,12 @@ def test_an_exposure_must_be_positive(value, shown):
         quick(exposure="years", n_steps=20),
         X.assign(years=X["years"].mask(X.index == 7, value)),
     )
-    message = f"'years', must be above 0.*position 7 it is {shown}.*drop those rows"
+    message = f"'years', must be (above|at least) 0.*position 7 it is {shown}.*drop those rows"
     with pytest.raises(ValueError, match=message):
         model.fit(bad, y)
-    with pytest.raises(ValueError, match=message):
-        model.fit(X, y).predict_dist(bad)
+    if value != 0:
+        with pytest.raises(ValueError, match=message):
+            model.fit(X, y).predict_dist(bad)
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,8 @@
-"""What is read from y: its ends, its scale and its outliers. And what the user is told of that."""
+"""What is read from y: its ends and its scale. And what the user is told of that."""
 
 import pickle
 
 import numpy as np
-import pandas as pd
 import pytest
 from helpers import all_predictions, quick, shifted
 from numpy.testing import assert_allclose, assert_array_equal
@@ -14,7 +13,6 @@ from sklearn.metrics import mean_poisson_deviance
 
 import sksgld
 from sksgld import SGLDRegressor
-from sksgld._fitting import fit
 
 TIMES = np.arange(316.0)[:, None]
 
@@ -156,47 +154,6 @@ def test_a_log_scale_is_saved_continued_and_the_same_in_any_unit():
     assert model.bounds_[0] is None
 
 
-@pytest.mark.parametrize("factor", [10, 100, -20])
-def test_a_typing_error_is_named_and_left_out(factor):
-    X = normals(500, 3)
-    y = 50 + 8 * X[:, 0].clip(-1, 2) + 1.5 * normals(500, stream=1)
-    typed = np.where(np.arange(500) == 7, factor * y, y)
-    model = quick(n_steps=600).fit(X, typed)
-    assert "y at position 7 lies far beyond the other values" in assumed(model)
-    assert "left out" in assumed(model)
-    assert model.score(X, y) > quick(n_steps=600).fit(X, y).score(X, y) - 0.015
-    assert "position" not in assumed(quick(n_steps=20, bounds=(-1e4, 1e4)).fit(X, typed))
-
-
-def test_a_typing_error_is_left_out_of_a_small_table_too():
-    X = normals(50, 2)
-    y = X[:, 0] + 0.3 * normals(50, stream=1)
-    model = default().fit(X, np.r_[1e5, y[1:]])
-    assert "y at position 0 lies far beyond the other values" in assumed(model)
-    assert model.score(X, y) > 0.7
-
-
-def test_far_values_that_a_column_explains_are_kept():
-    X = np.c_[normals(500, 2), np.arange(500) < 3]
-    model = quick(n_steps=20).fit(X, X[:, 0] + 100 * X[:, 2] + 0.3 * normals(500, stream=1))
-    assert "position" not in assumed(model)
-
-
-def test_a_warm_start_judges_outliers_by_the_inputs_of_the_first_fit(monkeypatch):
-    seen, discount = [], fit.discount_outliers
-
-    def spy(evidence, pilot, *rest):
-        seen.append(pilot.encoder.describe())
-        return discount(evidence, pilot, *rest)
-
-    monkeypatch.setattr(fit, "discount_outliers", spy)
-    X = pd.DataFrame({"day": pd.date_range("2024", periods=500), "dose": normals(500)})
-    y = 20 * (X["day"].dt.day == 1) + normals(500, stream=1)
-    model = quick(n_steps=50, unshrunk_features=["dose"], warm_start=True).fit(X, y).fit(X, y)
-    assert len(model._state.encoder.describe()) >= len(seen[0]) + 2  # A payday and a propensity.
-    assert seen[1] == seen[0]
-
-
 def test_an_end_may_be_stated_with_noise_that_varies(data):
     X, y = data[0], np.abs(data[1])
     model = quick(n_steps=50, bounds=(0, None), noise="heteroscedastic").fit(X, y)
@@ -207,3 +164,12 @@ def test_rows_taken_for_copies_are_listed(data):
     rows = np.r_[:80, :7]
     assert "7 row(s) that repeat others" in assumed(quick().fit(data[0][rows], data[1][rows]))
     assert not quick().fit(*data).diagnostics_.assumptions
+
+
+@pytest.mark.parametrize("bounds", [(0, 1e300), (-1e300, 1e15), (-1.7e308, None)])
+def test_an_end_that_is_out_of_reach_is_as_none(bounds, data):
+    X, y = data[0], 9 + data[1]
+    near = tuple(end if end == 0 else None for end in bounds)
+    model = quick(bounds=bounds).fit(X, y)
+    assert model.bounds_ == bounds
+    assert_array_equal(all_predictions(model, X), all_predictions(quick(bounds=near).fit(X, y), X))

@@ -90,6 +90,7 @@ def test_outliers(data, where):
     assert np.median(dirty[1]) < 1.6 * np.median(clean[1])
 
 
+@pytest.mark.filterwarnings("ignore:X lies far outside")
 def test_far_rows(fit, kind, data):
     model, far = fit(data[0]), np.array([[1e3, 1e3, -1e3], [0, 1e3, 0], [1e300, 0, 0]])
     all_predictions(model, far)

@@ -90,6 +90,7 @@ def test_sparse_columns_in_several_chunks_get_the_same_inputs(monkeypatch):
     assert_allclose(parts.inputs(X), whole.inputs(X), atol=1e-9)
 
 
+@pytest.mark.filterwarnings("ignore:X lies far outside")
 def test_a_wide_table_of_heavy_tails_is_learned_about_as_well_as_its_logarithm():
     rng = np.random.default_rng(shifted(0))
     z = rng.normal(size=(1000, 150))

@@ -119,7 +119,8 @@ def test_every_kind_of_old_model_loads_whole(name, file, number):
     after = (
         loaded.set_params(warm_start=True).fit(as_table(X), y, weights).predict_draws(as_table(X))
     )
-    if name == "light":  # It has no chains to continue.
+    # One has no chains to continue, and two were sampled with a wild row that is now left out.
+    if name in ("light", "doubted_row", "wild_count"):
         assert after.shape[:2] == (2, 10)
         return
     assert after.shape[1] == 30
@@ -166,9 +167,9 @@ def test_a_saved_model_keeps_its_old_readings():
     zoned = pd.to_datetime(X["day"], utc=True).dt.tz_convert("Asia/Tokyo")
     assert_array_equal(model.predict(X.assign(day=zoned)), model.predict(X))
     assert (model.bounds, model.bounds_, model.diagnostics_.assumptions) == ("auto", (0, None), ())
-    model.set_params(warm_start=True).fit(X, np.r_[1e4, y[1:]])
-    assert not any("position" in text for text in model.diagnostics_.assumptions)
-    assert model.fit(X, y - 1).bounds_[0] != 0  # A y that breaks them is read anew.
+    model.set_params(warm_start=True).fit(X, np.r_[1e4, y[1:] - 1])  # Other rows are read anew.
+    assert "position 0" in model.diagnostics_.problems[0]
+    assert model.bounds_[0] != 0
 
 
 def test_a_saved_scorer_loads(data):

@@ -9,7 +9,7 @@ from test_guesses import default, normals
 from sksgld._config.tuning import Tuning
 from sksgld._input.encoding import TableEncoder
 from sksgld._input.observations import Observations
-from sksgld._input.tails import belief_in
+from sksgld._input.tails import far_sides
 from sksgld._input.weighting import weigh
 
 pytestmark = [pytest.mark.thorough, pytest.mark.filterwarnings("ignore:Some predictions of y")]
@@ -78,11 +78,11 @@ def test_blanks(as_levels):
         assert 0.8 < covered(model, new, y[600:]) <= (1 if as_levels else 0.97), count
 
 
-def test_an_outlier_moving_out():
-    y = normals(500)
-    beliefs = [belief_in(np.r_[far, y], Tuning())[0] for far in np.arange(4, 40, 0.5)]
-    assert (beliefs[0], beliefs[-1]) == (1, 0)
-    assert -0.2 < np.diff(beliefs).min() <= np.diff(beliefs).max() <= 0
+def test_a_value_moving_out_is_set_aside_once_and_for_all():
+    y, nats = normals(500), Tuning().far_nats
+    sides = [far_sides(np.r_[far, y], np.ones(501), nats)[0] for far in np.arange(4, 40, 0.5)]
+    assert (sides[0], sides[-1]) == (0, 1)
+    assert sides == sorted(sides)
 
 
 def test_repeats():

@@ -93,7 +93,8 @@ def test_counts_are_predicted_as_counts(likelihood):
         assert np.isin(values, counts).all()
     masses = np.exp([dist.logpdf(count) for count in counts])
     assert_allclose(masses.sum(0), 1, rtol=1e-6)
-    assert_allclose(counts @ masses, dist.mean(), rtol=1e-4)
+    # Where a log scale has turned straight, the moments leave out the rounding.
+    assert_allclose(counts @ masses, dist.mean(), rtol=3e-4)
     assert_allclose(counts**2 @ masses - dist.mean() ** 2, dist.std() ** 2, rtol=1e-3)
     assert np.isfinite([dist.logpdf(odd) for odd in (-3, 0.5, 1e300)]).all()
     trusted = ["sksgld.SGLDRegressor"]
@@ -118,7 +119,8 @@ def test_pit_values_are_spread_over_an_atom_by_their_seed():
 @pytest.mark.filterwarnings("ignore:Some predictions of y would go below 0")
 def test_a_positive_target_has_no_negative_interval():
     X, y = simulate("skew", 100)
-    assert quick().fit(X, y).predict_interval(50 * (X - 0.5), 0.999).min() >= 0
+    with pytest.warns(UserWarning, match="far outside its range"):
+        assert quick().fit(X, y).predict_interval(50 * (X - 0.5), 0.999).min() >= 0
 
 
 def test_each_target_has_its_own_shape():

@@ -80,6 +80,7 @@ def test_an_infinite_variance_is_refused_but_quantiles_remain(data):
 
 @pytest.mark.parametrize("method", ["box-cox", "yeo-johnson"])
 @pytest.mark.parametrize("regressor", [BayesianRidge(), quick(hidden_layer_sizes=())])
+@pytest.mark.filterwarnings("ignore:X lies far outside")
 def test_a_row_past_a_pole_is_infinite_and_spares_the_others(method, regressor, data):
     normal_scores = stats.norm.ppf(stats.rankdata(data[1]) / 81)
     X, y = data[0], 100 / (8 - normal_scores) ** 2

@@ -66,12 +66,6 @@ def peer(name: str, split: Split, seed: int) -> dict[str, float]:
     return {"deviance": 100 * mean_poisson_deviance(split.y_test, means), "seconds": seconds}
 
 
-def with_a_copy(split: Split) -> Split:
-    """Give the exposure as an input too, so that the rate can vary with it."""
-    X, X_test = (rows.assign(period=rows["exposure"]) for rows in (split.X, split.X_test))
-    return split._replace(X=X, X_test=X_test)
-
-
 def ours(split: Split, seed: int) -> dict[str, float]:
     model, found = fitted(SGLDRegressor, split.X, split.y, seed, exposure="exposure")
     X, y = split.X_test, pd.Series(split.y_test, split.X_test.index)
@@ -102,8 +96,7 @@ def main() -> None:
     for seed in asked.seeds:
         test = np.random.default_rng(seed).permutation(len(y)) < len(y) // 10
         split = Split(X[~test], y[~test], X[test], y[test])
-        for name, own in {"sksgld": split, "sksgld, with a copy": with_a_copy(split)}.items():
-            results.measure({"method": name, "seed": seed}, partial(ours, own, seed))
+        results.measure({"method": "sksgld", "seed": seed}, partial(ours, split, seed))
         for name in PEERS:
             results.measure({"method": name, "seed": seed}, partial(peer, name, split, seed))
     rows = pd.DataFrame(results.rows)

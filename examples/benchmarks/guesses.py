@@ -1,4 +1,4 @@
-"""Ends, scales, outliers, blanks and calendars: the defaults where they must guess."""
+"""Ends, scales, far values, blanks and calendars: the defaults where they must guess."""
 
 import warnings
 from functools import partial

@@ -11,6 +11,7 @@ from sksgld._config.tuning import Tuning
 from sksgld._driver.plan import StepPlan, Steps
 from sksgld._input.encoders.base import Input, Tier
 from sksgld._input.groups import SCORES, InputGroup
+from sksgld._input.observations import Observations
 from sksgld._model.embeddings import Embeddings
 from sksgld._model.gains import Gains
 from sksgld._model.module import ModuleNetwork
@@ -38,6 +39,16 @@ def _choose_layers(settings: Settings, n_rows: int, n_targets: int) -> tuple[int
 def _prior_group(item: Input, tuning: Tuning) -> InputGroup:
     factor = tuning.derived_variance if item.tier == Tier.DERIVED and item.group != SCORES else 1
     return replace(item.group, start_variance=factor * item.group.start_variance)
+
+
+def count_intercepts(settings: Settings, observed: Observations) -> int:
+    """Return how many intercepts a level has. They need the linear term and its gains.
+
+    Classes have no noise that could take a level which stands out, and so need none.
+    """
+    asked, count = settings.structure, observed.values.shape[1]
+    suits = settings.scaling == "rich" and asked.prior_scale == "auto" and asked.likelihood
+    return count if suits and count < settings.tuning.many_targets else 0
 
 
 def choose_model(
@@ -73,7 +84,9 @@ def choose_model(
         prior = replace(prior, wide_weights=wide, wide_scale=tuning.unshrunk_scale)
     widths = Counter((item.group, item.n_levels) for item in inputs if item.n_levels)
     shapes = tuple((width, n_levels) for (_, n_levels), width in widths.items())
-    return Model(network, response, prior, Embeddings(shapes) if shapes else None)
+    n_heavy_tailed = len({item.group for item in inputs if item.tier == Tier.INTERCEPT})
+    embeddings = Embeddings(shapes, n_heavy_tailed, tuning.intercept_scale) if shapes else None
+    return Model(network, response, prior, embeddings)
 
 
 def choose_chains(settings: Settings) -> int:

@@ -132,6 +132,10 @@ class Tuning:
     #: logits, for one of its own. No real effect is nearly that large.
     unshrunk_scale: float = 5
 
+    #: The scale of the Cauchy prior on a level's intercept, in y's standard deviations. So small a
+    #: one leaves ordinary levels to their embeddings.
+    intercept_scale: float = 0.01
+
     # The prior standard deviation that each effect gives the logarithm of a gain.
 
     #: Of all inputs of the network.
@@ -180,12 +184,8 @@ class Tuning:
     shape_damping: tuple[float, float, float] = (0.7, 0.4, 0.7)
     #: How far a normal's log scale may move.
     normal_scale_bound: float = 2.0
-    #: Shares of burn-in: when the shape is let in if the mean explains all of y, and how slowly.
-    #: Let in sooner, a heavy tail takes the rows that are only hard to fit, and they never are.
-    latest_shape_start: float = 0.65
-    shape_ramp: float = 0.2
 
-    # What is read from y. Evidence is in nats, and counts gradually from one number to the other.
+    # What is read from y. Evidence is in nats. Given two numbers, it counts gradually between them.
 
     #: What a log scale must gain over a straight one, in all and for each row. The flexible shape
     #: makes up for a mild skew by itself.
@@ -194,13 +194,17 @@ class Tuning:
     #: The gain counts as the standard deviation of log y grows between these. Over a narrower range
     #: it mostly shows that the rough fit is too straight, which the network is not.
     log_scale_spreads: tuple[float, float] = (0.35, 0.7)
+    #: A log scale turns straight no sooner than at this quantile of y, or at its largest value over
+    #: this ratio: the noise could not reach a value that lay further out.
+    knee_level: float = 0.9
+    max_straight_ratio: float = 15
     #: For a tie at the least or greatest value to be an end. The last step of a trend gets under
     #: 2, and the end of a rating scale of 200 rows gets 3 to 12.
     end_nats: tuple[float, float] = (2, 8)
-    #: For a day of the month or year to stand out, in standard errors. Chance reaches about 3.
-    holiday_scores: tuple[float, float] = (3.5, 4.3)
-    #: For a far value to be an error. A true tail has such a gap once in 150 to 3,000 tables.
-    outlier_nats: tuple[float, float] = (5, 8)
+    #: The standard errors by which the rate must go with an exposure, for that to be an input too.
+    exposure_score: float = 2.5
+    #: For a gap to set far values apart. With more, a small table believes a y ten times too large.
+    far_nats: float = 6
 
     # Where chains start.
 
@@ -230,6 +234,12 @@ class Tuning:
     #: The kernels measure the batch's friction on at most this share of its rows. That adds a few
     #: percent to the variance of the gradient's error.
     friction_share: float = 3 / 8
+    #: Shares of burn-in in which the noise is let vary with X and take its shape. Too soon, it
+    #: takes the rows that are only hard to fit, and they never are; too late, its shape is not
+    #: learned. So the ramp is the later as the mean explains more of y's variance, between the
+    #: `explained_shares`. A large table keeps the early one, and learns faster by it.
+    noise_ramps: tuple[tuple[float, float], ...] = ((0.25, 0.6), (0.7, 0.9))
+    explained_shares: tuple[float, float] = (0.5, 0.8)
     #: Steps between two Gibbs steps for the noise and the prior, which cost several steps' time.
     refresh_interval: int = 25
     #: The steps that SGHMC's mean squared gradient remembers. The curvature changes as a chain

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sksgld._arrays import as_double, fill_by_chunks
+from sksgld._diagnostics.totals import check_totals
 from sksgld._input.censoring import Censored
 from sksgld._input.scaling import has_spread
 from sksgld._input.training_rows import TrainingRows
@@ -190,4 +191,7 @@ def check_adequacy(whole: Ensemble, training: TrainingRows, n_rows: int) -> Adeq
         if (exposure := training.observed.exposure) is not None:
             totals = values.sum(1), np.sum(by_target[::2], axis=0)
             problems = _exposure_problems(exposure[numbers], *totals, shares) or problems
+        if not censored:
+            off, found = check_totals(whole, training, n_rows)
+            figures, problems = figures | off, found + problems
     return Adequacy(figures, _weight_problems(training, figures["copy_optimism"]) + problems[:3])

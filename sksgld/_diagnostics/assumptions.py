@@ -5,12 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from sksgld._input.training_rows import TrainingRows
-from sksgld._input.weighting import Evidence
 from sksgld._responses.base import Response
 from sksgld._responses.flexible import Flexible
 from sksgld._responses.support import Support
-
-_MAX_NAMED = 10
 
 
 def _ends(name: str, support: Support, *, stated: bool) -> Iterator[str]:
@@ -29,26 +26,11 @@ def _of_target(name: str, support: Support, *, stated: bool) -> Iterator[str]:
         yield f"{name} goes in steps of {support.step:.6g}"
     yield from _ends(name, support, stated=stated)
     if support.warp.curved:
-        yield f"{name} is on a log scale, from a size of about {support.warp.unit:.2g} upwards"
-
-
-def _positions(rows: list[int]) -> str:
-    more = f" and {len(rows) - _MAX_NAMED} more" if len(rows) > _MAX_NAMED else ""
-    return f"position{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:_MAX_NAMED]))}{more}"
-
-
-def _outliers(evidence: Evidence) -> list[str]:
-    """Name the rows that were left out, and those that count for less."""
-    groups = {
-        "left out": [row for row, belief in evidence.outliers.items() if not belief],
-        "given less weight": [row for row, belief in evidence.outliers.items() if belief],
-    }
-    return [
-        f"y at {_positions(rows)} lies far beyond the other values, so it was taken for an error "
-        f"and {fate}; an end stated in bounds would vouch for it"
-        for fate, rows in groups.items()
-        if rows
-    ]
+        unit, knee = support.warp.unit, max(support.warp.knees, key=abs)
+        yield (
+            f"{name} is on a log scale from a size of about {unit:.2g}, and on a straight one "
+            f"again beyond {knee:.3g}"
+        )
 
 
 def list_assumptions(response: Response, training: TrainingRows, names: Any) -> tuple[str, ...]:
@@ -61,11 +43,15 @@ def list_assumptions(response: Response, training: TrainingRows, names: Any) -> 
             found += _of_target(name, support, stated=response.is_stated)
     if math.isfinite(last := training.observed.follow_up):
         found.append(f"y was followed up to {last:.6g}; its distribution past that is a guess")
-    found += _outliers(evidence)
     if evidence.n_copies:
         found.append(
             f"{evidence.n_copies} row(s) that repeat others were taken for copies, and not for new "
             "observations"
+        )
+    if (exposure := training.encoder.exposure) and exposure.scale:
+        found.append(
+            f"the rate goes with the exposure, column {exposure.name!r}, so that is an input too, "
+            "and counts need not be in proportion to it"
         )
     for encoder in training.encoder.encoders:
         found += [f"column {names[encoder.columns[0]]!r} {text}" for text in encoder.assumptions()]

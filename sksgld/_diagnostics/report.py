@@ -16,12 +16,15 @@ from sksgld._diagnostics.convergence import (
     r_hat,
     too_short,
 )
+from sksgld._diagnostics.far_rows import describe_far_rows
 from sksgld._diagnostics.probe import Probe
 from sksgld._diagnostics.scatter import check_scatter
 from sksgld._driver.loop import ChainResults
 from sksgld._driver.plan import Steps
 from sksgld._input.censoring import Censored
+from sksgld._input.observations import Observations
 from sksgld._input.training_rows import TrainingRows
+from sksgld._responses.flexible import Flexible
 from sksgld.diagnostics import Diagnostics
 
 _CHECKED_ROWS, _HURRIED_ROWS = 4000, 1000
@@ -43,10 +46,11 @@ def diagnose(
     results: ChainResults,
     steps: Steps,
     training: TrainingRows,
+    listed: Observations,
     probe: Probe,
     names: list[Any],
 ) -> Diagnostics:
-    """Judge the draws of a run, which came from `steps`."""
+    """Judge the draws of a run, which came from `steps`. `listed` is the y of all rows."""
     ensemble, traces = probe.ensemble_of(results.draws), probe.traces(results.draws)
     groups = ensemble.model.response.chain_groups(results.draws)
     # An autocorrelation means nothing where the spacing of the draws changes.
@@ -58,6 +62,10 @@ def diagnose(
     # Censored rows fix a mean less than their number says, and by how much is not known.
     censored = isinstance(training.observed, Censored)
     scatter = None if censored else check_scatter(ensemble, training, n_checked)
+    response = ensemble.model.response
+    assumed, doubts = describe_far_rows(
+        training, listed, takes_bounds=isinstance(response, Flexible)
+    )
     report = Diagnostics(
         problems=(),
         prediction_ess=effective_size(traces.predictions[even]),
@@ -72,7 +80,7 @@ def diagnose(
         divergences=results.divergences,
         n_dropped_chains=int((~results.kept).sum()),
         approximations=_approximations(settings, steps.batch_size, len(training), groups),
-        assumptions=list_assumptions(ensemble.model.response, training, names),
+        assumptions=(*list_assumptions(response, training, names), *assumed),
         fit_check=adequacy.figures | ({"average_scatter": scatter.ratio} if scatter else {}),
         traces={"log_likelihood": traces.log_likelihood, "predictions": traces.predictions},
     )
@@ -83,4 +91,4 @@ def diagnose(
         problems = [*adequacy.problems, *(problems or (scatter.problems if scatter else []))]
     if results.interrupted:
         problems.insert(0, f"The fit was interrupted; the draws of {steps.n_steps} steps are kept.")
-    return replace(report, problems=tuple(problems))
+    return replace(report, problems=(*doubts, *problems))

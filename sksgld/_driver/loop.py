@@ -60,8 +60,7 @@ class _Recorder:
         return len(self._draws)
 
     def record(self) -> None:
-        density = self._stepper.density
-        sources = density.draw(self._stepper.sample) | density.hyper | density.fixed
+        sources = self._stepper.density.draw(self._stepper.sample)
         self._draws.append({name: _to_numpy(t[:: self._replicas]) for name, t in sources.items()})
 
     def arrays(self, chains: np.ndarray) -> Arrays:

@@ -20,7 +20,8 @@ from sksgld._estimators.attributes import FittedAttributes
 from sksgld._fitting.backends import predicting_ensemble
 from sksgld._fitting.columns import read_columns
 from sksgld._fitting.fit import fit_model
-from sksgld._fitting.warm_start import check_warm_start, warn_of_unused_columns
+from sksgld._fitting.rows import new_rows
+from sksgld._fitting.warm_start import check_warm_start, refuse_few_rows, same_rows
 from sksgld._input.encoding import TableEncoder
 from sksgld._input.observations import Observations
 from sksgld._input.pilot import Pilot
@@ -103,25 +104,21 @@ class BaseSGLD(FittedAttributes, ABC):
             check_warm_start(settings, previous)
         table = read_table(X, type(self).__name__)
         validate_data(self, named_like(X, table), y, skip_check_array=True, reset=not previous)
-        if previous:
-            encoder, cells = previous.encoder, previous.encoder.read(table, fitting=True)
-        else:
-            encoder, cells = read_columns(
-                table, settings.structure, vars(self).get("feature_names_in_")
-            )
-        del table
         y = y if hasattr(y, "shape") or isinstance(y, list | tuple) else np.asarray(y)
-        check_consistent_length(cells, y)
-        weights = check_weights(sample_weight, cells.shape[0])
-        observed, class_factors = self._read_y(y, weights, settings.structure, previous)
-        observed = replace(observed, exposure=encoder.exposures(cells))
-        names = getattr(self, "feature_names_in_", np.arange(self.n_features_in_))
+        check_consistent_length(range(table.shape[0]), y)
+        weights = check_weights(sample_weight, table.shape[0])
         if previous:
-            warn_of_unused_columns(previous, cells, np.flatnonzero(observed.weights), names)
+            refuse_few_rows(previous, weights)
+        observed, class_factors = self._read_y(y, weights, settings.structure, previous)
+        names = vars(self).get("feature_names_in_")
+        same = same_rows(settings, previous, table, observed) if previous else None
+        if (rows := same) is None:
+            encoder, cells = read_columns(table, settings.structure, names)
+            del table
+            rows = new_rows(settings, encoder, cells, observed)
         learn = partial(self._learn_response, settings)
-        fitted = fit_model(
-            settings, encoder, cells, observed, learn, previous, names.tolist(), started
-        )
+        names = list(range(self.n_features_in_)) if names is None else names.tolist()
+        fitted = fit_model(settings, rows, learn, previous, names, started, continuing=bool(same))
         return replace(fitted, class_factors=class_factors)
 
     def _cells(self, X: Any) -> Any:

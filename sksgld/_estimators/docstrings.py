@@ -75,7 +75,8 @@ _PARTS = {
         `n_steps="auto"`, sampling may go on up to 8 times longer to get there.
     warm_start : bool, default=False
         Whether `fit` continues the last fit's chains: on the same data by adding `n_steps` steps
-        of draws, on other data by burning in again and replacing the draws.
+        of draws. On other data, which must be all the rows and not only the new ones, it samples
+        what a fresh fit would, from the old weights if the run is short and the inputs the same.
     n_jobs : int or None, default=None
         Groups of chains to run through joblib. None runs all chains in this process.
     verbose : int, default=0

@@ -13,12 +13,13 @@ from sksgld._concordance import concordance
 from sksgld._config.settings import Settings, Structure, with_response
 from sksgld._estimators.base import BaseSGLD
 from sksgld._input.bounds import stated_bounds
-from sksgld._input.censoring import Censored, doubt_frame, is_censored, read_ranges
-from sksgld._input.labels import read_numbers
+from sksgld._input.censoring import Censored, doubt_frame, read_ranges
+from sksgld._input.labels import is_censored, read_numbers
 from sksgld._input.observations import Observations
 from sksgld._input.pilot import Pilot
 from sksgld._input.rows import check_weights
 from sksgld._prediction.distribution import PredictiveDistribution
+from sksgld._prediction.far_cells import warn_of_far_cells
 from sksgld._prediction.predictors import Regression
 from sksgld._prediction.result import UQResult, index_of, regression_result
 from sksgld._responses import NUMERIC_RESPONSES
@@ -78,7 +79,7 @@ class RegressorMethods(RegressorMixin, BaseSGLD):
 
     def _observed(self, y: Any) -> np.ndarray:
         count = self._fitted.model.response.n_targets
-        values = y[:, None] if is_censored(y) else read_numbers(y, type(self).__name__)
+        values = np.asarray(y)[:, None] if is_censored(y) else read_numbers(y, type(self).__name__)
         if values.shape[1] != count:
             raise ValueError(f"y has {values.shape[1]} targets, but fit saw {count}.")
         return values
@@ -96,16 +97,18 @@ class RegressorMethods(RegressorMixin, BaseSGLD):
     @property
     def bounds_(self) -> Any:
         """The least and the greatest possible y, or None for no end; a pair for each target."""
-        ends = cast(NumericResponse, self._fitted.model.response).ends
+        ends = [list(pair) for pair in cast(NumericResponse, self._fitted.model.response).ends]
+        for tail in self._fitted.far_tails:
+            ends[tail.target][tail.reach > 0] = tail.end
         pairs = [tuple(end if np.isfinite(end) else None for end in pair) for pair in ends]
         return pairs if len(pairs) > 1 else pairs[0]
 
     def _predictor(self, X: Any) -> Regression:
-        parts = self._predictor_parts(X)
-        fitted = self._fitted
-        return Regression(
-            *parts, fitted.correlation, fitted.encoder.exposures(parts[0]), fitted.follow_up
-        )
+        parts, fitted = self._predictor_parts(X), self._fitted
+        exposure = fitted.encoder.exposures(parts[0])
+        if fitted.fences is not None:
+            warn_of_far_cells(parts[0], fitted.fences, vars(self).get("feature_names_in_"))
+        return Regression(*parts, fitted.correlation, exposure, fitted.follow_up, fitted.far_tails)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Return the predictive mean. After a censored y, it is that of the uncensored quantity.

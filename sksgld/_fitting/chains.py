@@ -3,7 +3,7 @@
 import threading
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -28,7 +28,10 @@ _THREAD_GRAIN = 32768  # torch gives a thread at least this many elements.
 
 @dataclass(frozen=True)
 class ChainSetup:
-    """All that a worker needs. `resume` is the `ChainResults.state` of the chains to continue."""
+    """All that a worker needs. `resume` is the `ChainResults.state` of the chains to continue.
+
+    On other rows it is only their positions: the old noise and tuning would stall a new burn-in.
+    """
 
     settings: Settings
     model: Model
@@ -37,6 +40,8 @@ class ChainSetup:
     options: LoopOptions
     seed: int
     resume: Arrays | None = None
+    #: The values that chains start with at some places of a position.
+    start: dict[int, float] = field(default_factory=dict)
 
 
 def start_chains(setup: ChainSetup, chains: np.ndarray, team: Team | None = None) -> Stepper:
@@ -50,6 +55,9 @@ def start_chains(setup: ChainSetup, chains: np.ndarray, team: Team | None = None
     numbers = torch.as_tensor(chains.repeat(settings.sampler._replicas), device=settings.device)
     position = numbers.new_empty(len(numbers), model.sampled.size, dtype=settings.dtype)
     model.initialize(position, rng, settings.tuning)
+    if setup.resume is not None:
+        position.copy_(torch.from_numpy(setup.resume["position"][chains]).flatten(0, 1))
+    position[:, list(setup.start)] = position.new_tensor(list(setup.start.values()))
     posterior, kind = Posterior, settings.sampler._stepper
     if team:
         posterior = partial(fused().FusedPosterior, team=team)  # type: ignore[assignment]
@@ -58,11 +66,8 @@ def start_chains(setup: ChainSetup, chains: np.ndarray, team: Team | None = None
         model, setup.data, setup.batch_size, position, numbers, rng, settings.tuning
     )
     stepper = kind(settings.sampler, density, position, rng, settings.step_size)
-    if setup.resume is not None:
-        # A new burn-in keeps only the weights: the old noise and tuning would stall it on new data.
-        whole = stepper.state | density.hyper | density.fixed
-        state = {"position": position} if setup.options.plan.burn_in else whole
-        for name, tensor in state.items():
+    if setup.resume is not None and setup.options.first_step:
+        for name, tensor in (stepper.state | density.hyper | density.fixed).items():
             # A step size given as a number is used as given, whatever the last fit's was.
             if name in setup.resume and (name != "step_size" or stepper.tunes_step_size):
                 tensor.copy_(torch.from_numpy(setup.resume[name][chains]).flatten(0, 1))

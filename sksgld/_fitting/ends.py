@@ -9,7 +9,7 @@ from typing import cast
 
 import numpy as np
 
-from sksgld._arrays import Arrays, as_double, fill_by_chunks
+from sksgld._arrays import Arrays, as_double, even_levels, fill_by_chunks
 from sksgld._config.tuning import Tuning
 from sksgld._input.training_rows import TrainingRows
 from sksgld._prediction.ensemble import Ensemble
@@ -23,7 +23,6 @@ _DRAWS_A_CHAIN, _MAX_TIES, _MAX_ROWS, _EXTREMES = 16, 256, 1000, 50
 _LEANING_MARGIN = 0.3  # A row leans on an end if so much likelier to pass it than any in training.
 _GAPS = 5
 _FEW_DRAWS = 0.15  # A share. Draws that differ in their ends are slower to predict with.
-_GOLDEN = (5**0.5 - 1) / 2
 
 
 def _evidence(training: TrainingRows, ensemble: Ensemble, target: int, sign: int) -> np.ndarray:
@@ -81,7 +80,7 @@ def weigh_ends(
     """Return the response with the ends that it is to predict with, and which draws heed ties."""
     response = cast(Flexible, ensemble.model.response)
     heeds = np.ones((ensemble.n_draws, response.n_targets, 2), dtype=ensemble.dtype)
-    marks = (np.arange(ensemble.n_draws) + 0.5) * _GOLDEN % 1  # Even, in any subset of the draws.
+    marks = even_levels(ensemble.n_draws)
     for j, support in enumerate(response.supports):
         for side, (sign, end) in enumerate(zip(SIGNS, (support.low, support.high), strict=True)):
             if end != support.outer[side]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 from sklearn.utils import check_random_state
 
 from sksgld._config.defaults import choose_model
@@ -16,118 +17,82 @@ from sksgld._diagnostics.report import diagnose
 from sksgld._driver.loop import ChainResults
 from sksgld._driver.plan import Steps
 from sksgld._fitting.backends import choose_backend, ensemble_of
-from sksgld._fitting.balance import balance_means
 from sksgld._fitting.columns import check_unshrunk
 from sksgld._fitting.copies import NOTHING_RECALLED, learn_recall
 from sksgld._fitting.correlation import learn_correlation
 from sksgld._fitting.ends import weigh_ends
 from sksgld._fitting.propensity import with_propensity
+from sksgld._fitting.rows import Rows
 from sksgld._fitting.sampling import sample
-from sksgld._fitting.warm_start import on_same_data
-from sksgld._input.bounds import stated_bounds
+from sksgld._fitting.warm_start import last_positions
 from sksgld._input.censoring import Censored
-from sksgld._input.encoding import TableEncoder
-from sksgld._input.holidays import mark_holidays, without_holidays
 from sksgld._input.observations import Observations
-from sksgld._input.outliers import discount_outliers
 from sksgld._input.pilot import Pilot
 from sksgld._input.training_rows import TrainingRows
-from sksgld._input.weighting import weigh
 from sksgld._model.posterior import Model
+from sksgld._prediction.far_cells import find_fences
 from sksgld._responses.base import Response
+from sksgld._responses.far_tail import FarTail
 from sksgld._responses.flexible import Flexible
 from sksgld._storage.fitted import FittedModel
 
 
-def _weighs_guesses(response: Response) -> bool:
-    """Tell whether outliers and ends are judged. A model that 0.2 saved keeps its own readings."""
-    return isinstance(response, Flexible) and response.stated is not None
-
-
-def _seeks_outliers(
-    settings: Settings, observed: Observations, previous: FittedModel | None
-) -> bool:
-    """Tell whether far values of y are doubted. Censoring hides the tail to judge them by."""
-    if settings.structure.likelihood != Flexible.name or isinstance(observed, Censored):
-        return False
-    return not previous or _weighs_guesses(previous.model.response)
-
-
 def fit_model(
     settings: Settings,
-    encoder: TableEncoder,
-    cells: Any,
-    observed: Observations,
+    rows: Rows,
     learn_response: Callable[[Observations, Pilot], Response],
     previous: FittedModel | None,
     names: list[Any],
     started: float,
+    *,
+    continuing: bool,
 ) -> FittedModel:
-    """Learn the scales and sample, or else continue the chains of `previous` under its own."""
+    """Set up a model and sample it, or else go on `continuing` the chains of `previous`."""
     seed = int(check_random_state(settings.random_state).randint(2**31 - 1))
-    evidence = weigh(encoder, cells, observed, settings.structure.weighting)
-    if not previous:
-        encoder = encoder.learn(
-            cells, evidence.rows, evidence.observed, settings.scaling, settings.tuning
-        )
-    if _seeks_outliers(settings, observed, previous):
-        bounds = stated_bounds(settings.structure.bounds, observed.values)
-        # With the inputs that a first fit has by now, so that a warm start weighs its rows alike.
-        pilot = Pilot(replace(without_holidays(encoder), propensity=None), cells, evidence.rows)
-        evidence = discount_outliers(evidence, pilot, bounds, settings.tuning)
-    observed = evidence.observed
-    if previous:
-        model = replace(previous.model, response=previous.model.response.continued(observed))
-        training = TrainingRows(cells, evidence, encoder, model.response.encode(observed))
+    same, observed = previous if continuing else None, rows.evidence.observed
+    if same:
+        response = same.model.response.continued(observed)
     else:
-        response = learn_response(observed, pilot := Pilot(encoder, cells, evidence.rows))
-        targets = response.encode(observed)
-        encoder = mark_holidays(pilot, response.scaled(targets), settings.tuning)
-        training = TrainingRows(cells, evidence, encoder, targets)
-        check_unshrunk(encoder, names)
-        model = choose_model(settings, encoder.describe(), len(training), response, seed)
+        response = learn_response(observed, rows.pilot)
+    training = TrainingRows(rows.cells, rows.evidence, rows.encoder, response.encode(observed))
+    if same:
+        model = replace(same.model, response=response)
+    else:
+        check_unshrunk(rows.encoder, names)
+        model = choose_model(settings, rows.encoder.describe(), len(training), response, seed)
     spent = time.perf_counter() - started  # Before the back end is loaded, which does not count.
     settings = replace(settings, backend=choose_backend(settings, model))
     started = time.perf_counter() - spent
-    if encoder.unshrunk and not on_same_data(previous, training):
+    if rows.encoder.unshrunk and not same:
         training = with_propensity(settings, training, seed, started)
-    if encoder.unshrunk and not previous:
-        inputs = training.encoder.describe()
-        model = choose_model(settings, inputs, len(training), model.response, seed)
-    sampled = sample(settings, model, training, previous, seed, started)
-    return _finish(settings, model, training, sampled, previous, names)
-
-
-def _settle_guesses(
-    settings: Settings, model: Model, results: ChainResults, training: TrainingRows
-) -> tuple[Model, ChainResults]:
-    """Decide what only the fitted network can tell: y's ends, and how long its far tail is."""
-    fitted = ensemble_of(settings.backend, model, results.draws)
-    response, marks = weigh_ends(training, fitted, settings.tuning)
-    draws = results.draws | marks
-    response = balance_means(
-        response,
-        training,
-        lambda r: ensemble_of(settings.backend, replace(model, response=r), draws),
-    )
-    return replace(model, response=response), replace(results, draws=draws)
+        model = choose_model(settings, training.encoder.describe(), len(training), response, seed)
+    resume = same.chains if same else last_positions(settings, previous, training.encoder, model)
+    results, steps = sample(settings, model, training, seed, started, resume, same)
+    # A model that 0.2 saved keeps its own ends.
+    guesses = isinstance(response, Flexible) and response.stated is not None
+    if guesses and not isinstance(observed, Censored):
+        ensemble = ensemble_of(settings.backend, model, results.draws)
+        response, marks = weigh_ends(training, ensemble, settings.tuning)
+        model = replace(model, response=response)
+        results = replace(results, draws=results.draws | marks)
+    return _finish(settings, model, training, rows.listed, (results, steps), previous, same, names)
 
 
 def _finish(
     settings: Settings,
     model: Model,
     training: TrainingRows,
+    listed: Observations,
     sampled: tuple[ChainResults, Steps],
     previous: FittedModel | None,
+    same: FittedModel | None,
     names: list[Any],
 ) -> FittedModel:
     """Learn all that takes the draws, and judge them."""
     (results, steps), evidence = sampled, training.evidence
-    if _weighs_guesses(model.response) and not isinstance(training.observed, Censored):
-        model, results = _settle_guesses(settings, model, results, training)
     evaluator = partial(ensemble_of, settings.backend, model)
-    ensemble, same = evaluator(results.draws), on_same_data(previous, training)
-    report = diagnose(settings, results, steps, training, Probe.of(training, evaluator), names)
+    ensemble, probe = evaluator(results.draws), Probe.of(training, evaluator)
+    report = diagnose(settings, results, steps, training, listed, probe, names)
     recall = same.recall if same else None
     asked = evidence.weighting == "copies"
     # A saved model may recall under "auto". On other data it goes on to, if they have copies.
@@ -150,5 +115,9 @@ def _finish(
         recall=recall,
         tells_unknowns_apart=True,
         follow_up=training.observed.follow_up,
+        n_rows=len(training),
+        n_listed=int(np.count_nonzero(listed.weights)),
+        far_tails=tuple(FarTail.of(far, evidence.observed) for far in evidence.far if far.real),
+        fences=find_fences(training) if settings.structure.likelihood else None,
         correlation=learn_correlation(training, ensemble),
     )

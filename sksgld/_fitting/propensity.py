@@ -56,7 +56,7 @@ def with_propensity(
     model = choose_model(settings, others.describe(), len(own), _response(observed, tuning), seed)
     limit = settings.max_time and _TIME_SHARE * settings.max_time
     results, _ = sample(
-        replace(settings, max_time=limit, target_ess=None), model, own, None, seed + 1, started
+        replace(settings, max_time=limit, target_ess=None), model, own, seed + 1, started
     )
     if results.interrupted:  # The model itself has no draws yet.
         raise KeyboardInterrupt

@@ -4,6 +4,7 @@ import time
 from dataclasses import replace
 from functools import partial
 
+from sksgld._arrays import Arrays
 from sksgld._config.defaults import choose_batch_size, choose_chains, choose_plan
 from sksgld._config.settings import Settings
 from sksgld._diagnostics.probe import EnoughDraws, Probe
@@ -12,8 +13,9 @@ from sksgld._driver.plan import Steps
 from sksgld._fitting.backends import ensemble_of
 from sksgld._fitting.chains import ChainSetup, count_groups, run_chains
 from sksgld._fitting.memory import check_memory
+from sksgld._fitting.start import starting_intercepts
 from sksgld._fitting.training import draw_imputations, training_data
-from sksgld._fitting.warm_start import continued, on_same_data
+from sksgld._fitting.warm_start import continued
 from sksgld._input.training_rows import TrainingRows
 from sksgld._model.posterior import Model
 from sksgld._prediction.ensemble import IMPUTATION
@@ -26,14 +28,14 @@ def sample(
     settings: Settings,
     model: Model,
     training: TrainingRows,
-    previous: FittedModel | None,
     seed: int,
     started: float,
+    resume: Arrays | None = None,
+    same: FittedModel | None = None,
 ) -> tuple[ChainResults, Steps]:
-    """On the same data as before there is no second burn-in, and the new draws join the old."""
-    n_rows, same = len(training), on_same_data(previous, training)
-    resumed = previous if previous and previous.chains else None
-    n_chains = resumed.shape[0] if resumed else choose_chains(settings)
+    """Chains may `resume` from a state. Those of a fit to the `same` rows add to its draws."""
+    n_rows = len(training)
+    n_chains = len(resume["position"]) if resume else choose_chains(settings)
     batch_size = choose_batch_size(settings, model, n_rows)
     plan = choose_plan(settings, model, n_rows, n_chains, same.steps if same else None)
     n_draws = plan.n_draws + (same.shape[1] if same else 0)
@@ -47,14 +49,13 @@ def sample(
     options = LoopOptions(
         plan,
         settings.schedule,
-        first_step=resumed.steps.n_steps if resumed and not plan.burn_in else 0,
+        first_step=same.steps.n_steps if same else 0,
         max_time=settings.max_time and _SAMPLING_SHARE * settings.max_time - spent,
         enough=enough,
         verbose=settings.verbose,
     )
-    setup = ChainSetup(
-        settings, model, data, batch_size, options, seed, resumed.chains if resumed else None
-    )
+    start = {} if same else starting_intercepts(model, training)
+    setup = ChainSetup(settings, model, data, batch_size, options, seed, resume, start)
     results = run_chains(setup, n_chains, n_groups)
     steps = Steps(
         n_steps=results.plan.n_steps,
@@ -65,7 +66,7 @@ def sample(
         device=str(settings.device),
         backend=settings.backend,
     )
-    if not previous or IMPUTATION in previous.draws:
+    if not same or IMPUTATION in same.draws:
         imputations = draw_imputations(
             training, model, results.draws["position"], [seed, options.first_step]
         )

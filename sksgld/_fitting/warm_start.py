@@ -1,4 +1,8 @@
-"""What a fit may carry on from the `previous` one, and what it may not."""
+"""What a fit may carry on from the `previous` one, and what it may not.
+
+On the same rows the chains go on. On others the model is that of a fresh fit, and only the weights
+that the chains start from may be the old ones.
+"""
 
 from dataclasses import fields, replace
 from typing import Any
@@ -9,10 +13,15 @@ from sksgld._arrays import Arrays
 from sksgld._config.settings import Settings
 from sksgld._driver.loop import ChainResults
 from sksgld._driver.plan import Steps
-from sksgld._input.training_rows import TrainingRows
+from sksgld._fitting.rows import Rows, weighed
+from sksgld._input.encoding import TableEncoder
+from sksgld._input.observations import Observations
 from sksgld._model.module import ModuleNetwork
+from sksgld._model.posterior import Model
 from sksgld._storage.fitted import FittedModel
-from sksgld._warn import warn
+from sksgld._warn import holding_warnings
+
+_LEAST_SHARE = 0.25  # Of the last fit's rows. With that many, the errors of f are twice as large.
 
 
 def check_warm_start(settings: Settings, previous: FittedModel) -> None:
@@ -37,21 +46,48 @@ def check_warm_start(settings: Settings, previous: FittedModel) -> None:
             )
 
 
-def warn_of_unused_columns(
-    previous: FittedModel, cells: Any, rows: np.ndarray, names: np.ndarray
-) -> None:
-    """Name the columns that the network has no input for, although they now vary."""
-    if len(unused := previous.encoder.unused_columns(cells, rows)):
-        warn(
-            f"warm_start=True ignores the columns {names[unused][:10].tolist()}, which did not "
-            "vary in the first fit. Set warm_start=False to use them.",
+def refuse_few_rows(previous: FittedModel, weights: np.ndarray) -> None:
+    """Refuse what look like the new rows alone. Weights may stand for equal rows, listed once."""
+    before = previous.n_rows if np.ptp(weights) else previous.n_listed
+    if (count := np.count_nonzero(weights)) < _LEAST_SHARE * before:
+        raise ValueError(
+            f"warm_start=True got {count} row(s), and the last fit had {before}. A fit "
+            "learns only from the rows that it is given, so it would forget the others. Pass all "
+            "rows, old and new; or set warm_start=False to fit these alone."
         )
 
 
-def on_same_data(previous: FittedModel | None, training: TrainingRows) -> FittedModel | None:
-    """Return the last fit, if its chains go on with the rows that it had."""
-    same = previous and previous.chains and previous.fingerprint == training.evidence.fingerprint
-    return previous if same else None
+def same_rows(
+    settings: Settings, previous: FittedModel, table: Any, observed: Observations
+) -> Rows | None:
+    """Return the rows as the last fit read them, if they are its own and its chains can go on."""
+    if not previous.chains:
+        return None
+    try:
+        with holding_warnings():  # Of cells that it does not know.
+            cells = previous.encoder.read(table, fitting=True)
+    except ValueError:  # A column is of another kind now.
+        return None
+    rows = weighed(settings, previous.encoder, cells, observed)
+    if rows.evidence.fingerprint != previous.fingerprint:
+        return None
+    rows = rows.without_far_rows(settings)
+    return rows if len(rows.evidence.rows) == previous.n_rows else None
+
+
+def last_positions(
+    settings: Settings, previous: FittedModel | None, encoder: TableEncoder, model: Model
+) -> Arrays | None:
+    """Return where the old chains stand, if those are weights for the same inputs and layers.
+
+    A run of the usual length gains nothing by them, and is slow to unlearn what no longer holds.
+    """
+    if not settings.n_steps or settings.n_steps >= settings.tuning.min_steps:
+        return None
+    if not (previous and previous.chains and encoder.describe() == previous.encoder.describe()):
+        return None
+    suits = model.sampled.shapes == previous.model.sampled.shapes
+    return {"position": previous.chains["position"]} if suits else None
 
 
 def continued(previous: FittedModel, results: ChainResults, steps: Steps) -> tuple[Arrays, Steps]:

@@ -97,13 +97,15 @@ def gains_of(model: Model, n_chains: int) -> ChainGains:
     """Describe the gains on a model's weights."""
     if not (gains := model.prior.weight_gains()):
         empty = floats(n_chains, 0)
-        return ChainGains(_NO_COUNTS, NOTHING, floats(0), NOTHING, _NO_COUNTS, empty, empty, empty)
+        unused = _NO_COUNTS, NOTHING, floats(0), NOTHING, _NO_COUNTS, np.empty(0, np.int64)
+        return ChainGains(*unused, empty, empty, empty)
     return ChainGains(
         np.array(gains.terms, dtype=np.int64),
         gains.sizes.astype(np.float32),
         gains.spreading.astype(np.float32),
         padded(np.stack([gains.ceilings, np.log(gains.ceilings)])),
         gains.places(model.layout),
+        np.array(gains.ones, dtype=np.int64),
         floats(n_chains, len(gains.spreading)),
         *np.zeros((2, n_chains, whole_vectors(len(gains.terms))), dtype=np.float32),
     )

@@ -130,12 +130,12 @@ class FusedMixture(Mixture):
             self._outputs, table, floats(len(levels), self._outputs.shape[2])
         )
         warped = as_double(center + scale * (first + found[:, : len(first)]).T)
-        return self._support.nearest(self._support.warp.inverse(warped)).numpy()
+        return self.support.nearest(self.support.warp.inverse(warped)).numpy()
 
     def ppf(self, levels: np.ndarray, tolerance: float = 1e-12) -> np.ndarray:
         """The probability beyond a quantile is right to about five digits."""
         far = np.minimum(levels, 1 - levels) < _LEAST_TAIL
-        if self._support.doubts or far.all():
+        if self.support.doubts or far.all():
             return super().ppf(levels, tolerance)
         found = self._rough_quantiles(np.where(far, 0.5, levels), max(tolerance, _TOLERANCE))
         if far.any():
@@ -143,7 +143,7 @@ class FusedMixture(Mixture):
         return found
 
     def crps(self, y: np.ndarray) -> np.ndarray:
-        if self._support.doubts:
+        if self.support.doubts:
             return super().crps(y)
         rough = _RoughMixture(self._target, self._outputs, len(y), self._components)
         return Marginal.crps(rough, y)
@@ -159,6 +159,6 @@ class _RoughMixture(FusedMixture):
 
     def cdf(self, y: np.ndarray) -> np.ndarray:
         (center, scale), first = self._target.scaling, self.outputs[0]
-        points = padded((self._support.edge(as_double(y)).numpy().T - center) / scale - first)
+        points = padded((self.support.edge(as_double(y)).numpy().T - center) / scale - first)
         found = self._target.tails(self._outputs, NOTHING, points)
         return found[:, : len(y)].T.astype(np.float64).clip(0, 1)

@@ -25,7 +25,7 @@ from sksgld._fused.kernels.friction import Friction
 from sksgld._fused.kernels.level import Refresh, refresh_flexible
 from sksgld._fused.kernels.metric import Rotations
 from sksgld._fused.kernels.network import BLOCK_ROWS
-from sksgld._fused.kernels.noise import HYPER, INVERSE_NOISE, SHAPE_FREEDOM
+from sksgld._fused.kernels.noise import HYPER, INVERSE_NOISE
 from sksgld._fused.kernels.posterior import Energy, probe
 from sksgld._fused.kernels.steps import Chains, Stretch, advance
 from sksgld._model.batches import TrainingData
@@ -144,11 +144,9 @@ class FusedPosterior(Posterior):
         self.team.each(work, range(len(positions)), most)
         return torch.from_numpy(out[..., : len(rows)])
 
-    def _refresh_response(
-        self, position: Tensor, batch: Batch, burn_in_done: float
-    ) -> tuple[Tensor, Tensor]:
+    def _refresh_response(self, position: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
         if not isinstance(response := self._response, Flexible):
-            return super()._refresh_response(position, batch, burn_in_done)
+            return super()._refresh_response(position, batch)
         hyper = write_hyper(self._all_hyper, self._hyper)
         degrees, rates = cast(tuple, response.prior)
         fixed = [support.is_binary for support in response.supports]
@@ -156,9 +154,6 @@ class FusedPosterior(Posterior):
             targets=padded(batch.targets.numpy()),
             weights=batch.weights.numpy(),
             share=float(batch.share),
-            burn_in_done=float(burn_in_done),
-            latest_shape_start=float(response.latest_shape_start),
-            shape_ramp=float(response.shape_ramp),
             degrees=float(degrees),
             rates=np.where(fixed, -1, rates).astype(np.float32),
             max_squared_score=float(MAX_SQUARED_SCORE),
@@ -170,8 +165,7 @@ class FusedPosterior(Posterior):
             batch.inputs,
             lambda energy, outputs, chain: refresh_flexible(energy.likelihood, own, outputs, chain),
         )
-        for place in (INVERSE_NOISE, SHAPE_FREEDOM):
-            self.hyper[HYPER[place]].numpy()[..., 0] = hyper[..., place]
+        self.hyper["inverse_noise"].numpy()[..., 0] = hyper[..., INVERSE_NOISE]
         return torch.from_numpy(own.misfits[0]), torch.from_numpy(own.misfits[1])
 
     def _squared_input_gradients(self) -> Tensor:

@@ -7,13 +7,14 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sksgld._input.labels import MAX_TARGET, as_floats, refuse_rows
+from sksgld._input.labels import MAX_TARGET, as_floats, is_censored, refuse_rows
 from sksgld._input.observations import Observations
 from sksgld._input.scaling import has_spread, normal_scores
 from sksgld._warn import warn
 
 _RANGE = np.dtype([("lower", np.float64), ("upper", np.float64)])
 _RECIPE = "For times to an event, pass censored(time, numpy.where(event, time, numpy.inf))."
+_FEW_ENDS = 4  # True ranges from only two lower ends have few upper ones too.
 
 
 def censored(lower: ArrayLike, upper: ArrayLike) -> np.ndarray:
@@ -46,8 +47,20 @@ def censored(lower: ArrayLike, upper: ArrayLike) -> np.ndarray:
             "lower and upper must be columns of one length, or one of them a number; got the "
             f"shapes {ends[0].shape} and {ends[1].shape}."
         )
+    if _are_flags(ends[0]) and len(np.unique(ends[1])) > _FEW_ENDS and np.isfinite(ends[1]).all():
+        raise ValueError(f"lower holds flags, but it is an end, as upper is. {_RECIPE}")
     y = np.empty(shape, _RANGE)
-    y["lower"], y["upper"] = low, high = np.broadcast_arrays(*ends)
+    y["lower"], y["upper"] = ends
+    _check_ends(y["lower"], y["upper"])
+    return y
+
+
+def _are_flags(values: np.ndarray) -> bool:
+    """Tell whether they are events of 0 and 1, or of 1 and 2 as R writes them."""
+    return values.ndim == 1 and set(np.unique(values)[:3]) in ({1}, {0, 1}, {1, 2})
+
+
+def _check_ends(low: np.ndarray, high: np.ndarray) -> None:
     refuse_rows(
         np.isnan(low) | np.isnan(high), "has NaN", "An open end is -numpy.inf or numpy.inf."
     )
@@ -58,12 +71,6 @@ def censored(lower: ArrayLike, upper: ArrayLike) -> np.ndarray:
     sizes = np.abs([low, high])
     huge = ((sizes > MAX_TARGET) & (sizes < np.inf)).any(0)
     refuse_rows(huge, f"has an end beyond {MAX_TARGET:g}", "Rescale it.")
-    return y
-
-
-def is_censored(y: Any) -> bool:
-    """Tell whether y is a structured array, as every censored one is."""
-    return isinstance(y, np.ndarray) and y.dtype.names is not None
 
 
 def refuse_censored(y: Any, what: str) -> None:
@@ -94,10 +101,11 @@ def including_zero(ranges: np.ndarray, slack: float = 0) -> np.ndarray:
     return np.column_stack([np.where(moved, -2 * slack - 1e-100, ranges[:, 0]), ranges[:, 1]])
 
 
-def read_ranges(y: np.ndarray) -> np.ndarray:
+def read_ranges(y: Any) -> np.ndarray:
     """Return the (row, 2) ends of what `censored` gave, or of scikit-survival's (event, time)."""
-    names = y.dtype.names or ()
-    if y.ndim == 1 and len(names) == 2 and y.dtype[0].kind == "b":
+    names = (y := np.asarray(y)).dtype.names or ()
+    pair = y.ndim == 1 and len(names) == 2 and names != _RANGE.names
+    if pair and y.dtype[0].kind in "biuf" and np.isin(y[names[0]], (0, 1)).all():
         time = as_floats("The survival time", y[names[1]])
         refuse_rows(
             ~np.isfinite(time), "has a survival time of NaN or infinity", "Drop those rows."
@@ -107,10 +115,12 @@ def read_ranges(y: np.ndarray) -> np.ndarray:
     if y.ndim != 1 or names != _RANGE.names:
         raise ValueError(
             "A structured y must come from sksgld.censored, or be a column of scikit-survival's "
-            f"(event, time) with a boolean event; got {y.dtype} of shape {y.shape}."
+            "(event, time) with events of True and False, or 1 and 0; got "
+            f"{y.dtype} of shape {y.shape}."
         )
-    checked = censored(y["lower"], y["upper"])
-    return np.column_stack([checked["lower"], checked["upper"]])
+    ends = [as_floats(name, y[name]) for name in names]
+    _check_ends(*ends)
+    return np.column_stack(ends)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

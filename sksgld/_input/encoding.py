@@ -103,9 +103,9 @@ class TableEncoder(Saved):
         """Return the encoder that a raw column belongs to."""
         return next(encoder for encoder in self.encoders if column in encoder.columns)
 
-    def exposures(self, cells: Any) -> np.ndarray | None:
+    def exposures(self, cells: Any, *, fitting: bool = False) -> np.ndarray | None:
         """Return each row's exposure, if there is such a column."""
-        return self.exposure.read(cells) if self.exposure else None
+        return self.exposure.read(cells, fitting=fitting) if self.exposure else None
 
     @property
     def all_numbers(self) -> bool:
@@ -152,7 +152,13 @@ class TableEncoder(Saved):
         return [[a[np.isin(sources, e.columns)] for a in ranges] for e in self.encoders]
 
     def learn(
-        self, cells: Any, rows: np.ndarray, observed: Observations, scaling: Scaling, tuning: Tuning
+        self,
+        cells: Any,
+        rows: np.ndarray,
+        observed: Observations,
+        scaling: Scaling,
+        tuning: Tuning,
+        n_intercepts: int = 0,
     ) -> Self:
         """Return the encoder with scales and derived inputs from the distinct training `rows`."""
         samples, n_rows, scores = [], len(rows), observed.scores()
@@ -163,17 +169,11 @@ class TableEncoder(Saved):
             every = 1 if encoder.needs_every_row else -(-n_rows // most)
             some = self._own(encoder, cells, rows[::every])
             own = some, observed.weights[::every], scores[::every]
-            samples.append(Sample(*own, n_rows, low, high, missing, scaling, tuning))
+            samples.append(Sample(*own, n_rows, low, high, missing, scaling, tuning, n_intercepts))
         encoders = [e.learn(sample) for e, sample in zip(self.encoders, samples, strict=True)]
         if scaling == "rich":
             encoders = _enriched(encoders, samples, n_rows, tuning)
         return replace(self, encoders=tuple(encoders))
-
-    def unused_columns(self, cells: Any, rows: np.ndarray) -> np.ndarray:
-        """Return the raw columns that vary over the `rows` in a way that no input shows."""
-        ranges = zip(self.encoders, self._ranges(cells, rows), strict=True)
-        unused = np.concatenate([e.unused(low, high) for e, (low, high, _) in ranges])
-        return np.setdiff1d(unused, self.ignored)
 
     @cached_property
     def _ordered(self) -> tuple[list[Input], np.ndarray]:
@@ -183,6 +183,8 @@ class TableEncoder(Saved):
             for item in encoder.describe()
         ]
         wanted = [i for i, item in enumerate(inputs) if item.column not in self.ignored]
+        own = self.exposure.describe() if self.exposure else []
+        inputs, wanted = inputs + own, wanted + [len(inputs)] * len(own)
         order = sorted(wanted, key=lambda i: (inputs[i].tier, inputs[i].column))
         inputs = [inputs[i] for i in order]
         if self.propensity:
@@ -200,6 +202,8 @@ class TableEncoder(Saved):
 
     def _joined(self, parts: list[np.ndarray], constant: float) -> np.ndarray:
         """Put the encoders' (..., input) numbers in order, after room for the propensities."""
+        if self.exposure and self.exposure.scale and len(parts) == len(self.encoders):
+            parts = [*parts, np.zeros((*parts[0].shape[:-1], 1))]  # It is never unknown.
         values, order, first = np.concatenate(parts, axis=-1), self._ordered[1], self.n_propensities
         joined = np.zeros((*values.shape[:-1], len(self.describe()) + 1))
         joined[..., first : first + len(order)], joined[..., -1] = values.take(order, -1), constant
@@ -208,7 +212,10 @@ class TableEncoder(Saved):
     def inputs(self, cells: Any) -> np.ndarray:
         """Return the float64 inputs of a chunk of rows, and after them the constant 1."""
         cells, first = dense(cells), self.n_propensities
-        inputs = self._joined([e.inputs(self._own(e, cells)) for e in self.encoders], 1)
+        parts = [e.inputs(self._own(e, cells)) for e in self.encoders]
+        if self.exposure and self.exposure.scale:
+            parts.append(self.exposure.inputs(cells))
+        inputs = self._joined(parts, 1)
         if self.propensity:
             inputs[:, :first] = self.propensity.predict(inputs[:, first:])
         return inputs

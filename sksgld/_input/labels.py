@@ -7,12 +7,18 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.multiclass import check_classification_targets, unique_labels
 
 from sksgld._arrays import numpy_readable
 
 MAX_TARGET = 1e140  # Variances must not overflow.
 _MAX_NAMED = 5
+
+
+def is_censored(y: Any) -> bool:
+    """Tell whether y is a structured array, as every censored one is, or a list of its rows."""
+    first = y[0] if isinstance(y, list | tuple) and y else y
+    return isinstance(first, np.ndarray | np.void) and first.dtype.names is not None
 
 
 def refuse_rows(odd: Any, fault: str, advice: str) -> None:
@@ -24,7 +30,7 @@ def refuse_rows(odd: Any, fault: str, advice: str) -> None:
 
 def as_complete_array(y: Any) -> np.ndarray:
     """Return y as an array, and refuse missing values. Nullable columns keep their kind."""
-    if getattr(getattr(y, "dtype", None), "names", None):
+    if is_censored(y):
         raise ValueError("y is a structured array, as a censored one is. That needs SGLDRegressor.")
     y = numpy_readable(y)
     series = nw.from_native(y, series_only=True, pass_through=True)
@@ -67,12 +73,10 @@ def read_labels(y: Any, estimator_name: str) -> np.ndarray:
 def number_labels(
     labels: np.ndarray, weights: np.ndarray, known: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the classes, which a warm start has `known` already, and each row's class number."""
+    """Return the classes, with any that a warm start has `known`, and each row's class number."""
     seen = weights > 0
     present = np.unique(labels[seen])
-    if known is not None and len(new := np.setdiff1d(present, known)):
-        raise ValueError(f"warm_start=True cannot add the classes {new.tolist()}. Start anew.")
-    classes = present if known is None else known
+    classes = present if known is None else unique_labels(known, present)
     if len(classes) < 2:
         raise ValueError(f"y has only one class, {present[0]!r}; at least two are needed.")
     return classes, np.searchsorted(classes, np.where(seen, labels, present[0]))

@@ -24,17 +24,21 @@ class Pilot:
         count = np.clip(_MAX_CELLS // len(self.encoder.describe()), _MIN_ROWS, _MAX_ROWS)
         return np.linspace(0, len(self.rows) - 1, min(count, len(self.rows))).astype(np.intp)
 
+    def design(self, numbers: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Return some rows' inputs. For a level's place they have its other rows' mean `values`."""
+        inputs, values = self.encoder.inputs(self.cells[self.rows[numbers]]), values - values.mean()
+        for j, item in enumerate(self.encoder.describe()):
+            if item.n_levels:
+                places = inputs[:, j].astype(np.intp)
+                totals, counts = np.bincount(places, values)[places], np.bincount(places)[places]
+                inputs[:, j] = (totals - values) / counts / (values.std() or 1)
+        return inputs[:, :-1]
+
     def predict(self, numbers: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Predict each of the (row[, version]) `values` of some rows from the other rows."""
-        inputs = self.encoder.inputs(self.cells[self.rows[numbers]])[:, :-1]
         errors = (values - values.mean(0)).reshape(len(values), -1)
         errors /= (unit := np.abs(errors).max(0).clip(np.finfo(float).tiny))
-        first = errors[:, 0] / (errors[:, 0].std() or 1)
-        for j, item in enumerate(self.encoder.describe()):
-            if item.n_levels:  # A level's place means nothing, so take the mean of its other rows.
-                places = inputs[:, j].astype(np.intp)
-                totals, counts = np.bincount(places, first)[places], np.bincount(places)[places]
-                inputs[:, j] = (totals - first) / counts
+        inputs = self.design(numbers, errors[:, 0])
         basis, sizes, _ = np.linalg.svd(inputs - inputs.mean(0), full_matrices=False)
         kept = sizes**2 / (sizes**2 + _PENALTIES[:, None] * (sizes[0] ** 2 or 1))
         fitted, leverages = basis @ (kept[..., None] * (basis.T @ errors)), kept @ basis.T**2

@@ -13,6 +13,8 @@ from sklearn.utils import check_array
 
 from sksgld._arrays import chunk_size, chunks, numpy_readable
 
+_MAX_NAMED = 10
+
 
 def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     """Return one finite, non-negative float64 weight for each row."""
@@ -28,6 +30,13 @@ def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     if not weights.any():
         raise ValueError("Every sample_weight is zero. At least one must be positive.")
     return weights
+
+
+def name_rows(positions: np.ndarray) -> str:
+    """Return words for a message, such as "positions 3, 7"."""
+    count, named = len(positions), ", ".join(map(str, np.sort(positions)[:_MAX_NAMED]))
+    more = f" and {count - _MAX_NAMED} more" * (count > _MAX_NAMED)
+    return f"position{'s' * (count > 1)} {named}{more}"
 
 
 def dense(X: Any) -> np.ndarray:

@@ -1,38 +1,56 @@
-"""How far a value at the end of a column is to be believed, given the tail before it."""
+"""Which values lie beyond a gap that the tail before them cannot account for."""
 
 import numpy as np
+from scipy import special, stats
 
-from sksgld._config.tuning import Tuning
-
-# A tail is the outer quarter of one side, within these sizes. Values near the median are no part of
-# it: their logarithms are far apart, and would make any tail look long.
-_TAIL_SHARE, _MIN_TAIL_ROWS, _MAX_TAIL_ROWS = 0.25, 5, 30
-_MAX_OUTLIERS = 25  # On each side.
-# The tail of a bounded target is taken to be as long as a normal's, or any gap would stand out.
-_MIN_TAIL_INDEX = 0.2
+# A tail has a generalised Pareto distribution. Its index is 0 for an exponential tail, and from 1
+# on there is no mean. Its scale is a multiple of the tail's median.
+_INDEX, _SCALE = np.meshgrid(np.linspace(0, 2, 21), np.geomspace(0.1, 10, 25))
+_MEAN_INDEX, _TAIL_ROWS, _FEW_ROWS = 0.3, 100, 8
+_MIN_GAP, _MAX_SHARE = 3, 0.25  # In times the distance before it; of all rows.
+_RARE_SHARE, _RARE_ROWS = 0.05, 5
 
 
-def _surprise(distances: np.ndarray) -> np.ndarray:
-    """Return, in nats, how unlikely the widest gap before each of the falling `distances` is.
+def is_rare(count: float, weights: np.ndarray) -> bool:
+    """Tell whether so many rows are too few for the network to learn a tail from."""
+    return bool(count <= max(_RARE_SHARE * weights.sum(), _RARE_ROWS))
 
-    The logarithms of the distances before the gap give the index of a Pareto tail (Hill 1975),
-    under which the gap has an F distribution. So a tail that is long anyway surprises nobody.
-    Each further value beyond the gap takes a nat off, since many are no accident.
+
+def _surprise(distances: np.ndarray, weights: np.ndarray, first: float, count: float) -> float:
+    """Return how unlikely it is, in nats, that `count` values past these all reach `first`."""
+    distinct, places = np.unique(distances, return_inverse=True)
+    totals = np.bincount(places, weights)
+    start = np.searchsorted(totals.cumsum(), totals.sum() - _TAIL_ROWS)
+    excess = np.r_[distinct[start:], first] - np.r_[0, distinct][start]
+    excess /= np.quantile(excess[:-1], 0.5, weights=totals[start:], method="inverted_cdf")
+    tail = stats.genpareto(_INDEX.ravel()[:, None], scale=_SCALE.ravel()[:, None])
+    before = tail.logpdf(excess[:-1]) @ totals[start:] - _INDEX.ravel() / _MEAN_INDEX
+    reached, passed = special.logsumexp(before[:, None] + count * tail.logsf(excess[-2:]), axis=0)
+    return reached - passed
+
+
+def far_sides(
+    values: np.ndarray, weights: np.ndarray, nats: float, wide: float = np.inf
+) -> np.ndarray:
+    """Return 1 for each value beyond such a gap above the median, -1 below it, and otherwise 0.
+
+    They must be rare, unless the gap is so many times as `wide` as the distance before it.
     """
-    size = int(np.clip(_TAIL_SHARE * len(distances), _MIN_TAIL_ROWS, _MAX_TAIL_ROWS))
-    logs, found = np.log(distances[: _MAX_OUTLIERS + size + 1]), np.zeros(len(distances))
-    for count in range(1, min(_MAX_OUTLIERS, len(logs) - _MIN_TAIL_ROWS - 1) + 1):
-        tail = logs[count : count + size + 1]
-        index, n = max(np.mean(tail[:-1] - tail[-1]), _MIN_TAIL_INDEX), len(tail) - 1
-        nats = n * np.log1p((logs[count - 1] - tail[0]) / (n * index)) - (count - 1)
-        found[:count] = np.maximum(found[:count], nats)
-    return found
-
-
-def belief_in(values: np.ndarray, tuning: Tuning) -> np.ndarray:
-    """Return how far each value is to be believed, from 1 to 0, by the other values alone."""
-    gaps, belief = values / 2 - np.median(values / 2), np.ones(len(values))
-    for distances in (gaps, -gaps):
-        order = np.argsort(-distances, kind="stable")[: np.count_nonzero(distances > 0)]
-        belief[order] = np.interp(_surprise(distances[order]), tuning.outlier_nats, (1, 0))
-    return belief
+    gaps = values / 2 - np.quantile(values / 2, 0.5, weights=weights, method="inverted_cdf")
+    sides, sizes = np.zeros(len(values), dtype=np.intp), np.abs(gaps)
+    most = _MAX_SHARE * weights.sum()
+    for sign in (-1, 1):
+        own = sign * gaps > 0
+        # A side with few values of its own is taken to be like the other.
+        shown = own if weights[own].sum() > _FEW_ROWS + most else gaps != 0
+        steps = np.unique(sizes[shown])
+        for first in steps[1:][steps[1:] / _MIN_GAP >= steps[:-1]]:
+            far, near = own & (sizes >= first), shown & (sizes < first)
+            total = weights[far].sum()
+            count = min(total, len(np.unique(sizes[far])) + 2)  # Ties say little more than one row.
+            apart = is_rare(total, weights) or first / wide > sizes[near].max()
+            few = apart and 0 < total <= min(most, weights[near].sum())
+            if few and _surprise(sizes[near], weights[near], first, count) > nats:
+                sides[far] = sign
+                break
+    return sides

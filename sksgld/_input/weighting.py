@@ -1,7 +1,7 @@
 """How much evidence the rows are, given their weights and their repeats."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import Any
 
@@ -21,6 +21,27 @@ _FEW_ROWS = 10  # Among so few distinct rows, a value that only one has need not
 
 
 @dataclass(frozen=True)
+class FarRows:
+    """Distinct rows in which one target lies far out, on the side of that `sign`."""
+
+    rows: np.ndarray
+    observed: Observations
+    target: int
+    sign: int
+    #: What `bounds` stated for that side, or NaN.
+    end: float
+    #: Whether they are a real tail, which counts in the predictions, rather than errors.
+    real: bool
+    #: The total weight of all rows, each times any exposure.
+    size: float
+
+    @property
+    def values(self) -> np.ndarray:
+        """That target's."""
+        return self.observed.values[:, self.target]
+
+
+@dataclass(frozen=True)
 class Evidence:
     """The numbers of the distinct rows, their y, and how many observations each counts for."""
 
@@ -36,8 +57,8 @@ class Evidence:
     excess: float
     #: How many rows "auto" took for mere copies of others.
     n_copies: int
-    #: The belief in each row that was discounted, by its number. At 0 it is not among the `rows`.
-    outliers: dict[int, float] = field(default_factory=dict)
+    #: Further distinct rows, which the network is not to fit.
+    far: tuple[FarRows, ...] = ()
 
 
 def _typical(weights: np.ndarray) -> float:

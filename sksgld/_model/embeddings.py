@@ -15,8 +15,11 @@ from sksgld._blocks import Block, Role
 from sksgld._forks import cached_property
 from sksgld._model.batches import TrainingData
 from sksgld._model.network import Network
+from sksgld._model.priors import OwnPrecisions, Precisions
 from sksgld._model.sums import GroupSums
 from sksgld._saved import Saved
+
+INTERCEPT_PRECISION = "intercept_precision"
 
 
 @dataclass(frozen=True)
@@ -24,10 +27,16 @@ class Embeddings(Saved):
     """The last inputs before the constant hold places, at which each looks up its own numbers.
 
     Those numbers come last among the weights. An input has one for each level, and a spare one.
+
+    Normal numbers shrink all levels alike, so one level that lies far from the rest, such as a
+    holiday, would be taken for wide noise. Its intercept lets it stand out.
     """
 
     #: Of each column: its inputs, and its levels.
     shapes: tuple[tuple[int, int], ...]
+    #: The last so many `shapes` hold intercepts, whose prior is Cauchy's of this scale.
+    n_heavy_tailed: int = 0
+    intercept_scale: float = 1.0
 
     @cached_property
     def n_places(self) -> np.ndarray:
@@ -51,6 +60,17 @@ class Embeddings(Saved):
         return Block("embeddings", Role.EMBEDDING, 1, self.size)
 
     @property
+    def intercepts(self) -> slice:
+        """Which numbers are intercepts."""
+        own = self.shapes[len(self.shapes) - self.n_heavy_tailed :]
+        return slice(self.size - sum(width * (count + 1) for width, count in own), self.size)
+
+    def precisions(self) -> list[Precisions]:
+        """Return those that give the intercepts their heavy tails."""
+        own = self.block, self.intercepts, (1,), 0.5, self.intercept_scale**2
+        return [OwnPrecisions(INTERCEPT_PRECISION, *own)] if self.n_heavy_tailed else []
+
+    @property
     def inputs(self) -> slice:
         """Which inputs they are."""
         return slice(-1 - len(self.n_places), -1)
@@ -68,11 +88,12 @@ class Embeddings(Saved):
         to get there, the levels and the weights on them would have to move as one.
         """
         numbers, offsets, roots = position[-self.size :], [], []
-        for width, count in self.shapes:
+        for left, (width, count) in zip(range(len(self.shapes), 0, -1), self.shapes, strict=True):
+            prior = np.eye(width) * (self.intercept_scale**2 if left <= self.n_heavy_tailed else 1)
             table, numbers = np.split(numbers, [width * (count + 1)])
             known, spare = np.hsplit(table.reshape(width, -1).astype(np.float64), [count])
             offsets.append(known.mean(1) - spare[:, 0])
-            roots.append(np.linalg.cholesky(np.cov(known, bias=True) + np.eye(width) / count))
+            roots.append(np.linalg.cholesky(np.cov(known, bias=True) + prior / count))
         return np.concatenate(offsets), block_diag(*roots)
 
     def shares(self, inputs: np.ndarray) -> np.ndarray:

@@ -22,6 +22,7 @@ from sksgld._model.sums import GroupSums
 from sksgld._saved import Saved
 
 _NO_CEILING = 1e6  # Under it, a gain with no effects is 1.
+_OFF = 1e-9  # Under this one it is as good as 0.
 
 
 class _Effect(NamedTuple):
@@ -37,7 +38,7 @@ def _input_effects(item: Input, term: str, tuning: Tuning) -> list[_Effect]:
     # What is made of a number's ranks goes with it. A missing cell, or a cycle, stands by itself.
     source = item.column, item.tier == Tier.MISSING, PLAIN if item.order or scores else item.group
     in_network = term == "network"
-    if item.unshrunk and not in_network:
+    if item.tier == Tier.INTERCEPT or (item.unshrunk and not in_network):
         return []
     # What tells columns apart cannot switch an unshrunk one off.
     selected = not item.unshrunk or item.group == PROPENSITY
@@ -69,6 +70,9 @@ class Gains(Saved):
     ceilings: np.ndarray
     #: Of each effect: whether the spread scales it.
     spreading: np.ndarray
+    #: The places of weights that are always 1, which add the levels' intercepts to f. The gains on
+    #: all weights of those inputs are off.
+    ones: tuple[int, ...]
 
     @classmethod
     def of(cls, network: MLP, inputs: Sequence[Input], tuning: Tuning) -> Self:
@@ -78,19 +82,21 @@ class Gains(Saved):
         """
         hidden, n_linear = network.hidden, network.n_linear
         effects = [_input_effects(item, "network", tuning) for item in inputs]
-        ceilings = [math.sqrt(n_columns([item.group for item in inputs]))] * len(inputs)
+        usual = math.sqrt(n_columns([item.group for item in inputs]))
+        own = [_OFF if item.tier == Tier.INTERCEPT else usual for item in inputs]
+        ceilings = list(own)
         spans = [(0, 0, hidden[0])]
         if n_linear:
             effects += [_input_effects(item, "linear", tuning) for item in inputs]
             effects += [[_Effect("output", tuning.network_effect)]] * hidden[-1]
-            ceilings += [_NO_CEILING if item.unshrunk else ceilings[0] for item in inputs]
+            ceilings += [_NO_CEILING if i.unshrunk else c for i, c in zip(inputs, own, strict=True)]
             ceilings += [tuning.network_ceiling] * hidden[-1]
             spans += [(0, hidden[0], hidden[0] + n_linear), (len(hidden), 0, n_linear)]
         places: dict[Hashable, int] = {"spread": 0}
-        sizes = np.zeros((len(effects), len(effects[0])))
+        sizes = np.zeros((len(effects), max(map(len, effects))))
         terms, spreading = np.zeros(sizes.shape, dtype=np.int64), {0: False}
-        for gain, own in enumerate(effects):
-            for term, effect in enumerate(own):
+        for gain, some in enumerate(effects):
+            for term, effect in enumerate(some):
                 if effect.size:
                     terms[gain, term] = place = places.setdefault(effect.name, len(places))
                     sizes[gain, term], spreading[place] = effect.size, effect.spreading
@@ -100,6 +106,11 @@ class Gains(Saved):
             sizes=sizes,
             ceilings=np.array(ceilings),
             spreading=np.array(list(spreading.values()), dtype=float),
+            ones=tuple(
+                network.linear_weights([number], n_linear)[item.target]
+                for number, item in enumerate(inputs)
+                if item.target is not None and item.target < n_linear
+            ),
         )
 
     @property
@@ -128,6 +139,7 @@ class GainPass:
             like.new_tensor, (gains.sizes, gains.spreading, gains.ceilings)
         )
         self._log_ceilings = self._ceilings.log()
+        self._ones = self._terms.new_tensor(gains.ones)
 
     def _spans(self, flat: Tensor) -> list[tuple[Tensor, Tensor]]:
         """Return the (chain, row, column) part of each span, and the gains on it."""
@@ -149,6 +161,7 @@ class GainPass:
         self._gains = self._shares * self._ceilings
         weights.copy_(position[:, : -self._n_effects])
         self._weights = [part.mul_(gains) for part, gains in self._spans(weights)]
+        weights.index_fill_(1, self._ones, 1)
         return self._gains[:, : self._weights[0].shape[2]]
 
     def backward(self, gradient: Tensor) -> None:

@@ -1,10 +1,12 @@
 """The Gibbs step for all of a prior's precisions at once."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
 from sksgld._blocks import Layout, Role
-from sksgld._model.priors import Prior
+from sksgld._model.priors import Precisions, Prior
 from sksgld._model.sums import GroupSums
 from sksgld._random import RandomSource
 from sksgld._responses.base import Hyper
@@ -22,16 +24,19 @@ def _fixed_precisions(prior: Prior, layout: Layout, like: Tensor) -> Tensor:
 
 
 class PriorSampler:
-    """A prior at work on positions like `like`.
+    """A prior at work on positions that start at `like`, with any `further` precisions.
 
     The sampled precisions lie side by side in one tensor, of which `hyper` holds views. So a step
     costs the same few operations for any number of layers.
     """
 
-    def __init__(self, prior: Prior, layout: Layout, like: Tensor) -> None:
+    def __init__(
+        self, prior: Prior, layout: Layout, like: Tensor, further: Sequence[Precisions] = ()
+    ) -> None:
         standard, fixed = Role.EMBEDDING | Role.EFFECT, _fixed_precisions(prior, layout, like)
         own = prior.precisions(Layout(tuple(b for b in layout.blocks if not b.role & standard)))
-        starts = [g.initial(layout.split(fixed)[g.block][:, :, g.columns]) for g in own]
+        own += further
+        starts = [g.initial(layout.split(like)[g.block][:, :, g.columns]) for g in own]
         self._table = torch.cat([*(start.flatten(1) for start in starts), fixed], dim=1)
         count = self._table.shape[1] - layout.size
         numbers = torch.arange(self._table.shape[1], device=like.device)

@@ -11,7 +11,7 @@ from sksgld._blocks import Layout
 from sksgld._config.tuning import Tuning
 from sksgld._forks import cached_property
 from sksgld._model.batches import Batches, TrainingData
-from sksgld._model.embeddings import EmbeddedPass, Embeddings, LevelFloor
+from sksgld._model.embeddings import INTERCEPT_PRECISION, EmbeddedPass, Embeddings, LevelFloor
 from sksgld._model.gains import GainPass
 from sksgld._model.gibbs import PriorSampler
 from sksgld._model.network import Network, Pass
@@ -54,6 +54,7 @@ class Model(Saved):
         self.network.initialize(out[:, :n_weights], rng, tuning)
         if self.embeddings:
             rng.normal_(out[:, n_weights:end]).mul_(tuning.start_embedding_std)
+            out[:, n_weights:end][:, self.embeddings.intercepts] = 0
         if self.prior.weight_gains():
             rng.normal_(out[:, end:]).mul_(tuning.start_effect_std)
 
@@ -83,7 +84,8 @@ class Posterior:
         tuning: Tuning,
     ) -> None:
         self._response, self._rng, self.tuning = model.response, rng, tuning
-        self._prior = PriorSampler(model.prior, model.sampled, like)
+        further = model.embeddings.precisions() if model.embeddings else []
+        self._prior = PriorSampler(model.prior, model.sampled, like, further)
         self.shapes, self.n_rows = model.sampled.shapes, data.n_rows
         self._batches = self._batches_type(data, batch_size, like, rng)
         self._weights = like.new_empty(len(like), model.layout.size)
@@ -108,6 +110,8 @@ class Posterior:
             )  # It goes where the weights go.
             self.gradient_floor = torch.empty_like(like)
         self._all_hyper = self.hyper | self.fixed
+        self._lateness = like.new_zeros(len(like), 1, 1)
+        self._annealed = {name: self._all_hyper[name].clone() for name in model.response.annealed}
         self.reload()
 
     def next_batch(self) -> None:
@@ -165,7 +169,9 @@ class Posterior:
         batch = self._batches.sample(self._probe_size)
         if burn_in_done < 1:
             batch = batch._replace(share=max(batch.share, _BURN_IN_SHARE))
-        misfit, null_misfit = self._refresh_response(position, batch, burn_in_done)
+        misfit, null_misfit = self._refresh_response(position, batch)
+        if self._annealed:
+            self._anneal(burn_in_done)
         self._prior.resample(position, self._rng)
         if self._levels:
             self._levels.pooled.copy_(self._squared_input_gradients())
@@ -175,9 +181,12 @@ class Posterior:
         return ~(misfit <= factor * (null_misfit + total))
 
     def draw(self, position: Tensor) -> dict[str, Tensor]:
-        """Return a position's weights, in a reused buffer, and any gains of the inputs."""
+        """Return a position's weights, any gains of the inputs and `hyper`, in reused buffers."""
         gains = self._write_weights(position)
-        return {"position": self._weights} | ({} if gains is None else {"input_gain": gains})
+        # Prediction needs no intercept's precision, and there is one for each level.
+        hyper = {name: t for name, t in self._all_hyper.items() if name != INTERCEPT_PRECISION}
+        own = {} if gains is None else {"input_gain": gains}
+        return {"position": self._weights} | own | hyper
 
     def _write_weights(self, position: Tensor) -> Tensor | None:
         """Put the weights where the passes read them, and return any gains of the inputs."""
@@ -197,12 +206,22 @@ class Posterior:
         self._write_weights(position)
         return self._probe_pass.forward(inputs)
 
-    def _refresh_response(
-        self, position: Tensor, batch: Batch, burn_in_done: float
-    ) -> tuple[Tensor, Tensor]:
+    def _anneal(self, burn_in_done: float) -> None:
+        """Let the noise vary and take its shape: the later, the more of y a chain's f explains."""
+        early, late = self.tuning.noise_ramps
+        # Until the early ramp starts, the noise is constant and normal.
+        if burn_in_done <= early[0] and self.n_rows < self.tuning.large_table_rows:
+            little, much = self.tuning.explained_shares
+            explained = 1 - self.hyper["inverse_noise"].amax(1, keepdim=True) ** -2
+            self._lateness = ((explained - little) / (much - little)).nan_to_num_(0).clamp_(0, 1)
+        start, end = (a + (b - a) * self._lateness for a, b in zip(early, late, strict=True))
+        freedom = ((burn_in_done - start) / (end - start)).clamp_(0, 1)
+        for name, full in self._annealed.items():
+            torch.mul(full, freedom, out=self._all_hyper[name])
+
+    def _refresh_response(self, position: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
         """Move the response's `hyper`, and return the total `misfit` and `null_misfit`."""
         response, outputs = self._response, self._probe(position, batch.inputs)
-        response.anneal(outputs, batch, self._all_hyper, burn_in_done)
         response.resample(outputs, batch, self._all_hyper, self.power, self._rng)
         misfits = response.misfit(outputs, batch.targets), response.null_misfit(batch.targets)
         return misfits[0] @ batch.weights, misfits[1] @ batch.weights

@@ -46,6 +46,14 @@ class Precisions:
         return
 
 
+class OwnPrecisions(Precisions):
+    """One precision for each weight, whose prior is then Student's t."""
+
+    def initial(self, weights: Tensor) -> Tensor:
+        """Suit the weights, so that one which starts far out is not thrown back."""
+        return (self.shape + 0.5) / (self.shape * self.variance + weights.square() / 2)
+
+
 @dataclass(frozen=True)
 class InputPrecisions(Precisions):
     """One precision for each input (automatic relevance determination; Neal 1996).

@@ -6,14 +6,15 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import psutil
 from numpy.typing import ArrayLike
 from sklearn.base import TransformerMixin
 from sklearn.utils import check_random_state
 
-from sksgld._arrays import chunks
+from sksgld._arrays import chunk_size, chunks
 from sksgld._checks import check_count, check_fraction
-from sksgld._input.censoring import is_censored, read_ranges, refuse_censored
-from sksgld._input.labels import as_floats
+from sksgld._input.censoring import read_ranges, refuse_censored
+from sksgld._input.labels import as_floats, is_censored
 from sksgld._input.rows import told_apart
 from sksgld._prediction.follow_up import warn_of_means, warn_of_times
 from sksgld._prediction.marginal import Marginal
@@ -24,6 +25,7 @@ from sksgld._threads import for_each
 from sksgld._warn import warn
 
 _AtValues = Callable[[Marginal, np.ndarray], np.ndarray]
+_MAX_SAMPLES = 10**7
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -152,6 +154,13 @@ class PredictiveDistribution:
 
     def _sample(self, n: int, random_state: Any, *, include_noise: bool) -> np.ndarray:
         check_count("The number of samples", n)
+        size, room = 8 * n * len(self) * self._n_targets, psutil.virtual_memory().total / 2
+        if n > _MAX_SAMPLES or size > room:
+            raise ValueError(
+                f"{n:,} samples of {len(self):,} row(s) take {size / 1e9:.3g} GB. The limits are "
+                f"{_MAX_SAMPLES:,} samples, and half the memory, {room / 1e9:.3g} GB. Ask for "
+                "fewer samples or rows at a time; predict_dist and predict_total need none."
+            )
         rng = check_random_state(random_state)
         return self._sample_at(rng.random_sample(n), rng if include_noise else None)
 
@@ -267,7 +276,8 @@ class PredictiveDistribution:
                 result[rows, :, j] = compute(target, None if arguments is None else arguments[:, j])
 
         for source, members in self._members():
-            parts = [members[part] for part in chunks(len(members), source.chunk_rows)]
+            n_rows = min(source.chunk_rows, chunk_size(size))
+            parts = [members[part] for part in chunks(len(members), n_rows)]
             for_each(partial(fill, source), parts, len(parts) if source.threaded else 1)
         return result.reshape(len(self), size, *self._target_shape)
 

@@ -18,7 +18,6 @@ from sksgld._prediction.imputations import Imputations
 from sksgld._prediction.leaning import Leaning
 from sksgld._prediction.mixture import Mixture
 from sksgld._responses.base import NumericResponse
-from sksgld._responses.counts import CountResponse
 from sksgld._responses.flexible import Flexible
 
 _ROW_MULTIPLE = 16  # Of a chunk: whole vectors on any processor.
@@ -132,9 +131,7 @@ class Ensemble:
     ) -> list[Mixture]:
         """Return each target's distributions under a numeric response."""
         response = cast(NumericResponse, self.model.response)
-        outputs = self.outputs(inputs, missingness, unknowns)
-        if exposure is not None:
-            outputs += as_double(cast(CountResponse, response).offsets(exposure))
+        outputs = response.predicting(self.outputs(inputs, missingness, unknowns), exposure)
         targets = enumerate(response.components(outputs, self.hyper))
         return [Mixture(parts, outputs[:, j].numpy()) for j, parts in targets]
 

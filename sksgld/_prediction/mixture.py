@@ -43,20 +43,20 @@ class Mixture(Marginal):
         self._lie_on(parts.support)
 
     def _lie_on(self, support: Support) -> None:
-        self._support = support
+        self.support = support
         self.seen = None if support.seen is None else np.array([support.seen])
 
     @property
     def on_lattice(self) -> bool:
         """Whether every possible value has a probability of its own."""
-        return bool(self._support.step)
+        return bool(self.support.step)
 
     @property
     def heavy_tailed(self) -> bool:
         return self.parts.heavy_tailed
 
     def _pointwise(self, y: np.ndarray, compute: Callable[[Tensor], Tensor]) -> np.ndarray:
-        points = self._support.settle(as_double(y)).split(1, dim=-1)
+        points = self.support.settle(as_double(y)).split(1, dim=-1)
         return torch.stack([compute(point) for point in points], dim=-1).numpy()
 
     def component_moments(self) -> tuple[np.ndarray, np.ndarray]:
@@ -71,13 +71,13 @@ class Mixture(Marginal):
 
     def draw_sf(self, y: np.ndarray) -> np.ndarray:
         """Return each draw's own `sf` at the (row, 1) `y`."""
-        return self.parts.sf(self._support.settle(as_double(y))).numpy()
+        return self.parts.sf(self.support.settle(as_double(y))).numpy()
 
     def draw_levels(self, ranges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each draw's probability below (row, 2) ranges, and on them, exact values too."""
 
         def cdf(y: np.ndarray) -> np.ndarray:
-            return self.parts.cdf(self._support.settle(as_double(y))).numpy()
+            return self.parts.cdf(self.support.settle(as_double(y))).numpy()
 
         exact = ranges[:, :1] == ranges[:, 1:]
         y = np.where(exact, ranges[:, :1], 0)
@@ -86,7 +86,7 @@ class Mixture(Marginal):
         if exact.all():
             return cdf(y) - mass, mass
         below, within = levels_of_ranges(
-            cdf, self.draw_sf, including_zero(ranges, self._support.slack)
+            cdf, self.draw_sf, including_zero(ranges, self.support.slack)
         )
         return below - mass, np.where(exact, mass, within)
 
@@ -103,7 +103,7 @@ class Mixture(Marginal):
 
     def draw_logpdf(self, y: np.ndarray) -> np.ndarray:
         """Return each draw's own `logpdf` at the (row, 1) `y`."""
-        return self.parts.logpdf(self._support.settle(as_double(y))).numpy()
+        return self.parts.logpdf(self.support.settle(as_double(y))).numpy()
 
     def ppf(self, levels: np.ndarray, tolerance: float = 1e-12) -> np.ndarray:
         values = [quantile(self.parts, level, tolerance) for level in levels.tolist()]
@@ -113,14 +113,14 @@ class Mixture(Marginal):
         return self.parts.sample((picks * self.parts.n_draws).astype(np.intp), uniforms)
 
     def nearest_atom(self, y: np.ndarray) -> np.ndarray:
-        return self._support.nearest_atom(as_double(y)).numpy()
+        return self.support.nearest_atom(as_double(y)).numpy()
 
     def is_atom(self, y: np.ndarray) -> np.ndarray:
-        return np.abs(y - self.nearest_atom(y)) <= self._support.slack
+        return np.abs(y - self.nearest_atom(y)) <= self.support.slack
 
     def _summands(self, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return lattice points, those after them, and weights, to sum up to the last edge."""
-        step = self._support.step
+        step = self.support.step
         nodes, weights = _summation_rule(np.round(np.diff(edges) / step))
         weights = weights.reshape(len(edges), -1)
         points = (edges[:, :-1, None] + step * nodes).reshape(len(edges), -1)
@@ -130,16 +130,16 @@ class Mixture(Marginal):
         return self.nearest_atom(points), self.nearest_atom(points + step), weights
 
     def gaps(self, y: np.ndarray) -> LatticeGaps | None:
-        if not self._support.step:
+        if not self.support.step:
             return None
         edges = self.ppf(self._panel_levels)
-        cuts = self._support.floor(as_double(y)).numpy() + np.array([0, self._support.step])
+        cuts = self.support.floor(as_double(y)).numpy() + np.array([0, self.support.step])
         edges = np.sort(np.hstack([edges, np.clip(cuts, edges[:, :1], edges[:, -1:])]))
         start, end, weight = self._summands(edges)
         return LatticeGaps(start, end, self.cdf(start), weight, edges[:, [0, -1]])
 
     def quadrature(self) -> Iterator[Node]:
-        if not self._support.step:
+        if not self.support.step:
             yield from self.parts.quadrature()
             return
         # E g(Y) = g(first) + Σ P(Y > k) (g(next) - g(k)), which holds up where a draw is narrow.

@@ -11,15 +11,18 @@ from torch import Tensor
 
 from sksgld._arrays import as_double, fill_by_chunks
 from sksgld._forks import cached_property
-from sksgld._input.censoring import is_censored, read_ranges
+from sksgld._input.censoring import read_ranges
 from sksgld._input.encoding import TableEncoder, Unknowns
+from sksgld._input.labels import is_censored
 from sksgld._input.rows import dense, row_hashes, told_apart
+from sksgld._prediction.blend import BlendedMixture
 from sksgld._prediction.distribution import PredictiveDistribution, from_source
 from sksgld._prediction.ensemble import Ensemble
 from sksgld._prediction.mixture import Mixture
-from sksgld._prediction.recall import Recall, RecallingMixture
+from sksgld._prediction.recall import Recall, recalling
 from sksgld._prediction.result import class_moments
 from sksgld._responses.base import NumericResponse
+from sksgld._responses.far_tail import FarTail, FarValues, widened
 from sksgld._warn import warn
 
 _SCALING_ROUNDS, _TINY = 20, 1e-200
@@ -105,6 +108,7 @@ class Regression(Predictor):
     correlation: np.ndarray | None
     exposure: np.ndarray | None
     follow_up: float
+    far_tails: tuple[FarTail, ...]
 
     @property
     def _response(self) -> NumericResponse:
@@ -122,9 +126,15 @@ class Regression(Predictor):
         exposure = None if self.exposure is None else self.exposure[rows]
         mixtures = self.ensemble.mixtures(*self._inputs(rows, apart), exposure)
         self._warn_of_leaning(mixtures)
-        if not self.recall:
-            return mixtures
-        return [RecallingMixture(mixtures[0], self.recall.look_up(dense(self.cells[rows])))]
+        if self.recall:
+            mixtures = [recalling(mixtures[0], self.recall.look_up(dense(self.cells[rows])))]
+        for tail in self.far_tails:
+            own, above = mixtures[tail.target], tail.reach > 0
+            sizes = np.ones(self.cells[rows].shape[0]) if exposure is None else exposure
+            far = FarValues(support=widened(own.support, tail), tail=tail)
+            shares = tail.shares(sizes, self.ensemble.n_draws)
+            mixtures[tail.target] = BlendedMixture(own, far, shares, above=above)
+        return mixtures
 
     @cached_property
     def _warned(self) -> set[str]:

@@ -1,15 +1,15 @@
 """Where rows come in copies, a row with the X of a training row is likely to have its y too."""
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from sksgld._arrays import as_double
-from sksgld._forks import cached_property
 from sksgld._input.rows import row_hashes
+from sksgld._prediction.blend import BlendedMixture
 from sksgld._prediction.mixture import Mixture
 from sksgld._responses.components import Components
 from sksgld._saved import Saved
@@ -59,78 +59,42 @@ class Recall(Saved):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _WithAtoms(Components):
-    """Components on a lattice, and (row, k) `values` on it that take `shares` of every draw."""
+class _Atoms(Components):
+    """(row, k) `values` on a lattice, with their probabilities. All draws share them."""
 
-    parts: Components
     values: Tensor
     shares: Tensor
 
-    @property
-    def n_draws(self) -> int:
-        return self.parts.n_draws
-
-    def select(self, rows: Tensor) -> Self:
-        return replace(super().select(rows), parts=self.parts.select(rows))
-
-    @property
-    def _recalled(self) -> Recalled:
-        return Recalled(self.values.numpy(), self.shares.numpy())
-
-    def _mixed(self, own: Tensor, recalled: Tensor) -> Tensor:
-        rest = as_double(self._recalled.rest)
-        return rest * own + (self.shares * recalled).sum(1, keepdim=True)
+    def _mean(self, values: Tensor) -> Tensor:
+        return (self.shares * values).sum(1, keepdim=True)
 
     def moments(self) -> tuple[Tensor, Tensor]:
-        means, variances = self.parts.moments()
-        mixed = _moments(means.numpy(), variances.numpy(), self._recalled)
-        return as_double(mixed[0]), as_double(mixed[1])
+        mean = self._mean(self.values)
+        return mean, self._mean((self.values - mean).square())
 
     def logpdf(self, y: Tensor) -> Tensor:
-        own = self.parts.logpdf(y) + as_double(self._recalled.rest).log()
-        return own.logaddexp((self.shares * (self.values == y)).sum(1, keepdim=True).log())
+        return self._mean(self.values == y).log()
 
     def cdf(self, y: Tensor) -> Tensor:
-        return self._mixed(self.parts.cdf(y), self.values <= y)
+        return self._mean(self.values <= y)
 
     def sf(self, y: Tensor) -> Tensor:
-        return self._mixed(self.parts.sf(y), self.values > y)
+        return self._mean(self.values > y)
 
     def bracket(self, level: float) -> tuple[Tensor, Tensor, Tensor]:
-        low, near, high = self.parts.bracket(level)
-        values = self.values.where(self.shares > 0, near[:, None])
-        return low.minimum(values.amin(1)), near, high.maximum(values.amax(1))
+        return self.values.amin(1), self.values[:, 0], self.values.amax(1)
 
     def sample(self, draws: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
-        edges = self.shares.numpy().cumsum(1)
-        picks = (uniforms[..., None] >= edges[:, None]).sum(2)
-        fresh, taken = picks == edges.shape[1], edges[:, -1:]
-        own = self.parts.sample(draws, np.where(fresh, (uniforms - taken) / (1 - taken), 0.5))
-        return np.where(fresh, own, np.take_along_axis(self.values.numpy(), picks * ~fresh, 1))
+        picks = (uniforms[..., None] >= self.shares.numpy().cumsum(1)[:, None, :-1]).sum(2)
+        return np.take_along_axis(self.values.numpy(), picks, 1)
 
 
-def _moments(
-    means: np.ndarray, variances: np.ndarray, recalled: Recalled
-) -> tuple[np.ndarray, np.ndarray]:
-    values, shares, rest = *recalled, recalled.rest
-    mixed = rest * means + (shares * values).sum(1, keepdims=True)
-    gaps = (shares[:, None] * (values[:, None] - mixed[..., None]) ** 2).sum(2)
-    return mixed, rest * (variances + (means - mixed) ** 2) + gaps
-
-
-class RecallingMixture(Mixture):
-    """A mixture on a lattice, with what is `recalled`. Moments keep the inner one's fast path."""
-
-    def __init__(self, inner: Mixture, recalled: Recalled) -> None:
-        values = inner.nearest_atom(recalled.values)
-        self._inner, self._recalled = inner, recalled._replace(values=values)
-        self._lie_on(inner._support)
-
-    @cached_property
-    def parts(self) -> Components:  # type: ignore[override]
-        values, shares = map(as_double, self._recalled)
-        inner = self._inner.parts
-        return _WithAtoms(support=inner.support, parts=inner, values=values, shares=shares)
-
-    def component_moments(self) -> tuple[np.ndarray, np.ndarray]:
-        return _moments(*self._inner.component_moments(), self._recalled)
+def recalling(inner: Mixture, recalled: Recalled) -> Mixture:
+    """Blend a mixture on a lattice with what is `recalled`."""
+    share = recalled.shares.sum(1, keepdims=True)
+    values, shares = (
+        inner.nearest_atom(recalled.values),
+        recalled.shares / np.where(share, share, 1),
+    )
+    atoms = _Atoms(support=inner.support, values=as_double(values), shares=as_double(shares))
+    return BlendedMixture(inner, atoms, share, above=False)

@@ -21,8 +21,6 @@ from sksgld._saved import Saved
 #: Named tensors, each with the chain first.
 Hyper = dict[str, Tensor]
 
-_MAX_WARM_SHIFT = 10  # In standard deviations of the first fit's target.
-
 
 class Batch(NamedTuple):
     """Rows along the last axis. `weights` make a sum over them estimate the sum over all rows."""
@@ -65,7 +63,7 @@ class Response(Saved, ABC):
         return targets[:, : self.n_targets]
 
     def continued(self, observed: Observations) -> Self:
-        """Return the response for a warm start on this y, or refuse a y that is out of reach."""
+        """Return the response as it sampled this y, without what the draws then decided."""
         return self
 
     def fixed_hyper(self, like: Tensor, chains: Tensor) -> Hyper:
@@ -87,9 +85,10 @@ class Response(Saved, ABC):
         """Move `hyper` in place, keeping its conditional under the likelihood to the `power`."""
         return
 
-    def anneal(self, outputs: Tensor, batch: Batch, hyper: Hyper, burn_in_done: float) -> None:
-        """Ease the model in through `hyper`. From the end of burn-in, that must stay the same."""
-        return
+    @property
+    def annealed(self) -> tuple[str, ...]:
+        """The entries of `hyper` that rise from 0 to their values in the course of burn-in."""
+        return ()
 
     def chain_groups(self, draws: Arrays) -> np.ndarray:
         """Label each chain. Chains with one label sample one posterior."""
@@ -179,19 +178,9 @@ class NumericResponse(Response):
     def encode(self, observed: Observations) -> np.ndarray:
         return (self._warped(observed.values) - self.center) / self.scale
 
-    def continued(self, observed: Observations) -> Self:
-        values = observed.values
-        if values.shape[1] != self.n_targets:
-            raise ValueError(
-                f"warm_start=True needs {self.n_targets} target(s); got {values.shape[1]}."
-            )
-        shift = np.median(np.abs(self._warped(values) - self.center) / self.scale, axis=0).max()
-        if self.standardized and shift > _MAX_WARM_SHIFT:
-            raise ValueError(
-                f"warm_start=True keeps the first fit's scaling, but y now lies {shift:.3g} "
-                "standard deviations from that fit's mean. Set warm_start=False to start anew."
-            )
-        return self
+    def predicting(self, outputs: Tensor, exposure: np.ndarray | None) -> Tensor:
+        """Map the network's outputs for any rows to those that `components` takes."""
+        return outputs
 
     def summary(self, outputs: Tensor, targets: Tensor, hyper: Hyper) -> tuple[Tensor, Tensor]:
         moments = zip(*(part.moments() for part in self.components(outputs, hyper)), strict=True)

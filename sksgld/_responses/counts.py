@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,6 +21,7 @@ from sksgld._responses.warp import Pair
 _SUPPORT = Support(low=0.0, step=1.0)
 _MAX_COUNT = 1e9  # Beyond, differences of log-gamma functions lose their digits.
 MAX_LOG_MEAN = 30  # Far from the data, a mean stops at 1e13.
+_LOG_OF_NOTHING = -1e6  # Unlike minus infinity, it gives 0 when multiplied by 0.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,6 +77,9 @@ class CountResponse(NumericResponse):
 
     #: What an exposure is relative to.
     mean_exposure: float
+    #: Of each target: the f past which m goes on in a straight line. No training row asks for as
+    #: much, and a wild input would otherwise be exponentiated. A linear model stays as it is.
+    knees: np.ndarray
 
     @classmethod
     def _check(cls, observed: Observations) -> None:
@@ -105,20 +109,18 @@ class CountResponse(NumericResponse):
         weights, exposure = observed.weights, observed.exposure
         mean, spread = center_and_scale(observed.values, weights)
         unit = np.average(exposure, weights=weights) if exposure is not None else 1
+        center = np.maximum(mean, 0.5 / weights.sum()) if options.standardize else 0 * mean + 1
+        unit = float(unit) if options.standardize else 1.0
+        rates = (observed.values.T + 0.5) / (1 if exposure is None else exposure / unit)
         return {
-            "center": np.maximum(mean, 0.5 / weights.sum())
-            if options.standardize
-            else 0 * mean + 1,
+            "center": center,
+            "knees": np.log(rates.max(1) / center) + (1 if options.expressive else np.inf),
             "scale": np.maximum(spread, 1),
             "standardized": options.standardize,
             "noise": "constant",
             "output_gain": options.tuning.count_gain,
-            "mean_exposure": float(unit) if options.standardize else 1.0,
+            "mean_exposure": unit,
         }
-
-    def continued(self, observed: Observations) -> Self:
-        self._check(observed)
-        return super().continued(observed)
 
     @property
     def n_outputs(self) -> int:
@@ -130,7 +132,13 @@ class CountResponse(NumericResponse):
 
     def offsets(self, exposure: np.ndarray) -> np.ndarray:
         """Return what the rows' exposure adds to their outputs."""
-        return np.log(exposure) - math.log(self.mean_exposure)
+        logs = np.log(exposure, out=np.full(len(exposure), _LOG_OF_NOTHING), where=exposure > 0)
+        return logs - math.log(self.mean_exposure)
+
+    def predicting(self, outputs: Tensor, exposure: np.ndarray | None) -> Tensor:
+        knees = as_double(self.knees)[:, None]
+        outputs = outputs.minimum(knees) + (outputs - knees).clamp_min_(0).log1p_()
+        return outputs if exposure is None else outputs.add_(as_double(self.offsets(exposure)))
 
     def encode(self, observed: Observations) -> np.ndarray:
         exposure = np.ones(len(observed)) if observed.exposure is None else observed.exposure

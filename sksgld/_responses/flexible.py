@@ -22,11 +22,12 @@ from sksgld._responses.normal_cells import LOG2_E, LOG_ROOT_TAU, Cell
 from sksgld._responses.normal_mixture import NormalMixture
 from sksgld._responses.ranges import POINT, WHOLE_TAIL, censored_support, is_point, range_targets
 from sksgld._responses.support import Support
-from sksgld._responses.ties import MIN_TIES, half_widths, learn_support, with_warp
+from sksgld._responses.ties import MIN_TIES, half_widths, learn_support
 from sksgld._responses.warp import Pair
 
 #: Among the draws: (target, 2) flags for those that stop at a doubted pile.
 HEEDS_TIES = "heeds_ties"
+_OUT_OF_REACH = 1e6  # Times y's size. So far an end holds nothing back, and would cost y's digits.
 
 
 def heeds_of(hyper: Hyper, target: int) -> np.ndarray | None:
@@ -75,6 +76,9 @@ def _warped(supports: tuple[Support, ...], values: np.ndarray) -> np.ndarray:
 
 def _supports(observed: Observations, stated: np.ndarray, *, curved: bool) -> tuple[Support, ...]:
     """Read each target's support, for a straight scale or as the start of a `curved` one."""
+    sizes = np.abs(observed.values).max(0)[:, None]
+    limit = _OUT_OF_REACH * np.where(sizes, sizes, 1)
+    stated = np.where(np.abs(stated) > limit, np.copysign(np.inf, stated), stated)
     if isinstance(observed, Censored):
         return (censored_support(observed, tuple(stated[0].tolist()), signed=curved),)
     return tuple(map(learn_support, observed.values.T, stated.tolist()))
@@ -93,7 +97,7 @@ class Flexible(NoiseLevel):
 
     supports: tuple[Support, ...]
     #: (target, 2): the ends that `bounds` stated, or NaN. None in a model of version 0.2, which
-    #: keeps its supports until a y breaks them, and discounts no outliers.
+    #: keeps its supports.
     stated: np.ndarray | None
     #: The arguments of `half_widths`.
     min_ties: int = MIN_TIES
@@ -104,9 +108,6 @@ class Flexible(NoiseLevel):
     shape_damping: tuple[float, float, float]
     #: How far a normal's log scale may move.
     scale_bound: float
-    #: Shares of burn-in: the latest that `anneal` starts to let the shape in, and for how long.
-    latest_shape_start: float
-    shape_ramp: float
 
     @classmethod
     def learn(cls, observed: Observations, options: NoiseOptions) -> Self:
@@ -136,27 +137,16 @@ class Flexible(NoiseLevel):
             origin=(tuning.normal_offsets, zeros, zeros),
             shape_damping=tuning.shape_damping,
             scale_bound=tuning.normal_scale_bound * reach(len(values), tuning),
-            latest_shape_start=tuning.latest_shape_start,
-            shape_ramp=tuning.shape_ramp,
         )
 
     def continued(self, observed: Observations) -> Self:
-        """The scale stays, and the rest is read anew."""
-        if observed.values.shape[1] != self.n_targets:
-            return super().continued(observed)
-        pairs = list(zip(self.supports, observed.values.T, strict=True))
-        plain = self.stated is None and not isinstance(observed, Censored)
-        if plain and all(old.holds(as_double(y)).all() for old, y in pairs):
-            kept = (replace(old, seen=(float(y.min()), float(y.max()))) for old, y in pairs)
-            return NoiseLevel.continued(replace(self, supports=tuple(kept)), observed)
-        stated = stated_bounds("auto", observed.values) if self.stated is None else self.stated
-        supports = []
+        """The scale stays, and the ends are read anew."""
+        if self.stated is None:
+            return self
         curved = any(old.warp.curved for old in self.supports)
-        for (old, y), new in zip(pairs, _supports(observed, stated, curved=curved), strict=True):
-            supports.append(with_warp(new, y, old.warp.unit) if old.warp.curved else new)
-        return NoiseLevel.continued(
-            replace(self, supports=tuple(supports), stated=stated), observed
-        )
+        read = zip(self.supports, _supports(observed, self.stated, curved=curved), strict=True)
+        supports = (replace(new, warp=old.warp) for old, new in read)
+        return replace(self, supports=tuple(supports))
 
     def _warped(self, values: np.ndarray) -> np.ndarray:
         return _warped(self.supports, values)
@@ -180,16 +170,9 @@ class Flexible(NoiseLevel):
         freedom = like.new_ones(len(like), self.n_targets, 1)
         return super().initial_hyper(like) | {"shape_freedom": freedom}
 
-    def anneal(self, outputs: Tensor, batch: Batch, hyper: Hyper, burn_in_done: float) -> None:
-        """Let the shape in gradually, and the later the more of y the mean explains.
-
-        Otherwise a heavy tail takes the rows that are only hard to fit, and they never are.
-        """
-        errors = self._distances(outputs, batch.targets) @ batch.weights
-        spread = batch.targets[: self.n_targets].abs() @ batch.weights
-        explained = 1 - (errors / spread).nan_to_num(1.0).clamp_max(1)
-        freedom = (burn_in_done - self.latest_shape_start * explained) / self.shape_ramp
-        hyper["shape_freedom"].copy_(freedom.clamp(0, 1)[..., None])
+    @property
+    def annealed(self) -> tuple[str, ...]:
+        return (*super().annealed, "shape_freedom")
 
     def _cells(self, values: np.ndarray) -> np.ndarray:
         """Return the targets for values that are exact, but for rounding and piles."""

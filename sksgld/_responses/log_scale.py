@@ -1,6 +1,7 @@
 """Whether a target wants a log scale, and from what size on."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from scipy import special
@@ -11,14 +12,19 @@ from sksgld._input.censoring import Censored
 from sksgld._input.observations import Observations
 from sksgld._input.pilot import Pilot
 from sksgld._input.scaling import normal_scores
+from sksgld._responses.normal_cells import TERMS
 from sksgld._responses.support import Support
 from sksgld._responses.ties import with_warp
+from sksgld._responses.warp import SIGNS
 
 _DEGREE, _NEWTON_STEPS = 2, 12
 _MAX_UNITS, _HIDDEN_RANGE = 24, 16
 _MAX_SIZE = 1e10  # Of y, in units. The kernels' variances must fit in float32.
 # The moments take a lattice's points beyond the nearest few as a smooth density.
 _MIN_STEPS = 2
+# On a large table a rough fit stops short of the largest means, by up to this factor. A few of its
+# guesses overshoot on any.
+_SHORTFALL, _WILD_GUESSES = 2, 5
 
 
 def _log_likelihoods(
@@ -48,6 +54,25 @@ def _log_likelihoods(
     z = (rows @ theta[..., None])[..., 0]
     densities = np.where(exact, -z * z / 2, special.log_ndtr(-sides * z))
     return densities @ weights + count * np.log(theta[:, -1] / spreads[:, 0])
+
+
+def _with_knees(support: Support, y: np.ndarray, fitted: np.ndarray, tuning: Tuning) -> Support:
+    """Turn the scale straight where only noise takes y further than the `fitted` values.
+
+    A few rows would otherwise set a tail that is then exponentiated, and rules the mean. A y of
+    both signs has a narrow peak at zero and no pile, and needs its whole range.
+    """
+    knees = list(support.warp.knees)
+    shortfall = _SHORTFALL if len(y) >= tuning.large_table_rows else 1
+    for side, (sign, end) in enumerate(zip(SIGNS, (support.low, support.high), strict=True)):
+        if math.isinf(end) and (own := sign * y).min() >= 0:
+            usual = np.quantile(own, tuning.knee_level, method="higher")
+            # Beside a pile of zeros the noise is wider, and reaches further.
+            least = own.max() * np.mean(own > 0) / tuning.max_straight_ratio
+            knee = max(usual, least, shortfall * np.sort(sign * fitted)[-_WILD_GUESSES])
+            knee = sign * (min(knee, own.max()) + TERMS * support.step)
+            knees[side] = support.nearest(as_double(np.array([knee]))).item()
+    return replace(support, warp=replace(support.warp, knees=(knees[0], knees[1])))
 
 
 def choose_scale(
@@ -94,4 +119,9 @@ def choose_scale(
     gains = (evidence - evidence[0]) * spans - needed
     if observed.follow_up < np.inf and start.low >= 0:
         gains = evidence - evidence[0]  # For times to an event it is the usual scale.
-    return choices[int(gains.argmax())] if gains.max() > 0 else support
+    if gains[best := int(gains.argmax())] <= 0:
+        return support
+    if isinstance(observed, Censored):
+        return choices[best]
+    fitted = choices[best].warp.inverse(as_double(guesses[best] * sizes.max())).numpy()
+    return _with_knees(choices[best], y, fitted, tuning)

@@ -1,7 +1,7 @@
 """The size of the noise: an overall level for each target, and a bounded factor for each row."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 import torch
@@ -38,8 +38,6 @@ class NoiseLevel(NumericResponse):
     """
 
     takes_censoring = True
-    #: Whether outliers are discounted, so that they should not set the target's scale.
-    robust: ClassVar[bool] = False
 
     #: τ² of each scaled target, or its starting value.
     variance: list[float]
@@ -57,8 +55,7 @@ class NoiseLevel(NumericResponse):
     def _noise_fields(cls, observed: Observations, options: NoiseOptions) -> dict[str, Any]:
         values, weights, tuning = observed.values, observed.weights, options.tuning
         noise, known = options.noise, not isinstance(options.noise, str)
-        fence = tuning.outlier_fence if cls.robust else None
-        center, spread = center_and_scale(values, weights, fence=fence)
+        center, spread = center_and_scale(values, weights)
         varies = has_spread(values.min(0), values.max(0)) & (spread > 0)
         fallback = _CONSTANT_TARGET_WIDTH * np.where(center == 0, 1, np.abs(center))
         spread = np.maximum(np.where(varies, spread, fallback), noise if known else 0)
@@ -93,6 +90,10 @@ class NoiseLevel(NumericResponse):
         if not self.bounds:
             return {}
         return {"noise_bound": like.new_tensor(self.bounds)[chains % len(self.bounds), None, None]}
+
+    @property
+    def annealed(self) -> tuple[str, ...]:
+        return ("noise_bound",) if self.bounds else ()
 
     def initial_hyper(self, like: Tensor) -> Hyper:
         inverse = like.new_tensor(self.variance).rsqrt()

@@ -11,6 +11,8 @@ from sksgld._responses.base import Batch, Hyper, NoiseOptions
 from sksgld._responses.components import Components
 from sksgld._responses.counts import MAX_LOG_MEAN, CountResponse, Counts
 
+_NORMAL = 1e9  # From this mean on the distribution is normal, and SciPy soon finds no quantile.
+
 
 def _log_probability(y: Tensor, log_mean: Tensor) -> Tensor:
     return y * log_mean - log_mean.exp() - (y + 1).lgamma()
@@ -31,7 +33,9 @@ class PoissonCounts(Counts):
         )
 
     def _quantiles(self, levels: np.ndarray, places: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-        return stats.poisson.ppf(levels, np.exp(self.log_mean.numpy()[places]))
+        mean = np.exp(self.log_mean.numpy()[places])
+        normal = (mean + np.sqrt(mean) * special.ndtri(levels)).round()
+        return np.where(mean > _NORMAL, normal, stats.poisson.ppf(levels, mean.clip(max=_NORMAL)))
 
 
 class Poisson(CountResponse):

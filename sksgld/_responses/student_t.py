@@ -42,4 +42,3 @@ class StudentT(LocationScale):
 
     name = "student_t"
     family = StandardT()
-    robust = True

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from sksgld._input.censoring import is_censored, read_ranges
+from sksgld._input.censoring import read_ranges
+from sksgld._input.labels import is_censored
 from sksgld._prediction.predictors import Predictor
 from sksgld._storage.fitted import FittedModel
 

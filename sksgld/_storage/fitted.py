@@ -12,6 +12,7 @@ from sksgld._input.encoding import TableEncoder
 from sksgld._model.posterior import Model
 from sksgld._prediction.ensemble import Ensemble
 from sksgld._prediction.recall import Recall
+from sksgld._responses.far_tail import FarTail
 from sksgld._saved import Saved
 from sksgld.diagnostics import Diagnostics
 
@@ -46,6 +47,13 @@ class FittedModel(Saved):
     tells_unknowns_apart: bool
     #: The greatest y that was watched for, if some rows went on beyond their own; else infinite.
     follow_up: float
+    #: The distinct rows that the chains sampled on, and all that were given any weight.
+    n_rows: int
+    n_listed: int
+    #: What is predicted beside the network, where some rows lay far out and were taken for real.
+    far_tails: tuple[FarTail, ...]
+    #: (2, column): the values past which a regressor warns of a cell, or NaN.
+    fences: np.ndarray | None
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -4,6 +4,7 @@ A migration maps plain data to plain data, with the constants of its own release
 calls no current code, so nothing that is retuned later can reach it.
 """
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -251,8 +252,52 @@ def _from_2(old: Plain) -> Plain:
     return {"format": 3, "fitted": fitted}
 
 
+def _encoder_from_3(old: Plain) -> Plain:
+    """No level had an intercept. A day that stood out had its rough effect as an input."""
+    if "width" in old:
+        return old | {"n_intercepts": 0}
+    if type_name(old) != "Dates":
+        return old
+    dates, seasons, marks = dict(old), [], []
+    for days in map(dict, dates.pop("days")):
+        marks += [
+            tagged("DayValues", unit=days["unit"], values=v, ahead=0) for v in days.pop("effects")
+        ]
+        seasons.append(days | tagged("Season", step="D", n_intercepts=0))
+    return dates | {"seasons": tuple(seasons), "marks": tuple(marks)}
+
+
+def _model_from_3(old: Plain) -> Plain:
+    ramp, model = ("latest_shape_start", "shape_ramp"), dict(old)
+    model["response"] = {name: v for name, v in old["response"].items() if name not in ramp}
+    if "mean_exposure" in old["response"]:
+        model["response"]["knees"] = np.full(len(old["response"]["scale"]), np.inf)
+    if "gains" in old["prior"]:
+        model["prior"] = old["prior"] | {"gains": old["prior"]["gains"] | {"ones": ()}}
+    if old["embeddings"]:
+        model["embeddings"] = old["embeddings"] | {"n_heavy_tailed": 0, "intercept_scale": 1.0}
+    return model
+
+
 def _from_3(old: Plain) -> Plain:
-    return old | {"format": 4}
+    fitted, encoder = dict(old["fitted"]), dict(old["fitted"]["encoder"])
+    encoder["encoders"] = tuple(map(_encoder_from_3, encoder["encoders"]))
+    if exposure := encoder["exposure"]:
+        encoder["exposure"] = exposure | {"center": 0.0, "scale": 0.0}
+    if propensity := encoder["propensity"]:
+        encoder["propensity"] = propensity | {"model": _model_from_3(propensity["model"])}
+    # Only the report has the number of rows, and only if they were more than one batch.
+    batches = re.search(r"of (\d+) rows", " ".join(fitted["diagnostics"]["approximations"]))
+    n_rows = int(batches[1]) if batches else fitted["steps"]["batch_size"]
+    fitted |= {
+        "encoder": encoder,
+        "model": _model_from_3(fitted["model"]),
+        "n_rows": n_rows,
+        "n_listed": n_rows,
+        "far_tails": (),
+        "fences": None,
+    }
+    return {"format": 4, "fitted": fitted}
 
 
 _MIGRATIONS: dict[int, Callable[[Plain], Plain]] = {1: _from_1, 2: _from_2, 3: _from_3}

@@ -13,7 +13,8 @@ from sklearn.utils import _safe_indexing, check_consistent_length
 
 from sksgld._calibration import as_moments
 from sksgld._checks import check_fraction
-from sksgld._input.censoring import is_censored, read_ranges
+from sksgld._input.censoring import read_ranges
+from sksgld._input.labels import is_censored
 from sksgld._prediction.distribution import PredictiveDistribution
 from sksgld._prediction.result import UQResult
 from sksgld._wrappers import predict_dist, predict_uq, unwrap

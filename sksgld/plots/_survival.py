@@ -12,8 +12,8 @@ from sklearn.base import BaseEstimator
 from sksgld._arrays import chunk_size
 from sksgld._calibration import as_distribution, predicted_rows
 from sksgld._checks import check_fraction
-from sksgld._input.censoring import is_censored, read_ranges
-from sksgld._input.labels import as_floats, read_numbers
+from sksgld._input.censoring import read_ranges
+from sksgld._input.labels import as_floats, is_censored, read_numbers
 from sksgld._input.table import read_table
 from sksgld._prediction.distribution import PredictiveDistribution
 from sksgld._prediction.result import index_of

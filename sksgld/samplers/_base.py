@@ -58,7 +58,7 @@ class TargetDensity(Protocol):
         """Redraw `hyper` given the position, and return which chains have gone astray."""
 
     def draw(self, position: Tensor) -> dict[str, Tensor]:
-        """Return what is to be recorded of a position, besides `hyper` and `fixed`."""
+        """Return what is to be recorded of a position, and of `hyper` and `fixed`."""
 
     def reload(self) -> None:
         """Take account of new values in `hyper`."""

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sksgld._fused.kernels.compiling import Floats, IntegerMatrix, PackedMatrix, inner
+from sksgld._fused.kernels.compiling import Floats, IntegerMatrix, Integers, PackedMatrix, inner
 from sksgld._fused.kernels.functions import sigmoid
 from sksgld._fused.kernels.vectors import LANES, load, store
 
@@ -21,6 +21,7 @@ class ChainGains(NamedTuple):
     ceilings: PackedMatrix
     #: As `Gains.places` gives them.
     spans: IntegerMatrix
+    ones: Integers
     #: (chain, effect): its value, with the spread's factor.
     effects: PackedMatrix
     #: (chain, gain), in whole vectors: its value, and the gradient in the logarithm of that.
@@ -51,6 +52,8 @@ def apply_gains(own: ChainGains, chain: int, weights: Floats) -> None:
             row = weights[start + unit * (len(some) + 1) :]
             for j in range(len(some)):
                 row[j] *= some[j]
+    for i in range(len(own.ones)):
+        weights[own.ones[i]] = _ONE
 
 
 @inner

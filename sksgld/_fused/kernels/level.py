@@ -1,4 +1,4 @@
-"""The twins of `Flexible.anneal`, `resample` and `misfit`, which run between stretches of steps."""
+"""The twins of `Flexible.resample` and `misfit`, which run between stretches of steps."""
 
 import math
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 
 from sksgld._fused.kernels.compiling import Floats, Matrix, PackedMatrix, Stack, entry, inner
 from sksgld._fused.kernels.flexible import read_rows
-from sksgld._fused.kernels.noise import INVERSE_NOISE, SHAPE_FREEDOM, Likelihood
+from sksgld._fused.kernels.noise import INVERSE_NOISE, Likelihood
 from sksgld._fused.kernels.vectors import LANES, store
 
 
@@ -18,9 +18,6 @@ class Refresh(NamedTuple):
     targets: PackedMatrix
     weights: Floats
     share: float
-    burn_in_done: float
-    latest_shape_start: float
-    shape_ramp: float
     #: The prior on τ². A target whose rate is negative keeps its τ.
     degrees: float
     rates: Floats
@@ -63,16 +60,11 @@ def refresh_flexible(likelihood: Likelihood, own: Refresh, outputs: Matrix, chai
     """Move a chain's `Likelihood.hyper`, given its (output, row) outputs."""
     hyper, targets, misfit, null_misfit = likelihood.hyper[chain], own.targets, 0.0, 0.0
     for j in range(len(hyper)):
-        errors, spread = 0.0, 0.0
         for r in range(len(own.weights)):
             gap = outputs[j, r] - targets[j, r]
             reach = targets[(1 + (gap > 0)) * len(hyper) + j, r] if len(targets) > len(hyper) else 0
-            errors += own.weights[r] * max(abs(gap) - reach, 0)
-            spread += own.weights[r] * abs(targets[j, r])
-        misfit, null_misfit = misfit + errors, null_misfit + spread
-        explained = 1 - errors / spread if errors < spread else 0
-        freedom = (own.burn_in_done - own.latest_shape_start * explained) / own.shape_ramp
-        hyper[j, SHAPE_FREEDOM] = min(max(freedom, 0), 1)
+            misfit += own.weights[r] * max(abs(gap) - reach, 0)
+            null_misfit += own.weights[r] * abs(targets[j, r])
         if own.rates[j] < 0:
             continue
         start = -math.log(np.float64(hyper[j, INVERSE_NOISE]))

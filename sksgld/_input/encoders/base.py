@@ -23,7 +23,7 @@ _UNLEARNED = Scaler(np.arange(0), np.ones(0), np.ones(0), np.ones(0), None)
 class Tier(IntEnum):
     """Where an input comes among the others."""
 
-    PLAIN, MISSING, DERIVED, EMBEDDED = range(4)
+    PLAIN, MISSING, DERIVED, EMBEDDED, INTERCEPT = range(5)
 
 
 class Input(NamedTuple):
@@ -38,6 +38,8 @@ class Input(NamedTuple):
     order: int = 0
     #: Whether its weight in the linear term has a wide prior.
     unshrunk: bool = False
+    #: An INTERCEPT input is such a place too. What it looks up is added to this target's f.
+    target: int | None = None
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ class Sample:
     missing: np.ndarray
     scaling: Scaling
     tuning: Tuning
+    #: For how many targets the levels of a large category are to have intercepts.
+    n_intercepts: int = 0
     #: How many normal scores `enrich` may add, whatever other encoders have added.
     score_room: int = 0
 
@@ -126,10 +130,6 @@ class ColumnEncoder(Saved, ABC):
     def assumptions(self) -> list[str]:
         """Say what was guessed about its one column, in words that follow the column's name."""
         return []
-
-    def unused(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-        """Return the raw columns that have no input for a coordinate with these ranges."""
-        return self.sources[np.setdiff1d(np.flatnonzero(has_spread(low, high)), self.scaler.used)]
 
     @cached_property
     def _input_columns(self) -> np.ndarray:

@@ -1,21 +1,38 @@
-"""The cycles of the calendar: smooth waves, and single days that come round again."""
+"""The cycles of the calendar: smooth waves, and single hours, days and months that come round."""
 
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from sksgld._input.encoders.base import Input, Sample, Tier
+from sksgld._input.encoders.base import Input, Sample
 from sksgld._input.encoders.categories import Categories
-from sksgld._input.groups import derived
 from sksgld._saved import Saved
 
 _CYCLE_DAYS = {"D": 1, "W": 7, "M": 31, "Y": 365}  # By NumPy's units of time.
-_DAY_COUNTS = {"M": 31, "Y": 12 * 31}
+#: For each category: how many levels it has, and from how many on the waves cannot tell them apart.
+_SEASONS = {
+    ("h", "D"): (24, 10),
+    ("m", "D"): (24 * 60, 25),
+    ("D", "M"): (31, 17),
+    ("M", "Y"): (12, 6),
+    ("W", "Y"): (53, 17),
+    ("D", "Y"): (12 * 31, 17),
+}
+_MAX_TIMES_OF_DAY = 24 * 12  # More are no timetable.
 
 
 def _in_units(seconds: np.ndarray, unit: str) -> np.ndarray:
     return np.nan_to_num(seconds).astype("M8[s]").astype(f"M8[{unit}]")
+
+
+def _places(seconds: np.ndarray, step: str, unit: str) -> np.ndarray:
+    """Return which `step` of its `unit` each time is. A year's day is the same in a leap year."""
+    if (step, unit) == ("D", "Y"):
+        return 31 * _places(seconds, "M", "Y") + _places(seconds, "D", "M")
+    if step == "W":
+        return (_in_units(seconds, "D") - _in_units(seconds, unit)).astype(np.int64) // 7
+    return (_in_units(seconds, step) - _in_units(seconds, unit)).astype(np.int64)
 
 
 def _spanned(sample: Sample, unit: str) -> float:
@@ -52,53 +69,56 @@ def waves_of(sample: Sample, *, first: bool) -> list[Wave]:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Days(Categories):
-    """The day of the month or of the year, as a category. A year's is the same in a leap year."""
+class Season(Categories):
+    """The hour of the day, the month of the year or the like, as a category."""
 
+    step: str
     unit: str
-    #: For each target on which some days stand out: each day's rough effect, as a further input.
-    effects: tuple[np.ndarray, ...] = ()
 
     @classmethod
     def of(cls, columns: np.ndarray, sample: Sample) -> list[Self]:
-        """Return those in which some day has come round, and which the waves cannot tell apart."""
+        """Return those in which some level has come round, and which the waves cannot stand for."""
         found, present = [], ~np.isnan(sample.cells[:, 0])
-        dates = np.unique(_in_units(sample.cells[present], "D")).astype("M8[s]").astype(np.float64)
-        for unit, count in _DAY_COUNTS.items():
-            days = cls(columns=columns, levels=tuple(map(str, range(count))), unit=unit)
-            n_days = len(np.unique(days.codes(dates)))
-            if sample.tuning.max_indicators < n_days < len(dates):
-                own = replace(
-                    sample, cells=days.codes(sample.cells[present]), weights=sample.weights[present]
-                )
-                found.append(days.learn(own))
+        seconds, times = sample.cells[present], np.unique(sample.cells[present])
+        weekly = len(np.unique(times // 86400 % 7)) == 1
+        for (step, unit), (count, least) in _SEASONS.items():
+            n_levels = len(np.unique(_places(times, step, unit)))
+            suits = {"m": n_levels <= _MAX_TIMES_OF_DAY, "W": weekly, "D": not weekly}
+            if suits.get(step, True) and least <= n_levels < len(np.unique(_in_units(times, step))):
+                levels = tuple(map(str, range(count)))
+                season = cls(columns=columns, levels=levels, step=step, unit=unit)
+                own = replace(sample, cells=season.codes(seconds), weights=sample.weights[present])
+                found.append(season.learn(own))
         return found
 
     def codes(self, seconds: np.ndarray) -> np.ndarray:
         """Return the cells of this category, NaN where there is no date."""
-        months = _in_units(seconds, "M")
-        days = (_in_units(seconds, "D") - months).astype(np.int64)
-        if self.unit == "Y":
-            days += 31 * (months.astype(np.int64) % 12)
-        return np.where(np.isnan(seconds), np.nan, days)
+        return np.where(np.isnan(seconds), np.nan, _places(seconds, self.step, self.unit))
 
     def describe(self) -> list[Input]:
-        inputs = super().describe()
-        group = replace(inputs[0].group, name=f"{inputs[0].group.name} day of {self.unit}")
-        effect = Input(Tier.PLAIN, inputs[0].column, derived(f"{group.name}, effect"))
-        return [item._replace(group=group) for item in inputs] + [effect] * len(self.effects)
+        name = f" {self.step} of {self.unit}"
+        return [
+            item._replace(group=replace(item.group, name=item.group.name + name))
+            for item in super().describe()
+        ]
 
-    def _padded(self, values: np.ndarray) -> np.ndarray:
-        return np.concatenate([values, np.zeros((*values.shape[:-1], len(self.effects)))], axis=-1)
 
-    def inputs(self, cells: np.ndarray) -> np.ndarray:
-        codes = np.fmax(cells, -1).astype(np.intp)
-        return np.hstack([super().inputs(cells), *(np.append(e, 0)[codes] for e in self.effects)])
+@dataclass(frozen=True, eq=False)
+class DayValues(Saved):
+    """An input with a fixed value for each day of the month or of the year."""
 
-    def missingness(self, cells: np.ndarray) -> np.ndarray:
-        return self._padded(super().missingness(cells))
+    unit: str
+    values: np.ndarray
+    #: The days that a date is moved on by first. With 1, a month's last day takes the first value.
+    ahead: int = 0
 
-    def imputations(
-        self, cells: np.ndarray, shape: tuple[int, ...], rng: np.random.Generator
-    ) -> np.ndarray:
-        return self._padded(super().imputations(cells, shape, rng))
+    @classmethod
+    def of(cls, sample: Sample) -> list[Self]:
+        """Return a mark on a month's last day, which is no one level, if that has come round."""
+        last = cls("M", np.eye(31)[0], ahead=1)
+        marks = last(np.unique(sample.cells[~np.isnan(sample.cells)] // 86400) * 86400)
+        return [last] if 1 < marks.sum() < len(marks) / 2 else []
+
+    def __call__(self, seconds: np.ndarray) -> np.ndarray:
+        values = self.values[_places(seconds + 86400 * self.ahead, "D", self.unit)]
+        return np.where(np.isnan(seconds), 0, values)

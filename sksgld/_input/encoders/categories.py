@@ -12,7 +12,7 @@ from sksgld._input.ambiguity import refuse_ambiguous
 from sksgld._input.blanks import imputed_share, own_effects
 from sksgld._input.encoders.base import Input, Sample, Tier
 from sksgld._input.encoders.levels import BLANK, Levels, label
-from sksgld._input.groups import InputGroup
+from sksgld._input.groups import InputGroup, derived
 from sksgld._input.table import Column
 
 MAX_LEVELS = 500_000  # In all columns together.
@@ -30,6 +30,8 @@ class Categories(Levels):
     #: Each level's share of the training rows' weight.
     shares: np.ndarray = field(default_factory=lambda: np.ones(0))
     width: int = 0
+    #: So many more such inputs look up the level's intercepts, one for each target.
+    n_intercepts: int = 0
     #: Whether indicators are 0 or 1, rather than centred.
     raw: bool = False
     #: How far a blank has an effect of its own. For the rest it is an unknown level.
@@ -67,9 +69,10 @@ class Categories(Levels):
             limits = tuning.min_embedding_width, tuning.max_embedding_width
             width = int(np.clip(np.log2(sample.n_rows / count), *limits))
         raw = sample.scaling == "none"
-        return replace(
-            self, shares=totals / totals.sum(), width=width, raw=raw, blank_effect=effect
-        )
+        learned = replace(self, shares=totals / totals.sum(), width=width, blank_effect=effect)
+        # Beyond so many levels, most batches miss a level, and it has few rows to stand out with.
+        n_intercepts = sample.n_intercepts if width and count <= tuning.max_batch_size else 0
+        return replace(learned, raw=raw, n_intercepts=n_intercepts)
 
     @property
     def _blank(self) -> int:
@@ -95,30 +98,30 @@ class Categories(Levels):
 
     @property
     def _n_inputs(self) -> int:
-        return (self.width or len(self._seen)) if len(self._seen) > 1 or self.raw else 0
+        count = (self.width + self.n_intercepts) or len(self._seen)
+        return count if len(self._seen) > 1 or self.raw else 0
 
     def describe(self) -> list[Input]:
-        column, count = int(self.columns[0]), self._n_inputs
+        column, count = int(self.columns[0]), self.width or self._n_inputs
         # Two levels then start as far apart as two rows of a plain column.
         start = 1 / self.width if self.width else 2.0
         group = InputGroup(f"column {column}", start, 1 / max(count, 1))
         if self.width:
-            return [Input(Tier.EMBEDDED, column, group, len(self._seen))] * count
+            item = Input(Tier.EMBEDDED, column, group, len(self._seen))
+            own = item._replace(tier=Tier.INTERCEPT, group=derived(f"{group.name} intercepts"))
+            return [item] * count + [own._replace(target=j) for j in range(self.n_intercepts)]
         return [Input(Tier.PLAIN, column, group)] * count
 
     def inputs(self, cells: np.ndarray) -> np.ndarray:
         places = self._place(cells)
         if self.width:
-            return places.repeat(self.width, axis=1)
+            return places.repeat(self._n_inputs, axis=1)
         count = self._n_inputs
         indicators = np.where(places < count, places == np.arange(count), 1 / max(count, 1))
         if self.blank_effect < 1:
             blank = cells[:, 0] == self._blank
             indicators[blank] += (1 - self.blank_effect) * (1 / count - indicators[blank])
         return indicators if self.raw else indicators - self._seen[:count]
-
-    def unused(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-        return self.columns[(high > low) & (not self._n_inputs)]
 
     def missingness(self, cells: np.ndarray) -> np.ndarray:
         factors, count = 1.0 * self.unseen(cells), len(self._seen)

@@ -9,12 +9,12 @@ import numpy as np
 from sksgld._input.ambiguity import look_like_dates
 from sksgld._input.clocks import Clock
 from sksgld._input.encoders.base import Input, Sample, Tier
-from sksgld._input.encoders.calendar import Days, Wave, waves_of
+from sksgld._input.encoders.calendar import DayValues, Season, Wave, waves_of
 from sksgld._input.encoders.durations import Durations
 from sksgld._input.groups import derived
 from sksgld._input.rows import column_ranges
 from sksgld._input.table import DATE_TYPES, Column
-from sksgld._input.tails import belief_in
+from sksgld._input.tails import far_sides
 from sksgld._input.times import read_dates
 
 
@@ -34,7 +34,8 @@ class Dates(Durations):
     #: None in a model of version 0.2, whose times are all in UTC.
     clock: Clock | None
     waves: tuple[Wave, ...] = ()
-    days: tuple[Days, ...] = ()
+    marks: tuple[DayValues, ...] = ()
+    seasons: tuple[Season, ...] = ()
     #: Training dates so far from the others that they stand for a blank, as 1970 often does.
     strays: np.ndarray = field(default_factory=lambda: np.empty(0))
 
@@ -61,9 +62,8 @@ class Dates(Durations):
     def learn(self, sample: Sample) -> Self:
         """Give each cycle its first wave, if the rows span it and fall on different parts of it."""
         dates = np.unique(sample.cells[~np.isnan(sample.cells)])
-        found = replace(
-            self, strays=dates[belief_in(dates, sample.tuning) < 1] if len(dates) else dates
-        )
+        far = far_sides(dates, np.ones(len(dates)), sample.tuning.far_nats) if len(dates) else dates
+        found = replace(self, strays=dates[np.flatnonzero(far)])
         sample = found._without_strays(sample)
         return replace(Durations.learn(found, sample), waves=tuple(waves_of(sample, first=True)))
 
@@ -73,15 +73,16 @@ class Dates(Durations):
         trend = replace(super().enrich(sample, room), scores=())
         room -= sum(item.count for item in trend.harmonics)
         further = waves_of(sample, first=False)[: max(room, 0) // 2]
-        return replace(
-            trend, waves=(*self.waves, *further), days=tuple(Days.of(self.columns, sample))
-        )
+        marks, seasons = tuple(DayValues.of(sample)), tuple(Season.of(self.columns, sample))
+        return replace(trend, waves=(*self.waves, *further), marks=marks, seasons=seasons)
 
     def describe(self) -> list[Input]:
         column = int(self.columns[0])
         groups = [derived(f"column {column} {wave.unit}") for wave in self.waves for _ in range(2)]
         inputs = super().describe() + [Input(Tier.DERIVED, column, group) for group in groups]
-        return inputs + [item for days in self.days for item in days.describe()]
+        groups = [derived(f"column {column} days of {mark.unit}") for mark in self.marks]
+        inputs += [Input(Tier.PLAIN, column, group) for group in groups]
+        return inputs + [item for season in self.seasons for item in season.describe()]
 
     def assumptions(self) -> list[str]:
         dates = ", ".join(np.datetime_as_string(self.strays[:3].astype("M8[s]"), "D"))
@@ -93,12 +94,13 @@ class Dates(Durations):
 
     def inputs(self, cells: np.ndarray) -> np.ndarray:
         cells = self.known(cells)
-        inputs = np.hstack([super().inputs(cells), *(wave(cells) for wave in self.waves)])
+        marks = [mark(cells) for mark in self.marks]
+        inputs = np.hstack([super().inputs(cells), *(wave(cells) for wave in self.waves), *marks])
         inputs[np.isnan(cells[:, 0]), self._n_plain :] = 0  # Their mean.
-        return np.hstack([inputs, *(days.inputs(days.codes(cells)) for days in self.days)])
+        return np.hstack([inputs, *(s.inputs(s.codes(cells)) for s in self.seasons)])
 
-    def _with_days(self, values: np.ndarray, own: list[np.ndarray]) -> np.ndarray:
-        """Put the days' `own` (..., input) numbers in place of the last `values`."""
+    def _with_seasons(self, values: np.ndarray, own: list[np.ndarray]) -> np.ndarray:
+        """Put the seasons' `own` (..., input) numbers in place of the last `values`."""
         count = values.shape[-1] - sum(part.shape[-1] for part in own)
         return np.concatenate([values[..., :count], *own], axis=-1)
 
@@ -114,10 +116,11 @@ class Dates(Durations):
             horizon = np.abs(scaled - scaled.clip(first, last)) / (last - first)
             change = np.minimum(np.pi * np.arange(1, item.count + 1) * horizon, np.sqrt(2))
             missingness[:, self._n_plain : self._n_plain + item.count] += change
-        return self._with_days(missingness, [d.missingness(d.codes(cells)) for d in self.days])
+        own = [season.missingness(season.codes(cells)) for season in self.seasons]
+        return self._with_seasons(missingness, own)
 
     def imputations(
         self, cells: np.ndarray, shape: tuple[int, ...], rng: np.random.Generator
     ) -> np.ndarray:
         found = super().imputations(self.known(cells), shape, rng)
-        return self._with_days(found, [days.imputations(cells, shape, rng) for days in self.days])
+        return self._with_seasons(found, [s.imputations(cells, shape, rng) for s in self.seasons])

@@ -56,7 +56,7 @@ class Levels(ColumnEncoder):
     """Reads one column. A cell is the number of its level.
 
     A level that `fit` did not have is a negative number made from its name, so that new levels can
-    be told apart. It is NaN if the cell is blank, and in a warm start.
+    be told apart. It is NaN if the cell is blank.
     """
 
     levels: tuple[str, ...]
@@ -103,12 +103,12 @@ class Levels(ColumnEncoder):
         codes = np.array([self._code(column.name, value) for value in values], dtype=np.float64)
         unseen = [label(values[place]) for place in np.flatnonzero(np.isnan(codes))]
         respelled = len(unseen) == len(values) > 1 and len(self.levels) <= _FEW_LEVELS
-        if unseen and (fitting or respelled):
+        if respelled:
             warn(
                 f"Column {column.name!r} holds {sorted(unseen)[:3]}, but its levels are those of "
-                f"the first fit, such as {list(self.levels[-3:])}. The new ones count as unknown.",
+                f"fit, such as {list(self.levels[-3:])}. The new ones count as unknown.",
             )
-        if unseen and not fitting:
+        if unseen:
             hashes = pd.util.hash_array(np.array(unseen, dtype=object))
             codes[np.isnan(codes)] = -1.0 - hashes % 2**52  # A float holds that exactly.
         return [column.by_cell(codes, self._codes.get(BLANK, np.nan))]

@@ -1,0 +1,74 @@
+"""Whether the predictions of the training rows add up to their y.
+
+Nothing in a likelihood makes them do so. Under a long tail a few rows rule the total, and a model
+that suits all the others can miss it by far.
+"""
+
+from functools import partial
+from typing import cast
+
+import numpy as np
+
+from sksgld._arrays import fill_by_chunks
+from sksgld._input.training_rows import TrainingRows
+from sksgld._prediction.ensemble import Ensemble
+from sksgld._responses.base import NumericResponse
+
+_MAX_ERROR = 0.045  # So that one of 5% is not missed in a sample of the rows.
+_TOP_SHARE = 0.01
+
+
+def _sample(y: np.ndarray, weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return rows and their weights in a total. Those of a large y are taken oftener."""
+    if len(y) <= count:
+        return np.arange(len(y)), weights
+    order, sizes = np.argsort(y), np.abs(y) + np.average(np.abs(y), weights=weights)
+    ends = (weights * sizes)[order].cumsum()
+    places = np.searchsorted(ends, (np.arange(count) + 0.5) / count * ends[-1])
+    numbers, repeats = np.unique(order[places], return_counts=True)
+    return numbers, repeats * ends[-1] / count / sizes[numbers]
+
+
+def _means(
+    ensemble: Ensemble, training: TrainingRows, numbers: np.ndarray, target: int, some: slice
+) -> list[np.ndarray]:
+    return [ensemble.training_mixtures(training, numbers[some])[target].moments()[0]]
+
+
+def _problem(name: str, ratio: float, y: np.ndarray, weights: np.ndarray, likelihood: str) -> str:
+    sizes = np.sort(np.abs(y) * weights)
+    top = sizes[-(count := int(np.ceil(_TOP_SHARE * len(y)))) :].sum() / sizes.sum()
+    cause = (
+        f"Its {count} largest value(s) hold {top:.0%} of that, and few rows say little about a "
+        "tail. Trust the quantiles more than means and totals."
+    )
+    if likelihood == "student_t":
+        cause = "Student's t follows the middle of a skewed y, not its mean. Use likelihood='auto'."
+    return (
+        f"The predicted total of {name} over the training rows is {abs(ratio - 1):.0%} "
+        f"{'above' if ratio > 1 else 'below'} the observed one. {cause}"
+    )
+
+
+def check_totals(
+    ensemble: Ensemble, training: TrainingRows, n_rows: int
+) -> tuple[dict[str, float], list[str]]:
+    """Return the worst ratio of the totals, and any problems. A y centred on 0 has no ratio."""
+    ratios, problems, response = [], [], cast(NumericResponse, ensemble.model.response)
+    values, weights = training.observed.values, training.observed.weights
+    for j, y in enumerate(values.T):
+        if abs(total := weights @ y) <= 0.5 * weights @ np.abs(y):
+            continue
+        numbers, factors = _sample(y, weights, n_rows)
+        piece = partial(_means, ensemble, training, numbers, j)
+        (means,) = fill_by_chunks(
+            len(numbers), ensemble.chunk_rows, piece, threaded=ensemble.threaded
+        )
+        tails = [far for far in training.evidence.far if far.real and far.target == j]
+        whole = total + sum(far.observed.weights @ far.values for far in tails)
+        ratios.append(ratio := float(1 + factors @ (means - y[numbers]) / whole))
+        if abs(ratio - 1) > _MAX_ERROR:
+            name = f"target {j}" if len(values.T) > 1 else "y"
+            problems.append(_problem(name, ratio, y, weights, response.name))
+    worst = {"total_ratio": max(ratios, key=lambda ratio: abs(ratio - 1))} if ratios else {}
+    return worst, problems
