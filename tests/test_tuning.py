@@ -33,7 +33,7 @@ def test_fits_read_every_constant(monkeypatch):
     SGLDRegressor(burn_in=0.9).fit(*table(2100))
     X, y = table(1000)
     SGLDRegressor(n_steps=2).fit(X.assign(x=X["x"].mask(X.index < 9)), y.clip(0, 4))
-    SGLDRegressor(n_steps=2).fit(X, np.exp(3 * X["x"]))
+    SGLDRegressor(n_steps=300).fit(X, np.exp(3 * X["x"]))
     SGLDClassifier(sampler="sgld").fit(X, np.arange(1000) % 9)
     for settings in (
         {"exposure": "years"},
