@@ -72,7 +72,7 @@ def test_without_the_friction_they_are_too_wide_and_the_fit_says_so(monkeypatch)
     gradient = Posterior.gradient
     monkeypatch.setattr(Posterior, "gradient", lambda self, position, _: gradient(self, position))
     with pytest.warns(ConvergenceWarning, match="Averages of the predictions scatter"):
-        model = fit("gaussian", 3000, backend="torch", n_steps=2000)
+        model = fit("gaussian", 3000, backend="torch", n_steps=2000, batch_size=150)
     assert ratios(model, "gaussian", 3000)[0] > 1 + TOLERANCE
 
 
