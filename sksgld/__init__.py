@@ -10,18 +10,18 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from sksgld import diagnostics, metrics, plots, samplers
-from sksgld._config.settings import Seed
-from sksgld._cross_validation import cross_val_predict_uq
 from sksgld._estimators.classifier import ClassifierMethods
 from sksgld._estimators.docstrings import with_shared_docs
 from sksgld._estimators.regressor import RegressorMethods
-from sksgld._input.censoring import censored
-from sksgld._model.module import ModuleFactory
-from sksgld._prediction.distribution import PredictiveDistribution
-from sksgld._prediction.result import UQResult
+from sksgld._model.terms.module import ModuleFactory
+from sksgld._predict.distribution import PredictiveDistribution
+from sksgld._predict.result import UQResult
+from sksgld._questions.cross_validation import cross_val_predict_uq
 from sksgld._questions.effects import average_effect, effect_curve
 from sksgld._questions.totals import predict_total
-from sksgld._wrappers import predict_dist, predict_uq
+from sksgld._questions.wrappers import predict_dist, predict_uq
+from sksgld._sampling.settings import Seed
+from sksgld._table.targets.censoring import censored
 from sksgld.samplers._base import Sampler
 
 __version__ = "0.3.0"

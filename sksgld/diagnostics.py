@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sksgld._saved import Saved
+from sksgld._utils.saved import Saved
 
 __all__ = ["Diagnostics"]
 

@@ -19,13 +19,13 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.metrics import log_loss
 from sklearn.utils import check_array
 
-from sksgld._arrays import numpy_readable
-from sksgld._calibration import as_distribution, reliability_bins, row_mean, row_means
-from sksgld._checks import check_fraction
-from sksgld._input.censoring import refuse_censored
-from sksgld._prediction.distribution import PredictiveDistribution
+from sksgld._predict.distribution import PredictiveDistribution
+from sksgld._questions.calibration import as_distribution, reliability_bins, row_mean, row_means
+from sksgld._questions.wrappers import predict_dist
 from sksgld._scorer import Scorer
-from sksgld._wrappers import predict_dist
+from sksgld._table.targets.censoring import refuse_censored
+from sksgld._utils.arrays import numpy_readable
+from sksgld._utils.checks import check_fraction
 
 __all__ = [
     "crps",

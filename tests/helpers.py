@@ -10,19 +10,19 @@ from numpy.testing import assert_allclose
 from sklearn.base import is_classifier
 
 from sksgld import SGLDClassifier, SGLDRegressor
-from sksgld._config.tuning import Tuning
-from sksgld._input.censoring import Censored
-from sksgld._input.encoders.base import Input, Tier
-from sksgld._input.groups import PLAIN, InputGroup
-from sksgld._input.observations import Observations
 from sksgld._model.batches import TrainingData
 from sksgld._model.gains import Gains
-from sksgld._model.network import MLP
+from sksgld._model.likelihoods import NUMERIC_LIKELIHOODS
+from sksgld._model.likelihoods.base import NoiseOptions
 from sksgld._model.posterior import Model, Posterior
 from sksgld._model.priors import layer_prior
-from sksgld._random import RandomSource
-from sksgld._responses import NUMERIC_RESPONSES
-from sksgld._responses.base import NoiseOptions
+from sksgld._model.terms.network import MLP
+from sksgld._table.columns.base import Input, Tier
+from sksgld._table.inputs import PLAIN, InputGroup
+from sksgld._table.targets.censoring import Censored
+from sksgld._table.targets.observations import Observations
+from sksgld._utils.random import RandomSource
+from sksgld._utils.tuning import Tuning
 from sksgld.samplers._base import Stepper, sampler_classes
 
 SAMPLERS = sorted(sampler_classes())
@@ -100,8 +100,8 @@ def rng_for(seed=0):
 
 
 def location_scale(family, variance, bounds, prior=None):
-    """A response for targets that need no scaling."""
-    return NUMERIC_RESPONSES[family](
+    """A likelihood for targets that need no scaling."""
+    return NUMERIC_LIKELIHOODS[family](
         center=np.zeros(len(variance)),
         scale=np.ones(len(variance)),
         standardized=True,
@@ -130,35 +130,35 @@ def censor(values):
 
 
 def learned(likelihood, values, pilot=None):
-    """The response that a default fit sets up for a (row, target) y."""
+    """The likelihood that a default fit sets up for a (row, target) y."""
     options = NoiseOptions(
         "auto", None, standardize=True, expressive=True, tuning=TUNING, pilot=pilot
     )
-    return NUMERIC_RESPONSES[likelihood].learn(observed(values), options)
+    return NUMERIC_LIKELIHOODS[likelihood].learn(observed(values), options)
 
 
-def mlp(response, hidden, activation, n_inputs=3, n_linear=0):
-    sizes = {"n_inputs": n_inputs, "n_outputs": response.n_outputs, "hidden": hidden}
+def mlp(likelihood, hidden, activation, n_inputs=3, n_linear=0):
+    sizes = {"n_inputs": n_inputs, "n_outputs": likelihood.n_outputs, "hidden": hidden}
     return MLP(**sizes, activation=activation, input_std=[1] * n_inputs, n_linear=n_linear)
 
 
-def make_model(response, hidden, activation):
+def make_model(likelihood, hidden, activation):
     groups = PLAIN, PLAIN, InputGroup("derived", 0.1, 1.0)
-    prior = layer_prior(groups, response.output_gain, None, TUNING, per_unit=False)
-    return Model(mlp(response, hidden, activation), response, prior)
+    prior = layer_prior(groups, likelihood.output_gain, None, TUNING, per_unit=False)
+    return Model(mlp(likelihood, hidden, activation), likelihood, prior)
 
 
-def gain_model(response, hidden, activation):
+def gain_model(likelihood, hidden, activation):
     """Its inputs are a number, that number's second harmonic, and a category."""
     inputs = [
         Input(Tier.PLAIN, 0, PLAIN),
         Input(Tier.DERIVED, 0, InputGroup("harmonic 2", 0.1, 0.0), order=2),
         Input(Tier.PLAIN, 1, InputGroup("column 1", 2.0, 1.0)),
     ]
-    network = mlp(response, hidden, activation, n_linear=response.n_targets)
+    network = mlp(likelihood, hidden, activation, n_linear=likelihood.n_targets)
     groups, gains = tuple(item.group for item in inputs), Gains.of(network, inputs, TUNING)
-    prior = layer_prior(groups, response.output_gain, gains, TUNING, per_unit=False)
-    return Model(network, response, prior)
+    prior = layer_prior(groups, likelihood.output_gain, gains, TUNING, per_unit=False)
+    return Model(network, likelihood, prior)
 
 
 def make_posterior(model, X, targets, position, weights=None, batch_size=None, rng=None):
@@ -171,7 +171,7 @@ def make_posterior(model, X, targets, position, weights=None, batch_size=None, r
 
 def sabotage(monkeypatch, at_step, value, chains=3, group_size=None):
     """Multiply some chains' positions by `value`, just before a step."""
-    from sksgld._fused.samplers import _Fused
+    from sksgld._sampling.fused.samplers import _Fused
 
     def broken(self, phases, advance):
         if at_step in [p.step for p in phases] and group_size in (None, len(self.position)):

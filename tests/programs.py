@@ -92,7 +92,7 @@ def n_jobs_on_both_sides_of_a_fork():
 
 
 def a_fork_while_the_kernels_load():
-    from sksgld._fused.kernels.cache import KernelCache
+    from sksgld._kernels.cache import KernelCache
 
     loading, forked, compile_kernel = threading.Event(), threading.Event(), KernelCache.compile
 
@@ -103,7 +103,7 @@ def a_fork_while_the_kernels_load():
         compile_kernel(*arguments)
 
     KernelCache.compile = slowly
-    thread = threading.Thread(target=sys.modules["sksgld._fitting.backends"].fused)
+    thread = threading.Thread(target=sys.modules["sksgld._sampling.backends"].fused)
     thread.start()
     loading.wait()
     found = in_a_fork(fit_and_predict)

@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
-from sksgld._driver.plan import StepPlan
+from sksgld._sampling.plan import StepPlan
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_thinning_and_the_length_of_a_call_do_not_change_the_chains(settings, da
 
     expected = draws(25)
     assert_array_equal(draws(1)[:, 24::25], expected)
-    monkeypatch.setattr("sksgld._fused.posterior._MAX_WORK", 0)
+    monkeypatch.setattr("sksgld._sampling.fused.posterior._MAX_WORK", 0)
     assert_array_equal(draws(25), expected)
 
 
@@ -76,7 +76,7 @@ def test_rows_made_on_demand_give_the_same_chains(data, monkeypatch):
         return quick(batch_size=20).fit(sparse.csr_array(data[0]), data[1])._state.draws["position"]
 
     expected = draws()
-    monkeypatch.setattr("sksgld._fitting.training._MAX_DENSIFIED_CELLS", 0)
+    monkeypatch.setattr("sksgld._sampling.training._MAX_DENSIFIED_CELLS", 0)
     assert_array_equal(draws(), expected)
 
 

@@ -9,19 +9,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import sksgld
-from sksgld._fused.kernels import cache
+from sksgld._kernels import cache
 
 KERNEL = """
-from sksgld._constants import FACTOR
-from sksgld._fused.kernels.compiling import entry
+from sksgld._kernels.constants import FACTOR
+from sksgld._kernels.compiling import entry
 
 @entry
 def times(x: int) -> int:
     return FACTOR * x
 """
 PROGRAM = """
-from sksgld._fused.kernels.small import times
+from sksgld._kernels.small import times
 print(times(21), len(times.stats.cache_misses))
 """
 # Permissions would not stop the superuser.
@@ -38,15 +37,15 @@ def refuse(*arguments):
     raise OSError(errno.ENOSYS, "Function not implemented")
 fcntl.flock = refuse
 """
-PATIENCE = "from sksgld._fused.kernels.cache import KernelCache; KernelCache._patience = {}\n"
+PATIENCE = "from sksgld._kernels.cache import KernelCache; KernelCache._patience = {}\n"
 
 
 class Install:
     def __init__(self, root):
         self.root, self.path = root, root / "site"
-        self.kernels = self.path / "sksgld/_fused/kernels"
+        self.kernels = self.path / "sksgld/_kernels"
         self.kernels.mkdir(parents=True)
-        for folder in (self.kernels, *self.kernels.parents[:2]):
+        for folder in (self.kernels, self.kernels.parent):
             (folder / "__init__.py").touch()
         for name in ("cache.py", "compiling.py"):
             shutil.copy(Path(cache.__file__).with_name(name), self.kernels)
@@ -54,7 +53,7 @@ class Install:
         self.set_factor(2)
 
     def set_factor(self, factor):
-        (self.path / "sksgld/_constants.py").write_text(f"FACTOR = {factor}\n")
+        (self.kernels / "constants.py").write_text(f"FACTOR = {factor}\n")
         self.expected = 21 * factor
 
     def compilations(self, prelude="", n_workers=1, zipped=False, **settings):
@@ -112,11 +111,10 @@ def test_a_change_of_a_callee_or_a_constant_is_compiled_anew(install, zipped):
     assert install.compilations(zipped=zipped) == 1
 
 
-def test_the_key_covers_the_constants_that_the_real_kernels_import():
-    names = [name for name, _ in cache._sources()]
-    assert "sksgld._responses.normal_cells" in names
-    kernels = Path(sksgld.__file__).parent.glob("_fused/kernels/[a-z]*.py")
-    assert {f"sksgld._fused.kernels.{path.stem}" for path in kernels} < set(names)
+def test_the_key_covers_every_kernel():
+    """`test_structure.py` holds that they import nothing else of the package."""
+    kernels = Path(cache.__file__).parent.glob("[a-z]*.py")
+    assert {path.read_text(encoding="utf-8") for path in kernels} == set(cache._sources())
 
 
 @pytest.mark.thorough

@@ -22,7 +22,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from sksgld import SGLDClassifier, SGLDRegressor
-from sksgld._config.defaults import choose_plan
+from sksgld._sampling.defaults import choose_plan
 
 NOISE = 0.5
 
@@ -155,7 +155,7 @@ def test_many_levels_get_fewer_and_larger_batches():
 
 
 def test_too_many_levels_are_refused(monkeypatch):
-    monkeypatch.setattr("sksgld._input.encoders.categories.MAX_LEVELS", 50)
+    monkeypatch.setattr("sksgld._table.columns.categories.MAX_LEVELS", 50)
     X = pd.DataFrame({name: [f"{name}{i % 30}" for i in range(90)] for name in "ab"})
     with pytest.raises(ValueError, match=r"'b' has 30 levels.*60 in the table; the limit is 50"):
         quick().fit(X, np.arange(90.0))

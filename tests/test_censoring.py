@@ -19,7 +19,7 @@ from sksurv.util import Surv
 
 import sksgld
 from sksgld import SGLDClassifier, SGLDRegressor, censored, metrics, plots
-from sksgld._concordance import concordance
+from sksgld._utils.concordance import concordance
 
 past_follow_up = pytest.mark.filterwarnings("ignore:Some predictions reach well past")
 

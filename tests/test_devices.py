@@ -26,12 +26,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from sksgld._driver.loop import LoopOptions
-from sksgld._fitting import chains
 from sksgld._model.batches import TrainingData
-from sksgld._model.embeddings import Embeddings
-from sksgld._prediction.ensemble import Ensemble, plain_torch
-from sksgld._responses.categorical import Categorical
+from sksgld._model.likelihoods.categorical import Categorical
+from sksgld._model.terms.levels import Embeddings
+from sksgld._predict.ensemble import Ensemble, plain_torch
+from sksgld._sampling import chains
+from sksgld._sampling.loop import LoopOptions
 from sksgld.samplers import _metric
 from sksgld.samplers._base import Phase, as_sampler
 from sksgld.skorch import SGLDNetRegressor
@@ -64,7 +64,7 @@ def test_the_placement_check_catches_mistakes():
 
 @pytest.mark.parametrize("sampler", SAMPLERS)
 @pytest.mark.parametrize(
-    "response",
+    "likelihood",
     [
         Categorical.of(2, TUNING),
         location_scale("student_t", [1, 1], (3, 0)),
@@ -73,15 +73,15 @@ def test_the_placement_check_catches_mistakes():
         learned("poisson", COUNTS),
     ],
 )
-def test_sampling_keeps_to_the_device(sampler, response, monkeypatch):
+def test_sampling_keeps_to_the_device(sampler, likelihood, monkeypatch):
     """A meta tensor has no values, so any read by the host raises."""
     monkeypatch.setattr(_metric, "_eigenvectors", torch.empty_like)  # That alone is the host's.
     sampler, device, generator = as_sampler(sampler), torch.device("meta"), torch.Generator()
     settings = replace(quick(sampler=sampler)._settings(), device=device)
-    model = make_model(response, (4, 4), "silu")
-    if isinstance(response, Categorical):
+    model = make_model(likelihood, (4, 4), "silu")
+    if isinstance(likelihood, Categorical):
         model = replace(model, embeddings=Embeddings(((2, 3),)))
-    width = 5 + response.encode(observed(COUNTS[:, : response.n_targets] % 2)).shape[1]
+    width = 5 + likelihood.encode(observed(COUNTS[:, : likelihood.n_targets] % 2)).shape[1]
     data = TrainingData(np.ones((20, width), dtype=np.float32), 20, 4)
     setup = chains.ChainSetup(
         settings, model, data, 20 if sampler._exact else 5, LoopOptions(None, None), 0

@@ -9,7 +9,7 @@ from helpers import quick, shifted
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, stats
 
-from sksgld._prediction.distribution import from_normals
+from sksgld._predict.distribution import from_normals
 
 FAMILIES = {"gaussian": stats.norm(), "student_t": stats.t(4, scale=0.5**0.5)}
 

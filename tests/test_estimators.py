@@ -25,7 +25,7 @@ from sklearn.model_selection import RepeatedStratifiedKFold, cross_val_score, tr
 
 from sksgld import SGLDClassifier, SGLDRegressor
 from sksgld._diagnostics.convergence import effective_size
-from sksgld._driver.loop import _Recorder
+from sksgld._sampling.loop import _Recorder
 from sksgld.metrics import neg_nll_scorer
 from sksgld.samplers import SGHMC
 

@@ -1,4 +1,4 @@
-"""A new response or kind of column is one class and one line, as docs/contributing.md says."""
+"""A new likelihood or kind of column is one class and one line, as docs/contributing.md says."""
 
 import pickle
 from dataclasses import dataclass
@@ -11,11 +11,11 @@ from helpers import all_predictions, quick, shifted
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, stats
 
-from sksgld._input import encoding
-from sksgld._input.encoders.base import ColumnEncoder
-from sksgld._responses import NUMERIC_RESPONSES
-from sksgld._responses.base import NumericResponse
-from sksgld._responses.components import Components
+from sksgld._model.likelihoods import NUMERIC_LIKELIHOODS
+from sksgld._model.likelihoods.base import NumericLikelihood
+from sksgld._model.likelihoods.components import Components
+from sksgld._table import encoding
+from sksgld._table.columns.base import ColumnEncoder
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +42,7 @@ class Gumbels(Components):
         return self.loc.numpy()[:, draws] + stats.gumbel_r.ppf(uniforms)
 
 
-class UnitGumbel(NumericResponse):
+class UnitGumbel(NumericLikelihood):
     name, n_outputs = "gumbel", 1
 
     @classmethod
@@ -68,8 +68,8 @@ class UnitGumbel(NumericResponse):
         return Gumbels(loc=outputs).moments()
 
 
-def test_a_skewed_response(data, monkeypatch):
-    monkeypatch.setitem(NUMERIC_RESPONSES, "gumbel", UnitGumbel)
+def test_a_skewed_likelihood(data, monkeypatch):
+    monkeypatch.setitem(NUMERIC_LIKELIHOODS, "gumbel", UnitGumbel)
     X, y = data[0], data[0][:, 0] + np.random.default_rng(shifted(1)).gumbel(size=80)
     model = quick(likelihood="gumbel", n_steps=400, thin=10).fit(X, y)
     assert np.corrcoef(model.predict(X), X[:, 0])[0, 1] > 0.8

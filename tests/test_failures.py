@@ -11,7 +11,7 @@ from joblib import Parallel, delayed, parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
-from sksgld._fused.samplers import _Fused
+from sksgld._sampling.fused.samplers import _Fused
 from sksgld.samplers import SGHMC, SGLD, Langevin, ParallelTempering
 from sksgld.samplers._base import Stepper
 

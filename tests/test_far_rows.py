@@ -14,8 +14,8 @@ from sklearn.exceptions import ConvergenceWarning
 from test_guesses import assumed, default, normals
 
 from sksgld import SGLDRegressor, average_effect, censored, predict_total, predict_uq
-from sksgld._config.tuning import Tuning
-from sksgld._input.tails import far_sides
+from sksgld._table.tails import far_sides
+from sksgld._utils.tuning import Tuning
 
 LIKELIHOODS = ["auto", "gaussian", "student_t", "negative_binomial", "poisson"]
 

@@ -10,12 +10,12 @@ from scipy import special
 from sklearn.linear_model import LassoCV, LogisticRegression
 
 from sksgld import SGLDClassifier, SGLDRegressor
-from sksgld._blocks import split_blocks
-from sksgld._responses.base import Batch
+from sksgld._model.likelihoods.base import Batch
+from sksgld._utils.blocks import split_blocks
 from sksgld.samplers import Langevin
 from sksgld.samplers._base import Phase
 
-RESPONSE = location_scale("gaussian", [1.0], (), prior=(3.0, [2.0]))
+LIKELIHOOD = location_scale("gaussian", [1.0], (), prior=(3.0, [2.0]))
 
 
 N_EFFECTS, SIZE = 15, 30
@@ -49,12 +49,12 @@ def by_hand(position, X):
 
 
 def test_the_energy_and_its_gradient_match_autograd():
-    rng, model = np.random.default_rng(shifted(0)), gain_model(RESPONSE, (2,), "tanh")
+    rng, model = np.random.default_rng(shifted(0)), gain_model(LIKELIHOOD, (2,), "tanh")
     X, y, position = (torch.tensor(rng.normal(size=s)) for s in [(12, 3), 12, (3, SIZE)])
     posterior, leaf = make_posterior(model, X, y, position), position.clone().requires_grad_()
     posterior.refresh(position)
     outputs, gains = by_hand(leaf, X)
-    log_likelihood = RESPONSE.log_density(outputs, y[None], posterior._all_hyper).sum(1)
+    log_likelihood = LIKELIHOOD.log_density(outputs, y[None], posterior._all_hyper).sum(1)
     log_prior = -(posterior.prior_precision * leaf**2).sum(1) / 2
     (expected,) = torch.autograd.grad(-(log_likelihood + log_prior).sum(), leaf)
     torch.testing.assert_close(posterior.evaluate(position), (log_likelihood, log_prior))
@@ -67,7 +67,7 @@ def test_the_energy_and_its_gradient_match_autograd():
 @pytest.mark.parametrize(("noise_error", "sound"), [(1, True), (4, False)])
 def test_geweke(noise_error, sound):
     """Alternate y | position with position | y: the prior is kept, unless y is drawn wrongly."""
-    rng, model, n = rng_for(), gain_model(RESPONSE, (2,), "tanh"), 4000
+    rng, model, n = rng_for(), gain_model(LIKELIHOOD, (2,), "tanh"), 4000
     X, position = (
         torch.tensor(np.random.default_rng(shifted(0)).normal(size=(4, 3))),
         torch.zeros(n, SIZE),

@@ -303,7 +303,7 @@ def test_wide_sparse_input_is_not_densified(kind):
 def test_rows_made_on_demand_give_the_same_fit(fit, data, monkeypatch):
     X = np.where(np.abs(data[0]) > 2, np.nan, np.round(data[0]))
     expected = all_predictions(fit(X, batch_size=16), X)
-    monkeypatch.setattr("sksgld._fitting.training._MAX_DENSIFIED_CELLS", 0)
+    monkeypatch.setattr("sksgld._sampling.training._MAX_DENSIFIED_CELLS", 0)
     assert_allclose(all_predictions(fit(sparse.csr_array(X), batch_size=16), X), expected)
 
 

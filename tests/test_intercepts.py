@@ -12,18 +12,18 @@ from scipy import stats
 from test_guesses import default, normals
 from test_kernels import assert_close, posteriors
 
-from sksgld._input.encoders.base import Input, Tier
-from sksgld._input.groups import PLAIN, derived
-from sksgld._model.embeddings import Embeddings
 from sksgld._model.gains import Gains
+from sksgld._model.likelihoods.base import Batch
 from sksgld._model.posterior import Model
 from sksgld._model.priors import layer_prior
-from sksgld._responses.base import Batch
+from sksgld._model.terms.levels import Embeddings
+from sksgld._table.columns.base import Input, Tier
+from sksgld._table.inputs import PLAIN, derived
 from sksgld.samplers import Langevin
 from sksgld.samplers._base import Phase
 
 SCALE = 0.3
-RESPONSE = replace(location_scale("gaussian", [1.0], ()), prior=None)
+LIKELIHOOD = replace(location_scale("gaussian", [1.0], ()), prior=None)
 X = np.c_[normals(6), np.arange(6) % 3, np.arange(6) % 3]
 
 
@@ -34,10 +34,10 @@ def model_with_intercepts():
         Input(Tier.EMBEDDED, 1, PLAIN, 3),
         Input(Tier.INTERCEPT, 1, derived("intercepts"), 3, target=0),
     ]
-    network = mlp(RESPONSE, (2,), "tanh", n_linear=1)
+    network = mlp(LIKELIHOOD, (2,), "tanh", n_linear=1)
     groups, gains = tuple(item.group for item in inputs), Gains.of(network, inputs, TUNING)
     prior = layer_prior(groups, 1.0, gains, TUNING, per_unit=False)
-    model = Model(network, RESPONSE, prior, Embeddings(((1, 3), (1, 3)), 1, SCALE))
+    model = Model(network, LIKELIHOOD, prior, Embeddings(((1, 3), (1, 3)), 1, SCALE))
     return model, slice(model.layout.size - 4, model.layout.size)
 
 

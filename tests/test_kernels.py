@@ -25,17 +25,18 @@ from helpers import (
 )
 from numpy.testing import assert_allclose, assert_array_equal, assert_array_max_ulp
 
-from sksgld._fused.arguments import NOTHING, floats, layers_of
-from sksgld._fused.backend import FusedEnsemble, FusedPosterior, stepper_type
-from sksgld._fused.kernels.draws import evaluate
-from sksgld._fused.kernels.random import draw_rows
+from sksgld._kernels.draws import evaluate
+from sksgld._kernels.random import draw_rows
 from sksgld._model.batches import Batches, TrainingData
-from sksgld._model.embeddings import Embeddings
+from sksgld._model.fused import NOTHING, floats, layers_of
+from sksgld._model.likelihoods.categorical import Categorical
+from sksgld._model.likelihoods.flexible.ties import with_warp
 from sksgld._model.posterior import Posterior
-from sksgld._prediction.ensemble import Ensemble
-from sksgld._responses.categorical import Categorical
-from sksgld._responses.ties import with_warp
-from sksgld._threads import Team
+from sksgld._model.terms.levels import Embeddings
+from sksgld._predict.ensemble import Ensemble
+from sksgld._predict.fused.ensemble import FusedEnsemble
+from sksgld._sampling.fused import FusedPosterior, stepper_type
+from sksgld._utils.threads import Team
 from sksgld.samplers import SGHMC, SGLD
 from sksgld.samplers._base import Phase
 
@@ -65,12 +66,12 @@ def flexible(name):
     def choose_scale(support, _, rows, target, *__):
         return with_warp(support, rows.values[:, target], UNITS.get(name, np.inf))
 
-    with mock.patch("sksgld._responses.flexible.choose_scale", choose_scale):
+    with mock.patch("sksgld._model.likelihoods.flexible.likelihood.choose_scale", choose_scale):
         return learned("flexible", TARGETS[name], pilot=True)
 
 
 COUNTS = np.floor(np.exp(NORMAL))
-RESPONSES = {name: (flexible(name), y) for name, y in TARGETS.items()} | {
+LIKELIHOODS = {name: (flexible(name), y) for name, y in TARGETS.items()} | {
     "constant noise": (location_scale("gaussian", [1], ()), NORMAL[:, :1]),
     "gaussian": (location_scale("gaussian", [1, 2], (3, 0)), NORMAL),
     "student_t": (location_scale("student_t", [1], (3, 1)), NORMAL[:, :1]),
@@ -86,15 +87,15 @@ SHAPES = [((), 1), ((1,), 7), ((5, 2), 17), ((17, 33), 100), ((50, 3, 25), 273),
 
 
 def problem(name, hidden=(9, 5), n_rows=37, activation="silu", embedded=False, gains=False):
-    response, y = RESPONSES[name]
-    model = (gain_model if gains else make_model)(response, hidden, activation)
+    likelihood, y = LIKELIHOODS[name]
+    model = (gain_model if gains else make_model)(likelihood, hidden, activation)
     rng = np.random.default_rng(shifted(1))
     inputs = np.c_[rng.normal(size=(n_rows, 3)), np.ones(n_rows)]
     if embedded:
         model = replace(model, embeddings=Embeddings(((2, 5),)))
         inputs[:, 1:3] = rng.integers(6, size=(n_rows, 1))
     position = rng.normal(size=(3, model.sampled.size)) / np.sqrt(max(hidden, default=1))
-    targets = response.encode(observed(y, exposure=np.linspace(0.1, 2, len(y))[::-1]))
+    targets = likelihood.encode(observed(y, exposure=np.linspace(0.1, 2, len(y))[::-1]))
     table = np.c_[inputs, targets[:n_rows], rng.uniform(0.5, 2, n_rows)]
     return model, table.astype(np.float32), torch.tensor(position, dtype=torch.float32)
 
@@ -141,9 +142,9 @@ def test_the_gradient_and_a_refresh_under_gains(hidden, n_rows, embedded):
     assert_close(fused.hyper["inverse_noise"], twin.hyper["inverse_noise"], 2e-3)
 
 
-@pytest.mark.parametrize("name", RESPONSES)
+@pytest.mark.parametrize("name", LIKELIHOODS)
 @pytest.mark.parametrize("inverse_noise", [0.05, 1, 4])
-def test_the_responses_gradients_on_minibatches(name, inverse_noise):
+def test_the_likelihoods_gradients_on_minibatches(name, inverse_noise):
     model, table, position = problem(name, n_rows=90)
     fused, twin = posteriors(model, table, position, batch_size=29)
     for target in (fused, twin):
@@ -154,7 +155,7 @@ def test_the_responses_gradients_on_minibatches(name, inverse_noise):
     assert_close(fused.gradient(position), twin.gradient(position.double()), 1e-3)
 
 
-@pytest.mark.parametrize("name", RESPONSES)
+@pytest.mark.parametrize("name", LIKELIHOODS)
 @pytest.mark.parametrize("extras", [False, True])
 def test_the_friction_on_minibatches(name, extras):
     """The chains' moves differ in size, so that the limits bind for few rows and for most."""
@@ -210,7 +211,7 @@ def test_rows_are_drawn_evenly_and_independently():
     assert largest_z(scores[:, first] * scores[:, second], 0) < 5
 
 
-@pytest.mark.parametrize("name", RESPONSES)
+@pytest.mark.parametrize("name", LIKELIHOODS)
 @pytest.mark.parametrize("batch_size", [None, 29])
 def test_a_refresh(name, batch_size):
     """With the same random numbers, the steps for the noise and the prior come out the same."""
@@ -390,7 +391,7 @@ def test_the_moments_and_the_crps(name, noise):
     fused, twin, inputs = ensembles(name, n_rows=19, noise=noise)
     pairs = zip(fused.mixtures(inputs, None), twin.mixtures(inputs, None), strict=True)
     for (found, expected), y, unit in zip(
-        pairs, TARGETS[name].T, RESPONSES[name][0].scale, strict=True
+        pairs, TARGETS[name].T, LIKELIHOODS[name][0].scale, strict=True
     ):
         means, variances = zip(found.component_moments(), expected.component_moments(), strict=True)
         rounding = 3e-6 * (name in UNITS)  # On a log scale, a mean may be thousands of units.
@@ -410,7 +411,7 @@ def test_the_quantiles(name, noise):
     levels = np.array([0, 1e-12, 1e-8, 0.05, 0.5, 0.9, 1 - 1e-6, 1])
     margins = 1e-4 * np.minimum(levels, 1 - levels)
     pairs = zip(fused.mixtures(inputs, None), twin.mixtures(inputs, None), strict=True)
-    for (found, expected), unit in zip(pairs, RESPONSES[name][0].scale, strict=True):
+    for (found, expected), unit in zip(pairs, LIKELIHOODS[name][0].scale, strict=True):
         quantiles, low, high = (
             found.ppf(levels),
             *(expected.ppf(levels + s * margins) for s in (-1, 1)),
@@ -427,9 +428,9 @@ def test_the_quantiles(name, noise):
 @pytest.mark.parametrize("name", ["counts", "rounded and exact", "gaussian", "19 classes"])
 def test_the_summary_of_a_first_layer(name, hidden):
     fused, twin, _ = ensembles(name, hidden)
-    response, y = RESPONSES[name]
+    likelihood, y = LIKELIHOODS[name]
     sums = rng_for().normal_(torch.empty(21, fused.model.layout.shapes[0][0]))
-    arguments = slice(1, 2), sums, response.encode(observed(y))[:21]
+    arguments = slice(1, 2), sums, likelihood.encode(observed(y))[:21]
     assert_close(fused.summary_of_sums(*arguments), twin.summary_of_sums(*arguments))
 
 

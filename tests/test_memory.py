@@ -6,7 +6,7 @@ import psutil
 import pytest
 from helpers import quick
 
-from sksgld._fitting import memory
+from sksgld._sampling import memory
 
 OVERSIZED = {
     "hidden_layer_sizes": (100, 100),

@@ -13,7 +13,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_validate
 
 from sksgld import metrics, predict_dist
-from sksgld._prediction.distribution import from_normals
+from sksgld._predict.distribution import from_normals
 
 RNG = np.random.default_rng(shifted(0))
 Y, LOC, SCALE = RNG.normal(size=200), RNG.normal(size=(5, 200)), RNG.uniform(0.2, 1, (5, 200))

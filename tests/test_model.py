@@ -17,16 +17,16 @@ from helpers import (
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
-from sksgld._blocks import split_blocks
-from sksgld._model.activations import ACTIVATIONS
-from sksgld._model.embeddings import Embeddings
-from sksgld._model.module import ModuleNetwork
+from sksgld._model.likelihoods import NUMERIC_LIKELIHOODS
+from sksgld._model.likelihoods.categorical import Categorical
 from sksgld._model.posterior import Model
 from sksgld._model.priors import Prior
-from sksgld._prediction.ensemble import Ensemble
-from sksgld._random import CheapNoise
-from sksgld._responses import NUMERIC_RESPONSES
-from sksgld._responses.categorical import Categorical
+from sksgld._model.terms.activations import ACTIVATIONS
+from sksgld._model.terms.levels import Embeddings
+from sksgld._model.terms.module import ModuleNetwork
+from sksgld._predict.ensemble import Ensemble
+from sksgld._utils.blocks import split_blocks
+from sksgld._utils.random import CheapNoise
 
 REFERENCE = {
     "relu": torch.relu,
@@ -35,19 +35,19 @@ REFERENCE = {
     "silu": torch.nn.functional.silu,
 }
 SCIPY = {"gaussian": stats.norm(), "student_t": stats.t(4, scale=0.5**0.5)}
-RESPONSES = [Categorical.of(3, TUNING)] + [
+LIKELIHOODS = [Categorical.of(3, TUNING)] + [
     location_scale(family, variance, bounds)
     for family in SCIPY
     for variance, bounds in [([0.3], ()), ([0.3, 2.0], (3.0, 0.0))]
 ]
 
 
-def setup(response, activation="tanh", layers=(5, 1, 4), batch_size=None, n_rows=12):
-    rng, model = np.random.default_rng(shifted(0)), make_model(response, layers, activation)
-    if isinstance(response, Categorical):
+def setup(likelihood, activation="tanh", layers=(5, 1, 4), batch_size=None, n_rows=12):
+    rng, model = np.random.default_rng(shifted(0)), make_model(likelihood, layers, activation)
+    if isinstance(likelihood, Categorical):
         targets = np.eye(3)[rng.integers(3, size=n_rows)]
     else:
-        targets = rng.normal(size=(n_rows, response.n_targets))
+        targets = rng.normal(size=(n_rows, likelihood.n_targets))
     X, weights = rng.normal(size=(n_rows, 3)), rng.uniform(0.5, 2, n_rows)
     position = torch.tensor(rng.normal(size=(3, model.network.layout.size)))
     posterior = make_posterior(model, X, targets, position, weights, batch_size)
@@ -56,9 +56,9 @@ def setup(response, activation="tanh", layers=(5, 1, 4), batch_size=None, n_rows
 
 @pytest.mark.parametrize("layers", [(), (5, 1, 4)])
 @pytest.mark.parametrize("activation", ACTIVATIONS)
-@pytest.mark.parametrize("response", RESPONSES)
-def test_energy_and_gradient_match_autograd(response, activation, layers):
-    model, posterior, position, X, targets, weights = setup(response, activation, layers)
+@pytest.mark.parametrize("likelihood", LIKELIHOODS)
+def test_energy_and_gradient_match_autograd(likelihood, activation, layers):
+    model, posterior, position, X, targets, weights = setup(likelihood, activation, layers)
     posterior.refresh(position)
     posterior.power[:, 0] = torch.tensor([1.0, 0.5, 0.1])
     leaf = position.clone().requires_grad_()
@@ -66,7 +66,7 @@ def test_energy_and_gradient_match_autograd(response, activation, layers):
     for number, layer in enumerate(split_blocks(leaf, model.network.layout.shapes)):
         values = REFERENCE[activation](values) if number else values
         values = layer[:, :, :-1] @ values + layer[:, :, -1:]
-    log_likelihood = model.response.log_density(values, targets.T, posterior._all_hyper) @ weights
+    log_likelihood = model.likelihood.log_density(values, targets.T, posterior._all_hyper) @ weights
     log_prior = -(posterior.prior_precision * leaf**2).sum(1) / 2
 
     def gradient(power):
@@ -83,7 +83,7 @@ def test_energy_and_gradient_match_autograd(response, activation, layers):
 
 @pytest.mark.parametrize("name", SCIPY)
 def test_noise_families_match_scipy(name):
-    family, reference = NUMERIC_RESPONSES[name].family, SCIPY[name]
+    family, reference = NUMERIC_LIKELIHOODS[name].family, SCIPY[name]
     z = torch.tensor([-30, -3, -0.5, 0, 0.2, 4, 20], dtype=torch.float64)
     assert reference.std() == pytest.approx(1)
     assert_allclose(family.log_density(z), reference.logpdf(z))
@@ -91,26 +91,28 @@ def test_noise_families_match_scipy(name):
     assert_allclose(family.ppf(np.array([1e-9, 0.3, 0.99])), reference.ppf([1e-9, 0.3, 0.99]))
 
 
-@pytest.mark.parametrize("response", RESPONSES)
-def test_likelihoods_match_scipy(response):
-    model, posterior, _, _, targets, _ = setup(response)
-    outputs = rng_for().normal_(torch.empty(3, model.response.n_outputs, 12).double())
-    if isinstance(response, Categorical):
+@pytest.mark.parametrize("likelihood", LIKELIHOODS)
+def test_likelihoods_match_scipy(likelihood):
+    model, posterior, _, _, targets, _ = setup(likelihood)
+    outputs = rng_for().normal_(torch.empty(3, model.likelihood.n_outputs, 12).double())
+    if isinstance(likelihood, Categorical):
         expected = special.log_softmax(outputs.numpy(), axis=1)[:, targets.argmax(1), range(12)]
     else:
-        mean, raw = outputs.split(targets.shape[1], dim=1) if response.bounds else (outputs, 0)
-        bounds = np.resize(response.bounds or 0, 3)[:, None, None]
-        variance = np.array(response.variance)[:, None] * np.exp(
+        mean, raw = outputs.split(targets.shape[1], dim=1) if likelihood.bounds else (outputs, 0)
+        bounds = np.resize(likelihood.bounds or 0, 3)[:, None, None]
+        variance = np.array(likelihood.variance)[:, None] * np.exp(
             bounds * np.tanh(0.1 * np.asarray(raw))
         )
         z = (targets.T - mean).numpy() / variance**0.5
-        expected = (SCIPY[response.name].logpdf(z) - np.log(variance) / 2).sum(1)
-    assert_allclose(model.response.log_density(outputs, targets.T, posterior._all_hyper), expected)
+        expected = (SCIPY[likelihood.name].logpdf(z) - np.log(variance) / 2).sum(1)
+    assert_allclose(
+        model.likelihood.log_density(outputs, targets.T, posterior._all_hyper), expected
+    )
 
 
-def minibatch_gradients(response, batch_size, count):
+def minibatch_gradients(likelihood, batch_size, count):
     """Return (batch, chain, parameter) gradients on 12 rows of unequal weights."""
-    _, posterior, position, *_ = setup(response, layers=(3,), batch_size=batch_size)
+    _, posterior, position, *_ = setup(likelihood, layers=(3,), batch_size=batch_size)
     found = []
     for _ in range(count):
         posterior.next_batch()
@@ -119,16 +121,18 @@ def minibatch_gradients(response, batch_size, count):
 
 
 def test_minibatch_errors_have_mean_zero_and_no_link_between_steps_or_chains():
-    errors = minibatch_gradients(RESPONSES[1], 6, 3000) - minibatch_gradients(RESPONSES[1], 12, 1)
+    errors = minibatch_gradients(LIKELIHOODS[1], 6, 3000) - minibatch_gradients(
+        LIKELIHOODS[1], 12, 1
+    )
     biases = errors[..., -1]
     assert largest_z(errors, 0) < 5
     assert largest_z(biases[1:] * biases[:-1], 0) < 5
     assert largest_z(biases * biases.roll(1, 1), 0) < 5
 
 
-@pytest.mark.parametrize("response", RESPONSES[:3])
-def test_the_friction_is_half_the_second_moment_of_the_rows_gradients(response):
-    _, posterior, position, *_ = setup(response, batch_size=5)
+@pytest.mark.parametrize("likelihood", LIKELIHOODS[:3])
+def test_the_friction_is_half_the_second_moment_of_the_rows_gradients(likelihood):
+    _, posterior, position, *_ = setup(likelihood, batch_size=5)
     move = 1e-7 * rng_for().normal_(torch.empty_like(position))
     posterior.next_batch()
     friction = posterior.gradient(position, move).clone() - posterior.gradient(position)
@@ -141,7 +145,7 @@ def test_the_friction_is_half_the_second_moment_of_the_rows_gradients(response):
 
 
 def test_a_full_batch_has_no_error_and_gets_no_friction():
-    _, posterior, position, *_ = setup(RESPONSES[1])
+    _, posterior, position, *_ = setup(LIKELIHOODS[1])
     assert torch.equal(posterior.gradient(position, position).clone(), posterior.gradient(position))
 
 
@@ -154,9 +158,9 @@ def test_cheap_noise_has_the_first_three_moments_of_a_normal():
 
 @pytest.mark.parametrize("module", [None, Projected])
 def test_the_gradient_reaches_each_chains_own_embeddings(module):
-    rng, response = np.random.default_rng(shifted(0)), RESPONSES[0]
-    network = ModuleNetwork.of(module, 6, 3, 0) if module else mlp(response, (5, 4), "silu", 6)
-    model = Model(network, response, Prior(scale=3.0), Embeddings(((2, 4), (3, 7))))
+    rng, likelihood = np.random.default_rng(shifted(0)), LIKELIHOODS[0]
+    network = ModuleNetwork.of(module, 6, 3, 0) if module else mlp(likelihood, (5, 4), "silu", 6)
+    model = Model(network, likelihood, Prior(scale=3.0), Embeddings(((2, 4), (3, 7))))
     codes, x = np.column_stack([rng.integers(n, size=12) for n in (4, 7)]), rng.normal(size=(12, 1))
     targets, X = np.eye(3)[rng.integers(3, size=12)], np.hstack([x, codes.repeat([2, 3], axis=1)])
     position = torch.tensor(rng.normal(size=(3, model.layout.size)))
@@ -172,7 +176,7 @@ def test_the_gradient_reaches_each_chains_own_embeddings(module):
     else:
         values = network.outputs(weights, inputs)
     energy = ((weights / 3) ** 2).sum() / 2 + (first**2).sum() / 2 + (second**2).sum() / 2
-    energy = energy - response.log_density(values, torch.tensor(targets.T), {}).sum()
+    energy = energy - likelihood.log_density(values, torch.tensor(targets.T), {}).sum()
     gradient = make_posterior(model, X, targets, position).gradient(position)
     torch.testing.assert_close(gradient, torch.autograd.grad(energy, leaf)[0])
     ensemble = Ensemble(model, {"position": position[None].numpy()})
@@ -180,8 +184,8 @@ def test_the_gradient_reaches_each_chains_own_embeddings(module):
 
 
 def test_the_floor_of_a_rare_level_is_its_expected_squared_gradient_and_its_wait():
-    rng, response = np.random.default_rng(shifted(0)), location_scale("gaussian", [1.0], ())
-    model = Model(mlp(response, (), "silu", 2), response, Prior(), Embeddings(((2, 500),)))
+    rng, likelihood = np.random.default_rng(shifted(0)), location_scale("gaussian", [1.0], ())
+    model = Model(mlp(likelihood, (), "silu", 2), likelihood, Prior(), Embeddings(((2, 500),)))
     X, y = (np.arange(1000) // 2)[:, None].repeat(2, axis=1), rng.choice([-1.0, 1.0], 1000)
     position = torch.zeros(1, model.layout.size, dtype=torch.float64)
     position[0, :2] = torch.tensor([1.0, 3.0])

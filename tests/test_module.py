@@ -18,7 +18,7 @@ from numpy.testing import assert_array_equal
 from torch import nn
 
 from sksgld import SGLDClassifier
-from sksgld._model.module import ModuleNetwork
+from sksgld._model.terms.module import ModuleNetwork
 
 
 @pytest.mark.thorough

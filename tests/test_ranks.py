@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from sksgld import SGLDClassifier, SGLDRegressor
-from sksgld._input.groups import SCORES
+from sksgld._table.inputs import SCORES
 
 
 def encoder_of(X, y, kind=SGLDRegressor):
@@ -84,7 +84,7 @@ def test_sparse_columns_in_several_chunks_get_the_same_inputs(monkeypatch):
     z = np.random.default_rng(shifted(0)).normal(size=(200, 30))
     X = np.exp(2 * z) * (z > -0.5) * np.arange(30)
     whole = encoder_of(X, z[:, 1])
-    monkeypatch.setattr("sksgld._arrays.CHUNK_CELLS", 1000)
+    monkeypatch.setattr("sksgld._utils.arrays.CHUNK_CELLS", 1000)
     parts = encoder_of(sparse.csr_array(X), z[:, 1])
     assert_array_equal(scored(parts), np.arange(1, 30))
     assert_allclose(parts.inputs(X), whole.inputs(X), atol=1e-9)

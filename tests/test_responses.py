@@ -1,4 +1,4 @@
-"""The flexible and the count responses against SciPy, autograd and their own priors."""
+"""The flexible and the count likelihoods against SciPy, autograd and their own priors."""
 
 from dataclasses import replace
 
@@ -10,16 +10,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, special, stats
 from test_samplers import Z_LIMIT, advance
 
-from sksgld._input.censoring import Censored
+from sksgld._model.likelihoods import metropolis
+from sksgld._model.likelihoods.base import Batch
+from sksgld._model.likelihoods.flexible.mixture import NormalMixture
+from sksgld._model.likelihoods.flexible.ties import half_widths, learn_support
+from sksgld._model.likelihoods.normal_cells import Cell
+from sksgld._model.likelihoods.support import Support
 from sksgld._model.posterior import Model
 from sksgld._model.priors import Prior
-from sksgld._prediction.mixture import Mixture
-from sksgld._responses import metropolis
-from sksgld._responses.base import Batch
-from sksgld._responses.normal_cells import Cell
-from sksgld._responses.normal_mixture import NormalMixture
-from sksgld._responses.support import Support
-from sksgld._responses.ties import half_widths, learn_support
+from sksgld._predict.mixture import Mixture
+from sksgld._table.targets.censoring import Censored
 from sksgld.samplers import Langevin
 
 LATENT = np.random.default_rng(shifted(0)).normal(size=(200, 1))
@@ -40,10 +40,10 @@ CENSORING = ["flexible", "gaussian", "student_t"]
 
 
 def at_random_outputs(likelihood, values, spread=1.0):
-    response, like = learned(likelihood, values), torch.zeros(3, 1).double()
-    hyper = response.initial_hyper(like) | response.fixed_hyper(like, torch.arange(3))
-    outputs = spread * rng_for().normal_(like.new_empty(3, response.n_outputs, len(values)))
-    return response, outputs, torch.tensor(response.encode(observed(values)).T), hyper
+    likelihood, like = learned(likelihood, values), torch.zeros(3, 1).double()
+    hyper = likelihood.initial_hyper(like) | likelihood.fixed_hyper(like, torch.arange(3))
+    outputs = spread * rng_for().normal_(like.new_empty(3, likelihood.n_outputs, len(values)))
+    return likelihood, outputs, torch.tensor(likelihood.encode(observed(values)).T), hyper
 
 
 @pytest.mark.parametrize("spread", [1, 30])
@@ -54,15 +54,15 @@ def at_random_outputs(likelihood, values, spread=1.0):
     + [(kind, censor(LATENT)) for kind in CENSORING],
 )
 def test_the_gradient_matches_differences_of_the_density(likelihood, values, spread):
-    response, outputs, targets, hyper = at_random_outputs(likelihood, values)
-    outputs[:, : response.n_targets] *= spread  # Far into the tails.
+    likelihood, outputs, targets, hyper = at_random_outputs(likelihood, values)
+    outputs[:, : likelihood.n_targets] *= spread  # Far into the tails.
     outputs.clamp_(max=25 if likelihood == "poisson" else np.inf)  # Its gradient stops at e³⁰.
     if "shape_freedom" in hyper:
         hyper["shape_freedom"][1] = 0.5
     weights = torch.linspace(0.5, 2, len(values)).double()
-    gradient = response.gradient(outputs, Batch(None, targets, weights), hyper)
-    for number, step in enumerate(1e-5 * torch.eye(response.n_outputs).double()[:, :, None]):
-        below, above = (response.log_density(outputs + d, targets, hyper) for d in (-step, step))
+    gradient = likelihood.gradient(outputs, Batch(None, targets, weights), hyper)
+    for number, step in enumerate(1e-5 * torch.eye(likelihood.n_outputs).double()[:, :, None]):
+        below, above = (likelihood.log_density(outputs + d, targets, hyper) for d in (-step, step))
         slope = (below - above) / 2e-5 * weights
         assert_allclose(gradient[:, number], slope, rtol=5e-3, atol=2e-3 * spread)
 
@@ -70,11 +70,11 @@ def test_the_gradient_matches_differences_of_the_density(likelihood, values, spr
 @pytest.mark.parametrize(("likelihood", "name"), CASES)
 def test_sampling_and_prediction_use_one_density(likelihood, name):
     y = TARGETS[name]
-    response, outputs, targets, hyper = at_random_outputs(likelihood, y)
-    (parts,) = response.components(outputs, hyper)
+    likelihood, outputs, targets, hyper = at_random_outputs(likelihood, y)
+    (parts,) = likelihood.components(outputs, hyper)
     point = torch.tensor(y)
-    jacobian = np.where(parts.support.nearest_atom(point) == point, 0, np.log(response.scale))
-    expected = response.log_density(outputs, targets, hyper).T
+    jacobian = np.where(parts.support.nearest_atom(point) == point, 0, np.log(likelihood.scale))
+    expected = likelihood.log_density(outputs, targets, hyper).T
     assert_allclose(parts.logpdf(point).numpy() + jacobian, expected, atol=1e-6)
 
 
@@ -83,8 +83,8 @@ def test_sampling_and_prediction_use_one_density(likelihood, name):
 )
 def test_the_density_of_censored_rows_matches_scipy(likelihood, name):
     rows = censor(TARGETS[name] + 1)
-    response, outputs, targets, hyper = at_random_outputs(likelihood, rows)
-    (parts,), (lower, upper) = response.components(outputs, hyper), rows.ranges.T[..., None, None]
+    likelihood, outputs, targets, hyper = at_random_outputs(likelihood, rows)
+    (parts,), (lower, upper) = likelihood.components(outputs, hyper), rows.ranges.T[..., None, None]
     loc, scale = (a.numpy().reshape(200, 3, -1) for a in (parts.loc, parts.scale))
     shares = parts.share.numpy() if likelihood == "flexible" else 1
     exact = stats.t(4, loc, scale / 2**0.5) if likelihood == "student_t" else stats.norm(loc, scale)
@@ -93,9 +93,11 @@ def test_the_density_of_censored_rows_matches_scipy(likelihood, name):
     within = np.where(
         lower > loc, exact.sf(lower) - exact.sf(upper), exact.cdf(upper) - exact.cdf(lower)
     )
-    density = np.where(lower == upper, exact.pdf(upper) * response.scale, within)
+    density = np.where(lower == upper, exact.pdf(upper) * likelihood.scale, within)
     expected = np.log((shares * density).sum(2))
-    assert_allclose(response.log_density(outputs, targets, hyper).T, expected, rtol=1e-4, atol=1e-6)
+    assert_allclose(
+        likelihood.log_density(outputs, targets, hyper).T, expected, rtol=1e-4, atol=1e-6
+    )
     found = Mixture(parts).draw_levels(rows.ranges)[1]
     assert_allclose(np.log(found[~rows.exact]), expected[~rows.exact], rtol=1e-4, atol=1e-6)
 
@@ -167,29 +169,29 @@ def test_normals_on_a_lattice_match_scipy(support, width):
 
 @pytest.mark.parametrize("log_size", [-0.5, 2.0, 9.0])
 def test_the_negative_binomial_matches_scipy(log_size):
-    response, outputs, _, hyper = at_random_outputs("negative_binomial", TARGETS["counts"][:4])
+    likelihood, outputs, _, hyper = at_random_outputs("negative_binomial", TARGETS["counts"][:4])
     hyper["log_size"] += log_size
-    mean, size = response.center * np.exp(outputs[:, 0].T.numpy()), np.exp(log_size)
+    mean, size = likelihood.center * np.exp(outputs[:, 0].T.numpy()), np.exp(log_size)
     points = np.arange(2000.0)
     masses = stats.nbinom.pmf(points[:, None, None], size, size / (size + mean))
-    assert_matches_table(Mixture(*response.components(outputs, hyper)), points, masses)
+    assert_matches_table(Mixture(*likelihood.components(outputs, hyper)), points, masses)
 
 
 def test_poisson_matches_scipy():
-    response, outputs, _, hyper = at_random_outputs("poisson", TARGETS["counts"][:4] + 2, 0.5)
-    mean, points = response.center * np.exp(outputs[:, 0].T.numpy()), np.arange(2000.0)
+    likelihood, outputs, _, hyper = at_random_outputs("poisson", TARGETS["counts"][:4] + 2, 0.5)
+    mean, points = likelihood.center * np.exp(outputs[:, 0].T.numpy()), np.arange(2000.0)
     masses = stats.poisson.pmf(points[:, None, None], mean)
-    assert_matches_table(Mixture(*response.components(outputs, hyper)), points, masses)
+    assert_matches_table(Mixture(*likelihood.components(outputs, hyper)), points, masses)
 
 
 @pytest.mark.parametrize("likelihood", ["negative_binomial", "poisson"])
 def test_an_exposure_multiplies_the_mean(likelihood):
     y, exposure = TARGETS["counts"], np.geomspace(1e-3, 10, 200)
-    response, outputs, _, hyper = at_random_outputs(likelihood, y)
-    targets = torch.tensor(response.encode(observed(y, exposure)).T)
-    mean = response.center * exposure * np.exp(outputs[:, 0].numpy())
+    likelihood, outputs, _, hyper = at_random_outputs(likelihood, y)
+    targets = torch.tensor(likelihood.encode(observed(y, exposure)).T)
+    mean = likelihood.center * exposure * np.exp(outputs[:, 0].numpy())
     exact = stats.poisson(mean) if likelihood == "poisson" else stats.nbinom(1, 1 / (1 + mean))
-    assert_allclose(response.log_density(outputs, targets, hyper), exact.logpmf(y.T))
+    assert_allclose(likelihood.log_density(outputs, targets, hyper), exact.logpmf(y.T))
 
 
 @pytest.mark.parametrize("support", [Support(), Support(low=0.0), Support(low=-1.0, high=2.5)])
@@ -247,10 +249,10 @@ def test_the_support_is_read_from_the_ties(values, low, high, step):
 def test_a_sample_of_a_large_table_gives_the_noise_level_as_closely_as_all_rows():
     """Beside a pile the mean moves with the noise level, and would scatter as widely."""
     y = np.random.default_rng(shifted(0)).normal(size=(200_000, 1))
-    response = learned("flexible", y)
-    model = Model(mlp(response, (1,), "tanh", n_inputs=1), response, Prior(scale=1.0))
+    likelihood = learned("flexible", y)
+    model = Model(mlp(likelihood, (1,), "tanh", n_inputs=1), likelihood, Prior(scale=1.0))
     position = torch.zeros(1, model.layout.size).double()
-    target = make_posterior(model, y, response.encode(observed(y)), position, batch_size=100)
+    target = make_posterior(model, y, likelihood.encode(observed(y)), position, batch_size=100)
     levels = []
     for burn_in_done in [0.99] * 100 + [1] * 1500:
         target.refresh(position, burn_in_done)
@@ -269,18 +271,20 @@ def visits(y):
 def geweke_z(likelihood, name, observe=observed):
     """Alternate y | parameters with parameters | y on a tiny MLP: the prior must be kept."""
     rng, numpy_rng, n = rng_for(), np.random.default_rng(shifted(0)), 4000
-    response, start = learned(likelihood, TARGETS[name]), {}
+    likelihood, start = learned(likelihood, TARGETS[name]), {}
     if likelihood in CENSORING:
         own = {"min_ties": 10**9} if likelihood == "flexible" else {}
-        response = replace(response, prior=(3.0, [2.0]), bounds=(2.0,), **own)
+        likelihood = replace(likelihood, prior=(3.0, [2.0]), bounds=(2.0,), **own)
         start = {"inverse_noise": numpy_rng.gamma(3, 1 / 2, (n, 1, 1)) ** 0.5}
     elif likelihood == "negative_binomial":
-        response = replace(response, size_prior=(0.5, 1.0))
+        likelihood = replace(likelihood, size_prior=(0.5, 1.0))
         start = {"log_size": numpy_rng.normal(0.5, 1, (n, 1, 1))}
-    network = mlp(response, (1,), "tanh", n_inputs=2)
+    network = mlp(likelihood, (1,), "tanh", n_inputs=2)
     X, position = numpy_rng.normal(size=(4, 2)), torch.zeros(n, network.layout.size).double()
-    start_targets = response.encode(observed(np.zeros((4, 1))))
-    target = make_posterior(Model(network, response, Prior(scale=1.0)), X, start_targets, position)
+    start_targets = likelihood.encode(observed(np.zeros((4, 1))))
+    target = make_posterior(
+        Model(network, likelihood, Prior(scale=1.0)), X, start_targets, position
+    )
     for key, values in start.items():
         target.hyper[key][:] = torch.tensor(values)
     first = rng.normal_(position).clone()
@@ -288,16 +292,16 @@ def geweke_z(likelihood, name, observe=observed):
     inputs, _, weights, _ = target._batches.current
 
     def predictive():
-        return response.components(network.outputs(position, inputs), target._all_hyper)[0]
+        return likelihood.components(network.outputs(position, inputs), target._all_hyper)[0]
 
     for _ in range(15):
         y = predictive().sample(np.arange(n), numpy_rng.random((4, n)))
-        encoded = response.encode(observe(y.reshape(-1, 1))).reshape(4, n, -1).transpose(1, 2, 0)
+        encoded = likelihood.encode(observe(y.reshape(-1, 1))).reshape(4, n, -1).transpose(1, 2, 0)
         target._batches.current = Batch(inputs, torch.tensor(encoded), weights)
         stepper.reload()
         advance(stepper, 4)
         outputs = network.outputs(position, inputs)
-        response.resample(outputs, target._batches.current, target._all_hyper, target.power, rng)
+        likelihood.resample(outputs, target._batches.current, target._all_hyper, target.power, rng)
     assert (position - first).square().median() > 0.05, "the chains hardly moved"
     if not start:
         return max(largest_z(position, 0), largest_z(position**2, 1))
@@ -339,7 +343,7 @@ def test_geweke_fails_when_the_step_for_the_noise_drops_its_prior(likelihood, mo
         return metropolis.metropolis_step(start, rows, lambda x: (-x.abs(), 0 * x), *rest)
 
     module = "noise_level" if likelihood == "flexible" else likelihood
-    monkeypatch.setattr(f"sksgld._responses.{module}.metropolis_step", flat)
+    monkeypatch.setattr(f"sksgld._model.likelihoods.{module}.metropolis_step", flat)
     assert geweke_z(likelihood, "counts") > Z_LIMIT
 
 

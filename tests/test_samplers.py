@@ -8,12 +8,12 @@ import torch
 from helpers import TUNING, largest_z, location_scale, make_posterior, mlp, rng_for, shifted
 from scipy import special
 
-from sksgld._driver.loop import LoopOptions, drive
-from sksgld._driver.plan import StepPlan
-from sksgld._input.groups import PLAIN
+from sksgld._model.likelihoods.base import Batch
 from sksgld._model.posterior import Model
 from sksgld._model.priors import InputPrecisions, Precisions, Prior
-from sksgld._responses.base import Batch
+from sksgld._sampling.loop import LoopOptions, drive
+from sksgld._sampling.plan import StepPlan
+from sksgld._table.inputs import PLAIN
 from sksgld.samplers import SGHMC, SGLD, Langevin, ParallelTempering, RandomWalk, _tempering
 from sksgld.samplers._base import Phase
 from sksgld.samplers._langevin import LangevinStepper
@@ -191,10 +191,10 @@ class GewekePrior(Prior):
 def geweke_z(sampler, step_size, family, shape_error=0.0):
     """Alternate y | parameters with parameters | y on a tiny MLP: the prior must be kept."""
     rng, numpy_rng, n = rng_for(), np.random.default_rng(shifted(0)), 4000
-    response = location_scale(family, [1.0], (2.0,), prior=(3.0 + shape_error, [2.0]))
-    network, noise = mlp(response, (2,), "tanh", n_inputs=2), response.family
+    likelihood = location_scale(family, [1.0], (2.0,), prior=(3.0 + shape_error, [2.0]))
+    network, noise = mlp(likelihood, (2,), "tanh", n_inputs=2), likelihood.family
     X, position = numpy_rng.normal(size=(4, 2)), torch.zeros(n, 12, dtype=torch.float64)
-    model = Model(network, response, GewekePrior())
+    model = Model(network, likelihood, GewekePrior())
     target = make_posterior(model, X, np.zeros(4), position, rng=rng)
     rates = numpy_rng.exponential(3, (n, 1, 1))
     target.hyper["input_precision"][:] = torch.tensor(numpy_rng.gamma(3, size=(n, 1, 2)) / rates)
@@ -206,7 +206,7 @@ def geweke_z(sampler, step_size, family, shape_error=0.0):
     inputs, _, weights, _ = target._batches.current
 
     def predictive():
-        return response.parameters(network.outputs(position, inputs), target._all_hyper)
+        return likelihood.parameters(network.outputs(position, inputs), target._all_hyper)
 
     for _ in range(15):
         mean, inverse = predictive()

@@ -16,19 +16,15 @@ import sksgld
 PACKAGE = Path(sksgld.__file__).parent
 # A module may import its own group, and those of earlier lines.
 LAYERS = [
-    ["_warn"],
-    ["_threads", "_config.tuning"],
-    ["_forks"],
-    ["_arrays", "_blocks", "_checks", "_concordance", "_random", "_saved"],
-    ["_input", "samplers", "diagnostics"],
-    ["_responses"],
-    ["_model", "_driver"],
-    ["_prediction", "_config"],
-    ["_fused", "_diagnostics", "_storage"],
-    ["_fitting"],
+    ["_utils", "_kernels"],
+    ["_table", "samplers", "diagnostics"],
+    ["_model"],
+    ["_predict"],
+    ["_sampling"],
+    ["_diagnostics", "_storage"],
     ["_estimators"],
-    ["_wrappers", "_calibration", "_scorer", "torch"],
-    ["_cross_validation", "_questions", "metrics", "skorch"],
+    ["_questions", "_scorer", "torch"],
+    ["metrics", "skorch"],
     ["plots"],
     ["__init__"],
 ]
@@ -38,8 +34,7 @@ PUBLIC_MODULES = ["", ".samplers", ".metrics", ".diagnostics", ".plots", ".torch
 
 def group_of(name):
     """Return the entry of `LAYERS` that a dotted name under `sksgld` belongs to."""
-    parts = name.split(".")[1:]
-    return next((g for g in (".".join(parts[:2]), *parts[:1]) if g in RANKS), "__init__")
+    return next((group for group in name.split(".")[1:2] if group in RANKS), "__init__")
 
 
 def imported_names(source):
@@ -81,7 +76,7 @@ def test_imports_point_one_way():
     ],
 )
 def test_every_way_to_import_upwards_is_seen(source):
-    assert upward_imports("sksgld._model.network", source)
+    assert upward_imports("sksgld._model.terms.network", source)
 
 
 def seeds_in(source):
@@ -100,7 +95,7 @@ def test_every_seed_of_the_suite_can_be_shifted():
 
 @pytest.mark.thorough
 def test_optional_packages_are_imported_late():
-    late = {"matplotlib", "skorch", "arviz", "sksgld._fused.kernels.compiling"}
+    late = {"matplotlib", "skorch", "arviz", "sksgld._kernels.compiling"}
     code = f"import sys, sksgld; print(*{late} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b""
 

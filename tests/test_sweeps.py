@@ -6,11 +6,11 @@ import pytest
 from helpers import quick, shifted
 from test_guesses import default, normals
 
-from sksgld._config.tuning import Tuning
-from sksgld._input.encoding import TableEncoder
-from sksgld._input.observations import Observations
-from sksgld._input.tails import far_sides
-from sksgld._input.weighting import weigh
+from sksgld._table.encoding import TableEncoder
+from sksgld._table.tails import far_sides
+from sksgld._table.targets.observations import Observations
+from sksgld._table.weighting import weigh
+from sksgld._utils.tuning import Tuning
 
 pytestmark = [pytest.mark.thorough, pytest.mark.filterwarnings("ignore:Some predictions of y")]
 

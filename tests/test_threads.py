@@ -13,11 +13,12 @@ import torch
 from helpers import all_predictions, quick, shifted, target_for, threads
 from numpy.testing import assert_array_equal
 
-from sksgld import SGLDRegressor, _threads
-from sksgld._forks import cached_property
-from sksgld._fused.kernels.steps import advance
-from sksgld._threads import Team
-from sksgld._warn import warn
+from sksgld import SGLDRegressor
+from sksgld._kernels.steps import advance
+from sksgld._utils import threads as _threads
+from sksgld._utils.forks import cached_property
+from sksgld._utils.threads import Team
+from sksgld._utils.warn import warn
 
 
 def in_a_new_thread(function):
@@ -43,8 +44,8 @@ def test_every_thread_is_used_and_no_result_changes(
             everyone.wait(60)
         advance(*arguments)
 
-    monkeypatch.setattr("sksgld._fused.posterior.advance", once_all_have_come)
-    monkeypatch.setattr("sksgld._fused.posterior._LEAST_WORK", 1)
+    monkeypatch.setattr("sksgld._sampling.fused.posterior.advance", once_all_have_come)
+    monkeypatch.setattr("sksgld._sampling.fused.posterior._LEAST_WORK", 1)
     for count in (1, most):
         members, everyone = {}, threading.Barrier(count)
         with threads(count):
@@ -68,7 +69,7 @@ def test_threads_take_parts_of_one_chains_batch(monkeypatch):
         if not np.isnan(energy.layers.values[0, 0]):
             worked.add((rest[-1].first_step, threading.get_ident()))
 
-    monkeypatch.setattr("sksgld._fused.posterior.advance", watched)
+    monkeypatch.setattr("sksgld._sampling.fused.posterior.advance", watched)
     with threads(8):
         quick(hidden_layer_sizes=(64, 64), n_chains=1, batch_size=2000, thin=25).fit(X, X[:, 0])
     assert len(worked) > len({step for step, _ in worked})

@@ -10,8 +10,8 @@ from helpers import TUNING, Projected, quick, shifted
 from numpy.testing import assert_array_equal
 
 from sksgld import SGLDClassifier, SGLDRegressor
-from sksgld._config.tuning import Tuning
 from sksgld._estimators.base import BaseSGLD
+from sksgld._utils.tuning import Tuning
 
 
 def table(n_rows):

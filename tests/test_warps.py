@@ -6,12 +6,12 @@ import torch
 from helpers import shifted
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
-from test_responses import assert_matches_table
+from test_likelihoods import assert_matches_table
 
-from sksgld._prediction.mixture import Mixture
-from sksgld._responses.normal_mixture import NormalMixture
-from sksgld._responses.support import Support
-from sksgld._responses.warp import Warp
+from sksgld._model.likelihoods.flexible.mixture import NormalMixture
+from sksgld._model.likelihoods.flexible.warp import Warp
+from sksgld._model.likelihoods.support import Support
+from sksgld._predict.mixture import Mixture
 
 INF = np.inf
 CONTINUOUS = {

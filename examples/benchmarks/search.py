@@ -25,7 +25,7 @@ import torch
 from tables import Results, Split, error_of, fitted, parser
 
 from sksgld import SGLDClassifier, SGLDRegressor
-from sksgld._config.tuning import Tuning
+from sksgld._utils.tuning import Tuning
 
 #: A step multiplies or divides a constant by this.
 FACTORS = {

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sksgld._arrays import as_double, fill_by_chunks
 from sksgld._diagnostics.totals import check_totals
-from sksgld._input.censoring import Censored
-from sksgld._input.scaling import has_spread
-from sksgld._input.training_rows import TrainingRows
-from sksgld._prediction.ensemble import Ensemble
-from sksgld._prediction.mixture import Mixture
-from sksgld._responses.base import NumericResponse
+from sksgld._model.likelihoods.base import NumericLikelihood
+from sksgld._predict.ensemble import Ensemble
+from sksgld._predict.mixture import Mixture
+from sksgld._table.scaling import has_spread
+from sksgld._table.targets.censoring import Censored
+from sksgld._table.training_rows import TrainingRows
+from sksgld._utils.arrays import as_double, fill_by_chunks
 
 _DRAWS = 8  # For each chain.
 # An error counts once it exceeds what would matter by so many times what chance would give.
@@ -45,12 +45,14 @@ def _distance_from_uniform(pit: np.ndarray, shares: np.ndarray) -> float:
     return float(np.abs(counts.cumsum() - edges[1:]).max())
 
 
-def _cause(response: NumericResponse, y: np.ndarray, shares: np.ndarray, *, exposed: bool) -> str:
+def _cause(
+    likelihood: NumericLikelihood, y: np.ndarray, shares: np.ndarray, *, exposed: bool
+) -> str:
     """Say why a target may be fitted badly, and what to change."""
     values, places, counts = np.unique(y, return_inverse=True, return_counts=True)
     tied = np.bincount(places, shares) * (counts > 1)
     ties = f"{tied.max():.0%} of y is exactly {values[tied.argmax()]:.6g}"
-    if response.name == "flexible":
+    if likelihood.name == "flexible":
         if tied.max() > _MIN_TIED_SHARE and 0 < tied.argmax() < len(values) - 1:
             return (
                 f"{ties}, and only a pile at an end can be modelled. Predict that value with a "
@@ -60,10 +62,10 @@ def _cause(response: NumericResponse, y: np.ndarray, shares: np.ndarray, *, expo
             "Its tails or modes are too extreme. If y has many outliers, use "
             "likelihood='student_t'; otherwise raise n_steps."
         )
-    name = f"likelihood={response.name!r}"
-    if not isinstance(response.noise, str):
-        return f"noise={response.noise} may be wrong, or {name}. Use noise='auto'."
-    if response.name == "poisson":
+    name = f"likelihood={likelihood.name!r}"
+    if not isinstance(likelihood.noise, str):
+        return f"noise={likelihood.noise} may be wrong, or {name}. Use noise='auto'."
+    if likelihood.name == "poisson":
         return "Counts that scatter more than Poisson's need likelihood='negative_binomial'."
     if exposed:
         return (
@@ -141,7 +143,7 @@ def _weight_problems(training: TrainingRows, optimism: float) -> list[str]:
 
 def check_adequacy(whole: Ensemble, training: TrainingRows, n_rows: int) -> Adequacy:
     """Compare what some draws predict with up to `n_rows` of the training rows."""
-    ensemble, response = whole.few(_DRAWS), whole.model.response
+    ensemble, likelihood = whole.few(_DRAWS), whole.model.likelihood
     numbers, shares = training.sample(n_rows)
     observed = training.observed.take(numbers, shares)
     values, censored = observed.values, isinstance(observed, Censored)
@@ -152,9 +154,9 @@ def check_adequacy(whole: Ensemble, training: TrainingRows, n_rows: int) -> Adeq
     def measure(rows: slice) -> list[np.ndarray]:
         outputs = ensemble.outputs(training.inputs(numbers[rows]))
         targets = as_double(training.targets[numbers[rows]].T)
-        densities = response.log_density(outputs, targets, ensemble.hyper).numpy()
+        densities = likelihood.log_density(outputs, targets, ensemble.hyper).numpy()
         found = [densities.reshape(*ensemble.shape, -1).var(1).mean(0)]
-        if isinstance(response, NumericResponse):
+        if isinstance(likelihood, NumericLikelihood):
             mixtures = ensemble.training_mixtures(training, numbers[rows])
             rng = np.random.default_rng(rows.start)
             for mixture, own in zip(mixtures, ranges[:, rows], strict=True):
@@ -168,8 +170,8 @@ def check_adequacy(whole: Ensemble, training: TrainingRows, n_rows: int) -> Adeq
     # By WAIC's expansion, leaving out w copies of a row costs w times this variance, in nats.
     copies = training.observed.weights[numbers] * max(0, 1 - 1 / training.evidence.excess)
     figures, problems = {"copy_optimism": float(shares @ (copies * variances))}, []
-    if isinstance(response, NumericResponse):
-        scales = response.spreads(values)
+    if isinstance(likelihood, NumericLikelihood):
+        scales = likelihood.spreads(values)
         parts = zip(values.T, by_target[::2], by_target[1::2], scales, strict=True)
         verdicts = [
             _judge_target(y, None if censored else mean, pit, shares, scale)
@@ -183,7 +185,7 @@ def check_adequacy(whole: Ensemble, training: TrainingRows, n_rows: int) -> Adeq
             f"The model does not fit {f'target {j}' if len(symptoms) > 1 else 'y'}: on the "
             f"training rows, {' and '.join(found)}. "
             + _cause(
-                response, values[:, j], shares * exact, exposed=bool(training.encoder.exposure)
+                likelihood, values[:, j], shares * exact, exposed=bool(training.encoder.exposure)
             )
             for j, found in enumerate(symptoms)
             if found

@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from sksgld._input.training_rows import TrainingRows
-from sksgld._responses.base import Response
-from sksgld._responses.flexible import Flexible
-from sksgld._responses.support import Support
+from sksgld._model.likelihoods.base import Likelihood
+from sksgld._model.likelihoods.flexible.likelihood import Flexible
+from sksgld._model.likelihoods.support import Support
+from sksgld._table.training_rows import TrainingRows
 
 
 def _ends(name: str, support: Support, *, stated: bool) -> Iterator[str]:
@@ -33,14 +33,14 @@ def _of_target(name: str, support: Support, *, stated: bool) -> Iterator[str]:
         )
 
 
-def list_assumptions(response: Response, training: TrainingRows, names: Any) -> tuple[str, ...]:
+def list_assumptions(likelihood: Likelihood, training: TrainingRows, names: Any) -> tuple[str, ...]:
     """Return one sentence for each guess about y, the rows and the columns of those `names`."""
     found: list[str] = []
     evidence = training.evidence
-    if isinstance(response, Flexible):
-        for j, support in enumerate(response.supports):
-            name = f"target {j}" if response.n_targets > 1 else "y"
-            found += _of_target(name, support, stated=response.is_stated)
+    if isinstance(likelihood, Flexible):
+        for j, support in enumerate(likelihood.supports):
+            name = f"target {j}" if likelihood.n_targets > 1 else "y"
+            found += _of_target(name, support, stated=likelihood.is_stated)
     if math.isfinite(last := training.observed.follow_up):
         found.append(f"y was followed up to {last:.6g}; its distribution past that is a guess")
     if evidence.n_copies:

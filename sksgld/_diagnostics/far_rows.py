@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from sksgld._input.observations import Observations
-from sksgld._input.rows import name_rows, row_hashes
-from sksgld._input.training_rows import TrainingRows
-from sksgld._input.weighting import FarRows
+from sksgld._table.rows import name_rows, row_hashes
+from sksgld._table.targets.observations import Observations
+from sksgld._table.training_rows import TrainingRows
+from sksgld._table.weighting import FarRows
 
 _MAX_VALUES = 3
 _NOTABLE_SHARE = 0.05  # Of the total. A smaller tail does no harm if it is one of errors.

@@ -11,14 +11,14 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from sksgld._arrays import chunk_size, chunks
-from sksgld._blocks import split_blocks
-from sksgld._input.training_rows import TrainingRows
-from sksgld._model.network import MLP
-from sksgld._prediction.ensemble import Ensemble, plain_torch
-from sksgld._prediction.propensity import PropensityNetwork
-from sksgld._responses.base import NumericResponse
-from sksgld._threads import for_each
+from sksgld._model.likelihoods.base import NumericLikelihood
+from sksgld._model.terms.network import MLP
+from sksgld._predict.ensemble import Ensemble, plain_torch
+from sksgld._predict.propensity import PropensityNetwork
+from sksgld._table.training_rows import TrainingRows
+from sksgld._utils.arrays import chunk_size, chunks
+from sksgld._utils.blocks import split_blocks
+from sksgld._utils.threads import for_each
 
 _DRAWS = 16  # Over all chains.
 # Many rows are searched, so that a rare value is met. They hold about so many inputs.
@@ -91,8 +91,8 @@ def measure_importances(
     quota = np.clip(_SWAPS // saving // n_columns, _MIN_SWAPS, _MAX_SWAPS)
     sums, n_changed = np.zeros((2, n_columns))
     units = np.ones(1)
-    if isinstance(response := ensemble.model.response, NumericResponse):
-        units = response.scale / response.spreads(training.observed.values)
+    if isinstance(likelihood := ensemble.model.likelihood, NumericLikelihood):
+        units = likelihood.scale / likelihood.spreads(training.observed.values)
     for part in chunks(len(own), chunk_size(len(sources))):
         pairs = np.stack([training.inputs(own[part]), training.inputs(donors[part])])
         changed = (members @ (pairs[0] != pairs[1]).T[:-1]).T > 0

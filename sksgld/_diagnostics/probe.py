@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from sksgld._arrays import Arrays, as_double
 from sksgld._diagnostics.convergence import Traces, effective_size
-from sksgld._input.training_rows import TrainingRows
-from sksgld._prediction.ensemble import Ensemble
+from sksgld._predict.ensemble import Ensemble
+from sksgld._table.training_rows import TrainingRows
+from sksgld._utils.arrays import Arrays, as_double
 
 _LIKELIHOOD_ROWS, _PREDICTION_ROWS = 128, 32
 
@@ -34,11 +34,11 @@ class Probe:
     def traces(self, draws: Arrays) -> Traces:
         """Evaluate the draws on these rows."""
         ensemble = self.ensemble_of(draws)
-        response = ensemble.model.response
+        likelihood = ensemble.model.likelihood
         outputs, targets = ensemble.outputs(self.inputs), as_double(self.targets.T)
-        densities = response.log_density(outputs, targets, ensemble.hyper).numpy()
+        densities = likelihood.log_density(outputs, targets, ensemble.hyper).numpy()
         every = -(-len(self.inputs) // _PREDICTION_ROWS)
-        summary = response.summary(outputs[..., ::every], targets[..., ::every], ensemble.hyper)
+        summary = likelihood.summary(outputs[..., ::every], targets[..., ::every], ensemble.hyper)
         mean, variance = (a.numpy().reshape(*ensemble.shape, -1) for a in summary)
         return Traces((densities @ self.weights).reshape(ensemble.shape), mean, variance)
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from sksgld._config.settings import Settings
 from sksgld._diagnostics.adequacy import check_adequacy
 from sksgld._diagnostics.assumptions import list_assumptions
 from sksgld._diagnostics.convergence import (
@@ -19,12 +18,13 @@ from sksgld._diagnostics.convergence import (
 from sksgld._diagnostics.far_rows import describe_far_rows
 from sksgld._diagnostics.probe import Probe
 from sksgld._diagnostics.scatter import check_scatter
-from sksgld._driver.loop import ChainResults
-from sksgld._driver.plan import Steps
-from sksgld._input.censoring import Censored
-from sksgld._input.observations import Observations
-from sksgld._input.training_rows import TrainingRows
-from sksgld._responses.flexible import Flexible
+from sksgld._model.likelihoods.flexible.likelihood import Flexible
+from sksgld._sampling.loop import ChainResults
+from sksgld._sampling.plan import Steps
+from sksgld._sampling.settings import Settings
+from sksgld._table.targets.censoring import Censored
+from sksgld._table.targets.observations import Observations
+from sksgld._table.training_rows import TrainingRows
 from sksgld.diagnostics import Diagnostics
 
 _CHECKED_ROWS, _HURRIED_ROWS = 4000, 1000
@@ -52,7 +52,7 @@ def diagnose(
 ) -> Diagnostics:
     """Judge the draws of a run, which came from `steps`. `listed` is the y of all rows."""
     ensemble, traces = probe.ensemble_of(results.draws), probe.traces(results.draws)
-    groups = ensemble.model.response.chain_groups(results.draws)
+    groups = ensemble.model.likelihood.chain_groups(results.draws)
     # An autocorrelation means nothing where the spacing of the draws changes.
     even = np.s_[:, -max(1, (steps.n_steps - steps.even_since) // steps.thin) :]
     log_likelihood = center_by_group(traces.log_likelihood[even], groups)
@@ -62,9 +62,9 @@ def diagnose(
     # Censored rows fix a mean less than their number says, and by how much is not known.
     censored = isinstance(training.observed, Censored)
     scatter = None if censored else check_scatter(ensemble, training, n_checked)
-    response = ensemble.model.response
+    likelihood = ensemble.model.likelihood
     assumed, doubts = describe_far_rows(
-        training, listed, takes_bounds=isinstance(response, Flexible)
+        training, listed, takes_bounds=isinstance(likelihood, Flexible)
     )
     report = Diagnostics(
         problems=(),
@@ -80,7 +80,7 @@ def diagnose(
         divergences=results.divergences,
         n_dropped_chains=int((~results.kept).sum()),
         approximations=_approximations(settings, steps.batch_size, len(training), groups),
-        assumptions=(*list_assumptions(response, training, names), *assumed),
+        assumptions=(*list_assumptions(likelihood, training, names), *assumed),
         fit_check=adequacy.figures | ({"average_scatter": scatter.ratio} if scatter else {}),
         traces={"log_likelihood": traces.log_likelihood, "predictions": traces.predictions},
     )

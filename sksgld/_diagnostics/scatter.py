@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sksgld._arrays import fill_by_chunks
-from sksgld._input.training_rows import TrainingRows
-from sksgld._prediction.ensemble import Ensemble
-from sksgld._responses.base import NumericResponse
+from sksgld._model.likelihoods.base import NumericLikelihood
+from sksgld._predict.ensemble import Ensemble
+from sksgld._table.training_rows import TrainingRows
+from sksgld._utils.arrays import fill_by_chunks
 
 _DRAWS = 25  # For each chain.
 _MAX_CELLS = 2**21  # Rows times draws times targets.
@@ -33,7 +33,7 @@ def _predictions(
     """Return (row, target, draw) means and (row, target) noise variances. A class is a target."""
 
     def piece(some: slice) -> list[np.ndarray]:
-        if isinstance(ensemble.model.response, NumericResponse):
+        if isinstance(ensemble.model.likelihood, NumericLikelihood):
             mixtures = ensemble.training_mixtures(training, numbers[some])
             means, variances = np.stack([part.component_moments() for part in mixtures], axis=2)
         else:
@@ -48,7 +48,7 @@ def _predictions(
 def check_scatter(whole: Ensemble, training: TrainingRows, n_rows: int) -> Scatter:
     """Judge the averages over all rows, and over the halves with low and with high predictions."""
     ensemble = whole.few(_DRAWS)
-    count = min(n_rows, _MAX_CELLS // (ensemble.n_draws * whole.model.response.n_targets) + 1)
+    count = min(n_rows, _MAX_CELLS // (ensemble.n_draws * whole.model.likelihood.n_targets) + 1)
     numbers, shares = training.sample(count)
     means, noise = _predictions(ensemble, training, numbers)
     high = (center := means.mean(2)) > np.median(center, axis=0)

@@ -9,10 +9,10 @@ from typing import cast
 
 import numpy as np
 
-from sksgld._arrays import fill_by_chunks
-from sksgld._input.training_rows import TrainingRows
-from sksgld._prediction.ensemble import Ensemble
-from sksgld._responses.base import NumericResponse
+from sksgld._model.likelihoods.base import NumericLikelihood
+from sksgld._predict.ensemble import Ensemble
+from sksgld._table.training_rows import TrainingRows
+from sksgld._utils.arrays import fill_by_chunks
 
 _MAX_ERROR = 0.045  # So that one of 5% is not missed in a sample of the rows.
 _TOP_SHARE = 0.01
@@ -54,7 +54,7 @@ def check_totals(
     ensemble: Ensemble, training: TrainingRows, n_rows: int
 ) -> tuple[dict[str, float], list[str]]:
     """Return the worst ratio of the totals, and any problems. A y centred on 0 has no ratio."""
-    ratios, problems, response = [], [], cast(NumericResponse, ensemble.model.response)
+    ratios, problems, likelihood = [], [], cast(NumericLikelihood, ensemble.model.likelihood)
     values, weights = training.observed.values, training.observed.weights
     for j, y in enumerate(values.T):
         if abs(total := weights @ y) <= 0.5 * weights @ np.abs(y):
@@ -69,6 +69,6 @@ def check_totals(
         ratios.append(ratio := float(1 + factors @ (means - y[numbers]) / whole))
         if abs(ratio - 1) > _MAX_ERROR:
             name = f"target {j}" if len(values.T) > 1 else "y"
-            problems.append(_problem(name, ratio, y, weights, response.name))
+            problems.append(_problem(name, ratio, y, weights, likelihood.name))
     worst = {"total_ratio": max(ratios, key=lambda ratio: abs(ratio - 1))} if ratios else {}
     return worst, problems

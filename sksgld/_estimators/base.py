@@ -13,28 +13,27 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import validate_data
 
-from sksgld._checks import check_count
-from sksgld._config.settings import Settings, Structure, check_settings
-from sksgld._config.tuning import Tuning
 from sksgld._estimators.attributes import FittedAttributes
-from sksgld._fitting.backends import predicting_ensemble
-from sksgld._fitting.columns import read_columns
-from sksgld._fitting.fit import fit_model
-from sksgld._fitting.rows import new_rows
-from sksgld._fitting.warm_start import check_warm_start, refuse_few_rows, same_rows
-from sksgld._input.encoding import TableEncoder
-from sksgld._input.observations import Observations
-from sksgld._input.pilot import Pilot
-from sksgld._input.rows import check_weights
-from sksgld._input.table import has_columns, named_like, plain_numbers, read_table
-from sksgld._prediction.ensemble import Ensemble
-from sksgld._prediction.predictors import Predictor
-from sksgld._prediction.recall import Recall
-from sksgld._responses.base import Response
+from sksgld._estimators.columns import read_columns
+from sksgld._estimators.fit import fit_model
+from sksgld._estimators.rows import new_rows
+from sksgld._estimators.warm_start import check_warm_start, refuse_few_rows, same_rows
+from sksgld._model.likelihoods.base import Likelihood
+from sksgld._predict.ensemble import Ensemble
+from sksgld._predict.predictors import Predictor
+from sksgld._predict.recall import Recall
+from sksgld._sampling.settings import Settings, Structure, check_settings
 from sksgld._storage import export
 from sksgld._storage.fitted import FittedModel
 from sksgld._storage.subsample import subsampled
-from sksgld._warn import warn
+from sksgld._table.encoding import TableEncoder
+from sksgld._table.frames import has_columns, named_like, plain_numbers, read_table
+from sksgld._table.pilot import Pilot
+from sksgld._table.rows import check_weights
+from sksgld._table.targets.observations import Observations
+from sksgld._utils.checks import check_count
+from sksgld._utils.tuning import Tuning
+from sksgld._utils.warn import warn
 
 
 class BaseSGLD(FittedAttributes, ABC):
@@ -59,8 +58,10 @@ class BaseSGLD(FittedAttributes, ABC):
         """Check y, and return it with `FittedModel.class_factors`."""
 
     @abstractmethod
-    def _learn_response(self, settings: Settings, observed: Observations, pilot: Pilot) -> Response:
-        """Set up a response for the y of the distinct training rows."""
+    def _learn_likelihood(
+        self, settings: Settings, observed: Observations, pilot: Pilot
+    ) -> Likelihood:
+        """Set up a likelihood for the y of the distinct training rows."""
 
     @abstractmethod
     def _observed(self, y: Any) -> np.ndarray:
@@ -116,7 +117,7 @@ class BaseSGLD(FittedAttributes, ABC):
             encoder, cells = read_columns(table, settings.structure, names)
             del table
             rows = new_rows(settings, encoder, cells, observed)
-        learn = partial(self._learn_response, settings)
+        learn = partial(self._learn_likelihood, settings)
         names = list(range(self.n_features_in_)) if names is None else names.tolist()
         fitted = fit_model(settings, rows, learn, previous, names, started, continuing=bool(same))
         return replace(fitted, class_factors=class_factors)
@@ -134,7 +135,7 @@ class BaseSGLD(FittedAttributes, ABC):
 
     @property
     def _ensemble(self) -> Ensemble:
-        return predicting_ensemble(self._fitted, self.backend, self.device)
+        return self._fitted.ensemble(self.backend, self.device)
 
     def _predictor_parts(self, X: Any) -> tuple[Any, TableEncoder, Ensemble, Recall | None, bool]:
         """Return the fields of a `Predictor`."""

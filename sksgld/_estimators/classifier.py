@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from sksgld._arrays import numpy_readable
-from sksgld._config.settings import Settings, Structure
 from sksgld._estimators.base import BaseSGLD
-from sksgld._input.labels import class_factors, number_labels, read_labels
-from sksgld._input.observations import Classes, Observations
-from sksgld._input.pilot import Pilot
-from sksgld._prediction.predictors import Classification
-from sksgld._prediction.result import UQResult, classification_result, index_of
-from sksgld._responses.base import Response
-from sksgld._responses.categorical import Categorical
+from sksgld._model.likelihoods.base import Likelihood
+from sksgld._model.likelihoods.categorical import Categorical
+from sksgld._predict.predictors import Classification
+from sksgld._predict.result import UQResult, classification_result, index_of
+from sksgld._sampling.settings import Settings, Structure
 from sksgld._storage.fitted import FittedModel
+from sksgld._table.pilot import Pilot
+from sksgld._table.targets.labels import class_factors, number_labels, read_labels
+from sksgld._table.targets.observations import Classes, Observations
+from sksgld._utils.arrays import numpy_readable
 
 
 class ClassifierMethods(ClassifierMixin, BaseSGLD):
@@ -37,7 +37,9 @@ class ClassifierMethods(ClassifierMixin, BaseSGLD):
             return Classes(values, weights * factors[codes]), None
         return Classes(values, weights), factors
 
-    def _learn_response(self, settings: Settings, observed: Observations, pilot: Pilot) -> Response:
+    def _learn_likelihood(
+        self, settings: Settings, observed: Observations, pilot: Pilot
+    ) -> Likelihood:
         return Categorical.of(len(self.classes_), settings.tuning)
 
     def _observed(self, y: Any) -> np.ndarray:

@@ -7,24 +7,24 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags, check_consistent_length
 
-from sksgld._arrays import numpy_readable
-from sksgld._checks import check_fraction
-from sksgld._concordance import concordance
-from sksgld._config.settings import Settings, Structure, with_response
 from sksgld._estimators.base import BaseSGLD
-from sksgld._input.bounds import stated_bounds
-from sksgld._input.censoring import Censored, doubt_frame, read_ranges
-from sksgld._input.labels import is_censored, read_numbers
-from sksgld._input.observations import Observations
-from sksgld._input.pilot import Pilot
-from sksgld._input.rows import check_weights
-from sksgld._prediction.distribution import PredictiveDistribution
-from sksgld._prediction.far_cells import warn_of_far_cells
-from sksgld._prediction.predictors import Regression
-from sksgld._prediction.result import UQResult, index_of, regression_result
-from sksgld._responses import NUMERIC_RESPONSES
-from sksgld._responses.base import NumericResponse, Response
+from sksgld._model.likelihoods import NUMERIC_LIKELIHOODS
+from sksgld._model.likelihoods.base import Likelihood, NumericLikelihood
+from sksgld._predict.distribution import PredictiveDistribution
+from sksgld._predict.far_cells import warn_of_far_cells
+from sksgld._predict.predictors import Regression
+from sksgld._predict.result import UQResult, index_of, regression_result
+from sksgld._sampling.settings import Settings, Structure, with_likelihood
 from sksgld._storage.fitted import FittedModel
+from sksgld._table.pilot import Pilot
+from sksgld._table.rows import check_weights
+from sksgld._table.targets.bounds import stated_bounds
+from sksgld._table.targets.censoring import Censored, doubt_frame, read_ranges
+from sksgld._table.targets.labels import is_censored, read_numbers
+from sksgld._table.targets.observations import Observations
+from sksgld._utils.arrays import numpy_readable
+from sksgld._utils.checks import check_fraction
+from sksgld._utils.concordance import concordance
 
 
 class RegressorMethods(RegressorMixin, BaseSGLD):
@@ -46,7 +46,7 @@ class RegressorMethods(RegressorMixin, BaseSGLD):
 
     def _settings(self) -> Settings:
         own = self.likelihood, self.noise, self.noise_prior, self.bounds, self.exposure
-        return with_response(super()._settings(), *own)
+        return with_likelihood(super()._settings(), *own)
 
     def _read_y(
         self, y: Any, weights: np.ndarray, asked: Structure, previous: FittedModel | None
@@ -66,19 +66,21 @@ class RegressorMethods(RegressorMixin, BaseSGLD):
         return observed, None
 
     def _read_censored(self, ranges: np.ndarray, weights: np.ndarray, asked: Structure) -> Censored:
-        if not NUMERIC_RESPONSES[str(asked.likelihood)].takes_censoring:
+        if not NUMERIC_LIKELIHOODS[str(asked.likelihood)].takes_censoring:
             raise ValueError(
                 f"A censored y needs the flexible, Gaussian or Student's t likelihood, and not "
                 f"{asked.likelihood!r}. Use likelihood='auto', with no exposure."
             )
         return Censored.of(ranges, weights, stated_bounds(asked.bounds, ranges[:0, :1])[0])
 
-    def _learn_response(self, settings: Settings, observed: Observations, pilot: Pilot) -> Response:
-        kind = NUMERIC_RESPONSES[str(settings.structure.likelihood)]
+    def _learn_likelihood(
+        self, settings: Settings, observed: Observations, pilot: Pilot
+    ) -> Likelihood:
+        kind = NUMERIC_LIKELIHOODS[str(settings.structure.likelihood)]
         return kind.learn(observed, replace(settings.noise_options, pilot=pilot))
 
     def _observed(self, y: Any) -> np.ndarray:
-        count = self._fitted.model.response.n_targets
+        count = self._fitted.model.likelihood.n_targets
         values = np.asarray(y)[:, None] if is_censored(y) else read_numbers(y, type(self).__name__)
         if values.shape[1] != count:
             raise ValueError(f"y has {values.shape[1]} targets, but fit saw {count}.")
@@ -86,18 +88,18 @@ class RegressorMethods(RegressorMixin, BaseSGLD):
 
     @property
     def likelihood_(self) -> str:
-        """The name of the response that was fitted."""
-        return cast(NumericResponse, self._fitted.model.response).name
+        """The name of the likelihood that was fitted."""
+        return cast(NumericLikelihood, self._fitted.model.likelihood).name
 
     @property
     def noise_(self) -> str | float:
         """The noise model: "constant", "heteroscedastic", "mixed" or the given number."""
-        return cast(NumericResponse, self._fitted.model.response).noise
+        return cast(NumericLikelihood, self._fitted.model.likelihood).noise
 
     @property
     def bounds_(self) -> Any:
         """The least and the greatest possible y, or None for no end; a pair for each target."""
-        ends = [list(pair) for pair in cast(NumericResponse, self._fitted.model.response).ends]
+        ends = [list(pair) for pair in cast(NumericLikelihood, self._fitted.model.likelihood).ends]
         for tail in self._fitted.far_tails:
             ends[tail.target][tail.reach > 0] = tail.end
         pairs = [tuple(end if np.isfinite(end) else None for end in pair) for pair in ends]

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sksgld._forks import cached_property
-from sksgld._random import RandomSource
-from sksgld._responses.base import Batch
+from sksgld._model.likelihoods.base import Batch
+from sksgld._utils.forks import cached_property
+from sksgld._utils.random import RandomSource
 
 
 @dataclass(frozen=True)

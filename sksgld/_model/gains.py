@@ -13,13 +13,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sksgld._blocks import Block, Layout, Role
-from sksgld._config.tuning import Tuning
-from sksgld._input.encoders.base import Input, Tier
-from sksgld._input.groups import PLAIN, PROPENSITY, SCORES, n_columns
-from sksgld._model.network import MLP
 from sksgld._model.sums import GroupSums
-from sksgld._saved import Saved
+from sksgld._model.terms.network import MLP
+from sksgld._table.columns.base import Input, Tier
+from sksgld._table.inputs import PLAIN, PROPENSITY, SCORES, n_columns
+from sksgld._utils.blocks import Block, Layout, Role
+from sksgld._utils.saved import Saved
+from sksgld._utils.tuning import Tuning
 
 _NO_CEILING = 1e6  # Under it, a gain with no effects is 1.
 _OFF = 1e-9  # Under this one it is as good as 0.

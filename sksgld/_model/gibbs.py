@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from sksgld._blocks import Layout, Role
+from sksgld._model.likelihoods.base import Hyper
 from sksgld._model.priors import Precisions, Prior
 from sksgld._model.sums import GroupSums
-from sksgld._random import RandomSource
-from sksgld._responses.base import Hyper
+from sksgld._utils.blocks import Layout, Role
+from sksgld._utils.random import RandomSource
 
 
 def _fixed_precisions(prior: Prior, layout: Layout, like: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The posterior: network, response, prior and data joined into a sampler's target density."""
+"""The posterior: network, likelihood, prior and data joined into a sampler's target density."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,18 +7,18 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from sksgld._blocks import Layout
-from sksgld._config.tuning import Tuning
-from sksgld._forks import cached_property
 from sksgld._model.batches import Batches, TrainingData
-from sksgld._model.embeddings import INTERCEPT_PRECISION, EmbeddedPass, Embeddings, LevelFloor
 from sksgld._model.gains import GainPass
 from sksgld._model.gibbs import PriorSampler
-from sksgld._model.network import Network, Pass
+from sksgld._model.likelihoods.base import Batch, Likelihood
 from sksgld._model.priors import Prior
-from sksgld._random import RandomSource
-from sksgld._responses.base import Batch, Response
-from sksgld._saved import Saved
+from sksgld._model.terms.levels import INTERCEPT_PRECISION, EmbeddedPass, Embeddings, LevelFloor
+from sksgld._model.terms.network import MLP, Network, Pass
+from sksgld._utils.blocks import Layout
+from sksgld._utils.forks import cached_property
+from sksgld._utils.random import RandomSource
+from sksgld._utils.saved import Saved
+from sksgld._utils.tuning import Tuning
 
 # A chain is astray when it fits this many times worse than a model that has learned nothing.
 _ASTRAY_FACTOR = 5
@@ -32,7 +32,7 @@ class Model(Saved):
     """Everything about a posterior but its data."""
 
     network: Network
-    response: Response
+    likelihood: Likelihood
     prior: Prior
     embeddings: Embeddings | None = None
 
@@ -47,6 +47,11 @@ class Model(Saved):
         """What a sampler moves: those, before any gains on them, and then the gains' effects."""
         gains = self.prior.weight_gains()
         return Layout((*self.layout.blocks, gains.block)) if gains else self.layout
+
+    @property
+    def without_kernels(self) -> list[str]:
+        """Name the parts that the kernels cannot evaluate."""
+        return ["a module"] * (type(self.network) is not MLP)
 
     def initialize(self, out: Tensor, rng: RandomSource, tuning: Tuning) -> None:
         """Write a starting position for each chain into `out`."""
@@ -83,7 +88,7 @@ class Posterior:
         rng: RandomSource,
         tuning: Tuning,
     ) -> None:
-        self._response, self._rng, self.tuning = model.response, rng, tuning
+        self._likelihood, self._rng, self.tuning = model.likelihood, rng, tuning
         further = model.embeddings.precisions() if model.embeddings else []
         self._prior = PriorSampler(model.prior, model.sampled, like, further)
         self.shapes, self.n_rows = model.sampled.shapes, data.n_rows
@@ -93,13 +98,13 @@ class Posterior:
         self._gains = gains and GainPass(gains, model.layout, like)
         self._pass = model.bind(self._weights, self._batches.batch_size)
         self._probe_size, self._probe_pass = self._batches.batch_size, self._pass
-        if model.response.samples_hyper and self._probe_size < data.n_rows:
+        if model.likelihood.samples_hyper and self._probe_size < data.n_rows:
             whole = data.n_rows <= max(2 * tuning.noise_rows, batch_size)
             self._probe_size = data.n_rows if whole else tuning.noise_rows
             self._probe_pass = model.bind(self._weights, self._probe_size)
         self.power = like.new_ones(len(like), 1)
-        self.hyper = model.response.initial_hyper(like) | self._prior.hyper
-        self.fixed = model.response.fixed_hyper(like, chains)
+        self.hyper = model.likelihood.initial_hyper(like) | self._prior.hyper
+        self.fixed = model.likelihood.fixed_hyper(like, chains)
         self.prior_precision = self.gradient_floor = torch.empty_like(like)
         self._levels = model.embeddings and LevelFloor(
             model.embeddings, data, self._batches.batch_size, like
@@ -111,7 +116,7 @@ class Posterior:
             self.gradient_floor = torch.empty_like(like)
         self._all_hyper = self.hyper | self.fixed
         self._lateness = like.new_zeros(len(like), 1, 1)
-        self._annealed = {name: self._all_hyper[name].clone() for name in model.response.annealed}
+        self._annealed = {name: self._all_hyper[name].clone() for name in model.likelihood.annealed}
         self.reload()
 
     def next_batch(self) -> None:
@@ -141,7 +146,7 @@ class Posterior:
         The batch must be all the rows.
         """
         batch, outputs = self._batches.current, self._forward(position)
-        densities = self._response.log_density(outputs, batch.targets, self._all_hyper)
+        densities = self._likelihood.log_density(outputs, batch.targets, self._all_hyper)
         prior_gradient = self.prior_precision * position
         if gradient is not None:
             likelihood_gradient = self._backward(self._slope(outputs))
@@ -156,7 +161,7 @@ class Posterior:
         """
         batch = self._batches.sample(self._probe_size)
         before, after = (
-            self._response.log_density(
+            self._likelihood.log_density(
                 self._probe(at, batch.inputs), batch.targets, self._all_hyper
             )
             for at in (position - move, position)
@@ -169,7 +174,7 @@ class Posterior:
         batch = self._batches.sample(self._probe_size)
         if burn_in_done < 1:
             batch = batch._replace(share=max(batch.share, _BURN_IN_SHARE))
-        misfit, null_misfit = self._refresh_response(position, batch)
+        misfit, null_misfit = self._refresh_likelihood(position, batch)
         if self._annealed:
             self._anneal(burn_in_done)
         self._prior.resample(position, self._rng)
@@ -219,11 +224,11 @@ class Posterior:
         for name, full in self._annealed.items():
             torch.mul(full, freedom, out=self._all_hyper[name])
 
-    def _refresh_response(self, position: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Move the response's `hyper`, and return the total `misfit` and `null_misfit`."""
-        response, outputs = self._response, self._probe(position, batch.inputs)
-        response.resample(outputs, batch, self._all_hyper, self.power, self._rng)
-        misfits = response.misfit(outputs, batch.targets), response.null_misfit(batch.targets)
+    def _refresh_likelihood(self, position: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Move the likelihood's `hyper`, and return the total `misfit` and `null_misfit`."""
+        likelihood, outputs = self._likelihood, self._probe(position, batch.inputs)
+        likelihood.resample(outputs, batch, self._all_hyper, self.power, self._rng)
+        misfits = likelihood.misfit(outputs, batch.targets), likelihood.null_misfit(batch.targets)
         return misfits[0] @ batch.weights, misfits[1] @ batch.weights
 
     def _squared_input_gradients(self) -> Tensor:
@@ -234,7 +239,7 @@ class Posterior:
         return self._pass.forward(self._batches.current.inputs)
 
     def _slope(self, outputs: Tensor) -> Tensor:
-        return self._response.gradient(outputs, self._batches.current, self._all_hyper)
+        return self._likelihood.gradient(outputs, self._batches.current, self._all_hyper)
 
     def _backward(self, slope: Tensor) -> Tensor:
         self._pass.backward(slope, self._gradient[:, : self._weights.shape[1]])

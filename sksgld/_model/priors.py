@@ -7,14 +7,14 @@ from functools import partial
 import numpy as np
 from torch import Tensor
 
-from sksgld._arrays import Arrays
-from sksgld._blocks import Block, Layout, Role
-from sksgld._config.tuning import Tuning
-from sksgld._forks import cached_property
-from sksgld._input.groups import InputGroup, n_columns
 from sksgld._model.gains import Gains
-from sksgld._random import RandomSource
-from sksgld._saved import Saved
+from sksgld._table.inputs import InputGroup, n_columns
+from sksgld._utils.arrays import Arrays
+from sksgld._utils.blocks import Block, Layout, Role
+from sksgld._utils.forks import cached_property
+from sksgld._utils.random import RandomSource
+from sksgld._utils.saved import Saved
+from sksgld._utils.tuning import Tuning
 
 _WEIGHTS, _BIAS, _ALL = slice(-1), slice(-1, None), slice(None)
 _PER_COLUMN, _PER_ROW, _SHARED = (1,), (2,), (1, 2)

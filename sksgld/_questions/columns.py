@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from sksgld._input.encoders import KINDS
-from sksgld._input.encoders.base import ColumnEncoder
-from sksgld._input.encoders.levels import Levels
-from sksgld._input.marking import check_column, marked_columns, refuse_two_readings
-from sksgld._input.rows import dense
-from sksgld._input.table import as_columns, read_table, tidy
+from sksgld._table.columns import KINDS
+from sksgld._table.columns.base import ColumnEncoder
+from sksgld._table.columns.levels import Levels
+from sksgld._table.frames import as_columns, read_table, tidy
+from sksgld._table.marking import check_column, marked_columns, refuse_two_readings
+from sksgld._table.rows import dense
 
 _FEW_VALUES = 10  # A column with no more is taken value by value, like a category.
 

@@ -7,10 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from sksgld._checks import check_fraction
-from sksgld._input.encoders.levels import Levels
-from sksgld._input.table import read_table
-from sksgld._prediction.predictors import Classification
+from sksgld._predict.predictors import Classification
 from sksgld._questions.columns import (
     as_numbers,
     as_series,
@@ -21,8 +18,11 @@ from sksgld._questions.columns import (
 )
 from sksgld._questions.groups import Groups, as_frame, summarise
 from sksgld._questions.outcomes import Outcomes, outcomes_of
-from sksgld._warn import warn
-from sksgld._wrappers import unwrap
+from sksgld._questions.wrappers import unwrap
+from sksgld._table.columns.levels import Levels
+from sksgld._table.frames import read_table
+from sksgld._utils.checks import check_fraction
+from sksgld._utils.warn import warn
 
 _QUARTILES, CURVE_SHARES = np.array([0.25, 0.5, 0.75]), np.linspace(0.02, 0.98, 25)
 

@@ -8,9 +8,9 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
-from sksgld._arrays import chunks
-from sksgld._prediction.result import index_of
+from sksgld._predict.result import index_of
 from sksgld._questions.columns import as_series, column_names, column_of, find_column, tidied
+from sksgld._utils.arrays import chunks
 
 
 def _key(by: Any, table: Any) -> pd.Series:

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from sksgld._arrays import chunk_size, fill_by_chunks
 from sksgld._estimators.base import BaseSGLD
-from sksgld._prediction.follow_up import warn_of_means
-from sksgld._prediction.marginal import Marginal
-from sksgld._prediction.noise import uniforms
-from sksgld._prediction.predictors import Classification, Predictor, Regression
-from sksgld._prediction.transformed import transformed
-from sksgld._wrappers import unwrap
+from sksgld._predict.follow_up import warn_of_means
+from sksgld._predict.marginal import Marginal
+from sksgld._predict.noise import uniforms
+from sksgld._predict.predictors import Classification, Predictor, Regression
+from sksgld._predict.transformed import transformed
+from sksgld._questions.wrappers import unwrap
+from sksgld._utils.arrays import chunk_size, fill_by_chunks
 
 _CHUNKS_AT_ONCE = 4  # For threads to share.
 
@@ -156,6 +156,6 @@ def outcomes_of(model: BaseEstimator, X: Any) -> Outcomes:
     predictor = estimator._predictor(X)
     if isinstance(predictor, Classification):
         return _Classes(predictor, pd.Index(vars(estimator)["classes_"], name="class"))
-    count = predictor.ensemble.model.response.n_targets
+    count = predictor.ensemble.model.likelihood.n_targets
     labels = pd.RangeIndex(count, name="target") if count > 1 else None
     return _Targets(predictor, labels, transformers)

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from sksgld._checks import check_fraction
-from sksgld._input.table import read_table
 from sksgld._questions.groups import Groups, as_frame, summarise
 from sksgld._questions.outcomes import outcomes_of
+from sksgld._table.frames import read_table
+from sksgld._utils.checks import check_fraction
 
 # Samples of a total: as many as make so many cells with the rows, within limits.
 _SAMPLED_CELLS, _MIN_SAMPLES, _MAX_SAMPLES = 2**22, 200, 2000

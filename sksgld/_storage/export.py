@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from sksgld._input.censoring import read_ranges
-from sksgld._input.labels import is_censored
-from sksgld._prediction.predictors import Predictor
+from sksgld._predict.predictors import Predictor
 from sksgld._storage.fitted import FittedModel
+from sksgld._table.targets.censoring import read_ranges
+from sksgld._table.targets.labels import is_censored
 
 _MAX_BARS = 1000
 
@@ -40,7 +40,7 @@ def to_arviz(fitted: FittedModel, predictor: Predictor | None, y: np.ndarray | N
         "total_log_likelihood": traces["log_likelihood"],
         "weights": draws["position"],
     }
-    posterior |= fitted.model.response.exported(draws)
+    posterior |= fitted.model.likelihood.exported(draws)
     if (variances := fitted.model.prior.input_variances(draws)) is not None:
         posterior["input_scale"] = np.sqrt(variances)
     step_size = np.repeat(fitted.diagnostics.step_size[:, None], fitted.shape[1], 1)

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from sksgld._saved import from_plain, tagged, to_plain, type_name
 from sksgld._storage.fitted import FittedModel
+from sksgld._utils.saved import from_plain, tagged, to_plain, type_name
 
 Plain = dict[str, Any]
 
@@ -276,6 +276,7 @@ def _model_from_3(old: Plain) -> Plain:
         model["prior"] = old["prior"] | {"gains": old["prior"]["gains"] | {"ones": ()}}
     if old["embeddings"]:
         model["embeddings"] = old["embeddings"] | {"n_heavy_tailed": 0, "intercept_scale": 1.0}
+    model["likelihood"] = model.pop("response")
     return model
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from sksgld._wrappers import unwrap
+from sksgld._questions.wrappers import unwrap
 
 _MAX_COLUMNS = 3
 

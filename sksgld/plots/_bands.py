@@ -11,13 +11,13 @@ from scipy.special import ndtri
 from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing, check_consistent_length
 
-from sksgld._calibration import as_moments
-from sksgld._checks import check_fraction
-from sksgld._input.censoring import read_ranges
-from sksgld._input.labels import is_censored
-from sksgld._prediction.distribution import PredictiveDistribution
-from sksgld._prediction.result import UQResult
-from sksgld._wrappers import predict_dist, predict_uq, unwrap
+from sksgld._predict.distribution import PredictiveDistribution
+from sksgld._predict.result import UQResult
+from sksgld._questions.calibration import as_moments
+from sksgld._questions.wrappers import predict_dist, predict_uq, unwrap
+from sksgld._table.targets.censoring import read_ranges
+from sksgld._table.targets.labels import is_censored
+from sksgld._utils.checks import check_fraction
 from sksgld.plots._axes import Display, label_dates
 
 

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from sksgld._checks import check_fraction
-from sksgld._input.encoders.dates import Dates
-from sksgld._input.encoders.durations import Durations
 from sksgld._questions.columns import as_numbers, as_series, is_discrete, tidied
 from sksgld._questions.effects import CURVE_SHARES, Feature
-from sksgld._wrappers import unwrap
+from sksgld._questions.wrappers import unwrap
+from sksgld._table.columns.dates import Dates
+from sksgld._table.columns.durations import Durations
+from sksgld._utils.checks import check_fraction
 from sksgld.plots._axes import Display, label_dates
 
 _MAX_LEVELS, _MAX_MARKS, _ROOMY_TICKS = 15, 400, 36  # The last is in characters.

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from sksgld._calibration import predicted_rows
-from sksgld._wrappers import predict_dist
+from sksgld._questions.calibration import predicted_rows
+from sksgld._questions.wrappers import predict_dist
 from sksgld.metrics import pit_values
 from sksgld.plots._axes import Display, name_of, reference_line
 

@@ -8,12 +8,12 @@ from scipy.special import entr
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, check_consistent_length
 
-from sksgld._calibration import as_moments, predicted_rows, read_probabilities
-from sksgld._checks import check_option
-from sksgld._input.censoring import refuse_censored
-from sksgld._prediction.distribution import PredictiveDistribution
-from sksgld._prediction.result import UQResult
-from sksgld._wrappers import predict_uq
+from sksgld._predict.distribution import PredictiveDistribution
+from sksgld._predict.result import UQResult
+from sksgld._questions.calibration import as_moments, predicted_rows, read_probabilities
+from sksgld._questions.wrappers import predict_uq
+from sksgld._table.targets.censoring import refuse_censored
+from sksgld._utils.checks import check_option
 from sksgld.plots._axes import Display, name_of
 
 _MOST_REJECTED = 0.95  # Beyond this, too few rows are left to average.

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 from scipy import stats
 from sklearn.base import BaseEstimator
 
-from sksgld._calibration import read_probabilities, reliability_bins
-from sksgld._checks import check_option
+from sksgld._questions.calibration import read_probabilities, reliability_bins
+from sksgld._utils.checks import check_option
 from sksgld.plots._axes import Display, name_of, reference_line
 
 _COVERAGE = 0.9

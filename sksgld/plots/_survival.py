@@ -9,17 +9,17 @@ from numpy.typing import ArrayLike
 from scipy import stats
 from sklearn.base import BaseEstimator
 
-from sksgld._arrays import chunk_size
-from sksgld._calibration import as_distribution, predicted_rows
-from sksgld._checks import check_fraction
-from sksgld._input.censoring import read_ranges
-from sksgld._input.labels import as_floats, is_censored, read_numbers
-from sksgld._input.table import read_table
-from sksgld._prediction.distribution import PredictiveDistribution
-from sksgld._prediction.result import index_of
+from sksgld._predict.distribution import PredictiveDistribution
+from sksgld._predict.result import index_of
+from sksgld._questions.calibration import as_distribution, predicted_rows
 from sksgld._questions.groups import Groups, as_frame, summarise
-from sksgld._warn import warn
-from sksgld._wrappers import predict_dist
+from sksgld._questions.wrappers import predict_dist
+from sksgld._table.frames import read_table
+from sksgld._table.targets.censoring import read_ranges
+from sksgld._table.targets.labels import as_floats, is_censored, read_numbers
+from sksgld._utils.arrays import chunk_size
+from sksgld._utils.checks import check_fraction
+from sksgld._utils.warn import warn
 from sksgld.plots._axes import Display
 
 _MAX_CURVES, _N_TIMES, _N_DRAWS = 10, 20, 200  # Matplotlib has ten colours.

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 
-from sksgld._wrappers import unwrap
+from sksgld._questions.wrappers import unwrap
 from sksgld.plots._axes import Display
 
 _MAX_LAG = 50

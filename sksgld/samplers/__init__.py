@@ -5,7 +5,7 @@ They are scikit-learn parameter objects, so a search can reach `sampler__frictio
 
 # They are defined here because a saved estimator names each class by the module that defines it.
 
-from sksgld._checks import check_count, check_flag, check_fraction, check_positive, is_number
+from sksgld._utils.checks import check_count, check_flag, check_fraction, check_positive, is_number
 from sksgld.samplers._base import Sampler, as_sampler
 from sksgld.samplers._langevin import LangevinStepper
 from sksgld.samplers._metropolis import MetropolisStepper

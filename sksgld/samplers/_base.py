@@ -9,11 +9,11 @@ import torch
 from sklearn.base import BaseEstimator
 from torch import Tensor
 
-from sksgld._blocks import Shapes
-from sksgld._checks import check_option
-from sksgld._config.tuning import Tuning
-from sksgld._random import RandomSource
-from sksgld._saved import Saved
+from sksgld._utils.blocks import Shapes
+from sksgld._utils.checks import check_option
+from sksgld._utils.random import RandomSource
+from sksgld._utils.saved import Saved
+from sksgld._utils.tuning import Tuning
 
 Info = dict[str, Tensor]
 

@@ -11,7 +11,7 @@ import math
 import torch
 from torch import Tensor
 
-from sksgld._blocks import BlockBuffer, split_blocks
+from sksgld._utils.blocks import BlockBuffer, split_blocks
 from sksgld.samplers._base import Phase, TargetDensity
 
 #: The metric makes the curvature about 1, where a step is stable only under this size. Beyond, it

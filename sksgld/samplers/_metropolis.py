@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sksgld._random import RandomSource
+from sksgld._utils.random import RandomSource
 from sksgld.samplers._base import Info, Phase, Stepper
 from sksgld.samplers._sgld import langevin_move
 

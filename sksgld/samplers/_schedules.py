@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from sksgld._checks import check_option
+from sksgld._utils.checks import check_option
 
 Schedule = Callable[[int, int], float]
 

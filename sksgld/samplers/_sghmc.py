@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sksgld._random import CheapNoise
+from sksgld._utils.random import CheapNoise
 from sksgld.samplers._base import Info, Phase, Stepper
 from sksgld.samplers._metric import UNSTABLE_STEP_SIZE, Metric
 

@@ -6,7 +6,7 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from sksgld._random import RandomSource
+from sksgld._utils.random import RandomSource
 from sksgld.samplers._base import Info, Phase, Stepper, TargetDensity, as_sampler
 from sksgld.samplers._metropolis import MetropolisStepper, accept
 

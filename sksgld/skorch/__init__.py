@@ -26,16 +26,16 @@ from skorch import NeuralNetClassifier, NeuralNetRegressor
 from skorch.utils import to_tensor
 from torch import Tensor
 
-from sksgld._checks import check_positive
-from sksgld._prediction.distribution import PredictiveDistribution, from_normals
-from sksgld._prediction.result import (
+from sksgld._predict.distribution import PredictiveDistribution, from_normals
+from sksgld._predict.result import (
     UQResult,
     class_moments,
     classification_result,
     index_of,
     regression_result,
 )
-from sksgld._random import RandomSource
+from sksgld._utils.checks import check_positive
+from sksgld._utils.random import RandomSource
 from sksgld.skorch._net import SamplingNet
 
 __all__ = ["SGLDNetClassifier", "SGLDNetRegressor"]

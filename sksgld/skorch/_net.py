@@ -12,10 +12,10 @@ from skorch.utils import to_tensor
 from torch import Tensor
 from torch.utils.data import IterableDataset
 
-from sksgld._checks import check_count, check_option, check_positive, is_integer
-from sksgld._driver.plan import StepPlan
-from sksgld._model.module import evaluating, refuse_batch_norm
-from sksgld._warn import warn
+from sksgld._model.terms.module import evaluating, refuse_batch_norm
+from sksgld._sampling.plan import StepPlan
+from sksgld._utils.checks import check_count, check_option, check_positive, is_integer
+from sksgld._utils.warn import warn
 from sksgld.skorch._precision import apply_to
 from sksgld.torch._optimizer import SGLDOptimizer
 from sksgld.torch._predict import outputs_by_draw

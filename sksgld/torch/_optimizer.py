@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sksgld._checks import check_positive
+from sksgld._utils.checks import check_positive
 from sksgld.samplers._sgld import langevin_move
 
 

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from sksgld._model.module import evaluating
-from sksgld._prediction.result import (
+from sksgld._model.terms.module import evaluating
+from sksgld._predict.result import (
     DrawMoments,
     UQResult,
     class_moments,

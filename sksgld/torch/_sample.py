@@ -7,9 +7,9 @@ import torch
 from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor, nn
 
-from sksgld._driver.plan import StepPlan
-from sksgld._model.module import evaluating, refuse_batch_norm
-from sksgld._warn import warn
+from sksgld._model.terms.module import evaluating, refuse_batch_norm
+from sksgld._sampling.plan import StepPlan
+from sksgld._utils.warn import warn
 from sksgld.torch._optimizer import SGLDOptimizer
 
 _MAX_WEIGHT = 1e7  # A chain can be lost long before it overflows.

@@ -1,1 +1,0 @@
-"""The one sampling loop: burn-in, thinning, recording, recovery, stopping and progress."""

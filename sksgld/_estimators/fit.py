@@ -1,0 +1,124 @@
+"""From checked data to a fitted model."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from sksgld._diagnostics.importance import measure_importances
+from sksgld._diagnostics.probe import Probe
+from sksgld._diagnostics.report import diagnose
+from sksgld._estimators.columns import check_unshrunk
+from sksgld._estimators.propensity import with_propensity
+from sksgld._estimators.rows import Rows
+from sksgld._estimators.warm_start import last_positions
+from sksgld._model.likelihoods.base import Likelihood
+from sksgld._model.likelihoods.far_tail import FarTail
+from sksgld._model.likelihoods.flexible.ends import weigh_ends
+from sksgld._model.likelihoods.flexible.likelihood import Flexible
+from sksgld._model.posterior import Model
+from sksgld._predict.backends import ensemble_of
+from sksgld._predict.copies import NOTHING_RECALLED, learn_recall
+from sksgld._predict.correlation import learn_correlation
+from sksgld._predict.far_cells import find_fences
+from sksgld._sampling.backends import sampling_backend
+from sksgld._sampling.defaults import choose_model
+from sksgld._sampling.loop import ChainResults
+from sksgld._sampling.plan import Steps
+from sksgld._sampling.run import sample
+from sksgld._sampling.settings import Settings
+from sksgld._storage.fitted import FittedModel
+from sksgld._table.pilot import Pilot
+from sksgld._table.targets.censoring import Censored
+from sksgld._table.targets.observations import Observations
+from sksgld._table.training_rows import TrainingRows
+
+
+def fit_model(
+    settings: Settings,
+    rows: Rows,
+    learn_likelihood: Callable[[Observations, Pilot], Likelihood],
+    previous: FittedModel | None,
+    names: list[Any],
+    started: float,
+    *,
+    continuing: bool,
+) -> FittedModel:
+    """Set up a model and sample it, or else go on `continuing` the chains of `previous`."""
+    seed = int(check_random_state(settings.random_state).randint(2**31 - 1))
+    same, observed = previous if continuing else None, rows.evidence.observed
+    if same:
+        likelihood = same.model.likelihood.continued(observed)
+    else:
+        likelihood = learn_likelihood(observed, rows.pilot)
+    training = TrainingRows(rows.cells, rows.evidence, rows.encoder, likelihood.encode(observed))
+    if same:
+        model = replace(same.model, likelihood=likelihood)
+    else:
+        check_unshrunk(rows.encoder, names)
+        model = choose_model(settings, rows.encoder.describe(), len(training), likelihood, seed)
+    spent = time.perf_counter() - started  # Before the back end is loaded, which does not count.
+    settings = replace(settings, backend=sampling_backend(settings, model))
+    started = time.perf_counter() - spent
+    if rows.encoder.unshrunk and not same:
+        training = with_propensity(settings, training, seed, started)
+        model = choose_model(settings, training.encoder.describe(), len(training), likelihood, seed)
+    resume = same.chains if same else last_positions(settings, previous, training.encoder, model)
+    results, steps = sample(settings, model, training, seed, started, resume, same)
+    # A model that 0.2 saved keeps its own ends.
+    guesses = isinstance(likelihood, Flexible) and likelihood.stated is not None
+    if guesses and not isinstance(observed, Censored):
+        ensemble = ensemble_of(settings.backend, model, results.draws)
+        likelihood, marks = weigh_ends(training, ensemble, settings.tuning)
+        model = replace(model, likelihood=likelihood)
+        results = replace(results, draws=results.draws | marks)
+    return _finish(settings, model, training, rows.listed, (results, steps), previous, same, names)
+
+
+def _finish(
+    settings: Settings,
+    model: Model,
+    training: TrainingRows,
+    listed: Observations,
+    sampled: tuple[ChainResults, Steps],
+    previous: FittedModel | None,
+    same: FittedModel | None,
+    names: list[Any],
+) -> FittedModel:
+    """Learn all that takes the draws, and judge them."""
+    (results, steps), evidence = sampled, training.evidence
+    evaluator = partial(ensemble_of, settings.backend, model)
+    ensemble, probe = evaluator(results.draws), Probe.of(training, evaluator)
+    report = diagnose(settings, results, steps, training, listed, probe, names)
+    recall = same.recall if same else None
+    asked = evidence.weighting == "copies"
+    # A saved model may recall under "auto". On other data it goes on to, if they have copies.
+    if not recall and (asked or (previous and previous.recall and evidence.n_copies)):
+        recall = learn_recall(training, ensemble)
+    if asked and not recall:
+        report = replace(report, problems=(*report.problems, NOTHING_RECALLED))
+    return FittedModel(
+        structure=settings.structure,
+        encoder=training.encoder,
+        model=model,
+        draws=results.draws,
+        chains=results.state,
+        steps=steps,
+        diagnostics=report,
+        importances=measure_importances(ensemble, training, hurried=bool(settings.max_time)),
+        fingerprint=evidence.fingerprint,
+        weighting=evidence.weighting,
+        class_factors=None,
+        recall=recall,
+        tells_unknowns_apart=True,
+        follow_up=training.observed.follow_up,
+        n_rows=len(training),
+        n_listed=int(np.count_nonzero(listed.weights)),
+        far_tails=tuple(FarTail.of(far, evidence.observed) for far in evidence.far if far.real),
+        fences=find_fences(training) if settings.structure.likelihood else None,
+        correlation=learn_correlation(training, ensemble),
+    )

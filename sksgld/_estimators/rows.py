@@ -1,0 +1,55 @@
+"""From a table's cells and its y to the rows that the network is to fit."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from sksgld._sampling.defaults import count_intercepts
+from sksgld._sampling.settings import Settings
+from sksgld._table.encoding import TableEncoder
+from sksgld._table.pilot import Pilot
+from sksgld._table.targets.bounds import stated_bounds
+from sksgld._table.targets.far_rows import set_aside
+from sksgld._table.targets.observations import Observations
+from sksgld._table.weighting import Evidence, weigh
+
+
+class Rows(NamedTuple):
+    """All rows as they were listed, a learned encoder, and what they are as evidence."""
+
+    cells: Any
+    listed: Observations
+    encoder: TableEncoder
+    evidence: Evidence
+
+    @property
+    def pilot(self) -> Pilot:
+        """A rough fit of the distinct rows, on the inputs that follow from X alone."""
+        exposure = self.encoder.exposure and replace(self.encoder.exposure, scale=0.0)
+        plain = replace(self.encoder, propensity=None, exposure=exposure)
+        return Pilot(plain, self.cells, self.evidence.rows)
+
+    def without_far_rows(self, settings: Settings) -> "Rows":
+        """Set aside what the wide component holds. Classes have none, and nor has a raw y."""
+        asked, nats = settings.structure, settings.tuning.far_nats
+        if not (asked.likelihood and asked.standardize):
+            return self
+        bounds = stated_bounds(asked.bounds, self.listed.values[:0])
+        return self._replace(evidence=set_aside(self.evidence, self.pilot, bounds, nats))
+
+
+def weighed(settings: Settings, encoder: TableEncoder, cells: Any, observed: Observations) -> Rows:
+    """Merge equal rows."""
+    observed = replace(observed, exposure=encoder.exposures(cells, fitting=True))
+    evidence = weigh(encoder, cells, observed, settings.structure.weighting)
+    return Rows(cells, observed, encoder, evidence)
+
+
+def new_rows(settings: Settings, encoder: TableEncoder, cells: Any, observed: Observations) -> Rows:
+    """Learn all from these rows, given only the kinds of their columns."""
+    rows = weighed(settings, encoder, cells, observed)
+    distinct = cells, rows.evidence.rows, rows.evidence.observed
+    count = count_intercepts(settings, observed)
+    encoder = encoder.learn(*distinct, settings.scaling, settings.tuning, count)
+    rows = rows._replace(encoder=encoder).without_far_rows(settings)
+    exposure = encoder.exposure and encoder.exposure.learn(rows.evidence.observed, settings.tuning)
+    return rows._replace(encoder=replace(encoder, exposure=exposure))

@@ -1,1 +1,0 @@
-"""From checked arguments and data to a fitted model."""

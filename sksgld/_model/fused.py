@@ -1,0 +1,88 @@
+"""Networks and likelihoods in the form that the kernels take."""
+
+import numpy as np
+import torch
+
+from sksgld._kernels import flexible, network, noise
+from sksgld._kernels.constants import CODES
+from sksgld._kernels.vectors import LANES
+from sksgld._model.likelihoods.base import Hyper, Likelihood
+from sksgld._model.terms.levels import Embeddings
+from sksgld._utils.blocks import Shapes
+
+
+def floats(*shape: int) -> np.ndarray:
+    """Return an empty float32 array. Unlike NumPy's, torch's start on a cache line."""
+    return torch.empty(shape, dtype=torch.float32, device="cpu").numpy()
+
+
+NOTHING = floats(0, 0)
+
+
+def whole_vectors(count: int) -> int:
+    """Round a number of rows up to whole vectors."""
+    return -(-count // LANES) * LANES
+
+
+def padded(values: np.ndarray) -> np.ndarray:
+    """Copy a matrix into float32, with its last column repeated up to a whole vector."""
+    n_rows, n_columns = values.shape
+    result = floats(n_rows, whole_vectors(n_columns))
+    with np.errstate(over="ignore"):
+        result[:, :n_columns], result[:, n_columns:] = values, values[:, -1:]
+    return result
+
+
+def by_lanes(values: np.ndarray) -> np.ndarray:
+    """Copy (draw, number) values into (group of draws, number, lane) ones."""
+    result = floats(whole_vectors(len(values)) // LANES, values.shape[1], LANES)
+    for group, first in zip(result, range(0, len(values), LANES), strict=True):
+        group[:] = padded(values[first : first + LANES].T)
+    return result
+
+
+def layers_of(
+    shapes: Shapes, activation: str, embeddings: Embeddings | None, n_columns: int, n_rows: int
+) -> network.Layers:
+    """Lay out an MLP for a table of `n_columns`, and for up to `n_rows` rows at once."""
+    places, start, inputs, free = [], 0, 0, n_columns
+    for rows, columns in shapes:
+        places.append((start, rows, columns, inputs, free))
+        start, inputs, free = start + rows * columns, free + rows, free + 2 * rows + 1
+    n_sums = shapes[0][0]  # Any that the next layer does not take are a linear term.
+    n_units = shapes[1][1] - 1 if len(shapes) > 1 else n_sums
+    embedded = start + embeddings.starts if embeddings else np.arange(0)
+    width = LANES if n_rows <= LANES else network.BLOCK_ROWS
+    values = floats(inputs, width)
+    values.fill(1)
+    return network.Layers(
+        np.array(places, dtype=np.int64),
+        n_columns + np.array([n_units, n_sums], dtype=np.int64),
+        network.ACTIVATIONS.index(activation),
+        embedded.astype(np.int64),
+        values,
+        np.empty((len(embedded), width), dtype=np.int64),
+    )
+
+
+def write_hyper(hyper: Hyper, out: np.ndarray) -> np.ndarray:
+    """Fill `Density.hyper`."""
+    for place, name in enumerate(noise.HYPER):
+        out[..., place] = hyper[name].numpy()[..., 0] if name in hyper else 0
+    return out
+
+
+def density_of(likelihood: Likelihood, hyper: np.ndarray) -> noise.Density:
+    """Describe a likelihood. The fields that its kind lacks go unread."""
+    if likelihood.kernel not in CODES:
+        raise ValueError(f"The kernels know no likelihood of the number {likelihood.kernel}.")
+    origin = np.array(getattr(likelihood, "origin", [[]]), dtype=np.float32)
+    return noise.Density(
+        likelihood.kernel,
+        hyper,
+        np.float32(getattr(likelihood, "damping", 0)),
+        origin,
+        np.array(getattr(likelihood, "shape_damping", []), dtype=np.float32),
+        np.float32(getattr(likelihood, "scale_bound", 0)),
+        floats(origin.shape[1], flexible.NORMAL_SIZE),
+    )

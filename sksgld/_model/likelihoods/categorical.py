@@ -1,0 +1,57 @@
+"""Classes, with the probabilities softmax(f)."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sksgld._kernels.constants import CATEGORICAL
+from sksgld._model.likelihoods.base import Batch, Hyper, Likelihood
+from sksgld._table.targets.observations import Observations
+from sksgld._utils.tuning import Tuning
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Categorical(Likelihood):
+    """y is the number of a class, and targets are one-hot."""
+
+    name, kernel = "categorical", CATEGORICAL
+
+    n_classes: int
+
+    @classmethod
+    def of(cls, n_classes: int, tuning: Tuning) -> Self:
+        """Return the likelihood for so many classes."""
+        gain = min(tuning.class_gain * n_classes**2, tuning.max_class_gain)
+        return cls(n_classes=n_classes, output_gain=gain)
+
+    @property
+    def n_targets(self) -> int:
+        return self.n_classes
+
+    @property
+    def n_outputs(self) -> int:
+        return self.n_classes
+
+    def encode(self, observed: Observations) -> np.ndarray:
+        return observed.values == np.arange(self.n_classes)
+
+    def log_density(self, outputs: Tensor, targets: Tensor, hyper: Hyper) -> Tensor:
+        return (outputs.log_softmax(1) * targets).sum(1)
+
+    def gradient(self, outputs: Tensor, batch: Batch, hyper: Hyper) -> Tensor:
+        return outputs.softmax(1).sub_(batch.targets).mul_(batch.weights)
+
+    def misfit(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return -self.log_density(outputs, targets, {})
+
+    def null_misfit(self, targets: Tensor) -> Tensor:
+        return torch.full_like(targets[0], math.log(self.n_classes))
+
+    def summary(self, outputs: Tensor, targets: Tensor, hyper: Hyper) -> tuple[Tensor, Tensor]:
+        # Not the label's own probability, which often rounds to 1 in every draw.
+        wrong = (outputs.softmax(1) * (1 - targets)).sum(1, keepdim=True)
+        return wrong, wrong * (1 - wrong)

@@ -1,0 +1,177 @@
+"""What the likelihoods for counts share: the mean m = (y's mean) (relative exposure) exp(f(x))."""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import special
+from torch import Tensor
+
+from sksgld._kernels.constants import MAX_LOG_MEAN
+from sksgld._model.likelihoods.base import Hyper, NoiseOptions, NumericLikelihood
+from sksgld._model.likelihoods.components import Components
+from sksgld._model.likelihoods.flexible.warp import Pair
+from sksgld._model.likelihoods.support import Support
+from sksgld._table.scaling import center_and_scale
+from sksgld._table.targets.observations import Observations
+from sksgld._utils.arrays import as_double
+
+_SUPPORT = Support(low=0.0, step=1.0)
+_MAX_COUNT = 1e9  # Beyond, differences of log-gamma functions lose their digits.
+_LOG_OF_NOTHING = -1e6  # Unlike minus infinity, it gives 0 when multiplied by 0.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Counts(Components):
+    """Distributions on 0, 1, 2, ..."""
+
+    support: Support = _SUPPORT
+    log_mean: Tensor
+
+    @abstractmethod
+    def _log_probability(self, y: Tensor) -> Tensor:
+        """Return that of whole numbers."""
+
+    @abstractmethod
+    def _tail(self, after: np.ndarray, *, upper: bool) -> np.ndarray:
+        """Return P(Y ≥ after), or else P(Y < after), for whole numbers from 1."""
+
+    @abstractmethod
+    def _quantiles(self, levels: np.ndarray, places: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+        """Return one quantile for each of the (row, draw) `places`."""
+
+    def logpdf(self, y: Tensor) -> Tensor:
+        return self._never_impossible(self._log_probability(self.support.nearest(y)), y)
+
+    def _either_tail(self, y: Tensor, *, upper: bool) -> Tensor:
+        values = self._tail(y.floor().clamp(0, 1e30).numpy() + 1, upper=upper)
+        return torch.from_numpy(values).masked_fill(y < 0, float(upper))
+
+    def cdf(self, y: Tensor) -> Tensor:
+        return self._either_tail(y, upper=False)
+
+    def sf(self, y: Tensor) -> Tensor:
+        return self._either_tail(y, upper=True)
+
+    def bracket(self, level: float) -> tuple[Tensor, Tensor, Tensor]:
+        """Cantelli's inequality gives the ends."""
+        mean, variance = self.moments()
+        std, odds = variance.sqrt(), math.sqrt(level / (1 - level))
+        guess = (mean + std * float(special.ndtri(level))).median(1).values
+        return (mean - std / odds).amin(1).floor(), guess, (mean + std * odds).amax(1).ceil()
+
+    def sample(self, draws: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+        """SciPy's quantiles are slow, so zeros are found without them."""
+        zero = self._log_probability(self.log_mean.new_zeros(1, 1)).exp().numpy()
+        samples, (rows, columns) = np.zeros(uniforms.shape), np.nonzero(uniforms > zero[:, draws])
+        samples[rows, columns] = self._quantiles(uniforms[rows, columns], (rows, draws[columns]))
+        return samples
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CountLikelihood(NumericLikelihood):
+    """The targets of a batch are the counts, and then the logarithm of the relative exposure."""
+
+    #: What an exposure is relative to.
+    mean_exposure: float
+    #: Of each target: the f past which m goes on in a straight line. No training row asks for as
+    #: much, and a wild input would otherwise be exponentiated. A linear model stays as it is.
+    knees: np.ndarray
+
+    @classmethod
+    def _check(cls, observed: Observations) -> None:
+        values = observed.values
+        if not len(odd := values[(values < 0) | (values % 1 != 0) | (values > _MAX_COUNT)]):
+            return
+        asked, advice = f"likelihood={cls.name!r}", "Use likelihood='flexible'."
+        if observed.exposure is not None:
+            asked = "exposure="
+            advice = (
+                "If y is a rate, multiply it by the exposure. If it is an amount, set "
+                "exposure=None, which leaves that column as an input."
+            )
+        raise ValueError(
+            f"{asked} needs counts, which are whole numbers from 0 to {_MAX_COUNT:.0e}, but y "
+            f"holds {odd[0].item()!r}. {advice}"
+        )
+
+    @classmethod
+    def _count_fields(cls, observed: Observations, options: NoiseOptions) -> dict[str, Any]:
+        if options.noise not in ("auto", "constant") or options.noise_prior:
+            raise ValueError(
+                f"With likelihood={cls.name!r}, as with exposure=, the noise follows from the "
+                "mean. Leave noise and noise_prior at 'auto'."
+            )
+        cls._check(observed)
+        weights, exposure = observed.weights, observed.exposure
+        mean, spread = center_and_scale(observed.values, weights)
+        unit = np.average(exposure, weights=weights) if exposure is not None else 1
+        center = np.maximum(mean, 0.5 / weights.sum()) if options.standardize else 0 * mean + 1
+        unit = float(unit) if options.standardize else 1.0
+        rates = (observed.values.T + 0.5) / (1 if exposure is None else exposure / unit)
+        return {
+            "center": center,
+            "knees": np.log(rates.max(1) / center) + (1 if options.expressive else np.inf),
+            "scale": np.maximum(spread, 1),
+            "standardized": options.standardize,
+            "noise": "constant",
+            "output_gain": options.tuning.count_gain,
+            "mean_exposure": unit,
+        }
+
+    @property
+    def n_outputs(self) -> int:
+        return self.n_targets
+
+    @property
+    def ends(self) -> list[Pair]:
+        return [(_SUPPORT.low, _SUPPORT.high)] * self.n_targets
+
+    def offsets(self, exposure: np.ndarray) -> np.ndarray:
+        """Return what the rows' exposure adds to their outputs."""
+        logs = np.log(exposure, out=np.full(len(exposure), _LOG_OF_NOTHING), where=exposure > 0)
+        return logs - math.log(self.mean_exposure)
+
+    def predicting(self, outputs: Tensor, exposure: np.ndarray | None) -> Tensor:
+        knees = as_double(self.knees)[:, None]
+        outputs = outputs.minimum(knees) + (outputs - knees).clamp_min_(0).log1p_()
+        return outputs if exposure is None else outputs.add_(as_double(self.offsets(exposure)))
+
+    def encode(self, observed: Observations) -> np.ndarray:
+        exposure = np.ones(len(observed)) if observed.exposure is None else observed.exposure
+        return np.column_stack([observed.values, self.offsets(exposure)])
+
+    def scaled(self, targets: np.ndarray) -> np.ndarray:
+        return self._plain_outputs(as_double(targets.T)).T.numpy()
+
+    def fixed_hyper(self, like: Tensor, chains: Tensor) -> Hyper:
+        return {"log_center": like.new_tensor(np.log(self.center))[:, None].repeat(len(like), 1, 1)}
+
+    @staticmethod
+    def _read(outputs: Tensor, targets: Tensor, hyper: Hyper) -> tuple[Tensor, Tensor]:
+        """Return the counts and the logarithms of their means."""
+        return targets[..., :-1, :], outputs + hyper["log_center"] + targets[..., -1:, :]
+
+    @staticmethod
+    def _log_means(outputs: Tensor, hyper: Hyper) -> Tensor:
+        """Return them as (target, row, draw), from outputs that include any `offsets`."""
+        return (outputs + hyper["log_center"]).clamp_max(MAX_LOG_MEAN).permute(1, 2, 0)
+
+    def summary(self, outputs: Tensor, targets: Tensor, hyper: Hyper) -> tuple[Tensor, Tensor]:
+        return super().summary(outputs + targets[-1], targets, hyper)
+
+    def _plain_outputs(self, targets: Tensor) -> Tensor:
+        """Return outputs that would about fit each count."""
+        expected = targets.new_tensor(self.center)[:, None] * targets[-1].exp()
+        return ((targets[:-1] + 0.5) / (expected + 0.5)).log()
+
+    def misfit(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        # No output is too low for a count of 0.
+        gap = outputs - self._plain_outputs(targets)
+        return gap.abs().where(targets[:-1] > 0, gap.clamp_min(0)).mean(1)
+
+    def null_misfit(self, targets: Tensor) -> Tensor:
+        return self._plain_outputs(targets).abs().mean(0)

@@ -1,0 +1,1 @@
+"""The likelihood that learns its shape and its scale, and where y ends."""

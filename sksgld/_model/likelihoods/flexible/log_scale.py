@@ -1,0 +1,127 @@
+"""Whether a target wants a log scale, and from what size on."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from sksgld._kernels.constants import TERMS
+from sksgld._model.likelihoods.flexible.ties import with_warp
+from sksgld._model.likelihoods.flexible.warp import SIGNS
+from sksgld._model.likelihoods.support import Support
+from sksgld._table.pilot import Pilot
+from sksgld._table.scaling import normal_scores
+from sksgld._table.targets.censoring import Censored
+from sksgld._table.targets.observations import Observations
+from sksgld._utils.arrays import as_double
+from sksgld._utils.tuning import Tuning
+
+_DEGREE, _NEWTON_STEPS = 2, 12
+_MAX_UNITS, _HIDDEN_RANGE = 24, 16
+_MAX_SIZE = 1e10  # Of y, in units. The kernels' variances must fit in float32.
+# The moments take a lattice's points beyond the nearest few as a smooth density.
+_MIN_STEPS = 2
+# On a large table a rough fit stops short of the largest means, by up to this factor. A few of its
+# guesses overshoot on any.
+_SHORTFALL, _WILD_GUESSES = 2, 5
+
+
+def _log_likelihoods(
+    designs: np.ndarray, values: np.ndarray, sides: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Regress each row of `values` on its own design, and return the greatest log likelihoods.
+
+    Where `sides` is 1 or -1, a value is only known to be at least or at most that. In the
+    coefficients over σ and 1 / σ the likelihood is concave (Olsen 1978), so Newton's method does.
+    """
+    exact, spreads = sides == 0, values.std(1, keepdims=True)
+    values = (values - values.mean(1, keepdims=True)) / spreads
+    rows = np.concatenate([designs, values[..., None]], axis=2)
+    count, last = weights @ exact, np.eye(rows.shape[2])[-1]
+    theta = np.tile(last, (len(rows), 1))
+    for _ in range(_NEWTON_STEPS):
+        z = (rows @ theta[..., None])[..., 0]
+        slope, curvature, beyond = -z, np.ones_like(z), (sides * z)[:, ~exact]
+        hazard = math.sqrt(2 / math.pi) / special.erfcx(beyond / math.sqrt(2))
+        slope[:, ~exact], curvature[:, ~exact] = -sides[~exact] * hazard, hazard * (hazard - beyond)
+        pull = count / theta[:, -1:]
+        gradient = ((slope * weights)[:, None] @ rows)[:, 0] + pull * last
+        hessian = rows.mT @ (rows * (curvature * weights)[..., None]) + 1e-6 * np.eye(len(last))
+        hessian[:, -1, -1] += (pull / theta[:, -1:])[:, 0]
+        theta += np.linalg.solve(hessian, gradient[..., None])[..., 0]
+        theta[:, -1] = np.maximum(theta[:, -1], 0.01)
+    z = (rows @ theta[..., None])[..., 0]
+    densities = np.where(exact, -z * z / 2, special.log_ndtr(-sides * z))
+    return densities @ weights + count * np.log(theta[:, -1] / spreads[:, 0])
+
+
+def _with_knees(support: Support, y: np.ndarray, fitted: np.ndarray, tuning: Tuning) -> Support:
+    """Turn the scale straight where only noise takes y further than the `fitted` values.
+
+    A few rows would otherwise set a tail that is then exponentiated, and rules the mean. A y of
+    both signs has a narrow peak at zero and no pile, and needs its whole range.
+    """
+    knees = list(support.warp.knees)
+    shortfall = _SHORTFALL if len(y) >= tuning.large_table_rows else 1
+    for side, (sign, end) in enumerate(zip(SIGNS, (support.low, support.high), strict=True)):
+        if math.isinf(end) and (own := sign * y).min() >= 0:
+            usual = np.quantile(own, tuning.knee_level, method="higher")
+            # Beside a pile of zeros the noise is wider, and reaches further.
+            least = own.max() * np.mean(own > 0) / tuning.max_straight_ratio
+            knee = max(usual, least, shortfall * np.sort(sign * fitted)[-_WILD_GUESSES])
+            knee = sign * (min(knee, own.max()) + TERMS * support.step)
+            knees[side] = support.nearest(as_double(np.array([knee]))).item()
+    return replace(support, warp=replace(support.warp, knees=(knees[0], knees[1])))
+
+
+def choose_scale(
+    support: Support,
+    start: Support,
+    observed: Observations,
+    target: int,
+    pilot: Pilot,
+    tuning: Tuning,
+) -> Support:
+    """Return the `support`, or `start` with a warp if a rough fit's errors are more normal there.
+
+    It is the errors that count: a target may be skewed only because its columns are.
+    """
+    numbers, y = pilot.sample(), observed.values[:, target]
+    some, weights = y[numbers], observed.weights[numbers]
+    sides = 1.0 * (some >= support.high - support.slack) - (some <= support.low + support.slack)
+    sizes, scores = np.abs(some[some != 0]), normal_scores(some)
+    if isinstance(observed, Censored):
+        own = observed.take(numbers, weights)
+        sides, scores = np.where(own.exact, sides, own.sides), own.scores()[:, 0]
+        # Under a detection limit y may go on as a logarithm, far below the least value seen.
+        sizes = np.append(sizes, sizes[own.sides[some != 0] < 0] / _HIDDEN_RANGE)
+    if len(np.unique(some[sides == 0])) <= _DEGREE + 3:
+        return support
+    least = max(np.quantile(sizes, 0.01), _MIN_STEPS * support.step, np.abs(y).max() / _MAX_SIZE)
+    count = int(np.clip(np.log2(sizes.max() / least) + 1, 1, _MAX_UNITS))
+    units = np.geomspace(least, max(sizes.max(), least), count).tolist()
+    choices = [support, *(with_warp(start, y, unit) for unit in units)]
+    points = as_double(some - sides * support.step / 2)
+    values = np.array([c.warp.forward(points).numpy() for c in choices]) / sizes.max()
+    slopes = np.array([c.warp.slope(points).numpy() for c in choices])
+    # Each scale gets a fit of its own, and a curve in one fit of the ranks, which serves them all.
+    of_ranks, *guesses = pilot.predict(numbers, np.c_[scores, values.T]).T
+    curve = np.vander(normal_scores(of_ranks), _DEGREE + 1)
+    designs = np.array(
+        [np.c_[curve, (guess - guess.mean()) / (guess.std() or 1)] for guess in guesses]
+    )
+    evidence = _log_likelihoods(designs, values, sides, weights)
+    stretches, count = np.log(slopes[:, sides == 0]), weights @ (sides == 0)
+    evidence += stretches @ weights[sides == 0]
+    spans = np.interp((stretches - stretches[0]).std(1), tuning.log_scale_spreads, (0, 1))
+    needed = tuning.log_scale_nats + tuning.log_scale_row_nats * count
+    gains = (evidence - evidence[0]) * spans - needed
+    if observed.follow_up < np.inf and start.low >= 0:
+        gains = evidence - evidence[0]  # For times to an event it is the usual scale.
+    if gains[best := int(gains.argmax())] <= 0:
+        return support
+    if isinstance(observed, Censored):
+        return choices[best]
+    fitted = choices[best].warp.inverse(as_double(guesses[best] * sizes.max())).numpy()
+    return _with_knees(choices[best], y, fitted, tuning)

@@ -1,0 +1,113 @@
+"""The scale on which a target is modelled."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from sksgld._utils.forks import cached_property
+from sksgld._utils.saved import Saved
+
+#: A value for the lower side, and one for the upper.
+Pair = tuple[float, float]
+ENDLESS: Pair = (-math.inf, math.inf)
+SIGNS = (-1, 1)
+
+
+class Tail(NamedTuple):
+    """The part of a warp beyond a knee, on the side of that `sign`."""
+
+    sign: int
+    #: Where it starts, in y and on the warped scale, and dy/du there.
+    knee: float
+    start: float
+    stretch: float
+    #: The distance from the knee to the limit, which may be infinite.
+    room: float
+
+    def excess(self, beyond: Tensor) -> Tensor:
+        """Map a distance beyond the knee from the warped scale to y's."""
+        straight = beyond * self.stretch
+        return straight if math.isinf(self.room) else -self.room * (-straight / self.room).expm1()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Warp(Saved):
+    """A smooth, rising map from y to u, the scale on which the noise is a mixture of normals.
+
+    Between the `knees` it is u = c asinh(y / c), where c is the `unit`: a logarithm of y's size far
+    from zero, and a straight line near it. An infinite unit leaves y as it is.
+
+    Beyond a knee, y goes on in a straight line, or else a guessed tail would be exponentiated and
+    rule the mean. If that side has a limit, y instead approaches it and never gets there.
+    """
+
+    unit: float = math.inf
+    knees: Pair = ENDLESS
+    limits: Pair = ENDLESS
+
+    @property
+    def curved(self) -> bool:
+        """Whether it is anything but y between the knees."""
+        return math.isfinite(self.unit)
+
+    def bend(self, y: Tensor) -> Tensor:
+        """Map y to u, as if there were no knees."""
+        return (y / self.unit).asinh_().mul_(self.unit) if self.curved else y
+
+    def unbend(self, u: Tensor) -> Tensor:
+        """Undo `bend`."""
+        return (u / self.unit).sinh_().mul_(self.unit) if self.curved else u
+
+    def _bent(self, y: float) -> float:
+        return self.unit * math.asinh(y / self.unit) if self.curved else y
+
+    @cached_property
+    def tails(self) -> list[Tail]:
+        """Those of the sides that have a knee."""
+        return [
+            Tail(sign, knee, self._bent(knee), math.hypot(1, knee / self.unit), abs(limit - knee))
+            for sign, knee, limit in zip(SIGNS, self.knees, self.limits, strict=True)
+            if math.isfinite(knee)
+        ]
+
+    def _tails_reached(self, y: Tensor) -> list[Tail]:
+        return [
+            tail for tail in self.tails if (y > tail.knee if tail.sign > 0 else y < tail.knee).any()
+        ]
+
+    def forward(self, y: Tensor) -> Tensor:
+        """Map y to u. At a limit and beyond, that is infinite."""
+        u = self.bend(y.clamp(*self.knees))
+        for sign, knee, _, stretch, room in self._tails_reached(y):
+            beyond = (sign * (y - knee)).clamp_min(0)
+            if math.isfinite(room):
+                left = (sign * (self.limits[sign > 0] - y) / room).clamp(0, 1)
+                beyond = -room * left.log()
+            u = u + sign / stretch * beyond
+        return u
+
+    def inverse(self, u: Tensor) -> Tensor:
+        """Map u to y."""
+        y = self.unbend(u.clamp(*map(self._bent, self.knees)))
+        for sign, knee, start, stretch, room in self.tails:
+            beyond = sign * stretch * (u - start)
+            if math.isfinite(room):  # From the limit, so that a value near it keeps its digits.
+                outer = self.limits[sign > 0] - sign * room * (-beyond / room).exp()
+            else:
+                outer = knee + sign * beyond
+            y = outer.where(beyond > 0, y)
+        return y
+
+    def slope(self, y: Tensor) -> Tensor:
+        """Return du/dy."""
+        slope = torch.hypot(y.clamp(*self.knees) / self.unit, y.new_ones(())).reciprocal()
+        for sign, _, _, _, room in self._tails_reached(y):
+            if math.isfinite(room):
+                slope = slope / (sign * (self.limits[sign > 0] - y) / room).clamp(1e-300, 1)
+        return slope
+
+
+STRAIGHT = Warp()

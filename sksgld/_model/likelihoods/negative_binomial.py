@@ -1,0 +1,105 @@
+"""Counts with the mean m and the variance m + m² / r."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import special, stats
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+from sksgld._kernels.constants import NEGATIVE_BINOMIAL
+from sksgld._model.likelihoods.base import Batch, Hyper, NoiseOptions
+from sksgld._model.likelihoods.components import Components
+from sksgld._model.likelihoods.counts import CountLikelihood, Counts
+from sksgld._model.likelihoods.metropolis import metropolis_step
+from sksgld._table.targets.observations import Observations
+from sksgld._utils.arrays import Arrays
+from sksgld._utils.random import RandomSource
+
+
+def _log_probability(y: Tensor, log_mean: Tensor, log_size: Tensor) -> Tensor:
+    size, logit = log_size.exp(), log_mean - log_size
+    ways = (y + size).lgamma() - size.lgamma() - (y + 1).lgamma()
+    return ways + y * logsigmoid(logit) + size * logsigmoid(-logit)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DispersedCounts(Counts):
+    """Negative binomial distributions."""
+
+    log_size: Tensor
+
+    def moments(self) -> tuple[Tensor, Tensor]:
+        mean = self.log_mean.exp()
+        return mean, mean + (2 * self.log_mean - self.log_size).exp()
+
+    def _log_probability(self, y: Tensor) -> Tensor:
+        return _log_probability(y, self.log_mean, self.log_size)
+
+    def _tail(self, after: np.ndarray, *, upper: bool) -> np.ndarray:
+        odds, shapes = self.log_mean - self.log_size, (self.log_size.exp().numpy(), after)
+        first, second = shapes[::-1] if upper else shapes
+        return special.betainc(first, second, (odds if upper else -odds).sigmoid().numpy())
+
+    def _quantiles(self, levels: np.ndarray, places: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+        log_mean, log_size = self.log_mean.numpy()[places], self.log_size.numpy()[places]
+        return stats.nbinom.ppf(levels, np.exp(log_size), special.expit(log_size - log_mean))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class NegativeBinomial(CountLikelihood):
+    """Each target has one size r. As that grows, the distribution becomes Poisson's."""
+
+    name, kernel = "negative_binomial", NEGATIVE_BINOMIAL
+    #: The mean and the standard deviation of the normal prior on log r.
+    size_prior: tuple[float, float]
+
+    @classmethod
+    def learn(cls, observed: Observations, options: NoiseOptions) -> Self:
+        fields = cls._count_fields(observed, options)
+        return cls(**fields, size_prior=options.tuning.count_size_prior)
+
+    @property
+    def samples_hyper(self) -> bool:
+        return True
+
+    def initial_hyper(self, like: Tensor) -> Hyper:
+        return {"log_size": like.new_zeros(len(like), self.n_targets, 1)}
+
+    def exported(self, draws: Arrays) -> Arrays:
+        return {"dispersion": np.exp(-draws["log_size"][..., 0])}
+
+    def log_density(self, outputs: Tensor, targets: Tensor, hyper: Hyper) -> Tensor:
+        return _log_probability(*self._read(outputs, targets, hyper), hyper["log_size"]).sum(1)
+
+    def gradient(self, outputs: Tensor, batch: Batch, hyper: Hyper) -> Tensor:
+        y, log_mean = self._read(outputs, batch.targets, hyper)
+        logit = log_mean.sub_(hyper["log_size"])
+        expected = logit.sigmoid().mul_(hyper["log_size"].exp())
+        return expected.sub_(logit.neg_().sigmoid_().mul_(y)).mul_(batch.weights)
+
+    def resample(
+        self, outputs: Tensor, batch: Batch, hyper: Hyper, power: Tensor, rng: RandomSource
+    ) -> None:
+        y, log_mean = (part.double() for part in self._read(outputs, batch.targets, hyper))
+        center, std = self.size_prior
+
+        def rows(log_size: Tensor) -> tuple[Tensor, Tensor]:
+            log_size = log_size.double()
+            size, logit = log_size.exp(), log_mean - log_size
+            slope = (y + size).digamma() - size.digamma() + logsigmoid(-logit) + logit.sigmoid()
+            return _log_probability(y, log_mean, log_size), size * slope - y * (-logit).sigmoid()
+
+        def prior(log_size: Tensor) -> tuple[Tensor, Tensor]:
+            z = (log_size - center) / std
+            # Beyond five standard deviations, rounding in the rows' terms could outweigh the prior.
+            return (-z.square() / 2).masked_fill(z.abs() > 5, -math.inf), -z / std
+
+        hyper["log_size"].copy_(metropolis_step(hyper["log_size"], rows, prior, batch, power, rng))
+
+    def components(self, outputs: Tensor, hyper: Hyper) -> list[Components]:
+        log_sizes = hyper["log_size"].expand_as(outputs).permute(1, 2, 0)
+        pairs = zip(self._log_means(outputs, hyper), log_sizes, strict=True)
+        return [DispersedCounts(log_mean=m, log_size=r) for m, r in pairs]

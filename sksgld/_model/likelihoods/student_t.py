@@ -1,0 +1,45 @@
+"""Student's t noise with four degrees of freedom (Lange, Little & Taylor 1989)."""
+
+import math
+
+import numpy as np
+from scipy.special import stdtrit
+from torch import Tensor
+
+from sksgld._kernels.constants import STUDENT_T
+from sksgld._model.likelihoods.location_scale import LocationScale, NoiseFamily
+from sksgld._utils.random import RandomSource
+
+
+class StandardT(NoiseFamily):
+    """t₄ / √2, of density 3 (2 + z²)^(-5/2): normal given a Gamma(2, 1) precision."""
+
+    heavy_tailed = True
+
+    def log_density(self, z: Tensor) -> Tensor:
+        return math.log(3) - 2.5 * (2 + z.square()).log()
+
+    def score(self, z: Tensor) -> Tensor:
+        return 5 * z / (2 + z.square())
+
+    def weighted_squares(self, z: Tensor, weights: Tensor, rng: RandomSource) -> Tensor:
+        # (1 + z²/2)^(-5w/2) is a Gamma(5w/2) mixture of normal kernels for any weight w.
+        squares = z.square()
+        return squares * rng.gamma(2.5 * weights, 1 + squares / 2)
+
+    def cdf(self, z: Tensor) -> Tensor:
+        # The tail is u² (3 - u) / 4 with u = 1 - |z| / √(2 + z²), here free of cancellation.
+        root = (2 + z.square()).sqrt()
+        u = 2 / (root * (root + z.abs()))
+        tail = u.square() * (3 - u) / 4
+        return tail.where(z < 0, 1 - tail)
+
+    def ppf(self, q: np.ndarray) -> np.ndarray:
+        return stdtrit(4, q) * math.sqrt(0.5)
+
+
+class StudentT(LocationScale):
+    """`likelihood="student_t"`."""
+
+    name, kernel = "student_t", STUDENT_T
+    family = StandardT()

@@ -1,0 +1,51 @@
+"""Where the levels' intercepts start.
+
+Under a heavy tail an intercept is either near zero or far from it, and steps do not lead from the
+one to the other before the rows are taken for wide noise. So a level that stands out from a rough
+fit starts there. The prior takes it back if the network can do without.
+"""
+
+from typing import cast
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import Ridge
+
+from sksgld._model.posterior import Model
+from sksgld._model.terms.levels import Embeddings
+from sksgld._table.training_rows import TrainingRows
+
+_MAX_CELLS = 2**21
+_TYPICAL_SIZES = 6  # Four standard errors, for normal errors.
+
+
+def _standing_out(errors: pd.Series, places: np.ndarray) -> pd.Series:
+    """Return the median error of each level that lies far from the other levels."""
+    levels = (errors - errors.median()).groupby(places)
+    # Of two middle rows the nearer one counts, so that one far row cannot make a level stand out.
+    lower, upper = levels.quantile(0.5, "lower"), levels.quantile(0.5, "higher")
+    middle = lower.clip(lower=0) + upper.clip(upper=0)
+    sizes = middle.abs() * np.sqrt(counts := levels.size())
+    noise = (errors - errors.groupby(places).transform("median")).abs().mean()
+    return middle[(sizes > _TYPICAL_SIZES * max(sizes.median(), noise)) & (counts > 1)]
+
+
+def starting_intercepts(model: Model, training: TrainingRows) -> dict[int, float]:
+    """Return those that do not start at zero, by their places in a position."""
+    items, n_targets = training.encoder.describe(), model.likelihood.n_targets
+    own = {n: item.target for n, item in enumerate(items) if item.target in range(n_targets)}
+    if not own:
+        return {}
+    embeddings = cast(Embeddings, model.embeddings)
+    numbers = training.sample(_MAX_CELLS // len(items) + 1)[0]
+    inputs, y = training.inputs(numbers), model.likelihood.scaled(training.targets[numbers])
+    others = np.delete(inputs, embeddings.inputs, axis=1)
+    errors = pd.DataFrame(y - Ridge().fit(others, y).predict(others).reshape(y.shape))
+    starts = model.network.layout.size + embeddings.starts
+    found: dict[int, float] = {}
+    for number, target in own.items():
+        places = inputs[:, number].astype(np.intp)
+        values = _standing_out(errors[target], places)
+        errors[target] -= values.reindex(places, fill_value=0).to_numpy()
+        found |= values.set_axis(values.index + starts[number - len(items)]).to_dict()
+    return found

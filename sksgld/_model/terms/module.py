@@ -1,0 +1,286 @@
+"""Any torch module as a network, with chains batched by `torch.func` where it can."""
+
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call, vmap
+from torch.nn.parameter import is_lazy
+
+from sksgld._model.terms.network import Network, Pass
+from sksgld._utils.blocks import Block, Layout, Role
+from sksgld._utils.forks import cached_property, fork_safe_lock
+from sksgld._utils.random import RandomSource
+from sksgld._utils.tuning import Tuning
+from sksgld._utils.warn import warn
+
+ModuleFactory = Callable[[int, int], nn.Module]
+
+_TRIAL_ROWS = 64  # On few rows, dropout would often give the same outputs twice.
+# Threads share torch's global generator, which modules start from, and the warning filters.
+_GLOBAL_STATE_LOCK = fork_safe_lock()
+
+
+def refuse_batch_norm(module: nn.Module) -> None:
+    """Raise if the module normalises over the batch, which leaves a row with no likelihood."""
+    for name, layer in module.named_modules():
+        if any("BatchNorm" in kind.__name__ for kind in type(layer).__mro__):
+            raise ValueError(
+                f"The module's layer {name!r} is a {type(layer).__name__}. Batch norm makes a "
+                "row's output depend on the other rows, so there is no posterior to sample. "
+                "Use LayerNorm or GroupNorm in its place."
+            )
+
+
+@contextmanager
+def evaluating(module: nn.Module) -> Iterator[None]:
+    """Switch dropout off, and afterwards give each layer its own mode back."""
+    modes = [(layer, layer.training) for layer in module.modules()]
+    rates = [(layer, layer.dropout) for layer, _ in modes if isinstance(layer, nn.RNNBase)]
+    nested: list[Any] = [layer for layer, _ in modes if getattr(layer, "use_nested_tensor", False)]
+    module.eval()
+    for recurrent, _ in rates:  # cuDNN has no backward pass for one in eval mode.
+        recurrent.training, recurrent.dropout = True, 0.0
+    for encoder in nested:  # Or it zeroes masked tokens when predicting, and not when sampling.
+        encoder.use_nested_tensor = False
+    try:
+        yield
+    finally:
+        for layer, mode in modes:
+            layer.training = mode
+        for recurrent, rate in rates:
+            recurrent.dropout = rate
+        for encoder in nested:
+            encoder.use_nested_tensor = True
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """Seed torch's global generator, and afterwards put it back as it was."""
+    with (
+        _GLOBAL_STATE_LOCK,
+        torch.random.fork_rng(devices=[]),
+        torch.inference_mode(False),
+        torch.device("cpu"),  # Whatever the default, so that the seed holds.
+    ):
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
+def _build(factory: ModuleFactory, n_inputs: int, n_outputs: int, seed: int) -> nn.Module:
+    with _seeded(seed):
+        module = factory(n_inputs, n_outputs)
+        if not isinstance(module, nn.Module):
+            raise TypeError(
+                f"module(n_inputs, n_outputs) must return a torch module; got {module!r}."
+            )
+        refuse_batch_norm(module)
+        module.eval()  # Dropout is off: the posterior takes its place.
+        tensors = [*module.parameters(), *module.buffers()]
+        if any(map(is_lazy, tensors)):  # Lazy layers make their weights in their first call.
+            module(torch.zeros(3, n_inputs, dtype=tensors[0].dtype))
+    return module
+
+
+def _trainable(module: nn.Module) -> dict[str, Tensor]:
+    return {name: value for name, value in module.named_parameters() if value.requires_grad}
+
+
+def _constants(
+    factory: ModuleFactory, n_inputs: int, n_outputs: int, seed: int
+) -> dict[str, np.ndarray]:
+    """Check the module, and return the buffers and frozen parameters that all chains share."""
+    if isinstance(factory, nn.Module) or not callable(factory):
+        raise TypeError(
+            "module must be a class or function (n_inputs, n_outputs) -> torch.nn.Module, so that "
+            f"each chain can start from its own weights; got {factory!r}."
+        )
+    module = _build(factory, n_inputs, n_outputs, seed)
+    sampled = _trainable(module)
+    if not sampled:
+        raise ValueError("module has no parameter with requires_grad=True: nothing to sample.")
+    shape = tuple(module(next(iter(sampled.values())).new_zeros(3, n_inputs)).shape)
+    if shape != (3, n_outputs):
+        raise ValueError(
+            f"module must map (n_rows, {n_inputs}) to (n_rows, {n_outputs}); 3 rows gave {shape}."
+        )
+    tensors = [*module.named_parameters(), *module.named_buffers()]
+    return {name: value.numpy(force=True) for name, value in tensors if name not in sampled}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class ModuleNetwork(Network):
+    """Each trainable tensor is one block, with its first axis as the rows."""
+
+    factory: ModuleFactory
+    constants: dict[str, np.ndarray]
+
+    @classmethod
+    def of(cls, factory: ModuleFactory, n_inputs: int, n_outputs: int, seed: int) -> Self:
+        """Check what the factory makes, and return it as a network."""
+        with _seeded(seed):
+            constants = _constants(factory, n_inputs, n_outputs, seed)
+            made = cls(n_inputs=n_inputs, n_outputs=n_outputs, factory=factory, constants=constants)
+            made._check_rows()
+        return made
+
+    def _trial(self) -> tuple[Tensor, Tensor]:
+        """Make two positions off the start, where a layer of zeros may hide others, and rows."""
+        with _seeded(0):
+            start = torch.cat([w.detach().flatten() for w in _trainable(self._module).values()])
+            position = start + torch.rand(2, len(start)).to(start) / 10
+            return position, torch.rand(2, _TRIAL_ROWS, self.n_inputs).to(start)
+
+    @torch.no_grad()
+    def _check_rows(self) -> None:
+        """A row has a likelihood only if its output follows from it and the weights alone."""
+        position, rows = self._trial()
+        others_changed = torch.cat([rows[1, :1], rows[0, 1:2], rows[1, 2:]])
+        first, again, moved = (
+            self._one_by_one(position, batch) for batch in (rows[0], rows[0], others_changed)
+        )
+        same = partial(torch.allclose, rtol=1e-4, atol=1e-6, equal_nan=True)
+        if not same(first, again):
+            raise ValueError(
+                "module gave two different outputs for the same input. Its forward must not draw "
+                "random numbers or keep state. For dropout use nn.Dropout, which is switched off."
+            )
+        if not same(first[:, 1], moved[:, 1]):
+            warn(
+                "module's output for a row depends on the other rows, so its predictions will "
+                "change with the batch. Give recurrent and attention layers batch_first=True and "
+                "a (n_rows, length, width) input.",
+            )
+
+    def __getstate__(self) -> dict[str, object]:
+        # A worker builds its own module: the factory may make one that cannot be pickled.
+        return {item.name: getattr(self, item.name) for item in fields(self)}
+
+    def __repr__(self) -> str:
+        return " ".join(f"{self._module} with weights of shapes {self.layout.shapes}".split())
+
+    def _new_module(self, seed: int) -> nn.Module:
+        return _build(self.factory, self.n_inputs, self.n_outputs, seed)
+
+    @cached_property
+    def _local(self) -> threading.local:
+        return threading.local()
+
+    @property
+    def _module(self) -> nn.Module:
+        """One for each thread, because `functional_call` swaps a module's weights."""
+        if not hasattr(self._local, "module"):
+            self._local.module = self._new_module(0)
+        return self._local.module
+
+    @cached_property
+    def _tensors(self) -> dict[str, Tensor]:
+        return {name: torch.tensor(value, device="cpu") for name, value in self.constants.items()}
+
+    @cached_property
+    def layout(self) -> Layout:
+        sizes = [value.shape for value in _trainable(self._module).values()]
+        shapes = enumerate((size[:1].numel(), size[1:].numel()) for size in sizes)
+        return Layout(tuple(Block(str(i), Role.OPAQUE, *shape) for i, shape in shapes))
+
+    @cached_property
+    def width(self) -> int:
+        sizes = [self.n_inputs]
+        hooks = [
+            layer.register_forward_hook(
+                lambda _layer, _args, out: sizes.append(out.numel() if torch.is_tensor(out) else 0)
+            )
+            for layer in self._module.modules()
+        ]
+        self._module(next(self._module.parameters()).new_zeros(1, self.n_inputs))
+        for hook in hooks:
+            hook.remove()
+        return sum(sizes)
+
+    @property
+    def needs_autograd(self) -> bool:
+        return True
+
+    def initialize(self, out: Tensor, rng: RandomSource, tuning: Tuning) -> None:
+        """Start each chain from the module's own initialisation."""
+        seeds = rng.integers(2**31, (len(out),))
+        for row, seed in zip(out, seeds.tolist(), strict=True):
+            weights = _trainable(self._new_module(seed)).values()
+            row.copy_(torch.cat([weight.detach().flatten() for weight in weights]))
+
+    def outputs(self, position: Tensor, inputs: Tensor) -> Tensor:
+        """Evaluate the module at each position."""
+        evaluate = self._all_at_once if self._vectorizes else self._one_by_one
+        return evaluate(position, inputs[..., :-1, :].mT.contiguous()).mT
+
+    @cached_property
+    def _vectorizes(self) -> bool:
+        """Whether `vmap` has a rule for every operation. Recurrent and attention layers lack one.
+
+        For some it only warns, and then has no backward pass.
+        """
+        with _GLOBAL_STATE_LOCK, warnings.catch_warnings(record=True, action="always") as caught:
+            try:
+                self._all_at_once(*self._trial())
+            except RuntimeError:
+                return False
+        return not any("batching rule" in str(warning.message) for warning in caught)
+
+    def _split(self, position: Tensor) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+        """Return the (chain, ...) weights and the constants, by name."""
+        sizes = {name: value.shape for name, value in _trainable(self._module).items()}
+        parts = position.split([size.numel() for size in sizes.values()], 1)
+        named = zip(sizes.items(), parts, strict=True)
+        constants = {
+            name: value.to(position if value.is_floating_point() else position.device)
+            for name, value in self._tensors.items()
+        }
+        return {name: part.view(len(part), *size) for (name, size), part in named}, constants
+
+    def _all_at_once(self, position: Tensor, rows: Tensor) -> Tensor:
+        weights, constants = self._split(position)
+
+        def call(weights: dict[str, Tensor], rows: Tensor) -> Tensor:
+            return functional_call(self._module, (weights, constants), (rows,))
+
+        return vmap(call, (0, 0 if rows.ndim == 3 else None))(weights, rows)
+
+    def _one_by_one(self, position: Tensor, rows: Tensor) -> Tensor:
+        (weights, constants), outputs = self._split(position), []
+        with evaluating(self._module):
+            for chain, batch in enumerate(rows.expand(len(position), -1, -1)):
+                # Copies, since a layer may change its input in place, and cuDNN moves weights.
+                own = {name: value[chain].clone() for name, value in weights.items()}
+                outputs.append(functional_call(self._module, (own, constants), (batch.clone(),)))
+        return torch.stack(outputs)
+
+    def bind(self, position: Tensor, n_rows: int, *, to_inputs: bool = False) -> Pass:
+        """Prepare passes that autograd differentiates."""
+        return _AutogradPass(self, position, to_inputs)
+
+
+class _AutogradPass:
+    def __init__(self, network: ModuleNetwork, position: Tensor, to_inputs: bool) -> None:
+        self._network, self._position, self._to_inputs = network, position, to_inputs
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        self._leaves = [self._position.detach().requires_grad_()]
+        if self._to_inputs:
+            self._leaves.append(inputs := inputs.detach().requires_grad_())
+        with torch.enable_grad():
+            self._outputs = self._network.outputs(self._leaves[0], inputs)
+        return self._outputs.detach()
+
+    def backward(self, output_gradient: Tensor, out: Tensor) -> Tensor:
+        self._gradients = torch.autograd.grad(self._outputs, self._leaves, output_gradient)
+        return out.copy_(self._gradients[0])
+
+    def input_gradient(self, inputs: slice) -> Tensor:
+        return self._gradients[1][:, inputs]

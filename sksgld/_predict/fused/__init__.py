@@ -1,0 +1,1 @@
+"""Prediction by the kernels. Importing its modules compiles those, or loads them."""

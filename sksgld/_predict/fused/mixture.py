@@ -1,0 +1,164 @@
+"""Mixtures of normals over draws, with kernels where single precision is enough."""
+
+from collections.abc import Callable
+from typing import cast
+
+import numpy as np
+from scipy.special import ndtri
+
+from sksgld._kernels.mixtures import NORMAL_SIZE, tails
+from sksgld._kernels.moments import moments
+from sksgld._kernels.noise import HYPER, Density
+from sksgld._kernels.warps import BENT_END, DECAY, END, N_FIELDS, STRETCH
+from sksgld._model.fused import NOTHING, density_of, floats, padded, write_hyper
+from sksgld._model.likelihoods.base import Hyper
+from sksgld._model.likelihoods.components import Components
+from sksgld._model.likelihoods.flexible.likelihood import Flexible, heeds_of
+from sksgld._model.likelihoods.flexible.mixture import NormalMixture, ends_by_draw
+from sksgld._predict.marginal import PANEL_LEVELS, PANEL_TOLERANCE, Marginal
+from sksgld._predict.mixture import Mixture
+from sksgld._utils.arrays import as_double
+from sksgld._utils.forks import cached_property
+
+_NEAR_END = 4  # In scales of y, from its centre.
+_NO_END = 1e30  # Unlike infinity, it gives 0 when multiplied by 0.
+# Of a quantile: the least tail that float32 resolves, and its error before the last Newton step.
+_LEAST_TAIL, _TOLERANCE = 1e-9, 1e-4
+
+
+class FlexibleTarget:
+    """One target of the flexible likelihood. Its `moments` are in `unit`s, from an `origin`."""
+
+    def __init__(self, likelihood: Flexible, number: int, hyper: Hyper) -> None:
+        support, center = likelihood.supports[number], likelihood.center[number]
+        self._likelihood, self.number, self.support = likelihood, number, support
+        n_draws = len(hyper["inverse_noise"])
+        table = write_hyper(hyper, floats(n_draws, likelihood.n_targets, len(HYPER)))
+        self._common = density_of(likelihood, table)
+        scale, ends = likelihood.scale[number], np.array([support.low, support.high])
+        if (warp := support.warp).curved:
+            self.origin, self.unit = 0.0, warp.unit
+        else:  # Measured from an end, a tiny mean keeps its digits.
+            near = ends[np.abs(ends - center) < _NEAR_END * scale]
+            self.origin = near[0] if len(near) else support.nearest(as_double(center)).item()
+            self.unit = support.step or scale
+        lattice = np.array([support.step, support.origin % (support.step or 1)]) / self.unit
+        frame = [scale / self.unit, (center - self.origin) / self.unit, *lattice]
+        self._frame = np.array(frame, dtype=np.float32)
+        self._sides = self._describe(ends_by_draw(support, heeds_of(hyper, number), n_draws))
+
+    def _describe(self, ends: np.ndarray) -> np.ndarray:
+        """Return the (draw, 2, field) sides that the kernel takes."""
+        warp, sides = self.support.warp, np.zeros((*ends.shape, N_FIELDS))
+        inner = ends.clip(*warp.knees)
+        sides[..., END], sides[..., BENT_END] = (
+            ((a - self.origin) / self.unit).clip(-_NO_END, _NO_END)
+            for a in (inner, warp.bend(as_double(inner)).numpy())
+        )
+        if self.support.step and not warp.curved:
+            sides = sides.round()
+        for tail in warp.tails:
+            side = int(tail.sign > 0)
+            sides[:, side, STRETCH] = tail.stretch * (ends != inner)[:, side]
+            sides[:, side, DECAY] = min(self.unit / tail.room, _NO_END**0.5)
+        return sides.astype(np.float32)
+
+    def _density(self, draws: slice) -> Density:
+        """Return it for some draws, with memory for the calling thread."""
+        common = self._common
+        return common._replace(hyper=common.hyper[draws], normals=floats(*common.normals.shape))
+
+    def tails(self, outputs: np.ndarray, levels: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Return the `values` that the kernel of this name leaves."""
+        normals = floats(len(outputs) * len(self._common.normals), NORMAL_SIZE)
+        tails(self._density(np.s_[:]), outputs, self.number, normals, levels, values)
+        return values
+
+    @property
+    def scaling(self) -> tuple[float, float]:
+        """The centre and the scale of the warped y."""
+        return self._likelihood.center[self.number], self._likelihood.scale[self.number]
+
+    def moments(self, outputs: np.ndarray, draws: slice) -> np.ndarray:
+        """Map some draws' (draw, output, row) outputs to (mean or variance, draw, row) moments."""
+        density, curved = self._density(draws), self.support.warp.curved
+        out = floats(2, len(outputs), outputs.shape[2])
+        moments(density, outputs, self.number, self._frame, self._sides[draws], curved, out)
+        return out
+
+    def mean_in_y(self, mean: np.ndarray) -> np.ndarray:
+        """Return a mean in y's units, and in float64."""
+        mean = self.origin + self.unit * mean.astype(np.float64)
+        return mean.clip(self.support.low, self.support.high)
+
+
+class FusedMixture(Mixture):
+    """The flexible likelihood's mixture. Its float64 components are made only if needed."""
+
+    def __init__(
+        self,
+        target: FlexibleTarget,
+        outputs: np.ndarray,
+        n_rows: int,
+        components: Callable[[], list[Components]],
+    ) -> None:
+        self._target, self._components, self._outputs = target, components, outputs
+        self._own_moments = lambda: target.moments(outputs, np.s_[:])[..., :n_rows]
+        self.outputs: np.ndarray = outputs[:, target.number, :n_rows]
+        self._lie_on(target.support)
+
+    @cached_property
+    def parts(self) -> NormalMixture:  # type: ignore[override]
+        return cast(NormalMixture, self._components()[self._target.number])
+
+    def component_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        target, (means, variances) = self._target, self._own_moments()
+        return target.mean_in_y(means.T), target.unit**2 * variances.T.astype(np.float64)
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        target, both = self._target, self._own_moments()
+        mean, noise = both.sum(1, dtype=np.float64) / both.shape[1]
+        spread = np.square(both[0] - mean).sum(0) / both.shape[1]
+        return target.mean_in_y(mean), target.unit**2 * spread, target.unit**2 * noise
+
+    def _rough_quantiles(self, levels: np.ndarray, tolerance: float) -> np.ndarray:
+        """A quantile of the warped scale maps to one of y, whether or not that is an atom."""
+        (center, scale), first = self._target.scaling, self.outputs[0].astype(np.float64)
+        table, nearer = floats(len(levels), 4), np.minimum(levels, 1 - levels)
+        table.T[:3], table.T[3] = (np.where(levels > 0.5, 1, -1), nearer, -ndtri(nearer)), tolerance
+        found = self._target.tails(
+            self._outputs, table, floats(len(levels), self._outputs.shape[2])
+        )
+        warped = as_double(center + scale * (first + found[:, : len(first)]).T)
+        return self.support.nearest(self.support.warp.inverse(warped)).numpy()
+
+    def ppf(self, levels: np.ndarray, tolerance: float = 1e-12) -> np.ndarray:
+        """The probability beyond a quantile is right to about five digits."""
+        far = np.minimum(levels, 1 - levels) < _LEAST_TAIL
+        if self.support.doubts or far.all():
+            return super().ppf(levels, tolerance)
+        found = self._rough_quantiles(np.where(far, 0.5, levels), max(tolerance, _TOLERANCE))
+        if far.any():
+            found[:, far] = super().ppf(levels[far], tolerance)
+        return found
+
+    def crps(self, y: np.ndarray) -> np.ndarray:
+        if self.support.doubts:
+            return super().crps(y)
+        rough = _RoughMixture(self._target, self._outputs, len(y), self._components)
+        return Marginal.crps(rough, y)
+
+
+class _RoughMixture(FusedMixture):
+    """Its `cdf` is right to about 1e-6 and its quantiles are rough, which is all the CRPS needs."""
+
+    _panel_levels = PANEL_LEVELS[1::2]
+
+    def ppf(self, levels: np.ndarray, tolerance: float = PANEL_TOLERANCE) -> np.ndarray:
+        return self._rough_quantiles(levels, tolerance)
+
+    def cdf(self, y: np.ndarray) -> np.ndarray:
+        (center, scale), first = self._target.scaling, self.outputs[0]
+        points = padded((self.support.edge(as_double(y)).numpy().T - center) / scale - first)
+        found = self._target.tails(self._outputs, NOTHING, points)
+        return found[:, : len(y)].T.astype(np.float64).clip(0, 1)

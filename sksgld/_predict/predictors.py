@@ -1,0 +1,267 @@
+"""The predictions of a fitted model for given rows, made a chunk at a time."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from typing import Any, Self, cast
+
+import numpy as np
+from torch import Tensor
+
+from sksgld._model.likelihoods.base import NumericLikelihood
+from sksgld._model.likelihoods.far_tail import FarTail, FarValues, widened
+from sksgld._predict.blend import BlendedMixture
+from sksgld._predict.distribution import PredictiveDistribution, from_source
+from sksgld._predict.ensemble import Ensemble
+from sksgld._predict.mixture import Mixture
+from sksgld._predict.recall import Recall, recalling
+from sksgld._predict.result import class_moments
+from sksgld._table.encoding import TableEncoder, Unknowns
+from sksgld._table.rows import dense, row_hashes, told_apart
+from sksgld._table.targets.censoring import read_ranges
+from sksgld._table.targets.labels import is_censored
+from sksgld._utils.arrays import as_double, fill_by_chunks
+from sksgld._utils.forks import cached_property
+from sksgld._utils.warn import warn
+
+_SCALING_ROUNDS, _TINY = 20, 1e-200
+
+Rows = np.ndarray | slice
+
+
+class Apart(IntEnum):
+    """Which unknowns get imputations of their own."""
+
+    #: Right for each row alone, and all new levels get the same prediction.
+    NONE = 0
+    #: Each new level. A missing cell still cancels in a row's difference from a changed copy.
+    LEVELS = 1
+    #: Each missing cell too.
+    CELLS = 2
+
+
+@dataclass(frozen=True)
+class Predictor(ABC):
+    """What regression and classification share."""
+
+    cells: Any
+    encoder: TableEncoder
+    ensemble: Ensemble
+    recall: Recall | None
+    tells_unknowns_apart: bool
+    #: The `keys` of the rows that these are changed copies of.
+    given_keys: np.ndarray | None = field(default=None, kw_only=True)
+
+    @property
+    def chunk_rows(self) -> int:
+        """How many rows to ask for at a time."""
+        return self.ensemble.chunk_rows
+
+    @property
+    def threaded(self) -> bool:
+        """Whether to ask for several chunks at once."""
+        return self.ensemble.threaded
+
+    def plain(self) -> Self:
+        """Return a predictor that is the posterior's alone."""
+        return replace(self, recall=None)
+
+    @abstractmethod
+    def log_likelihoods(self, y: np.ndarray) -> np.ndarray:
+        """Return (chain, draw, row) log densities of (row, target) values, or of class numbers."""
+
+    @abstractmethod
+    def replicates(self, rng: np.random.RandomState) -> np.ndarray:
+        """Return a y from each draw, (chain, draw, row[, target]). A class is its number."""
+
+    @cached_property
+    def keys(self) -> np.ndarray:
+        """A different hash for each row, of what it holds."""
+        if self.given_keys is not None:
+            return self.given_keys
+        return told_apart(row_hashes(self.cells, np.arange(self.cells.shape[0])))
+
+    def _inputs(
+        self, rows: Rows, apart: Apart
+    ) -> tuple[np.ndarray, np.ndarray | None, Unknowns | None]:
+        """Return the arguments of `Ensemble.outputs`."""
+        cells, unknowns = dense(self.cells[rows]), None
+        missingness = self.encoder.missingness(cells, inputs := self.encoder.inputs(cells))
+        if apart and self.tells_unknowns_apart and missingness is not None:
+            row_keys = self.keys[rows] if apart == Apart.CELLS else None
+            unknowns = self.encoder.unknowns(cells, missingness, row_keys)
+        return inputs, missingness, unknowns
+
+    def _fill(self, compute: Callable[[slice], Sequence[np.ndarray]]) -> list[np.ndarray]:
+        return fill_by_chunks(self.cells.shape[0], self.chunk_rows, compute, threaded=self.threaded)
+
+    def _by_chain(self, values: np.ndarray) -> np.ndarray:
+        """Turn (row, draw, ...) into (chain, draw, row, ...)."""
+        return values.swapaxes(0, 1).reshape(*self.ensemble.shape, len(values), *values.shape[2:])
+
+
+@dataclass(frozen=True)
+class Regression(Predictor):
+    """Distributions in y's units."""
+
+    correlation: np.ndarray | None
+    exposure: np.ndarray | None
+    follow_up: float
+    far_tails: tuple[FarTail, ...]
+
+    @property
+    def _likelihood(self) -> NumericLikelihood:
+        return cast(NumericLikelihood, self.ensemble.model.likelihood)
+
+    def with_own_rows(self) -> Self:
+        """Return a predictor that shares no memory with the caller's X."""
+        return replace(self, cells=self.cells.copy())
+
+    def chunk(self, rows: Rows, *, joint: bool = False) -> list[Mixture]:
+        """Return each target's mixtures for some rows."""
+        return self._mixtures(rows, Apart.CELLS if joint else Apart.NONE)
+
+    def _mixtures(self, rows: Rows, apart: Apart) -> list[Mixture]:
+        exposure = None if self.exposure is None else self.exposure[rows]
+        mixtures = self.ensemble.mixtures(*self._inputs(rows, apart), exposure)
+        self._warn_of_leaning(mixtures)
+        if self.recall:
+            mixtures = [recalling(mixtures[0], self.recall.look_up(dense(self.cells[rows])))]
+        for tail in self.far_tails:
+            own, above = mixtures[tail.target], tail.reach > 0
+            sizes = np.ones(self.cells[rows].shape[0]) if exposure is None else exposure
+            far = FarValues(support=widened(own.support, tail), tail=tail)
+            shares = tail.shares(sizes, self.ensemble.n_draws)
+            mixtures[tail.target] = BlendedMixture(own, far, shares, above=above)
+        return mixtures
+
+    @cached_property
+    def _warned(self) -> set[str]:
+        return set()
+
+    def _warn_of_leaning(self, mixtures: list[Mixture]) -> None:
+        for leaning, mixture in zip(self.ensemble.leanings, mixtures, strict=False):
+            found = leaning.warnings(cast(np.ndarray, mixture.outputs))
+            for message in sorted(found - self._warned):
+                self._warned.add(message)
+                warn(message)
+
+    def distribution(self) -> PredictiveDistribution:
+        """Return the distribution of all rows. A single target has no axis of its own."""
+        n_targets = self._likelihood.n_targets
+        return from_source(self, self.cells.shape[0], (n_targets,) if n_targets > 1 else ())
+
+    def draws(self) -> np.ndarray:
+        """Return each draw's means."""
+        means = self._fill(
+            lambda rows: [t.component_moments()[0] for t in self._mixtures(rows, Apart.LEVELS)]
+        )
+        return self._by_chain(np.stack(means, axis=-1) if len(means) > 1 else means[0])
+
+    def log_likelihoods(self, y: np.ndarray) -> np.ndarray:
+        def compute(rows: slice) -> list[np.ndarray]:
+            if is_censored(y):
+                (mixture,), ranges = self.chunk(rows), read_ranges(y[rows, 0])
+                exact = ranges[:, :1] == ranges[:, 1:]
+                densities = mixture.draw_logpdf(np.where(exact, ranges[:, :1], 0))
+                within = np.where(exact, 1, mixture.draw_levels(ranges)[1])
+                return [np.where(exact, densities, np.log(within))]
+            pairs = zip(self.chunk(rows), y[rows].T, strict=True)
+            return [np.sum([t.draw_logpdf(values[:, None]) for t, values in pairs], axis=0)]
+
+        return self._by_chain(self._fill(compute)[0])
+
+    def replicates(self, rng: np.random.RandomState) -> np.ndarray:
+        picks = (np.arange(self.ensemble.n_draws) + 0.5) / self.ensemble.n_draws
+        return self._by_chain(self.distribution()._sample_at(picks, rng))
+
+
+@dataclass(frozen=True)
+class Classification(Predictor):
+    """Class probabilities. Their mean is multiplied by any `factors`, and normalised again."""
+
+    factors: np.ndarray | None
+
+    def plain(self) -> Self:
+        return replace(super().plain(), factors=None)
+
+    def _logits(self, rows: Rows, apart: Apart = Apart.NONE) -> Tensor:
+        logits = self.ensemble.outputs(*self._inputs(rows, apart))
+        if not self.recall:
+            return logits
+        return self.recall.look_up(dense(self.cells[rows])).logits(logits)
+
+    def _reduce(self, reduce: Callable[[Tensor], Sequence[np.ndarray]]) -> list[np.ndarray]:
+        """Apply `reduce` to the (draw, class, row) logits of each chunk of rows."""
+        return self._fill(lambda rows: reduce(self._logits(rows)))
+
+    def _log_mean(self, logits: Tensor) -> Tensor:
+        sums = logits.log_softmax(1).logsumexp(0)
+        if self.factors is not None:
+            sums += as_double(self.factors / self.factors.max()).clamp_min(1e-300).log()[:, None]
+        return sums.log_softmax(0)
+
+    def _each(self, logits: Tensor) -> Tensor:
+        probs = _softmax(logits)
+        return probs if self.factors is None else _with_mean(probs, self._log_mean(logits).exp())
+
+    def probabilities(self) -> np.ndarray:
+        """Return the mean over draws."""
+        if self.factors is not None:
+            return np.exp(self.log_probabilities())
+        return self._reduce(lambda logits: [_softmax(logits).mean(0).T.numpy()])[0]
+
+    def log_probabilities(self) -> np.ndarray:
+        """Return its logarithm, which stays finite where it rounds to 0."""
+        return self._reduce(lambda logits: [self._log_mean(logits).T.numpy()])[0]
+
+    def moments(self) -> list[np.ndarray]:
+        """Return `class_moments`."""
+        return self._reduce(lambda logits: class_moments([self._each(logits).mT.numpy()]))
+
+    def draws(self, apart: Apart = Apart.LEVELS) -> np.ndarray:
+        """Return each draw's probabilities."""
+        (probs,) = self._fill(
+            lambda rows: [self._each(self._logits(rows, apart)).permute(2, 0, 1).numpy()]
+        )
+        return self._by_chain(probs)
+
+    def joint_probabilities(self, rows: Rows) -> np.ndarray:
+        """Return (row, class, draw) probabilities without `factors`, right for all rows at once."""
+        return _softmax(self._logits(rows, Apart.CELLS)).permute(2, 1, 0).numpy()
+
+    def log_likelihoods(self, y: np.ndarray) -> np.ndarray:
+        def compute(rows: slice) -> list[np.ndarray]:
+            logs = self._logits(rows).log_softmax(1).permute(2, 0, 1).numpy()
+            return [np.take_along_axis(logs, y[rows, None, None], 2)[..., 0]]
+
+        return self._by_chain(self._fill(compute)[0])
+
+    def replicates(self, rng: np.random.RandomState) -> np.ndarray:
+        edges = self.draws(Apart.CELLS).cumsum(-1)[..., :-1]
+        return (rng.random((*edges.shape[:-1], 1)) > edges).sum(-1)
+
+
+def _softmax(logits: Tensor) -> Tensor:
+    """torch's own is slow along a middle axis."""
+    powers = (logits - logits.amax(1, keepdim=True)).exp_()
+    return powers.div_(powers.sum(1, keepdim=True))
+
+
+def _with_mean(probs: Tensor, mean: Tensor) -> Tensor:
+    """Shift the logits of all (draw, class, row) probabilities alike, until they have this mean.
+
+    Reweighting each draw on its own would not do: a rare class owes its mean to a few draws.
+    """
+
+    def ratios() -> Tensor:
+        return mean / probs.mean(0).clamp_min(_TINY)
+
+    for _ in range(_SCALING_ROUNDS):
+        probs.mul_(ratios()).clamp_min_(_TINY)
+        probs.div_(probs.sum(1, keepdim=True))
+    # Take off what is still too much, and share it out among the classes that have too little.
+    probs.mul_(ratios().clamp_max_(1))
+    spare, lacking = 1 - probs.sum(1, keepdim=True), (mean - probs.mean(0)).clamp_min_(_TINY)
+    return probs.addcmul_(spare.clamp_min_(0), lacking / lacking.sum(0))

@@ -1,0 +1,58 @@
+"""The column that a count is in proportion to, unless the data show otherwise."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from sksgld._table.columns.base import Input, Tier
+from sksgld._table.inputs import PLAIN
+from sksgld._table.rows import dense
+from sksgld._table.targets.observations import Observations
+from sksgld._utils.saved import Saved
+from sksgld._utils.tuning import Tuning
+
+
+@dataclass(frozen=True)
+class Exposure(Saved):
+    """Its number among the raw columns, and what the user called it."""
+
+    column: int
+    name: str | int
+    #: Those of its logarithm, as an input of the network. With a scale of 0 it is no input.
+    center: float = 0.0
+    scale: float = 0.0
+
+    def read(self, cells: Any, *, fitting: bool = False) -> np.ndarray:
+        """Return it for each row, or refuse the rows."""
+        values = dense(cells[:, [self.column]])[:, 0]
+        if len(odd := np.flatnonzero(~(values > 0 if fitting else values >= 0))):
+            found = "missing" if np.isnan(values[odd[0]]) else f"{values[odd[0]]:g}"
+            raise ValueError(
+                f"The exposure, column {self.name!r}, must be {'above' if fitting else 'at least'} "
+                f"0, but is not in {len(odd)} row(s): at position {odd[0]} it is {found}. Fill it "
+                "in, or drop those rows; one with no exposure has a count of 0. In a pipeline, "
+                "pass the column on unscaled."
+            )
+        return values
+
+    def learn(self, observed: Observations, tuning: Tuning) -> Self:
+        """Make it an input if the rate goes with it: a score test, for counts of any scatter."""
+        weights, exposure = observed.weights, np.asarray(observed.exposure)
+        center = np.average(logs := np.log(exposure), weights=weights * exposure)
+        expected = np.outer(exposure, weights @ observed.values / (weights @ exposure))
+        errors, gaps = observed.values - expected, (logs - center)[:, None]
+        variances = weights @ (gaps**2 * np.maximum(errors**2, expected))
+        if ((weights @ (gaps * errors)) ** 2 <= tuning.exposure_score**2 * variances).all():
+            return self
+        return replace(self, center=float(center), scale=float(logs.std()))
+
+    def describe(self) -> list[Input]:
+        """Say what its input is, if it has one."""
+        return [Input(Tier.PLAIN, self.column, PLAIN)] * bool(self.scale)
+
+    def inputs(self, cells: np.ndarray) -> np.ndarray:
+        """Map a whole table's cells to that (row, input) input."""
+        values = cells[:, [self.column]]
+        logs = np.log(values, out=np.full(values.shape, self.center), where=values > 0)
+        return (logs - self.center) / self.scale

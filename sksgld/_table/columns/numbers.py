@@ -1,0 +1,143 @@
+"""Numeric columns: scaled, with indicators of missing cells, and inputs made from ranks."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import torch
+
+from sksgld._table.columns.ambiguity import first_non_number
+from sksgld._table.columns.base import ColumnEncoder, Input, Sample, Tier
+from sksgld._table.columns.blanks import imputed_share, own_effects
+from sksgld._table.columns.ranks import (
+    Harmonics,
+    NormalScores,
+    RankedColumn,
+    choose_harmonics,
+    choose_scores,
+    rank_column,
+)
+from sksgld._table.frames import Column
+from sksgld._table.inputs import PLAIN, SCORES, derived
+from sksgld._table.rows import dense
+from sksgld._table.scaling import has_spread
+from sksgld._utils.arrays import chunk_size, chunks
+from sksgld._utils.forks import cached_property
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Numbers(ColumnEncoder):
+    """All numeric columns at once, as tables can be wide.
+
+    A missing cell is given the mean, and draws impute it. The more of them `fit` saw in its column,
+    the more an indicator takes over from that.
+    """
+
+    #: Which columns held nothing in `fit`, and so may hold text later.
+    empty: np.ndarray
+    #: The coordinates that get an indicator of missing cells.
+    indicated: np.ndarray = field(default_factory=lambda: np.arange(0))
+    #: The `own_effects` of a blank in each of those.
+    blank_effects: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    harmonics: tuple[Harmonics, ...] = ()
+    scores: tuple[NormalScores, ...] = ()
+
+    @classmethod
+    def claim(cls, columns: Mapping[int, Column]) -> list[Self]:
+        """Take every column: text that no other kind took is blank."""
+        empty = [c.values.dtype != float or np.isnan(c.values).all() for c in columns.values()]
+        return [cls(columns=np.array(list(columns)), empty=np.array(empty))] if columns else []
+
+    def read(self, columns: Sequence[Column], *, fitting: bool) -> list[np.ndarray]:
+        pairs = zip(columns, self.empty.tolist(), strict=True)
+        values = [_read_numbers(column, empty=empty, fitting=fitting) for column, empty in pairs]
+        for part in chunks(len(values), chunk_size(len(values[0]))):
+            if (infinite := np.isinf(values[part]).any(1)).any():
+                name = columns[part][int(infinite.argmax())].name
+                raise ValueError(f"Column {name!r} contains infinity. Use NaN for a missing value.")
+        return values
+
+    def learn(self, sample: Sample) -> Self:
+        effects, holed = (
+            np.zeros(len(sample.low)),
+            np.flatnonzero(sample.missing & ~np.isnan(sample.low)),
+        )
+        for part in chunks(len(holed), chunk_size(len(sample.weights))):
+            effects[holed[part]] = own_effects(
+                np.isnan(dense(sample.cells[:, holed[part]])), sample
+            )
+        effects[holed[~has_spread(sample.low, sample.high)[holed]]] = 1  # That is all it tells.
+        indicated = np.flatnonzero(effects)
+        return replace(super().learn(sample), indicated=indicated, blank_effects=effects[indicated])
+
+    def _ranked(self, sample: Sample) -> list[RankedColumn]:
+        found, used = [], self.scaler.used
+        for part in chunks(len(used), chunk_size(len(sample.weights))):
+            scaled = self.scaler.scaled(dense(sample.cells[:, used[part]]), part)
+            for number, values in enumerate(scaled.T, part.start):
+                found.append(rank_column(number, values, sample.scores, sample.tuning))
+        return [column for column in found if column]
+
+    def enrich(self, sample: Sample, room: int) -> Self:
+        if not (room or sample.score_room):
+            return self
+        columns, tuning = self._ranked(sample), sample.tuning
+        return replace(
+            self,
+            harmonics=choose_harmonics(columns, room, tuning),
+            scores=choose_scores(columns, sample.score_room, tuning),
+        )
+
+    def describe(self) -> list[Input]:
+        inputs = super().describe()
+        inputs += [Input(Tier.MISSING, j, PLAIN) for j in self.columns[self.indicated].tolist()]
+        for item in self.harmonics:
+            column = inputs[item.input].column
+            inputs += [
+                Input(Tier.DERIVED, column, derived(f"harmonic {order}"), order=order)
+                for order in range(1, item.count + 1)
+            ]
+        inputs += [Input(Tier.DERIVED, inputs[item.input].column, SCORES) for item in self.scores]
+        return inputs
+
+    @cached_property
+    def _waves(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each derived input: the number of its `Harmonics`, πk and √(2/k)."""
+        pairs = [(n, k + 1) for n, item in enumerate(self.harmonics) for k in range(item.count)]
+        sources, orders = np.array(pairs, dtype=np.intp).reshape(-1, 2).T
+        return sources, np.pi * orders, np.sqrt(2 / orders)
+
+    def inputs(self, cells: np.ndarray) -> np.ndarray:
+        parts = [scaled := super().inputs(cells)]
+        if len(self.indicated):
+            parts.append(np.isnan(cells[:, self.indicated]) * self.blank_effects)
+        if self.harmonics:
+            sources, frequencies, heights = self._waves
+            ranks = np.array([item.ranks(scaled) for item in self.harmonics]).T
+            angles = torch.from_numpy(ranks.take(sources, axis=1) * frequencies)
+            parts.append(angles.cos_().numpy() * heights)  # NumPy's cosine is not vectorised.
+        if self.scores:
+            parts.append(np.array([scores(scaled) for scores in self.scores]).T)
+        return np.concatenate(parts, axis=1)
+
+    @cached_property
+    def _imputed_shares(self) -> np.ndarray:
+        shares = np.ones(len(self.columns))
+        shares[self.indicated] = imputed_share(self.blank_effects)
+        return shares[self._input_columns] * [item.tier != Tier.MISSING for item in self.describe()]
+
+    def missingness(self, cells: np.ndarray) -> np.ndarray:
+        return super().missingness(cells) * self._imputed_shares
+
+
+def _read_numbers(column: Column, *, empty: bool, fitting: bool) -> np.ndarray:
+    if column.values.dtype == float:
+        return column.values
+    if (texts := list(map(str, column.distinct[0]))) and (fitting or not empty):
+        raise ValueError(
+            f"Column {column.name!r} held {'nothing' if empty else 'numbers'} in fit, but now "
+            f"holds text or dates, such as {first_non_number(texts) or texts[0]!r}. Convert it, "
+            "or fit anew."
+        )
+    return np.full(len(column.values), np.nan)

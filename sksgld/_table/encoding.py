@@ -1,0 +1,275 @@
+"""A whole table's way to the network's inputs, through the encoders of its columns."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import assert_all_finite
+
+from sksgld._table.columns import KINDS
+from sksgld._table.columns.base import ColumnEncoder, Input, Sample, Tier
+from sksgld._table.columns.durations import Durations
+from sksgld._table.columns.exposure import Exposure
+from sksgld._table.columns.levels import Levels
+from sksgld._table.columns.numbers import Numbers
+from sksgld._table.frames import Column, as_columns, is_numeric_matrix
+from sksgld._table.inputs import PLAIN, PROPENSITY, SCORES
+from sksgld._table.rows import column_ranges, dense, scramble
+from sksgld._table.scaling import Scaling
+from sksgld._table.targets.observations import Observations
+from sksgld._utils.forks import cached_property
+from sksgld._utils.saved import Saved
+from sksgld._utils.tuning import Tuning
+
+# Centres, scales and ranks come from an evenly spread sample of at most this many rows.
+_SAMPLE_ROWS, _SAMPLE_CELLS = 50_000, 2**22
+_MAX_CELLS = 2**27  # Of the training table. Near it, the room for derived inputs shrinks.
+
+
+class Unknowns(NamedTuple):
+    """Which unknown cells are the same unknown, for predictions that are joint over rows."""
+
+    #: (row, input). Inputs with the same key have the same imputation; with 0, their draw's.
+    keys: np.ndarray
+    #: Of each input: its `ColumnEncoder.common_share`.
+    common_shares: np.ndarray
+
+
+class Propensity(Protocol):
+    """Inputs that are made from all the columns' own: one for each that is unshrunk."""
+
+    def __len__(self) -> int: ...
+
+    def predict(self, inputs: np.ndarray) -> np.ndarray:
+        """Map (row, input) inputs to (row, propensity) ones."""
+
+    def missingness(self, inputs: np.ndarray, factors: np.ndarray) -> np.ndarray:
+        """Return the standard deviations that the inputs' missingness gives those."""
+
+
+def _enriched(
+    encoders: list[ColumnEncoder], samples: list[Sample], n_rows: int, tuning: Tuning
+) -> list[ColumnEncoder]:
+    """Let the encoders add derived inputs in turn, from one room that they share.
+
+    Normal scores have twice that room, of their own, since a column may be useless without them.
+    """
+    n_plain = sum(len(encoder.describe()) for encoder in encoders)
+    room = max(0, min(tuning.max_derived, _MAX_CELLS // n_rows - n_plain))
+    found, score_room = [], 2 * room
+    for plain, sample in zip(encoders, samples, strict=True):
+        found.append(plain.enrich(replace(sample, score_room=score_room), max(room, 0)))
+        room -= sum(item.group != SCORES for item in found[-1].describe()) - len(plain.describe())
+    return found
+
+
+@dataclass(frozen=True, eq=False)
+class TableEncoder(Saved):
+    """Each raw column belongs to one of `encoders`. Any propensities are the first inputs."""
+
+    encoders: tuple[ColumnEncoder, ...]
+    #: The raw columns that give no input.
+    ignored: tuple[int, ...] = ()
+    exposure: Exposure | None = None
+    #: The raw columns of `unshrunk_features`.
+    unshrunk: tuple[int, ...] = ()
+    propensity: Propensity | None = None
+
+    @classmethod
+    def of(cls, table: Any, marked: Collection[int] | None) -> tuple[Self, Any]:
+        """Find the kinds of the columns that `read_table` gave, and return their cells too."""
+        if is_numeric_matrix(table) and not marked:
+            count = table.shape[1]
+            found = cls((Numbers(columns=np.arange(count), empty=np.zeros(count, dtype=bool)),))
+            return found, found.read(table)
+        columns = as_columns(table, marked)
+        left, encoders = dict(enumerate(columns)), []
+        for kind in KINDS:
+            for encoder in kind.claim(left):
+                encoders.append(encoder)
+                for number in encoder.columns:
+                    del left[number]
+        found = cls(tuple(encoders))
+        return found, found._read_columns(columns, fitting=True)
+
+    @property
+    def n_columns(self) -> int:
+        """The raw columns."""
+        return sum(len(encoder.columns) for encoder in self.encoders)
+
+    def encoder_of(self, column: int) -> ColumnEncoder:
+        """Return the encoder that a raw column belongs to."""
+        return next(encoder for encoder in self.encoders if column in encoder.columns)
+
+    def exposures(self, cells: Any, *, fitting: bool = False) -> np.ndarray | None:
+        """Return each row's exposure, if there is such a column."""
+        return self.exposure.read(cells, fitting=fitting) if self.exposure else None
+
+    @property
+    def all_numbers(self) -> bool:
+        """Whether a matrix of numbers is its own cells."""
+        return all(type(encoder) is Numbers for encoder in self.encoders)
+
+    def read(self, table: Any, *, fitting: bool = False) -> Any:
+        """Return the cells: a numeric array or CSR matrix with the columns of the table."""
+        if self.all_numbers and is_numeric_matrix(table):
+            assert_all_finite(table, allow_nan=True)
+            if sparse.issparse(table):
+                table = sparse.csr_array(table, dtype=np.float64, copy=True)
+                table.sum_duplicates()
+            return table
+        if isinstance(table, np.ndarray) and is_numeric_matrix(table) and not table.any():
+            # MAPIE tries a model on a row of zeros. No date or duration is 0, so those are missing.
+            times = [e.columns[0] for e in self.encoders if isinstance(e, Durations)]
+            table = np.where(np.isin(np.arange(table.shape[1]), times), np.nan, table)
+        marked = {int(e.columns[0]) for e in self.encoders if isinstance(e, Levels)}
+        return self._read_columns(as_columns(table, marked), fitting=fitting)
+
+    def _read_columns(self, columns: Sequence[Column], *, fitting: bool) -> np.ndarray:
+        cells = np.empty((len(columns[0].values), len(columns)))
+        for encoder in self.encoders:
+            numbers = encoder.columns.tolist()
+            values = encoder.read([columns[number] for number in numbers], fitting=fitting)
+            for number, column in zip(numbers, values, strict=True):
+                cells[:, number] = column
+        return cells
+
+    def coordinates(self, cells: Any) -> Any:
+        """Return a matrix of the rows' coordinates, in the order of their raw columns."""
+        return cells if self.all_numbers else _Coordinates(self, cells)
+
+    def _own(self, encoder: ColumnEncoder, cells: Any, rows: np.ndarray | None = None) -> Any:
+        if len(self.encoders) == 1:
+            return cells if rows is None else cells[rows]
+        return cells[:, encoder.columns] if rows is None else cells[np.ix_(rows, encoder.columns)]
+
+    def _ranges(self, cells: Any, rows: np.ndarray) -> list[list[np.ndarray]]:
+        """Return `column_ranges` of each encoder's coordinates."""
+        ranges = column_ranges(self.coordinates(cells), rows)
+        sources = np.sort(np.concatenate([encoder.sources for encoder in self.encoders]))
+        return [[a[np.isin(sources, e.columns)] for a in ranges] for e in self.encoders]
+
+    def learn(
+        self,
+        cells: Any,
+        rows: np.ndarray,
+        observed: Observations,
+        scaling: Scaling,
+        tuning: Tuning,
+        n_intercepts: int = 0,
+    ) -> Self:
+        """Return the encoder with scales and derived inputs from the distinct training `rows`."""
+        samples, n_rows, scores = [], len(rows), observed.scores()
+        for encoder, (low, high, missing) in zip(
+            self.encoders, self._ranges(cells, rows), strict=True
+        ):
+            most = np.clip(_SAMPLE_CELLS // len(low), 1000, _SAMPLE_ROWS)
+            every = 1 if encoder.needs_every_row else -(-n_rows // most)
+            some = self._own(encoder, cells, rows[::every])
+            own = some, observed.weights[::every], scores[::every]
+            samples.append(Sample(*own, n_rows, low, high, missing, scaling, tuning, n_intercepts))
+        encoders = [e.learn(sample) for e, sample in zip(self.encoders, samples, strict=True)]
+        if scaling == "rich":
+            encoders = _enriched(encoders, samples, n_rows, tuning)
+        return replace(self, encoders=tuple(encoders))
+
+    @cached_property
+    def _ordered(self) -> tuple[list[Input], np.ndarray]:
+        inputs = [
+            item._replace(unshrunk=item.tier == Tier.PLAIN and item.column in self.unshrunk)
+            for encoder in self.encoders
+            for item in encoder.describe()
+        ]
+        wanted = [i for i, item in enumerate(inputs) if item.column not in self.ignored]
+        own = self.exposure.describe() if self.exposure else []
+        inputs, wanted = inputs + own, wanted + [len(inputs)] * len(own)
+        order = sorted(wanted, key=lambda i: (inputs[i].tier, inputs[i].column))
+        inputs = [inputs[i] for i in order]
+        if self.propensity:
+            inputs[:0] = [item._replace(group=PROPENSITY) for item in inputs if item.unshrunk]
+        return inputs, np.array(order, dtype=np.intp)
+
+    def describe(self) -> list[Input]:
+        """Say what each input is. With no column that varies there is one, always 0."""
+        return self._ordered[0] or [Input(Tier.PLAIN, 0, PLAIN)]
+
+    @property
+    def n_propensities(self) -> int:
+        """How many of the inputs are propensities."""
+        return len(self.propensity or ())
+
+    def _joined(self, parts: list[np.ndarray], constant: float) -> np.ndarray:
+        """Put the encoders' (..., input) numbers in order, after room for the propensities."""
+        if self.exposure and self.exposure.scale and len(parts) == len(self.encoders):
+            parts = [*parts, np.zeros((*parts[0].shape[:-1], 1))]  # It is never unknown.
+        values, order, first = np.concatenate(parts, axis=-1), self._ordered[1], self.n_propensities
+        joined = np.zeros((*values.shape[:-1], len(self.describe()) + 1))
+        joined[..., first : first + len(order)], joined[..., -1] = values.take(order, -1), constant
+        return joined
+
+    def inputs(self, cells: Any) -> np.ndarray:
+        """Return the float64 inputs of a chunk of rows, and after them the constant 1."""
+        cells, first = dense(cells), self.n_propensities
+        parts = [e.inputs(self._own(e, cells)) for e in self.encoders]
+        if self.exposure and self.exposure.scale:
+            parts.append(self.exposure.inputs(cells))
+        inputs = self._joined(parts, 1)
+        if self.propensity:
+            inputs[:, :first] = self.propensity.predict(inputs[:, first:])
+        return inputs
+
+    def missingness(self, cells: np.ndarray, inputs: np.ndarray) -> np.ndarray | None:
+        """Return the factors on the `imputations` for each of those inputs, unless all are 0."""
+        parts = [encoder.missingness(self._own(encoder, cells)) for encoder in self.encoders]
+        if not any(part.any() for part in parts):
+            return None
+        factors, first = self._joined(parts, 0), self.n_propensities
+        if self.propensity:
+            factors[:, :first] = self.propensity.missingness(inputs[:, first:], factors[:, first:])
+        return factors
+
+    def unknowns(
+        self, cells: np.ndarray, missingness: np.ndarray, row_keys: np.ndarray | None
+    ) -> Unknowns:
+        """Give each new level a key and, if there are `row_keys`, each missing cell."""
+        keys, shares = np.zeros(cells.shape, dtype=np.uint64), np.zeros(self.n_columns)
+        for encoder in self.encoders:
+            shares[own := encoder.columns] = encoder.common_share
+            if isinstance(encoder, Levels):
+                keys[:, own] = cells[:, own].view(np.uint64) + 1
+        np.copyto(keys, 0 if row_keys is None else row_keys[:, None], where=np.isnan(cells))
+        keys *= scramble(np.arange(1, self.n_columns + 1, dtype=np.uint64)) | 1
+        columns = [*(item.column for item in self.describe()), 0]  # The constant is never unknown.
+        keys, shares, first = (
+            keys[:, columns] * (missingness != 0),
+            shares[columns],
+            self.n_propensities,
+        )
+        keys[:, :first], shares[:first] = keys[:, first:].sum(1, keepdims=True), 0
+        return Unknowns(keys, shares)
+
+    def imputations(
+        self, cells: Any, shape: tuple[int, ...], rng: np.random.Generator
+    ) -> np.ndarray:
+        """Return what each (chain, draw) takes unknown inputs to be, given some training cells."""
+        parts = [e.imputations(self._own(e, cells), shape, rng) for e in self.encoders]
+        found, first = self._joined(parts, 0), self.n_propensities
+        found[..., :first] = rng.standard_normal((*shape, first))
+        return found
+
+
+class _Coordinates:
+    """A matrix that makes its rows when asked, since a cell may have many coordinates."""
+
+    def __init__(self, table: TableEncoder, cells: np.ndarray) -> None:
+        self._encoders, self._cells = table.encoders, cells
+        sources = np.concatenate([encoder.sources for encoder in table.encoders])
+        self._order = np.argsort(sources, kind="stable")
+        self.shape = len(cells), len(sources)
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        cells = self._cells[rows]
+        parts = [encoder.coordinates(cells[:, encoder.columns]) for encoder in self._encoders]
+        return np.hstack(parts).take(self._order, axis=1)

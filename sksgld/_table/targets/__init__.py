@@ -1,0 +1,1 @@
+"""From a user's y to what was observed of each row."""

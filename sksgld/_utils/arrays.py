@@ -1,0 +1,69 @@
+"""Work on arrays a chunk at a time, and their way into NumPy and torch."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import torch
+from torch import Tensor
+
+from sksgld._utils.threads import for_each
+
+#: Named arrays, each with the chain first.
+Arrays = dict[str, np.ndarray]
+
+CHUNK_CELLS = 2**19
+#: Those that a frame can have and NumPy cannot.
+WIDE_INTEGERS = nw.Int128, nw.UInt128
+
+
+def numpy_readable(data: Any) -> Any:
+    """Return a series or frame that has `WIDE_INTEGERS` as an array, and other data as they are."""
+    table = nw.from_native(data, allow_series=True, pass_through=True)
+    if isinstance(table, nw.Series) and table.dtype in WIDE_INTEGERS:
+        values = np.array(items := table.to_list())
+        return np.array(items, dtype=object) if values.dtype == float else values
+    if isinstance(table, nw.DataFrame) and set(WIDE_INTEGERS) & set(table.schema.dtypes()):
+        return np.array(table.rows())
+    return data
+
+
+def as_double(array: np.ndarray) -> Tensor:
+    """Copy an array, which may be read-only, into a float64 tensor on the CPU."""
+    return torch.from_numpy(np.array(array, dtype=np.float64, order="C"))
+
+
+def even_levels(count: int) -> np.ndarray:
+    """Return numbers between 0 and 1 that are evenly spread, in any regular subset of them too."""
+    return (np.arange(count) + 0.5) * (5**0.5 - 1) / 2 % 1
+
+
+def chunks(count: int, size: int) -> Iterator[slice]:
+    """Cut `count` items into slices of at most `size`."""
+    return (slice(start, start + size) for start in range(0, count, size))
+
+
+def chunk_size(width: float) -> int:
+    """Return how many items of `width` cells make a chunk."""
+    return max(1, int(CHUNK_CELLS / max(width, 1)))
+
+
+def fill_by_chunks(
+    n_rows: int,
+    size: int,
+    compute: Callable[[slice], Sequence[np.ndarray]],
+    *,
+    threaded: bool = False,
+) -> list[np.ndarray]:
+    """Assemble arrays with the row first, holding only one chunk's work for each thread."""
+    results: dict[int, np.ndarray] = {}
+
+    def fill(rows: slice) -> None:
+        for place, part in enumerate(compute(rows)):
+            if place not in results:  # Another thread may yet come first.
+                results.setdefault(place, np.empty((n_rows, *part.shape[1:]), dtype=part.dtype))
+            results[place][rows] = part
+
+    for_each(fill, chunks(n_rows, size), -(-n_rows // size) if threaded else 1)
+    return list(results.values())

@@ -1,0 +1,145 @@
+"""Plain threads for work that releases the GIL. A second OpenMP runtime would fight torch's."""
+
+import ctypes
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import islice
+from queue import SimpleQueue
+from typing import TypeVar
+
+import torch
+
+from sksgld._utils.warn import Held, holding_warnings, warn
+
+_Item = TypeVar("_Item")
+_Inbox = SimpleQueue[tuple[Future[Held], Callable[[], Held]] | None]
+
+# On Linux and macOS, this finds the functions of the OpenMP and MKL that torch is linked to.
+TORCH_LIBRARY = ctypes.CDLL(torch._C.__file__)
+
+
+def set_own_threads(count: int) -> None:
+    """Set torch's threads for the calling thread.
+
+    `torch.set_num_threads` also sets them, for good, for any thread that has yet to use torch.
+    """
+    torch.get_num_threads()  # A thread's first call sets its number, which would undo this.
+    for name in ("omp_set_num_threads", "MKL_Set_Num_Threads_Local"):
+        if hasattr(TORCH_LIBRARY, name):
+            getattr(TORCH_LIBRARY, name)(count)
+    if torch.get_num_threads() != count:
+        torch.set_num_threads(count)
+
+
+@contextmanager
+def torch_threads(limit: int) -> Iterator[None]:
+    """Let torch use at most so many threads for the calling one."""
+    before = torch.get_num_threads()
+    if before <= limit:
+        yield
+        return
+    set_own_threads(limit)
+    try:
+        yield
+    finally:
+        set_own_threads(before)
+
+
+def _serve(inbox: _Inbox) -> None:
+    with torch_threads(1):
+        for future, work in iter(inbox.get, None):
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(work())
+                except BaseException as error:
+                    future.set_exception(error)
+
+
+class Team:
+    """The calling thread, and any helpers that were `gathered`.
+
+    They are no `ThreadPoolExecutor`, which takes no work once the main thread has ended.
+    """
+
+    def __init__(self) -> None:
+        self._inbox: _Inbox = SimpleQueue()
+        self._helpers: list[threading.Thread] = []
+
+    @property
+    def size(self) -> int:
+        """The number of members."""
+        return 1 + len(self._helpers)
+
+    @classmethod
+    @contextmanager
+    def gathered(cls, limit: int) -> Iterator["Team"]:
+        """Take over up to `limit` of torch's threads, whose number joblib lowers in its workers."""
+        team = cls()
+        try:
+            with suppress(RuntimeError):  # If no more threads can be started, fewer do the work.
+                while team.size < min(limit, torch.get_num_threads()):
+                    serve = partial(_serve, team._inbox)
+                    helper = threading.Thread(target=serve, name="sksgld", daemon=True)
+                    helper.start()
+                    team._helpers.append(helper)
+            with torch_threads(1):
+                yield team
+        finally:
+            for _ in team._helpers:
+                team._inbox.put(None)
+            for helper in team._helpers:
+                helper.join()
+
+    def each(
+        self, task: Callable[[int, _Item], object], items: Iterable[_Item], most_members: int
+    ) -> None:
+        """Call `task` on a member's number and each item, in the caller's inference mode.
+
+        Items are drawn in order, and none after a failure. No member is at work once this ends.
+        """
+        left, lock, failed = iter(items), threading.Lock(), threading.Event()
+        inference = torch.is_inference_mode_enabled()
+
+        def work(member: int) -> None:
+            while not failed.is_set():
+                with lock:
+                    taken = list(islice(left, 1))
+                if not taken:
+                    return
+                task(member, *taken)
+
+        def help_out(member: int) -> Held:
+            try:
+                with torch.inference_mode(inference), holding_warnings() as held:
+                    work(member)
+                return held
+            except BaseException:
+                failed.set()
+                raise
+
+        futures: list[Future[Held]] = [Future() for _ in self._helpers[: most_members - 1]]
+        try:
+            for member, future in enumerate(futures, 1):
+                self._inbox.put((future, partial(help_out, member)))
+            work(0)
+            for future in futures:
+                if not future.cancel():  # One that has not woken yet has nothing left to do.
+                    for warning in future.result():
+                        warn(*warning)
+        except BaseException:
+            failed.set()
+            wait([future for future in futures if not future.cancel()])
+            raise
+
+
+def for_each(task: Callable[[_Item], object], items: Iterable[_Item], most_threads: int) -> None:
+    """Call `task` on each item, with a team of up to `most_threads`."""
+    if most_threads > 1:
+        with Team.gathered(most_threads) as team:
+            team.each(lambda _, item: task(item), items, most_threads)
+    else:
+        for item in items:
+            task(item)
