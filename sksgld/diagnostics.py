@@ -46,9 +46,9 @@ class Diagnostics(Saved):
     assumptions : tuple of str
         What was read from the data and then relied on: whole numbers, a floor or a ceiling, a log
         scale, far rows by their positions, rows taken for copies, an exposure that is an input too,
-        and how odd columns were read. Empty for a model saved by version 0.1 or 0.2.
+        and how odd columns were read.
     fit_check : dict of float
-        From up to 4,000 training rows; empty for a model saved by version 0.1. `"mean_error"` is
+        From up to 4,000 training rows. `"mean_error"` is
         the mean prediction less y's mean, in standard deviations of y. `"pit_distance"` is the
         largest gap between the distribution of the draws' PIT values and the uniform one. Both are
         for regression, and for the worst target. So is `"total_ratio"`, the predicted total over
@@ -56,8 +56,7 @@ class Diagnostics(Saved):
         `"copy_optimism"` is how many nats a row the fit owes to counting copies or survey weights
         as observations. `"average_scatter"` is the standard deviation over draws of an average of
         the predictions, over what the likelihood allows: about 1, or less, for a true posterior.
-        Version 0.2 did not measure it, nor 0.3 the ratio. A censored y has neither of those, and no
-        `"mean_error"`.
+        A censored y has only the PIT distance and the copy optimism.
     traces : dict of ndarray
         `"log_likelihood"`, (n_chains, n_draws), and `"predictions"`, (n_chains, n_draws,
         n_predictions): the mean of y, shifted and rescaled, or the probability of a wrong label.

@@ -2,7 +2,8 @@
 
 import os
 from contextlib import contextmanager
-from functools import partialmethod
+from dataclasses import replace
+from functools import partial, partialmethod
 
 import numpy as np
 import torch
@@ -10,20 +11,20 @@ from numpy.testing import assert_allclose
 from sklearn.base import is_classifier
 
 from sksgld import SGLDClassifier, SGLDRegressor
-from sksgld._model.batches import TrainingData
-from sksgld._model.gains import Gains
+from sksgld._model.batches import Batches, TrainingData
 from sksgld._model.likelihoods import NUMERIC_LIKELIHOODS
 from sksgld._model.likelihoods.base import NoiseOptions
-from sksgld._model.posterior import Model, Posterior
-from sksgld._model.priors import layer_prior
-from sksgld._model.terms.network import MLP
-from sksgld._table.columns.base import Input, Tier
-from sksgld._table.inputs import PLAIN, InputGroup
+from sksgld._model.model import Model
+from sksgld._model.posterior import Posterior
+from sksgld._model.terms.base import Request
+from sksgld._model.terms.levels import Embeddings
+from sksgld._table.inputs import PLAIN, Input, InputGroup, Tier
 from sksgld._table.targets.censoring import Censored
 from sksgld._table.targets.observations import Observations
 from sksgld._utils.random import RandomSource
+from sksgld._utils.threads import Team
 from sksgld._utils.tuning import Tuning
-from sksgld.samplers._base import Stepper, sampler_classes
+from sksgld.samplers._base import Phase, Stepper, sampler_classes
 
 SAMPLERS = sorted(sampler_classes())
 ESTIMATORS = [SGLDRegressor, SGLDClassifier]
@@ -137,28 +138,37 @@ def learned(likelihood, values, pilot=None):
     return NUMERIC_LIKELIHOODS[likelihood].learn(observed(values), options)
 
 
-def mlp(likelihood, hidden, activation, n_inputs=3, n_linear=0):
-    sizes = {"n_inputs": n_inputs, "n_outputs": likelihood.n_outputs, "hidden": hidden}
-    return MLP(**sizes, activation=activation, input_std=[1] * n_inputs, n_linear=n_linear)
+def model_of(likelihood, inputs, hidden, activation, *, scale=None, gained=False, module=None):
+    shape = {"hidden": hidden, "activation": activation, "module": module}
+    prior = {"prior_scale": scale or "auto", "gained": gained}
+    return Model.of(
+        Request(
+            inputs=inputs, likelihood=likelihood, **shape, **prior, tuning=TUNING, seed=shifted(0)
+        )
+    )
 
 
-def make_model(likelihood, hidden, activation):
+def make_model(likelihood, hidden, activation, n_inputs=3, **settings):
     groups = PLAIN, PLAIN, InputGroup("derived", 0.1, 1.0)
-    prior = layer_prior(groups, likelihood.output_gain, None, TUNING, per_unit=False)
-    return Model(mlp(likelihood, hidden, activation), likelihood, prior)
+    inputs = [Input(Tier.PLAIN, j, groups[j % 3]) for j in range(n_inputs)]
+    return model_of(likelihood, inputs, hidden, activation, **settings)
 
 
 def gain_model(likelihood, hidden, activation):
     """Its inputs are a number, that number's second harmonic, and a category."""
     inputs = [
         Input(Tier.PLAIN, 0, PLAIN),
-        Input(Tier.DERIVED, 0, InputGroup("harmonic 2", 0.1, 0.0), order=2),
+        Input(
+            Tier.DERIVED, 0, InputGroup("harmonic 2", 0.1 / TUNING.derived_variance, 0.0), order=2
+        ),
         Input(Tier.PLAIN, 1, InputGroup("column 1", 2.0, 1.0)),
     ]
-    network = mlp(likelihood, hidden, activation, n_linear=likelihood.n_targets)
-    groups, gains = tuple(item.group for item in inputs), Gains.of(network, inputs, TUNING)
-    prior = layer_prior(groups, likelihood.output_gain, gains, TUNING, per_unit=False)
-    return Model(network, likelihood, prior)
+    return model_of(likelihood, inputs, hidden, activation, gained=True)
+
+
+def with_levels(model, *columns):
+    """Let the last inputs look up levels. A column is its number of inputs, and of levels."""
+    return replace(model, terms=(*model.terms, Embeddings(columns=columns)))
 
 
 def make_posterior(model, X, targets, position, weights=None, batch_size=None, rng=None):
@@ -208,3 +218,46 @@ class Projected(torch.nn.Module):
 
     def forward(self, x):
         return self.head((x @ self.projection).tanh())
+
+
+def default(**settings):
+    return SGLDRegressor(**{"n_steps": 1000, "random_state": shifted(0)} | settings)
+
+
+def normals(*shape, stream=0):
+    return np.random.default_rng(shifted(stream)).normal(size=shape)
+
+
+def assumed(model):
+    return "; ".join(model.diagnostics_.assumptions)
+
+
+def assert_close(found, expected, tolerance=1e-4):
+    expected = np.asarray(expected)
+    assert_allclose(found, expected, rtol=tolerance, atol=tolerance * np.abs(expected).max() / 10)
+
+
+def advance(stepper, n_steps):
+    """Step with all adaptation at rest."""
+    for _ in range(n_steps):
+        stepper.prepare(Phase(10**6 + 2, 1))
+        if hasattr(stepper, "_metric"):
+            stepper._metric._rate.zero_()
+        stepper.step()
+
+
+Z_LIMIT = 5
+
+
+EVERY_ROW = replace(TUNING, friction_share=np.inf)
+
+
+def posteriors(model, table, position, batch_size=None, dtype=torch.float64, tuning=EVERY_ROW):
+    """The fused posterior, and its twin. They draw the same batches."""
+    from sksgld._sampling.fused import FusedPosterior
+
+    common = model, TrainingData(table, len(table), 4), batch_size or len(table)
+    fused = FusedPosterior(*common, position, torch.arange(3), rng_for(), tuning, team=Team())
+    fused._batches._draw_rows = partial(Batches._draw_rows, fused._batches)
+    fused._batches._row_rng = rng_for().sibling()
+    return fused, Posterior(*common, position.to(dtype), torch.arange(3), rng_for(), tuning)

@@ -88,7 +88,9 @@ def seeds_in(source):
 
 def test_every_seed_of_the_suite_can_be_shifted():
     assert len(list(seeds_in("np.random.default_rng(0), fit(random_state=1)"))) == 2
-    for path in Path(__file__).parent.glob("*.py"):
+    for path in Path(__file__).parent.rglob("*.py"):
+        if path.parent.name == "saved":  # Those models are made once.
+            continue
         for seed in seeds_in(path.read_text(encoding="utf-8")):
             assert not isinstance(seed, ast.Constant), f"{path}:{seed.lineno} needs shifted()"
 

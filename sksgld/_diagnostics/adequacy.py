@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sksgld._diagnostics.totals import check_totals
-from sksgld._model.likelihoods.base import NumericLikelihood
+from sksgld._model.likelihoods.base import NumericLikelihood, Tie
 from sksgld._predict.ensemble import Ensemble
 from sksgld._predict.mixture import Mixture
 from sksgld._table.scaling import has_spread
-from sksgld._table.targets.censoring import Censored
+from sksgld._table.targets.labels import name_target
 from sksgld._table.training_rows import TrainingRows
 from sksgld._utils.arrays import as_double, fill_by_chunks
 
@@ -45,37 +45,13 @@ def _distance_from_uniform(pit: np.ndarray, shares: np.ndarray) -> float:
     return float(np.abs(counts.cumsum() - edges[1:]).max())
 
 
-def _cause(
-    likelihood: NumericLikelihood, y: np.ndarray, shares: np.ndarray, *, exposed: bool
-) -> str:
-    """Say why a target may be fitted badly, and what to change."""
+def _commonest(y: np.ndarray, shares: np.ndarray) -> Tie | None:
+    """Return the value that most rows share, if they are many."""
     values, places, counts = np.unique(y, return_inverse=True, return_counts=True)
     tied = np.bincount(places, shares) * (counts > 1)
-    ties = f"{tied.max():.0%} of y is exactly {values[tied.argmax()]:.6g}"
-    if likelihood.name == "flexible":
-        if tied.max() > _MIN_TIED_SHARE and 0 < tied.argmax() < len(values) - 1:
-            return (
-                f"{ties}, and only a pile at an end can be modelled. Predict that value with a "
-                "classifier, and fit the other rows alone."
-            )
-        return (
-            "Its tails or modes are too extreme. If y has many outliers, use "
-            "likelihood='student_t'; otherwise raise n_steps."
-        )
-    name = f"likelihood={likelihood.name!r}"
-    if not isinstance(likelihood.noise, str):
-        return f"noise={likelihood.noise} may be wrong, or {name}. Use noise='auto'."
-    if likelihood.name == "poisson":
-        return "Counts that scatter more than Poisson's need likelihood='negative_binomial'."
-    if exposed:
-        return (
-            f"The counts have a shape that {name} lacks. With exposure=None and likelihood='auto' "
-            "it is learned, and that column is an input."
-        )
-    advice = "Use likelihood='flexible', with noise='auto'."
-    if tied.max() > _MIN_TIED_SHARE:
-        return f"{ties}, which {name} does not expect. {advice}"
-    return f"The errors have a skew, tails or modes that {name} lacks. {advice}"
+    text = f"{tied.max():.0%} of y is exactly {values[tied.argmax()]:.6g}"
+    at_end = tied.argmax() in (0, len(values) - 1)
+    return Tie(text, at_end) if tied.max() > _MIN_TIED_SHARE else None
 
 
 def _judge_target(
@@ -83,7 +59,7 @@ def _judge_target(
 ) -> tuple[float, float, list[str]]:
     """Return the error of the mean in y's scale, the distance of the PIT, and any symptoms.
 
-    A censored y has no mean to compare with.
+    There is no `mean` to compare with unless every y is exact.
     """
     if not has_spread(y.min(), y.max()):
         return 0.0, 0.0, []
@@ -146,10 +122,7 @@ def check_adequacy(whole: Ensemble, training: TrainingRows, n_rows: int) -> Adeq
     ensemble, likelihood = whole.few(_DRAWS), whole.model.likelihood
     numbers, shares = training.sample(n_rows)
     observed = training.observed.take(numbers, shares)
-    values, censored = observed.values, isinstance(observed, Censored)
-    ranges = (
-        observed.ranges[None] if isinstance(observed, Censored) else np.stack([values.T] * 2, 2)
-    )
+    values, ranges, exact = observed.values, observed.target_ranges, training.observed.exact.all()
 
     def measure(rows: slice) -> list[np.ndarray]:
         outputs = ensemble.outputs(training.inputs(numbers[rows]))
@@ -174,26 +147,24 @@ def check_adequacy(whole: Ensemble, training: TrainingRows, n_rows: int) -> Adeq
         scales = likelihood.spreads(values)
         parts = zip(values.T, by_target[::2], by_target[1::2], scales, strict=True)
         verdicts = [
-            _judge_target(y, None if censored else mean, pit, shares, scale)
+            _judge_target(y, mean if exact else None, pit, shares, scale)
             for y, mean, pit, scale in parts
         ]
-        exact = np.equal(*ranges[0].T)
+        exposed = observed.exposure is not None
         biases, distances, symptoms = zip(*verdicts, strict=True)
-        figures |= {} if censored else {"mean_error": max(biases, key=abs)}
+        figures |= {"mean_error": max(biases, key=abs)} if exact else {}
         figures["pit_distance"] = max(distances)
         problems = [
-            f"The model does not fit {f'target {j}' if len(symptoms) > 1 else 'y'}: on the "
+            f"The model does not fit {name_target(j, len(symptoms))}: on the "
             f"training rows, {' and '.join(found)}. "
-            + _cause(
-                likelihood, values[:, j], shares * exact, exposed=bool(training.encoder.exposure)
-            )
+            + likelihood.advice(_commonest(values[:, j], shares * observed.exact), exposed=exposed)
             for j, found in enumerate(symptoms)
             if found
         ]
         if (exposure := training.observed.exposure) is not None:
             totals = values.sum(1), np.sum(by_target[::2], axis=0)
             problems = _exposure_problems(exposure[numbers], *totals, shares) or problems
-        if not censored:
+        if exact:
             off, found = check_totals(whole, training, n_rows)
             figures, problems = figures | off, found + problems
     return Adequacy(figures, _weight_problems(training, figures["copy_optimism"]) + problems[:3])

@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from sksgld._diagnostics.totals import is_centred
 from sksgld._table.rows import name_rows, row_hashes
+from sksgld._table.targets.labels import name_target
 from sksgld._table.targets.observations import Observations
 from sksgld._table.training_rows import TrainingRows
 from sksgld._table.weighting import FarRows
@@ -19,7 +21,7 @@ def _positions(far: FarRows, training: TrainingRows, listed: Observations) -> np
 
 def _part_of_total(own: float, rest: float, size: float) -> str:
     change = "add {} to" if own > 0 else "take {} from"
-    if abs(rest) <= size / 2:
+    if is_centred(rest, size):
         return f"{change.format(f'{abs(own):.4g}')} the other rows' total of {rest:.4g}"
     return f"{change.format(f'{abs(own / rest):,.1%}')} the other rows' total"
 
@@ -28,9 +30,9 @@ def describe_far_rows(
     training: TrainingRows, listed: Observations, *, takes_bounds: bool
 ) -> tuple[list[str], list[str]]:
     """Return what was assumed of them, and what is to be said where that is only a guess."""
-    assumed, doubts = [], []
+    assumed, guesses = [], []
     for far in training.evidence.far:
-        name = f"target {far.target}" if listed.values.shape[1] > 1 else "y"
+        name = name_target(far.target, listed.values.shape[1])
         positions, values = _positions(far, training, listed), np.unique(far.values)
         y, weights = training.observed.values[:, far.target], training.observed.weights
         own, size = far.observed.weights @ far.values, weights @ np.abs(y)
@@ -54,6 +56,6 @@ def describe_far_rows(
             advice += " If it is real, state an end for that side in bounds." * takes_bounds
         assumed.append(f"{seen}, so {fate}")
         if not far.real or abs(own) > _NOTABLE_SHARE * size:
-            doubts.append(f"{seen}, and no column explains that. So {fate}. {advice}")
+            guesses.append(f"{seen}, and no column explains that. So {fate}. {advice}")
     counted = f"Positions are among the {len(listed)} rows given, which may be one fold's."
-    return assumed, [" ".join([*doubts, counted])] if doubts else []
+    return assumed, [" ".join([*guesses, counted])] if guesses else []

@@ -4,20 +4,16 @@ A cell of a training row is swapped for that of another row, and the squared cha
 prediction is averaged by column: Sobol's total effect.
 """
 
-from typing import cast
-
 import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
 
 from sksgld._model.likelihoods.base import NumericLikelihood
-from sksgld._model.terms.network import MLP
 from sksgld._predict.ensemble import Ensemble, plain_torch
-from sksgld._predict.propensity import PropensityNetwork
+from sksgld._predict.propensity import WithPropensities
 from sksgld._table.training_rows import TrainingRows
 from sksgld._utils.arrays import chunk_size, chunks
-from sksgld._utils.blocks import split_blocks
 from sksgld._utils.threads import for_each
 
 _DRAWS = 16  # Over all chains.
@@ -34,7 +30,7 @@ def _changes(
     targets: np.ndarray,
     swaps: sparse.coo_array,
     rows: np.ndarray,
-    propensity: PropensityNetwork | None = None,
+    propensity: WithPropensities | None = None,
 ) -> Tensor:
     """Return each swap's (value, swap) effect. `swaps` marks the inputs that the donor gives.
 
@@ -43,7 +39,7 @@ def _changes(
     """
     moves = torch.zeros(0, len(rows))
     if propensity:  # The first inputs, which follow from the others.
-        taken = len(propensity) + np.flatnonzero(propensity.taken)
+        taken = propensity.count + np.flatnonzero(propensity.taken)
         theirs = swaps.tocsc()[:, taken[:-1]].tocoo()
         moves = _changes(propensity.ensemble, pairs[..., taken], targets, theirs, rows)
     count, (numbers, changed) = pairs.shape[1], swaps.coords
@@ -51,16 +47,18 @@ def _changes(
     dtype, summaries = getattr(torch, ensemble.dtype.name), {}
     targets, model = targets[origins], ensemble.model
 
+    columns = torch.from_numpy(pairs).mT.to(dtype)
+
     def inputs_at(draw: slice) -> tuple[Tensor, sparse.csr_array]:
-        own, donor = (ensemble.own_inputs(inputs, draw)[0].to(dtype) for inputs in pairs)
+        own, donor = (model.feed(ensemble.weights(draw), i)[0] for i in columns)
         steps = (donor - own).numpy()[changed, rows[numbers]]
         return own, sparse.csr_array((steps, (count + numbers, changed)), (len(origins), len(own)))
 
-    shared = None if model.embeddings else inputs_at(slice(1))
+    shared = None if any(term.feeds for term in model.terms) else inputs_at(slice(1))
 
     def summarise(draw: slice) -> None:
         # Single precision is several times faster, and enough where it was enough to sample in.
-        first = split_blocks(ensemble.weights(draw).to(dtype), model.network.layout.shapes)[0][0]
+        first = model.matrices(ensemble.weights(draw))[0][0]
         own, changes = shared or inputs_at(draw)
         sums = torch.from_numpy(changes @ first.T.numpy())
         sums[count:] += moves.T.to(dtype) @ first.T[: len(moves)]
@@ -75,14 +73,14 @@ def _changes(
 def measure_importances(
     whole: Ensemble, training: TrainingRows, *, hurried: bool
 ) -> np.ndarray | None:
-    """Return each column's share, or None for a network whose first layer is not known."""
-    if not isinstance(whole.model.network, MLP):
+    """Return each column's share, or None if a term reads the inputs in a way of its own."""
+    if not all(term.n_sums or term.feeds for term in whole.model.terms):
         return None
     ensemble = whole.few(-(-_DRAWS // whole.shape[0]))
     sources, n_columns = [i.column for i in training.encoder.describe()], training.encoder.n_columns
     members = sparse.eye_array(n_columns, format="csr")[:, sources]
-    propensity = cast(PropensityNetwork | None, training.encoder.propensity)
-    members.data[members.indices < training.encoder.n_propensities] = 0
+    propensity = training.encoder if isinstance(training.encoder, WithPropensities) else None
+    members.data[members.indices < (propensity.count if propensity else 0)] = 0
     members.eliminate_zeros()
     saving = _HURRY if hurried else 1
     n_rows = np.clip(_SEARCHED_INPUTS // len(sources), _MIN_ROWS, _MAX_ROWS) // saving

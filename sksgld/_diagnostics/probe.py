@@ -42,14 +42,6 @@ class Probe:
         mean, variance = (a.numpy().reshape(*ensemble.shape, -1) for a in summary)
         return Traces((densities @ self.weights).reshape(ensemble.shape), mean, variance)
 
-
-@dataclass(frozen=True)
-class EnoughDraws:
-    """The test behind `target_ess`."""
-
-    probe: Probe
-    target_ess: float
-
-    def __call__(self, draws: Arrays) -> bool:
-        sizes = effective_size(self.probe.traces(draws).predictions)
-        return bool(np.median(sizes) >= self.target_ess)
+    def effective_size(self, draws: Arrays) -> float:
+        """Return the median effective sample size of their predictions."""
+        return float(np.median(effective_size(self.traces(draws).predictions)))

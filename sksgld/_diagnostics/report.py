@@ -18,11 +18,9 @@ from sksgld._diagnostics.convergence import (
 from sksgld._diagnostics.far_rows import describe_far_rows
 from sksgld._diagnostics.probe import Probe
 from sksgld._diagnostics.scatter import check_scatter
-from sksgld._model.likelihoods.flexible.likelihood import Flexible
 from sksgld._sampling.loop import ChainResults
 from sksgld._sampling.plan import Steps
 from sksgld._sampling.settings import Settings
-from sksgld._table.targets.censoring import Censored
 from sksgld._table.targets.observations import Observations
 from sksgld._table.training_rows import TrainingRows
 from sksgld.diagnostics import Diagnostics
@@ -59,13 +57,11 @@ def diagnose(
     tuned = results.state["step_size"][:, 0, 0].astype(np.float64)
     n_checked = _HURRIED_ROWS if settings.max_time else _CHECKED_ROWS
     adequacy = check_adequacy(ensemble, training, n_checked)
-    # Censored rows fix a mean less than their number says, and by how much is not known.
-    censored = isinstance(training.observed, Censored)
-    scatter = None if censored else check_scatter(ensemble, training, n_checked)
+    # A range fixes a mean less than a value does, and by how much is not known.
+    exact = training.observed.exact.all()
+    scatter = check_scatter(ensemble, training, n_checked) if exact else None
     likelihood = ensemble.model.likelihood
-    assumed, doubts = describe_far_rows(
-        training, listed, takes_bounds=isinstance(likelihood, Flexible)
-    )
+    assumed, guesses = describe_far_rows(training, listed, takes_bounds=likelihood.takes_bounds)
     report = Diagnostics(
         problems=(),
         prediction_ess=effective_size(traces.predictions[even]),
@@ -91,4 +87,4 @@ def diagnose(
         problems = [*adequacy.problems, *(problems or (scatter.problems if scatter else []))]
     if results.interrupted:
         problems.insert(0, f"The fit was interrupted; the draws of {steps.n_steps} steps are kept.")
-    return replace(report, problems=(*doubts, *problems))
+    return replace(report, problems=(*guesses, *problems))

@@ -11,11 +11,17 @@ import numpy as np
 
 from sksgld._model.likelihoods.base import NumericLikelihood
 from sksgld._predict.ensemble import Ensemble
+from sksgld._table.targets.labels import name_target
 from sksgld._table.training_rows import TrainingRows
 from sksgld._utils.arrays import fill_by_chunks
 
 _MAX_ERROR = 0.045  # So that one of 5% is not missed in a sample of the rows.
 _TOP_SHARE = 0.01
+
+
+def is_centred(total: float, size: float) -> bool:
+    """Tell whether y's `total` is too small, beside that of its sizes, to take a share of."""
+    return abs(total) <= size / 2
 
 
 def _sample(y: np.ndarray, weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -35,15 +41,13 @@ def _means(
     return [ensemble.training_mixtures(training, numbers[some])[target].moments()[0]]
 
 
-def _problem(name: str, ratio: float, y: np.ndarray, weights: np.ndarray, likelihood: str) -> str:
+def _problem(name: str, ratio: float, y: np.ndarray, weights: np.ndarray, cause: str) -> str:
     sizes = np.sort(np.abs(y) * weights)
     top = sizes[-(count := int(np.ceil(_TOP_SHARE * len(y)))) :].sum() / sizes.sum()
-    cause = (
+    cause = cause or (
         f"Its {count} largest value(s) hold {top:.0%} of that, and few rows say little about a "
         "tail. Trust the quantiles more than means and totals."
     )
-    if likelihood == "student_t":
-        cause = "Student's t follows the middle of a skewed y, not its mean. Use likelihood='auto'."
     return (
         f"The predicted total of {name} over the training rows is {abs(ratio - 1):.0%} "
         f"{'above' if ratio > 1 else 'below'} the observed one. {cause}"
@@ -57,7 +61,7 @@ def check_totals(
     ratios, problems, likelihood = [], [], cast(NumericLikelihood, ensemble.model.likelihood)
     values, weights = training.observed.values, training.observed.weights
     for j, y in enumerate(values.T):
-        if abs(total := weights @ y) <= 0.5 * weights @ np.abs(y):
+        if is_centred(total := weights @ y, weights @ np.abs(y)):
             continue
         numbers, factors = _sample(y, weights, n_rows)
         piece = partial(_means, ensemble, training, numbers, j)
@@ -68,7 +72,7 @@ def check_totals(
         whole = total + sum(far.observed.weights @ far.values for far in tails)
         ratios.append(ratio := float(1 + factors @ (means - y[numbers]) / whole))
         if abs(ratio - 1) > _MAX_ERROR:
-            name = f"target {j}" if len(values.T) > 1 else "y"
-            problems.append(_problem(name, ratio, y, weights, likelihood.name))
+            name = name_target(j, len(values.T))
+            problems.append(_problem(name, ratio, y, weights, likelihood.misses_totals))
     worst = {"total_ratio": max(ratios, key=lambda ratio: abs(ratio - 1))} if ratios else {}
     return worst, problems

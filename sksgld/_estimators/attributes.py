@@ -4,8 +4,10 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from sksgld._storage import formats
+from sksgld._model.terms.network import MLP
+from sksgld._storage import formats, migrations
 from sksgld._storage.fitted import FittedModel
+from sksgld._utils.saved import Plain
 from sksgld.diagnostics import Diagnostics
 from sksgld.samplers._base import Sampler
 
@@ -18,13 +20,13 @@ class FittedAttributes(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return "_state" in vars(self)
 
-    def __getstate__(self) -> formats.Plain:
+    def __getstate__(self) -> Plain:
         saved = dict(super().__getstate__())
         return saved | {"_state": formats.write(self._state)} if "_state" in saved else saved
 
-    def __setstate__(self, saved: formats.Plain) -> None:
+    def __setstate__(self, saved: Plain) -> None:
         names = self._get_param_names()
-        added = {name: value for name, value in formats.OLD_BEHAVIOUR.items() if name in names}
+        added = {name: value for name, value in migrations.OLD_BEHAVIOUR.items() if name in names}
         fitted = {"_state": formats.read(saved["_state"])} if "_state" in saved else {}
         super().__setstate__(added | saved | fitted)
 
@@ -37,7 +39,7 @@ class FittedAttributes(BaseEstimator):
     @property
     def hidden_layer_sizes_(self) -> tuple[int, ...] | None:
         """The hidden sizes used; None with a `module`."""
-        return self._fitted.model.network.hidden_sizes
+        return self._fitted.model.hidden_sizes
 
     @property
     def sampler_(self) -> Sampler:
@@ -110,7 +112,7 @@ class FittedAttributes(BaseEstimator):
         """Each column's share of how much the predictions depend on the columns; they sum to 1."""
         if (importances := self._fitted.importances) is None:
             raise AttributeError(
-                "feature_importances_ needs a new fit of the built-in MLP. For a module, use "
+                "feature_importances_ was not measured, as it is not for a module. Use "
                 "sklearn.inspection.permutation_importance."
             )
         return importances
@@ -118,6 +120,6 @@ class FittedAttributes(BaseEstimator):
     @property
     def n_active_units_(self) -> np.ndarray:
         """The hidden units in use, (n_chains, n_draws, n_layers), with `prior_scale="per_unit"`."""
-        if (units := self._fitted.model.prior.active_units(self._fitted.draws)) is None:
+        if not (isinstance(network := self._fitted.model.terms[0], MLP) and network.per_unit):
             raise AttributeError("n_active_units_ needs a fit with prior_scale='per_unit'.")
-        return units
+        return network.active_units(self._fitted.draws)

@@ -137,10 +137,10 @@ class BaseSGLD(FittedAttributes, ABC):
     def _ensemble(self) -> Ensemble:
         return self._fitted.ensemble(self.backend, self.device)
 
-    def _predictor_parts(self, X: Any) -> tuple[Any, TableEncoder, Ensemble, Recall | None, bool]:
+    def _predictor_parts(self, X: Any) -> tuple[Any, TableEncoder, Ensemble, Recall | None]:
         """Return the fields of a `Predictor`."""
         cells, fitted = self._cells(X), self._fitted
-        return cells, fitted.encoder, self._ensemble, fitted.recall, fitted.tells_unknowns_apart
+        return cells, fitted.encoder, self._ensemble, fitted.recall
 
     def subsample_draws(self, n_draws: int) -> Self:
         """Return a lighter fitted copy, for serving and explaining.

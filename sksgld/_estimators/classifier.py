@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -32,10 +32,7 @@ class ClassifierMethods(ClassifierMixin, BaseSGLD):
         labels = read_labels(y, type(self).__name__)
         self.classes_, codes = number_labels(labels, weights, self.classes_ if previous else None)
         factors = class_factors(self.class_weight, self.classes_, codes, weights)
-        values = codes[:, None].astype(float)
-        if previous and previous.class_factors is None:
-            return Classes(values, weights * factors[codes]), None
-        return Classes(values, weights), factors
+        return Classes(codes[:, None].astype(float), weights), factors
 
     def _learn_likelihood(
         self, settings: Settings, observed: Observations, pilot: Pilot
@@ -52,9 +49,8 @@ class ClassifierMethods(ClassifierMixin, BaseSGLD):
         return np.searchsorted(self.classes_, labels)
 
     def _predictor(self, X: Any) -> Classification:
-        factors = self._fitted.class_factors
-        factors = None if factors is None or (factors == factors[0]).all() else factors
-        return Classification(*self._predictor_parts(X), factors)
+        factors = cast(np.ndarray, self._fitted.class_factors)
+        return Classification(*self._predictor_parts(X), factors if np.ptp(factors) else None)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the most probable class of each row."""

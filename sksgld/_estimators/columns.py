@@ -43,7 +43,7 @@ def read_columns(
             f"Column {asked.exposure!r} is the exposure, which has no weight to shrink. Take it "
             "out of unshrunk_features."
         )
-    exposure = Exposure(column, asked.exposure)
+    exposure = Exposure(columns=np.array([column]), name=asked.exposure)
     return replace(encoder, ignored=(column,), exposure=exposure, unshrunk=unshrunk), cells
 
 

@@ -18,9 +18,7 @@ from sksgld._estimators.rows import Rows
 from sksgld._estimators.warm_start import last_positions
 from sksgld._model.likelihoods.base import Likelihood
 from sksgld._model.likelihoods.far_tail import FarTail
-from sksgld._model.likelihoods.flexible.ends import weigh_ends
-from sksgld._model.likelihoods.flexible.likelihood import Flexible
-from sksgld._model.posterior import Model
+from sksgld._model.model import Model
 from sksgld._predict.backends import ensemble_of
 from sksgld._predict.copies import NOTHING_RECALLED, learn_recall
 from sksgld._predict.correlation import learn_correlation
@@ -29,11 +27,10 @@ from sksgld._sampling.backends import sampling_backend
 from sksgld._sampling.defaults import choose_model
 from sksgld._sampling.loop import ChainResults
 from sksgld._sampling.plan import Steps
-from sksgld._sampling.run import sample
+from sksgld._sampling.run import Run, sample
 from sksgld._sampling.settings import Settings
 from sksgld._storage.fitted import FittedModel
 from sksgld._table.pilot import Pilot
-from sksgld._table.targets.censoring import Censored
 from sksgld._table.targets.observations import Observations
 from sksgld._table.training_rows import TrainingRows
 
@@ -67,16 +64,25 @@ def fit_model(
     if rows.encoder.unshrunk and not same:
         training = with_propensity(settings, training, seed, started)
         model = choose_model(settings, training.encoder.describe(), len(training), likelihood, seed)
-    resume = same.chains if same else last_positions(settings, previous, training.encoder, model)
-    results, steps = sample(settings, model, training, seed, started, resume, same)
-    # A model that 0.2 saved keeps its own ends.
-    guesses = isinstance(likelihood, Flexible) and likelihood.stated is not None
-    if guesses and not isinstance(observed, Censored):
-        ensemble = ensemble_of(settings.backend, model, results.draws)
-        likelihood, marks = weigh_ends(training, ensemble, settings.tuning)
-        model = replace(model, likelihood=likelihood)
-        results = replace(results, draws=results.draws | marks)
-    return _finish(settings, model, training, rows.listed, (results, steps), previous, same, names)
+    evaluator = partial(ensemble_of, settings.backend, model)
+    results, steps = sample(
+        settings,
+        model,
+        training,
+        seed,
+        started,
+        positions=last_positions(settings, previous, training.encoder, model),
+        same=Run(same.draws, same.chains, same.steps) if same else None,
+        effective_size=Probe.of(training, evaluator).effective_size
+        if settings.target_ess
+        else None,
+    )
+    likelihood, added = likelihood.finish(training, evaluator(results.draws), settings.tuning)
+    model, results = (
+        replace(model, likelihood=likelihood),
+        replace(results, draws=results.draws | added),
+    )
+    return _finish(settings, model, training, rows.listed, results, steps, names)
 
 
 def _finish(
@@ -84,22 +90,16 @@ def _finish(
     model: Model,
     training: TrainingRows,
     listed: Observations,
-    sampled: tuple[ChainResults, Steps],
-    previous: FittedModel | None,
-    same: FittedModel | None,
+    results: ChainResults,
+    steps: Steps,
     names: list[Any],
 ) -> FittedModel:
     """Learn all that takes the draws, and judge them."""
-    (results, steps), evidence = sampled, training.evidence
-    evaluator = partial(ensemble_of, settings.backend, model)
+    evidence, evaluator = training.evidence, partial(ensemble_of, settings.backend, model)
     ensemble, probe = evaluator(results.draws), Probe.of(training, evaluator)
     report = diagnose(settings, results, steps, training, listed, probe, names)
-    recall = same.recall if same else None
-    asked = evidence.weighting == "copies"
-    # A saved model may recall under "auto". On other data it goes on to, if they have copies.
-    if not recall and (asked or (previous and previous.recall and evidence.n_copies)):
-        recall = learn_recall(training, ensemble)
-    if asked and not recall:
+    recall = learn_recall(training, ensemble) if evidence.weighting == "copies" else None
+    if evidence.weighting == "copies" and not recall:
         report = replace(report, problems=(*report.problems, NOTHING_RECALLED))
     return FittedModel(
         structure=settings.structure,
@@ -114,7 +114,6 @@ def _finish(
         weighting=evidence.weighting,
         class_factors=None,
         recall=recall,
-        tells_unknowns_apart=True,
         follow_up=training.observed.follow_up,
         n_rows=len(training),
         n_listed=int(np.count_nonzero(listed.weights)),

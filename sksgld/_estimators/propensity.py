@@ -8,7 +8,7 @@ import numpy as np
 
 from sksgld._model.likelihoods.base import NoiseOptions
 from sksgld._model.likelihoods.gaussian import Gaussian
-from sksgld._predict.propensity import PropensityNetwork
+from sksgld._predict.propensity import WithPropensities
 from sksgld._sampling.defaults import choose_model
 from sksgld._sampling.run import sample
 from sksgld._sampling.settings import Settings
@@ -19,6 +19,11 @@ from sksgld._utils.arrays import chunk_size, fill_by_chunks
 from sksgld._utils.tuning import Tuning
 
 _TIME_SHARE = 0.4  # Of max_time.
+_DRAWS = 32  # About so many are averaged. Every prediction evaluates them too.
+# What a row counts for. At 1 the network follows the treatments of the training rows a little,
+# which overcorrects by up to half of the bias that it removes.
+_ROW_WEIGHT = 0.7
+_NOISE_SHARE = 0.15  # Of a yes-or-no treatment's variance, which is added to the noise around it.
 
 
 def _likelihood(observed: Observations, tuning: Tuning) -> Gaussian:
@@ -28,7 +33,7 @@ def _likelihood(observed: Observations, tuning: Tuning) -> Gaussian:
     shape, rates = cast(tuple[float, list[float]], likelihood.prior)
     binary = [len(np.unique(column)) <= 3 for column in observed.values.T]  # One may be a blank.
     variances = center_and_scale(observed.values, observed.weights)[1] ** 2
-    floors = tuning.propensity_noise * variances * binary
+    floors = _NOISE_SHARE * variances * binary
     return replace(
         likelihood, prior=(shape, (rates + floors * observed.weights.sum() / 2).tolist())
     )
@@ -41,16 +46,16 @@ def with_propensity(
 
     They come from a network like the model's own, so it sees any confounding that the model can.
     """
-    encoder, tuning = replace(training.encoder, propensity=None), settings.tuning
-    plain, inputs = replace(training, encoder=encoder), encoder.describe()
+    encoder, tuning = training.encoder, settings.tuning
+    inputs = encoder.describe()
     taken = np.array([*(item.column not in encoder.unshrunk for item in inputs), True])
     if not taken[:-1].any():
         return training
-    numbers, predicted = np.arange(len(plain)), np.array([*(i.unshrunk for i in inputs), False])
+    numbers, predicted = np.arange(len(training)), np.array([*(i.unshrunk for i in inputs), False])
     (targets,) = fill_by_chunks(
-        len(numbers), chunk_size(len(inputs)), lambda s: [plain.inputs(numbers[s])[:, predicted]]
+        len(numbers), chunk_size(len(inputs)), lambda s: [training.inputs(numbers[s])[:, predicted]]
     )
-    observed = Observations(targets, tuning.propensity_weight * training.observed.weights)
+    observed = Observations(targets, _ROW_WEIGHT * training.observed.weights)
     others = replace(encoder, ignored=encoder.ignored + encoder.unshrunk, unshrunk=())
     own = TrainingRows(
         training.cells, replace(training.evidence, observed=observed), others, targets
@@ -62,7 +67,9 @@ def with_propensity(
     )
     if results.interrupted:  # The model itself has no draws yet.
         raise KeyboardInterrupt
-    every = max(1, math.prod(results.draws["position"].shape[:2]) // tuning.propensity_draws)
+    every = max(1, math.prod(results.draws["position"].shape[:2]) // _DRAWS)
     draws = {name: array[:, ::-every].copy() for name, array in results.draws.items()}
-    found = PropensityNetwork(model, draws, taken)
-    return replace(training, encoder=replace(encoder, propensity=found))
+    parts = encoder.encoders, encoder.ignored, encoder.exposure, encoder.unshrunk
+    return replace(
+        training, encoder=WithPropensities(*parts, model=model, draws=draws, taken=taken)
+    )

@@ -19,7 +19,7 @@ from sksgld._storage.fitted import FittedModel
 from sksgld._table.pilot import Pilot
 from sksgld._table.rows import check_weights
 from sksgld._table.targets.bounds import stated_bounds
-from sksgld._table.targets.censoring import Censored, doubt_frame, read_ranges
+from sksgld._table.targets.censoring import Censored, read_ranges, warn_of_censored_frame
 from sksgld._table.targets.labels import is_censored, read_numbers
 from sksgld._table.targets.observations import Observations
 from sksgld._utils.arrays import numpy_readable
@@ -56,7 +56,7 @@ class RegressorMethods(RegressorMixin, BaseSGLD):
         if is_censored(y):
             observed: Observations = self._read_censored(ranges, weights, asked)
         else:
-            doubt_frame(y)
+            warn_of_censored_frame(y)
             observed = Observations(read_numbers(y, type(self).__name__), weights)
             stated_bounds(asked.bounds, observed.values)
         if np.count_nonzero(weights) == 1 and weights.sum() < 2:

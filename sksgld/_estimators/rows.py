@@ -25,7 +25,7 @@ class Rows(NamedTuple):
     def pilot(self) -> Pilot:
         """A rough fit of the distinct rows, on the inputs that follow from X alone."""
         exposure = self.encoder.exposure and replace(self.encoder.exposure, scale=0.0)
-        plain = replace(self.encoder, propensity=None, exposure=exposure)
+        plain = replace(self.encoder.plain, exposure=exposure)
         return Pilot(plain, self.cells, self.evidence.rows)
 
     def without_far_rows(self, settings: Settings) -> "Rows":
@@ -40,7 +40,7 @@ class Rows(NamedTuple):
 def weighed(settings: Settings, encoder: TableEncoder, cells: Any, observed: Observations) -> Rows:
     """Merge equal rows."""
     observed = replace(observed, exposure=encoder.exposures(cells, fitting=True))
-    evidence = weigh(encoder, cells, observed, settings.structure.weighting)
+    evidence = weigh(cells, observed, settings.structure.weighting)
     return Rows(cells, observed, encoder, evidence)
 
 
@@ -51,5 +51,5 @@ def new_rows(settings: Settings, encoder: TableEncoder, cells: Any, observed: Ob
     count = count_intercepts(settings, observed)
     encoder = encoder.learn(*distinct, settings.scaling, settings.tuning, count)
     rows = rows._replace(encoder=encoder).without_far_rows(settings)
-    exposure = encoder.exposure and encoder.exposure.learn(rows.evidence.observed, settings.tuning)
+    exposure = encoder.exposure and encoder.exposure.tested(rows.evidence.observed, settings.tuning)
     return rows._replace(encoder=replace(encoder, exposure=exposure))

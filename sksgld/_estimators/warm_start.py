@@ -10,10 +10,8 @@ from typing import Any
 import numpy as np
 
 from sksgld._estimators.rows import Rows, weighed
-from sksgld._model.posterior import Model
+from sksgld._model.model import Model
 from sksgld._model.terms.module import ModuleNetwork
-from sksgld._sampling.loop import ChainResults
-from sksgld._sampling.plan import Steps
 from sksgld._sampling.settings import Settings
 from sksgld._storage.fitted import FittedModel
 from sksgld._table.encoding import TableEncoder
@@ -30,7 +28,7 @@ def check_warm_start(settings: Settings, previous: FittedModel) -> None:
         {item.name: getattr(structure, item.name) for item in fields(structure)}
         for structure in (previous.structure, settings.structure)
     )
-    if isinstance(network := previous.model.network, ModuleNetwork) and settings.module:
+    if isinstance(network := previous.model.terms[0], ModuleNetwork) and settings.module:
         # By what the factories build: a factory itself need not equal its own saved copy.
         before["module"], now["module"] = (
             str(network),
@@ -86,20 +84,5 @@ def last_positions(
         return None
     if not (previous and previous.chains and encoder.describe() == previous.encoder.describe()):
         return None
-    suits = model.sampled.shapes == previous.model.sampled.shapes
+    suits = model.sampled_shapes == previous.model.sampled_shapes
     return {"position": previous.chains["position"]} if suits else None
-
-
-def continued(previous: FittedModel, results: ChainResults, steps: Steps) -> tuple[Arrays, Steps]:
-    """Put the draws and steps of the last fit before those of its continuation."""
-    draws = {
-        name: np.concatenate([previous.draws[name][results.kept], array], axis=1)
-        for name, array in results.draws.items()
-    }
-    done = previous.steps
-    return draws, replace(
-        steps,
-        n_steps=done.n_steps + steps.n_steps,
-        burn_in=done.burn_in,
-        even_since=done.even_since if steps.thin == done.thin else done.n_steps,
-    )

@@ -19,7 +19,6 @@ class ChainGains(NamedTuple):
     spreading: Floats
     #: Two rows, in whole vectors: the ceilings, and their logarithms.
     ceilings: PackedMatrix
-    #: As `Gains.places` gives them.
     spans: IntegerMatrix
     ones: Integers
     #: (chain, effect): its value, with the spread's factor.

@@ -1,4 +1,4 @@
-"""Networks and likelihoods in the form that the kernels take."""
+"""Terms and likelihoods in the form that the kernels take."""
 
 import numpy as np
 import torch
@@ -7,8 +7,8 @@ from sksgld._kernels import flexible, network, noise
 from sksgld._kernels.constants import CODES
 from sksgld._kernels.vectors import LANES
 from sksgld._model.likelihoods.base import Hyper, Likelihood
+from sksgld._model.model import Model
 from sksgld._model.terms.levels import Embeddings
-from sksgld._utils.blocks import Shapes
 
 
 def floats(*shape: int) -> np.ndarray:
@@ -42,16 +42,22 @@ def by_lanes(values: np.ndarray) -> np.ndarray:
 
 
 def layers_of(
-    shapes: Shapes, activation: str, embeddings: Embeddings | None, n_columns: int, n_rows: int
+    model: Model, n_columns: int, n_rows: int, first: tuple[int, int] | None = None
 ) -> network.Layers:
-    """Lay out an MLP for a table of `n_columns`, and for up to `n_rows` rows at once."""
+    """Lay out the terms for a table of `n_columns`, and for up to `n_rows` rows at once.
+
+    A `first` layer of another shape may take the input layer's place. Nothing is then looked up.
+    """
+    shapes = [first or model.layers[0], *model.layers[1:]]
+    activation = getattr(model.terms[0], "activation", network.ACTIVATIONS[0])
+    looked_up = [t.starts for t in model.terms if isinstance(t, Embeddings) and not first]
     places, start, inputs, free = [], 0, 0, n_columns
     for rows, columns in shapes:
         places.append((start, rows, columns, inputs, free))
         start, inputs, free = start + rows * columns, free + rows, free + 2 * rows + 1
     n_sums = shapes[0][0]  # Any that the next layer does not take are a linear term.
     n_units = shapes[1][1] - 1 if len(shapes) > 1 else n_sums
-    embedded = start + embeddings.starts if embeddings else np.arange(0)
+    embedded = start + np.concatenate([*looked_up, []])
     width = LANES if n_rows <= LANES else network.BLOCK_ROWS
     values = floats(inputs, width)
     values.fill(1)

@@ -5,8 +5,9 @@ weights whose own prior is fixed, so one number takes a whole column, or the net
 """
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,43 +15,60 @@ import torch
 from torch import Tensor
 
 from sksgld._model.sums import GroupSums
-from sksgld._model.terms.network import MLP
-from sksgld._table.columns.base import Input, Tier
-from sksgld._table.inputs import PLAIN, PROPENSITY, SCORES, n_columns
-from sksgld._utils.blocks import Block, Layout, Role
+from sksgld._table.inputs import PLAIN, SCORES, Input, Tier, n_columns
 from sksgld._utils.saved import Saved
 from sksgld._utils.tuning import Tuning
 
-_NO_CEILING = 1e6  # Under it, a gain with no effects is 1.
-_OFF = 1e-9  # Under this one it is as good as 0.
+_OFF = 1e-9  # Under this ceiling, a gain is as good as 0.
 
 
-class _Effect(NamedTuple):
+class Effect(NamedTuple):
+    """A standard normal number, times a size. Gains that name the same one share it."""
+
     name: Hashable
     size: float
     #: Whether the spread scales it.
     spreading: bool = False
 
 
-def _input_effects(item: Input, term: str, tuning: Tuning) -> list[_Effect]:
-    """Return the effects on an input of the "network" or of the "linear" term."""
-    derived, scores = item.tier == Tier.DERIVED, item.group == SCORES
-    # What is made of a number's ranks goes with it. A missing cell, or a cycle, stands by itself.
-    source = item.column, item.tier == Tier.MISSING, PLAIN if item.order or scores else item.group
-    in_network = term == "network"
-    if item.tier == Tier.INTERCEPT or (item.unshrunk and not in_network):
-        return []
-    # What tells columns apart cannot switch an unshrunk one off.
-    selected = not item.unshrunk or item.group == PROPENSITY
-    return [
-        _Effect(term, tuning.overall_effect if in_network else tuning.linear_effect),
-        _Effect("threshold", tuning.threshold_effect * selected, spreading=True),
-        _Effect(source, tuning.source_effect * selected, spreading=True),
-        _Effect((term, source), tuning.network_source_effect * in_network),
-        _Effect((term, derived, scores), tuning.kind_effect * (item.group != PLAIN) * selected),
-        _Effect(("nonlinear", scores, source), tuning.nonlinear_effect * derived),
-        _Effect("decay", tuning.decay_effect * math.log(max(item.order, 1))),
-    ]
+class Span(NamedTuple):
+    """Some rows of a layer, with a gain on each of their columns but the biases'."""
+
+    #: (row, column): those weights, as the `places` that a term is given.
+    places: Tensor
+    effects: list[list[Effect]]
+    ceilings: list[float]
+    #: The places of weights that are always 1.
+    ones: tuple[int, ...] = ()
+
+
+def input_span(
+    places: Tensor, inputs: list[Input], term: str, overall: float, own: float, tuning: Tuning
+) -> Span:
+    """Return the gains on a `term`'s inputs. At its ceiling, one column does the work of all.
+
+    The term has an effect of the size `overall` on all of them, and one of its `own` on each
+    source. An intercept goes straight to f, so its gains are off.
+    """
+
+    def effects(item: Input) -> list[Effect]:
+        derived, scores = item.tier == Tier.DERIVED, item.group == SCORES
+        # What is made of a number's ranks goes with it. A missing cell or a cycle stands by itself.
+        kind = PLAIN if item.order or scores else item.group
+        source, selected = (item.column, item.tier == Tier.MISSING, kind), item.selected
+        return [
+            Effect(term, overall),
+            Effect("threshold", tuning.threshold_effect * selected, spreading=True),
+            Effect(source, tuning.source_effect * selected, spreading=True),
+            Effect((term, source), own),
+            Effect((term, derived, scores), tuning.kind_effect * (item.group != PLAIN) * selected),
+            Effect(("nonlinear", scores, source), tuning.nonlinear_effect * derived),
+            Effect("decay", tuning.decay_effect * math.log(max(item.order, 1))),
+        ]
+
+    ceiling = math.sqrt(n_columns([item.group for item in inputs]))
+    pairs = [([], _OFF) if i.tier == Tier.INTERCEPT else (effects(i), ceiling) for i in inputs]
+    return Span(places, [found for found, _ in pairs], [most for _, most in pairs])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -61,37 +79,22 @@ class Gains(Saved):
     Where it is small all columns count alike, and where it is large each is either on or off.
     """
 
-    #: Of each span: the number of a layer, and the first and the end of some of its rows. Those
-    #: rows take the next gains in order, one for each column but the biases'.
-    spans: tuple[tuple[int, int, int], ...]
+    #: Of each `Span`: where its weights start, its rows, and its first and its end gain.
+    spans: np.ndarray
     #: (gain, term): which effects a gain has, and their sizes. A term of size 0 is unused.
     terms: np.ndarray
     sizes: np.ndarray
     ceilings: np.ndarray
     #: Of each effect: whether the spread scales it.
     spreading: np.ndarray
-    #: The places of weights that are always 1, which add the levels' intercepts to f. The gains on
-    #: all weights of those inputs are off.
+    #: Those of all spans.
     ones: tuple[int, ...]
 
     @classmethod
-    def of(cls, network: MLP, inputs: Sequence[Input], tuning: Tuning) -> Self:
-        """Return gains on the network's inputs, and on any linear term's and the network's output.
-
-        At an input's ceiling, one column does the work of all.
-        """
-        hidden, n_linear = network.hidden, network.n_linear
-        effects = [_input_effects(item, "network", tuning) for item in inputs]
-        usual = math.sqrt(n_columns([item.group for item in inputs]))
-        own = [_OFF if item.tier == Tier.INTERCEPT else usual for item in inputs]
-        ceilings = list(own)
-        spans = [(0, 0, hidden[0])]
-        if n_linear:
-            effects += [_input_effects(item, "linear", tuning) for item in inputs]
-            effects += [[_Effect("output", tuning.network_effect)]] * hidden[-1]
-            ceilings += [_NO_CEILING if i.unshrunk else c for i, c in zip(inputs, own, strict=True)]
-            ceilings += [tuning.network_ceiling] * hidden[-1]
-            spans += [(0, hidden[0], hidden[0] + n_linear), (len(hidden), 0, n_linear)]
+    def of(cls, spans: list[Span]) -> Self:
+        """Join the spans of all terms, and number the effects that they name."""
+        spans = sorted(spans, key=lambda span: span.places.storage_offset())
+        effects = [some for span in spans for some in span.effects]
         places: dict[Hashable, int] = {"spread": 0}
         sizes = np.zeros((len(effects), max(map(len, effects))))
         terms, spreading = np.zeros(sizes.shape, dtype=np.int64), {0: False}
@@ -100,39 +103,23 @@ class Gains(Saved):
                 if effect.size:
                     terms[gain, term] = place = places.setdefault(effect.name, len(places))
                     sizes[gain, term], spreading[place] = effect.size, effect.spreading
+        edges = pairwise(np.cumsum([0, *(len(span.effects) for span in spans)]))
+        rows = [(span.places.storage_offset(), len(span.places)) for span in spans]
         return cls(
-            spans=tuple(spans),
+            spans=np.hstack([rows, list(edges)]).astype(np.int64),
             terms=terms,
             sizes=sizes,
-            ceilings=np.array(ceilings),
+            ceilings=np.concatenate([span.ceilings for span in spans]),
             spreading=np.array(list(spreading.values()), dtype=float),
-            ones=tuple(
-                network.linear_weights([number], n_linear)[item.target]
-                for number, item in enumerate(inputs)
-                if item.target is not None and item.target < n_linear
-            ),
+            ones=tuple(place for span in spans for place in span.ones),
         )
-
-    @property
-    def block(self) -> Block:
-        """The effects, which come last in a position."""
-        return Block("effects", Role.EFFECT, 1, len(self.spreading))
-
-    def places(self, layout: Layout) -> np.ndarray:
-        """Return of each span: where its weights start, its rows, and its first and end gain."""
-        starts, found, end = np.cumsum([0, *np.prod(layout.shapes, axis=1)]), [], 0
-        for layer, first_row, end_row in self.spans:
-            n_columns = layout.blocks[layer].columns
-            start, rows = starts[layer] + first_row * n_columns, end_row - first_row
-            found.append((start, rows, end, end := end + n_columns - 1))
-        return np.array(found, dtype=np.int64)
 
 
 class GainPass:
-    """Takes positions to weights of a `layout`, and gradients back."""
+    """Takes positions to the weights that they stand for, and gradients back."""
 
-    def __init__(self, gains: Gains, layout: Layout, like: Tensor) -> None:
-        self._n_effects, self._places = len(gains.spreading), gains.places(layout).tolist()
+    def __init__(self, gains: Gains, like: Tensor) -> None:
+        self._n_effects, self._places = len(gains.spreading), gains.spans.tolist()
         self._terms = torch.as_tensor(gains.terms, device=like.device)
         self._by_effect = GroupSums(self._terms.flatten(), self._n_effects)
         self._sizes, self._spreading, self._ceilings = map(

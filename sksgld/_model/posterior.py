@@ -1,8 +1,6 @@
-"""The posterior: network, likelihood, prior and data joined into a sampler's target density."""
+"""The posterior: a model and its data, joined into a sampler's target density."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import cast
 
 import torch
 from torch import Tensor
@@ -10,64 +8,17 @@ from torch import Tensor
 from sksgld._model.batches import Batches, TrainingData
 from sksgld._model.gains import GainPass
 from sksgld._model.gibbs import PriorSampler
-from sksgld._model.likelihoods.base import Batch, Likelihood
-from sksgld._model.priors import Prior
-from sksgld._model.terms.levels import INTERCEPT_PRECISION, EmbeddedPass, Embeddings, LevelFloor
-from sksgld._model.terms.network import MLP, Network, Pass
-from sksgld._utils.blocks import Layout
-from sksgld._utils.forks import cached_property
+from sksgld._model.likelihoods.base import Batch
+from sksgld._model.model import Model
+from sksgld._model.passes import ModelPass
 from sksgld._utils.random import RandomSource
-from sksgld._utils.saved import Saved
 from sksgld._utils.tuning import Tuning
 
-# A chain is astray when it fits this many times worse than a model that has learned nothing.
-_ASTRAY_FACTOR = 5
+# A chain has diverged when it fits this many times worse than a model that has learned nothing.
+_DIVERGED_FACTOR = 5
 _FEW_ROWS = 16  # With less evidence, a sound chain may fit as badly as the prior does.
 # In burn-in a sample counts as this share of the rows at least, so that the noise level keeps up.
 _BURN_IN_SHARE = 0.1
-
-
-@dataclass(frozen=True, eq=False)
-class Model(Saved):
-    """Everything about a posterior but its data."""
-
-    network: Network
-    likelihood: Likelihood
-    prior: Prior
-    embeddings: Embeddings | None = None
-
-    @cached_property
-    def layout(self) -> Layout:
-        """The network's weights, and then any embeddings. A draw is laid out so."""
-        own = self.network.layout
-        return Layout((*own.blocks, self.embeddings.block)) if self.embeddings else own
-
-    @cached_property
-    def sampled(self) -> Layout:
-        """What a sampler moves: those, before any gains on them, and then the gains' effects."""
-        gains = self.prior.weight_gains()
-        return Layout((*self.layout.blocks, gains.block)) if gains else self.layout
-
-    @property
-    def without_kernels(self) -> list[str]:
-        """Name the parts that the kernels cannot evaluate."""
-        return ["a module"] * (type(self.network) is not MLP)
-
-    def initialize(self, out: Tensor, rng: RandomSource, tuning: Tuning) -> None:
-        """Write a starting position for each chain into `out`."""
-        n_weights, end = self.network.layout.size, self.layout.size
-        self.network.initialize(out[:, :n_weights], rng, tuning)
-        if self.embeddings:
-            rng.normal_(out[:, n_weights:end]).mul_(tuning.start_embedding_std)
-            out[:, n_weights:end][:, self.embeddings.intercepts] = 0
-        if self.prior.weight_gains():
-            rng.normal_(out[:, end:]).mul_(tuning.start_effect_std)
-
-    def bind(self, position: Tensor, n_rows: int) -> Pass:
-        """Prepare for many passes over batches of `n_rows` rows."""
-        if self.embeddings:
-            return EmbeddedPass(self.embeddings, self.network, position, n_rows)
-        return self.network.bind(position, n_rows)
 
 
 class Posterior:
@@ -89,31 +40,31 @@ class Posterior:
         tuning: Tuning,
     ) -> None:
         self._likelihood, self._rng, self.tuning = model.likelihood, rng, tuning
-        further = model.embeddings.precisions() if model.embeddings else []
-        self._prior = PriorSampler(model.prior, model.sampled, like, further)
-        self.shapes, self.n_rows = model.sampled.shapes, data.n_rows
+        self._prior = PriorSampler(model, like)
+        self.shapes, self.n_rows = model.sampled_shapes, data.n_rows
         self._batches = self._batches_type(data, batch_size, like, rng)
-        self._weights = like.new_empty(len(like), model.layout.size)
-        self._gradient, gains = torch.zeros_like(like), model.prior.weight_gains()
-        self._gains = gains and GainPass(gains, model.layout, like)
-        self._pass = model.bind(self._weights, self._batches.batch_size)
+        self._weights, self._gradient = (
+            like.new_empty(len(like), model.size),
+            torch.zeros_like(like),
+        )
+        self._gains = model.gains and GainPass(model.gains, like)
+        self._pass = ModelPass(model, self._weights, self._batches.batch_size)
         self._probe_size, self._probe_pass = self._batches.batch_size, self._pass
         if model.likelihood.samples_hyper and self._probe_size < data.n_rows:
             whole = data.n_rows <= max(2 * tuning.noise_rows, batch_size)
             self._probe_size = data.n_rows if whole else tuning.noise_rows
-            self._probe_pass = model.bind(self._weights, self._probe_size)
+            self._probe_pass = ModelPass(model, self._weights, self._probe_size)
         self.power = like.new_ones(len(like), 1)
         self.hyper = model.likelihood.initial_hyper(like) | self._prior.hyper
         self.fixed = model.likelihood.fixed_hyper(like, chains)
         self.prior_precision = self.gradient_floor = torch.empty_like(like)
-        self._levels = model.embeddings and LevelFloor(
-            model.embeddings, data, self._batches.batch_size, like
-        )
-        if self._levels:
-            self.hyper["squared_input_gradients"] = (
-                self._levels.pooled
-            )  # It goes where the weights go.
+        floors = [term.floor(data, self._batches.batch_size, like) for term in model.terms]
+        self._floors = {number: floor for number, floor in enumerate(floors) if floor}
+        if self._floors:
             self.gradient_floor = torch.empty_like(like)
+        self._floor_by_term = model.split(self.gradient_floor)
+        for floor in self._floors.values():
+            self.hyper |= floor.hyper
         self._all_hyper = self.hyper | self.fixed
         self._lateness = like.new_zeros(len(like), 1, 1)
         self._annealed = {name: self._all_hyper[name].clone() for name in model.likelihood.annealed}
@@ -170,7 +121,7 @@ class Posterior:
         return (changes.square() @ batch.weights / (changes @ batch.weights))[:, None]
 
     def refresh(self, position: Tensor, burn_in_done: float = 1.0) -> Tensor:
-        """Redraw `hyper` given the weights, and return which chains have gone astray."""
+        """Redraw `hyper` given the weights, and return which chains have diverged."""
         batch = self._batches.sample(self._probe_size)
         if burn_in_done < 1:
             batch = batch._replace(share=max(batch.share, _BURN_IN_SHARE))
@@ -178,18 +129,17 @@ class Posterior:
         if self._annealed:
             self._anneal(burn_in_done)
         self._prior.resample(position, self._rng)
-        if self._levels:
-            self._levels.pooled.copy_(self._squared_input_gradients())
+        for number, floor in self._floors.items():
+            floor.observe(self._squared_input_gradients(number))
         self.reload()
         total = batch.weights.sum()
-        factor = _ASTRAY_FACTOR * (_FEW_ROWS / total).clamp_min(1)
+        factor = _DIVERGED_FACTOR * (_FEW_ROWS / total).clamp_min(1)
         return ~(misfit <= factor * (null_misfit + total))
 
     def draw(self, position: Tensor) -> dict[str, Tensor]:
         """Return a position's weights, any gains of the inputs and `hyper`, in reused buffers."""
         gains = self._write_weights(position)
-        # Prediction needs no intercept's precision, and there is one for each level.
-        hyper = {name: t for name, t in self._all_hyper.items() if name != INTERCEPT_PRECISION}
+        hyper = {n: t for n, t in self._all_hyper.items() if n not in self._prior.unrecorded}
         own = {} if gains is None else {"input_gain": gains}
         return {"position": self._weights} | own | hyper
 
@@ -203,9 +153,10 @@ class Posterior:
     def reload(self) -> None:
         """Take account of new values in `hyper`."""
         self._prior.write_precision(self.prior_precision)
-        if self._levels:
-            floor = self.gradient_floor.copy_(self.prior_precision)
-            self._levels.add_to(floor[:, : self._weights.shape[1]])
+        if self._floors:
+            self.gradient_floor.copy_(self.prior_precision)
+        for number, floor in self._floors.items():
+            floor.add_to(self._floor_by_term[number])
 
     def _probe(self, position: Tensor, inputs: Tensor) -> Tensor:
         self._write_weights(position)
@@ -231,8 +182,8 @@ class Posterior:
         misfits = likelihood.misfit(outputs, batch.targets), likelihood.null_misfit(batch.targets)
         return misfits[0] @ batch.weights, misfits[1] @ batch.weights
 
-    def _squared_input_gradients(self) -> Tensor:
-        return cast(EmbeddedPass, self._pass).squared_input_gradients()
+    def _squared_input_gradients(self, term: int) -> Tensor:
+        return self._pass.fed_gradients[term].square().sum(2)
 
     def _forward(self, position: Tensor) -> Tensor:
         self._write_weights(position)

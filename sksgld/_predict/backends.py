@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-from sksgld._model.posterior import Model
+from sksgld._model.model import Model
 from sksgld._predict.ensemble import Ensemble
 from sksgld._utils.arrays import Arrays
 from sksgld._utils.forks import fork_safe_lock

@@ -6,7 +6,6 @@ from sksgld._model.likelihoods.base import NumericLikelihood
 from sksgld._predict.ensemble import Ensemble
 from sksgld._predict.recall import Recall
 from sksgld._table.rows import row_hashes
-from sksgld._table.targets.censoring import Censored
 from sksgld._table.training_rows import TrainingRows
 from sksgld._utils.arrays import fill_by_chunks
 
@@ -14,7 +13,7 @@ _CONCENTRATIONS = np.logspace(-4, 3, 71)
 _MAX_ROWS, _DRAWS_A_CHAIN = 2000, 4
 
 NOTHING_RECALLED = (
-    "weighting='copies' recalls only classes, or one uncensored target on a lattice such as whole "
+    "weighting='copies' recalls only classes, or one exact target on a lattice such as whole "
     "numbers, so nothing is recalled here. Use weighting='relative', which gives the same fit."
 )
 
@@ -41,7 +40,7 @@ def learn_recall(training: TrainingRows, ensemble: Ensemble) -> Recall | None:
     """
     values, counts = training.observed.values, training.evidence.listings.astype(np.float64)
     ensemble = ensemble.few(_DRAWS_A_CHAIN)
-    plain = values.shape[1] == 1 and not isinstance(training.observed, Censored)
+    plain = values.shape[1] == 1 and training.observed.exact.all()
     if not plain or np.isnan(_probabilities(training, ensemble, np.arange(1))).any():
         return None
     keys, alphas = row_hashes(training.cells, training.evidence.rows), _CONCENTRATIONS

@@ -1,4 +1,4 @@
-"""The network evaluated at every stored draw."""
+"""A model evaluated at every stored draw."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,22 +8,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sksgld._model.likelihoods.base import NumericLikelihood
-from sksgld._model.likelihoods.flexible.clipping import Leaning
-from sksgld._model.likelihoods.flexible.likelihood import Flexible
-from sksgld._model.posterior import Model
-from sksgld._model.terms.network import MLP
-from sksgld._predict.imputations import Imputations
+from sksgld._model.likelihoods.base import Caution, NumericLikelihood
+from sksgld._model.model import Model
+from sksgld._predict.imputations import IMPUTATION, Imputations
 from sksgld._predict.mixture import Mixture
 from sksgld._table.encoding import Unknowns
 from sksgld._table.training_rows import TrainingRows
 from sksgld._utils.arrays import Arrays, as_double, chunk_size, chunks
+from sksgld._utils.blocks import total_size
 from sksgld._utils.forks import cached_property
 
 _ROW_MULTIPLE = 16  # Of a chunk: whole vectors on any processor.
-
-#: Among the draws: what each takes unknown inputs to be. Models of format 1 have none.
-IMPUTATION = "imputation"
 
 
 @contextmanager
@@ -55,22 +50,23 @@ class Ensemble:
         self.model, self._draws, self._device = model, draws, device
         self.shape, self.dtype = draws["position"].shape[:2], draws["position"].dtype
         flat = {name: array.reshape(-1, *array.shape[2:]) for name, array in draws.items()}
-        self._positions = flat.pop("position")
-        self._imputations = None
-        if IMPUTATION in flat:
-            self._imputations = Imputations(flat.pop(IMPUTATION), self._positions, model.embeddings)
-        self.hyper = {name: as_double(array) for name, array in flat.items()}
+        # joblib hands large arrays to workers read-only, which neither torch nor Numba takes.
+        self._positions = np.require(flat.pop("position"), requirements=["C", "W"])
+        self.hyper = {name: as_double(array) for name, array in flat.items() if name != IMPUTATION}
         self.n_draws = len(self._positions)
-        row_size = max(self.n_draws * model.likelihood.n_outputs, model.network.n_inputs + 1)
+        row_size = max(self.n_draws * model.likelihood.n_outputs, model.n_inputs + 1)
         rows = chunk_size(row_size * _ROW_MULTIPLE) * _ROW_MULTIPLE
         self.chunk_rows = min(rows, self._max_chunk_rows)
 
     @cached_property
-    def leanings(self) -> list[Leaning]:
-        """One for each target, if the likelihood guesses at its ends."""
-        if not isinstance(likelihood := self.model.likelihood, Flexible):
-            return []
-        return [Leaning(likelihood, j, self.hyper) for j in range(likelihood.n_targets)]
+    def _imputations(self) -> Imputations:
+        stored = self._draws[IMPUTATION].reshape(self.n_draws, -1)
+        return Imputations(stored, self.weights(np.s_[:]), self.model)
+
+    @cached_property
+    def cautions(self) -> list[Caution]:
+        """What a numeric likelihood has to say of each target's predictions."""
+        return cast(NumericLikelihood, self.model.likelihood).cautions(self.hyper)
 
     def few(self, count: int) -> Self:
         """Take up to `count` evenly spaced draws of each chain, ending with its last."""
@@ -78,16 +74,8 @@ class Ensemble:
         return type(self)(self.model, {name: a[:, ::-every] for name, a in self._draws.items()})
 
     def weights(self, draws: slice) -> Tensor:
-        """Return the network's weights at some draws."""
-        return as_double(self._positions[draws, : self.model.network.layout.size])
-
-    def own_inputs(self, inputs: np.ndarray, draws: slice) -> Tensor:
-        """Map (row, input) inputs to (draw, input, row) ones, with the levels looked up."""
-        positions = self._positions[draws]
-        own = np.repeat(inputs.T[None], len(positions), axis=0)
-        if embeddings := self.model.embeddings:
-            own[:, embeddings.inputs] = embeddings.look_up(positions, inputs.T)
-        return torch.from_numpy(own)
+        """Return some draws as they are stored."""
+        return torch.from_numpy(self._positions[draws])
 
     def outputs(
         self,
@@ -99,19 +87,19 @@ class Ensemble:
 
         Those with any `missingness` are imputed, and any `unknowns` each for itself.
         """
-        network, imputations = self.model.network, self._imputations
+        model, columns = self.model, as_double(inputs.T)
         factors = None if missingness is None else as_double(missingness.T)
-        unsure = imputations is not None and factors is not None
-        shared = None if unsure or self.model.embeddings else as_double(inputs.T).to(self._device)
-        width = network.width + (shared is None) * inputs.shape[1]
+        differ = factors is not None or any(term.feeds for term in model.terms)
+        shared = None if differ else columns.to(self._device)
 
         def at(draws: slice) -> Tensor:
-            columns = self.own_inputs(inputs, draws) if shared is None else shared
-            if imputations is not None and factors is not None:
-                columns.addcmul_(as_double(imputations.values(draws, unknowns)), factors)
-            return network.outputs(self.weights(draws).to(self._device), columns.to(self._device))
+            own = model.feed(self.weights(draws), columns) if shared is None else shared
+            if factors is not None:
+                own.addcmul_(as_double(self._imputations.values(draws, unknowns)), factors)
+            return model.outputs(self.weights(draws), own.to(self._device))
 
-        size = chunk_size(max(width * len(inputs), network.layout.size))
+        width = model.width + differ * inputs.shape[1]
+        size = chunk_size(max(width * len(inputs), total_size(model.layers)))
         with plain_torch(self._device):
             parts = [at(draws) for draws in chunks(self.n_draws, size)]
         outputs = torch.cat(parts).cpu()
@@ -142,9 +130,9 @@ class Ensemble:
         return self.mixtures(training.inputs(numbers), exposure=own)
 
     def summary_of_sums(self, draw: slice, sums: Tensor, targets: np.ndarray) -> Tensor:
-        """Map the (row, unit) sums of an MLP's first layer to one draw's (value, row) summary."""
-        network, weights = cast(MLP, self.model.network), self.weights(draw).to(sums)
-        return self._summary(draw, network.finish(weights, sums.T[None].contiguous()), targets)
+        """Map the (row, unit) sums of the input layer to one draw's (value, row) summary."""
+        sums = sums.T[None].contiguous()
+        return self._summary(draw, self.model.outputs(self.weights(draw), sums, sums), targets)
 
     def _summary(self, draw: slice, outputs: Tensor, targets: np.ndarray) -> Tensor:
         hyper = {name: values[draw] for name, values in self.hyper.items()}

@@ -1,13 +1,41 @@
 """What each draw takes unknown inputs to be."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import torch
+from torch import Tensor
 
+from sksgld._model.model import Model
 from sksgld._model.terms.levels import Embeddings
 from sksgld._table.encoding import Unknowns
 from sksgld._table.rows import scramble
+from sksgld._table.training_rows import TrainingRows
+from sksgld._utils.arrays import Arrays
 from sksgld._utils.forks import cached_property
+
+#: Their name among the draws.
+IMPUTATION = "imputation"
+_ROWS = 1000
+
+
+def _populations(model: Model, positions: Tensor) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+    """Yield the inputs that look up levels, and each draw's `Embeddings.population` of new ones."""
+    for term, weights in zip(model.terms, model.split(positions), strict=True):
+        if isinstance(term, Embeddings):
+            offsets, roots = zip(*map(term.population, weights[0][:, 0].numpy()), strict=True)
+            yield term.feeds, np.array(offsets), np.array(roots)
+
+
+def with_imputations(draws: Arrays, rows: TrainingRows, model: Model, seed: list[int]) -> Arrays:
+    """Give each draw the values that it adds to the inputs that are unknown."""
+    positions, cells = draws["position"], rows.cells[rows.evidence.rows[rows.spread(_ROWS)]]
+    found = rows.encoder.imputations(cells, positions.shape[:2], np.random.default_rng(seed))
+    flat = found.reshape(-1, found.shape[2])
+    for fed, offsets, roots in _populations(model, torch.from_numpy(positions).flatten(0, 1)):
+        flat[:, fed] = offsets + (roots @ flat[:, fed, None])[..., 0]
+    return draws | {IMPUTATION: flat.reshape(found.shape).astype(positions.dtype)}
 
 
 @dataclass(frozen=True)
@@ -20,23 +48,20 @@ class Imputations:
 
     #: (draw, input)
     stored: np.ndarray
-    positions: np.ndarray
-    embeddings: Embeddings | None
+    positions: Tensor
+    model: Model
 
     @cached_property
-    def _units(self) -> tuple[np.ndarray, np.ndarray]:
+    def _units(self) -> tuple[np.ndarray, list[tuple[slice, np.ndarray]]]:
         """Return the values in a form that any draw can use, and each draw's root of covariance.
 
         Embeddings turn and stretch from draw to draw, so new ones are taken back to unit noise.
         """
-        units = self.stored.astype(np.float64)
-        if not self.embeddings:
-            return units, np.empty((len(units), 0, 0))
-        populations = zip(*map(self.embeddings.population, self.positions), strict=True)
-        offsets, roots = map(np.array, populations)
-        embedded = units[:, self.embeddings.inputs]
-        embedded[:] = np.linalg.solve(roots, (embedded - offsets)[..., None])[..., 0]
-        return units, roots
+        units, found = self.stored.astype(np.float64), []
+        for fed, offsets, roots in _populations(self.model, self.positions):
+            units[:, fed] = np.linalg.solve(roots, (units[:, fed] - offsets)[..., None])[..., 0]
+            found.append((fed, roots))
+        return units, found
 
     def values(self, draws: slice, unknowns: Unknowns | None) -> np.ndarray:
         """Return (draw, input, row) values. With no `unknowns`, one row stands for all."""
@@ -50,6 +75,6 @@ class Imputations:
         changes = np.zeros((len(stored), *unknowns.keys.T.shape))
         changes[:, inputs, rows] = (np.sqrt(common) - 1) * units[draws, inputs]
         changes[:, inputs, rows] += np.sqrt(1 - common) * units[lenders, inputs]
-        if self.embeddings:
-            changes[:, self.embeddings.inputs] = roots[draws] @ changes[:, self.embeddings.inputs]
+        for fed, own in roots:
+            changes[:, fed] = own[draws] @ changes[:, fed]
         return stored + changes

@@ -10,7 +10,7 @@ import numpy as np
 from torch import Tensor
 
 from sksgld._model.likelihoods.base import NumericLikelihood
-from sksgld._model.likelihoods.far_tail import FarTail, FarValues, widened
+from sksgld._model.likelihoods.far_tail import FarTail, FarValues
 from sksgld._predict.blend import BlendedMixture
 from sksgld._predict.distribution import PredictiveDistribution, from_source
 from sksgld._predict.ensemble import Ensemble
@@ -49,7 +49,6 @@ class Predictor(ABC):
     encoder: TableEncoder
     ensemble: Ensemble
     recall: Recall | None
-    tells_unknowns_apart: bool
     #: The `keys` of the rows that these are changed copies of.
     given_keys: np.ndarray | None = field(default=None, kw_only=True)
 
@@ -88,7 +87,7 @@ class Predictor(ABC):
         """Return the arguments of `Ensemble.outputs`."""
         cells, unknowns = dense(self.cells[rows]), None
         missingness = self.encoder.missingness(cells, inputs := self.encoder.inputs(cells))
-        if apart and self.tells_unknowns_apart and missingness is not None:
+        if apart and missingness is not None:
             row_keys = self.keys[rows] if apart == Apart.CELLS else None
             unknowns = self.encoder.unknowns(cells, missingness, row_keys)
         return inputs, missingness, unknowns
@@ -125,13 +124,13 @@ class Regression(Predictor):
     def _mixtures(self, rows: Rows, apart: Apart) -> list[Mixture]:
         exposure = None if self.exposure is None else self.exposure[rows]
         mixtures = self.ensemble.mixtures(*self._inputs(rows, apart), exposure)
-        self._warn_of_leaning(mixtures)
+        self._caution(mixtures)
         if self.recall:
             mixtures = [recalling(mixtures[0], self.recall.look_up(dense(self.cells[rows])))]
         for tail in self.far_tails:
             own, above = mixtures[tail.target], tail.reach > 0
             sizes = np.ones(self.cells[rows].shape[0]) if exposure is None else exposure
-            far = FarValues(support=widened(own.support, tail), tail=tail)
+            far = FarValues(support=own.support.widened(above, tail.end, tail.last), tail=tail)
             shares = tail.shares(sizes, self.ensemble.n_draws)
             mixtures[tail.target] = BlendedMixture(own, far, shares, above=above)
         return mixtures
@@ -140,10 +139,9 @@ class Regression(Predictor):
     def _warned(self) -> set[str]:
         return set()
 
-    def _warn_of_leaning(self, mixtures: list[Mixture]) -> None:
-        for leaning, mixture in zip(self.ensemble.leanings, mixtures, strict=False):
-            found = leaning.warnings(cast(np.ndarray, mixture.outputs))
-            for message in sorted(found - self._warned):
+    def _caution(self, mixtures: list[Mixture]) -> None:
+        for caution, mixture in zip(self.ensemble.cautions, mixtures, strict=False):
+            for message in sorted(caution(cast(np.ndarray, mixture.outputs)) - self._warned):
                 self._warned.add(message)
                 warn(message)
 

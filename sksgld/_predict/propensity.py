@@ -6,26 +6,36 @@ goes with them. Beside its propensity, a treatment is told only by where it depa
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from sksgld._model.posterior import Model
+from sksgld._model.model import Model
 from sksgld._predict.ensemble import Ensemble
+from sksgld._table.encoding import TableEncoder, Unknowns
+from sksgld._table.inputs import Input, derived
 from sksgld._utils.arrays import Arrays
 from sksgld._utils.forks import cached_property
-from sksgld._utils.saved import Saved
+
+_GROUP = derived("propensity")
 
 
-@dataclass(frozen=True, eq=False)
-class PropensityNetwork(Saved):
-    """A few draws of a regression of the unshrunk inputs on the other columns' inputs."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class WithPropensities(TableEncoder):
+    """Its first inputs are the means, over a few draws, of a regression of the unshrunk inputs.
+
+    A training row's own treatment counts, as it must: that too tells of the row's confounders.
+    Leaving it out would bring back nearly all of the bias.
+    """
 
     model: Model
     draws: Arrays
-    #: Which of the columns' inputs it takes. The last is the constant.
+    #: Which of the columns' own inputs that takes. The last is the constant.
     taken: np.ndarray
 
-    def __len__(self) -> int:
+    @property
+    def count(self) -> int:
+        """How many propensities there are."""
         return self.model.likelihood.n_targets
 
     @cached_property
@@ -33,19 +43,34 @@ class PropensityNetwork(Saved):
         """Always torch's, so that the inputs do not depend on the back end."""
         return Ensemble(self.model, self.draws)
 
-    def predict(self, inputs: np.ndarray) -> np.ndarray:
-        """Map the columns' (row, input) inputs to (row, propensity) ones.
+    def describe(self) -> list[Input]:
+        own = super().describe()
+        return [*(i._replace(group=_GROUP, selected=True) for i in own if i.unshrunk), *own]
 
-        A training row's own treatment counts, as it must: that too tells of the row's confounders.
-        Leaving it out would bring back nearly all of the bias.
-        """
-        return self.ensemble.outputs(inputs[:, self.taken]).mean(0).T.numpy()
+    def inputs(self, cells: Any) -> np.ndarray:
+        own = super().inputs(cells)
+        return np.hstack([self.ensemble.outputs(own[:, self.taken]).mean(0).T.numpy(), own])
 
-    def missingness(self, inputs: np.ndarray, factors: np.ndarray) -> np.ndarray:
-        """Return the standard deviations that unknown inputs give those."""
-        found = np.zeros((len(inputs), len(self)))
+    def missingness(self, cells: np.ndarray, inputs: np.ndarray) -> np.ndarray | None:
+        """A propensity's is the standard deviation that the unknown inputs give it."""
+        if (factors := super().missingness(cells, inputs)) is None:
+            return None
+        found = np.zeros((len(inputs), self.count))
         if (rows := factors[:, self.taken].any(1)).any():
-            own, unsure = inputs[rows][:, self.taken], factors[rows][:, self.taken]
+            own, unsure = inputs[rows, self.count :][:, self.taken], factors[rows][:, self.taken]
             changes = self.ensemble.outputs(own, unsure) - self.ensemble.outputs(own)
             found[rows] = changes.square().mean(0).sqrt().T.numpy()
-        return found
+        return np.hstack([found, factors])
+
+    def unknowns(
+        self, cells: np.ndarray, missingness: np.ndarray, row_keys: np.ndarray | None
+    ) -> Unknowns:
+        keys, shares = super().unknowns(cells, missingness, row_keys)
+        keys[:, : self.count], shares[: self.count] = keys[:, self.count :].sum(1, keepdims=True), 0
+        return Unknowns(keys, shares)
+
+    def imputations(
+        self, cells: Any, shape: tuple[int, ...], rng: np.random.Generator
+    ) -> np.ndarray:
+        own = super().imputations(cells, shape, rng)
+        return np.concatenate([rng.standard_normal((*shape, self.count)), own], axis=-1)

@@ -4,7 +4,7 @@ from types import ModuleType
 
 import torch
 
-from sksgld._model.posterior import Model
+from sksgld._model.model import Model
 from sksgld._predict.backends import choose_backend, load
 from sksgld._sampling.settings import Settings
 from sksgld.samplers._base import Stepper

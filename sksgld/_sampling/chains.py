@@ -11,13 +11,15 @@ import torch
 from joblib import Parallel, cpu_count, delayed, effective_n_jobs
 
 from sksgld._model.batches import TrainingData
-from sksgld._model.posterior import Model, Posterior
+from sksgld._model.model import Model
+from sksgld._model.posterior import Posterior
 from sksgld._predict.ensemble import plain_torch
 from sksgld._sampling.backends import fused
 from sksgld._sampling.loop import ChainResults, LoopOptions, drive
 from sksgld._sampling.recovery import StepSizeError
 from sksgld._sampling.settings import Settings
 from sksgld._utils.arrays import Arrays
+from sksgld._utils.blocks import total_size
 from sksgld._utils.forks import is_fork
 from sksgld._utils.random import RandomSource
 from sksgld._utils.threads import Team, torch_threads
@@ -53,7 +55,9 @@ def start_chains(setup: ChainSetup, chains: np.ndarray, team: Team | None = None
     entropy = [setup.seed, setup.options.first_step, *chains.tolist()]
     rng = RandomSource(int(np.random.SeedSequence(entropy).generate_state(1)[0]), settings.device)
     numbers = torch.as_tensor(chains.repeat(settings.sampler._replicas), device=settings.device)
-    position = numbers.new_empty(len(numbers), model.sampled.size, dtype=settings.dtype)
+    position = numbers.new_empty(
+        len(numbers), total_size(model.sampled_shapes), dtype=settings.dtype
+    )
     model.initialize(position, rng, settings.tuning)
     if setup.resume is not None:
         position.copy_(torch.from_numpy(setup.resume["position"][chains]).flatten(0, 1))
@@ -86,7 +90,7 @@ def _useful_threads(stepper: Stepper, batch_size: int) -> int:
 def _run_group(setup: ChainSetup, chains: np.ndarray) -> ChainResults:
     settings, options, team = setup.settings, setup.options, None
     with ExitStack() as stack:
-        inference = not setup.model.network.needs_autograd
+        inference = not setup.model.needs_autograd
         stack.enter_context(plain_torch(settings.device, inference=inference))
         if settings.backend == "fused":
             # Before the clock starts, since a new worker has yet to load the kernels.

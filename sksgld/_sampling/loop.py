@@ -28,7 +28,9 @@ class LoopOptions:
     schedule: Schedule
     first_step: int = 0
     max_time: float | None = None
-    enough: Callable[[Arrays], bool] | None = None
+    #: Given one, the loop stops once the draws' reaches the target.
+    effective_size: Callable[[Arrays], float] | None = None
+    target_ess: float = 0
     verbose: bool = False
 
 
@@ -153,16 +155,17 @@ class _Loop:
             self._keep_time(self._options.max_time, phase)
 
     def _refresh(self, phase: Phase) -> None:
-        astray = self._stepper.density.refresh(self._stepper.sample, phase.burn_in_done)
+        misfits = self._stepper.density.refresh(self._stepper.sample, phase.burn_in_done)
         if not self._sampler._exact:  # An accept step never lets a chain diverge.
-            self._recovery.check(astray, phase)
+            self._recovery.check(misfits, phase)
         self._stepper.reload()
 
     def _stop_if_enough(self) -> None:
-        if self._options.enough and len(self._recorder) >= self._next_stop_check:
+        measure, target = self._options.effective_size, self._options.target_ess
+        if measure and len(self._recorder) >= self._next_stop_check:
             self._next_stop_check += self._next_stop_check // 4
             self._refresh(self._phase())
-            if self._options.enough(self._recorder.arrays(self._recovery.kept)):
+            if measure(self._recorder.arrays(self._recovery.kept)) >= target:
                 self._plan = replace(self._plan, n_steps=self._done)
 
     def _keep_time(self, max_time: float, phase: Phase) -> None:

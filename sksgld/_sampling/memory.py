@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 import psutil
 
-from sksgld._model.posterior import Model
+from sksgld._model.model import Model
 from sksgld._sampling.settings import Settings
 
 _STATE_COPIES = 30  # Arrays the size of a position that a sampler works with.
@@ -45,14 +45,14 @@ def check_memory(
     settings: Settings, model: Model, n_draws: int, n_chains: int, batch_size: int
 ) -> None:
     """Refuse a run whose draws and buffers would take over half of the room."""
-    network, n_weights, item = model.network, model.layout.size, settings.dtype.itemsize
+    n_weights, item = model.size, settings.dtype.itemsize
     # Twice, because the recorded draws are copied once when they are stacked.
     draws = 2 * n_chains * n_draws * n_weights * item
-    row = sum(3 * block.rows for block in network.layout.blocks) + network.width
+    row = sum(3 * rows for rows, _ in model.layers) + model.width
     n_positions = n_chains * settings.sampler._replicas
     work = n_positions * (_STATE_COPIES * n_weights + row * batch_size)
     n_batches = 1 if settings.sampler._exact else n_positions
-    work = (work + 2 * n_batches * batch_size * (network.n_inputs + 1)) * item
+    work = (work + 2 * n_batches * batch_size * (model.n_inputs + 1)) * item
     room, cause = _room()
     if draws + work > room / 2:
         raise ValueError(

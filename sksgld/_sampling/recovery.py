@@ -40,11 +40,11 @@ class Recovery:
         self.divergences = np.zeros(n_chains, dtype=np.int64)
         self.kept = np.ones(n_chains, dtype=bool)
 
-    def check(self, astray: Tensor, phase: Phase) -> None:
-        """Deal with the chains that are `astray` or no longer finite."""
+    def check(self, misfits: Tensor, phase: Phase) -> None:
+        """Deal with the chains that `refresh` found to be `misfits`, or are no longer finite."""
         lost = ~self._stepper.position.sum(1).isfinite()
         if phase.burn_in_done >= _GRACE:
-            lost |= astray | self._stepper.unstable()
+            lost |= misfits | self._stepper.unstable()
         diverged = lost.cpu().numpy() & self.kept
         if not diverged.any():
             return

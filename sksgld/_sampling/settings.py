@@ -9,7 +9,6 @@ import torch
 
 from sksgld._model.likelihoods import NUMERIC_LIKELIHOODS
 from sksgld._model.likelihoods.base import NoiseOptions
-from sksgld._model.likelihoods.counts import CountLikelihood
 from sksgld._model.likelihoods.negative_binomial import NegativeBinomial
 from sksgld._model.likelihoods.noise_level import NOISE_MODELS
 from sksgld._model.terms.activations import ACTIVATIONS
@@ -271,14 +270,13 @@ def with_likelihood(
         likelihood = (
             "flexible" if stated or (free and settings.noise_options.expressive) else "gaussian"
         )
-    counts = issubclass(NUMERIC_LIKELIHOODS[likelihood], CountLikelihood)
-    if exposure is not None and not counts:
+    kind = NUMERIC_LIKELIHOODS[likelihood]
+    if exposure is not None and not kind.takes_exposure:
         raise ValueError(
             f"exposure= is for counts, and likelihood={likelihood!r} is not. Use "
             "likelihood='auto', or else exposure=None, which leaves that column as an input."
         )
-    own_ends = {(0, np.inf)} if counts else {(-np.inf, np.inf)}
-    if likelihood != "flexible" and not isinstance(bounds, str) and set(bounds) != own_ends:
+    if not (kind.takes_bounds or isinstance(bounds, str) or set(bounds) == {kind.own_ends}):
         raise ValueError(
             f"likelihood={likelihood!r} cannot keep to other bounds than its own. Use "
             "likelihood='flexible' with noise='auto', or bounds='auto'."

@@ -1,4 +1,4 @@
-"""The training rows in the sampler's form, and the values that draws impute from them."""
+"""The training rows in the sampler's form."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,13 +8,11 @@ import torch
 from scipy import sparse
 
 from sksgld._model.batches import TrainingData
-from sksgld._model.posterior import Model
 from sksgld._table.training_rows import TrainingRows
 from sksgld._utils.arrays import chunk_size, chunks, fill_by_chunks
 from sksgld._utils.tuning import Tuning
 
 _MAX_DENSIFIED_CELLS = 2**22
-_IMPUTING_ROWS = 1000
 
 
 def _make(
@@ -83,16 +81,3 @@ def training_data(
     usual = np.zeros(width, f"f{dtype.itemsize}")
     usual[:n_inputs] = rows.encoder.inputs(np.zeros((1, rows.encoder.n_columns)))[0]
     return TrainingData(_SparseRows(make, n_rows, usual), n_rows, n_inputs)
-
-
-def draw_imputations(
-    rows: TrainingRows, model: Model, positions: np.ndarray, seed: list[int]
-) -> np.ndarray:
-    """Return what each of the (chain, draw) `positions` adds to the inputs that are unknown."""
-    cells = rows.cells[rows.evidence.rows[rows.spread(_IMPUTING_ROWS)]]
-    found = rows.encoder.imputations(cells, positions.shape[:2], np.random.default_rng(seed))
-    if embeddings := model.embeddings:
-        for draw in np.ndindex(positions.shape[:2]):
-            offset, root = embeddings.population(positions[draw])
-            found[draw][embeddings.inputs] = offset + root @ found[draw][embeddings.inputs]
-    return found.astype(positions.dtype)

@@ -40,9 +40,7 @@ def to_arviz(fitted: FittedModel, predictor: Predictor | None, y: np.ndarray | N
         "total_log_likelihood": traces["log_likelihood"],
         "weights": draws["position"],
     }
-    posterior |= fitted.model.likelihood.exported(draws)
-    if (variances := fitted.model.prior.input_variances(draws)) is not None:
-        posterior["input_scale"] = np.sqrt(variances)
+    posterior |= fitted.model.exported(draws)
     step_size = np.repeat(fitted.diagnostics.step_size[:, None], fitted.shape[1], 1)
     groups: Any = {
         "posterior": {name: np.array(values) for name, values in posterior.items()},

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from sksgld._model.likelihoods.far_tail import FarTail
-from sksgld._model.posterior import Model
+from sksgld._model.model import Model
 from sksgld._predict.backends import choose_backend, ensemble_of
 from sksgld._predict.ensemble import Ensemble
 from sksgld._predict.recall import Recall
@@ -26,7 +26,7 @@ class FittedModel(Saved):
     structure: Structure
     encoder: TableEncoder
     model: Model
-    #: (chain, draw, ...): the position, the hyperparameters and the imputations.
+    #: (chain, draw, ...): the position, the hyperparameters, and what was added after sampling.
     draws: Arrays
     #: (chain, replica, ...): what lets the chains go on. Empty after `subsample_draws`.
     chains: Arrays
@@ -38,15 +38,12 @@ class FittedModel(Saved):
     fingerprint: int
     #: What the `weighting` argument came to.
     weighting: str
-    #: What each class's probability is multiplied by. None for a regressor, and for a classifier
-    #: of the first release, whose `class_weight` is part of the rows' weights.
+    #: What each class's probability is multiplied by. None for a regressor.
     class_factors: np.ndarray | None
     #: The training rows' y, if rows that copy them are to be recalled.
     recall: Recall | None
     #: Of the normal scores of several targets' noises. None if they are sampled independently.
     correlation: np.ndarray | None
-    #: Whether draws and samples tell unknown cells apart. Those of the first two releases do not.
-    tells_unknowns_apart: bool
     #: The greatest y that was watched for, if some rows went on beyond their own; else infinite.
     follow_up: float
     #: The distinct rows that the chains sampled on, and all that were given any weight.

@@ -2,20 +2,20 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import assert_all_finite
 
 from sksgld._table.columns import KINDS
-from sksgld._table.columns.base import ColumnEncoder, Input, Sample, Tier
+from sksgld._table.columns.base import ColumnEncoder, Sample
 from sksgld._table.columns.durations import Durations
 from sksgld._table.columns.exposure import Exposure
 from sksgld._table.columns.levels import Levels
 from sksgld._table.columns.numbers import Numbers
 from sksgld._table.frames import Column, as_columns, is_numeric_matrix
-from sksgld._table.inputs import PLAIN, PROPENSITY, SCORES
+from sksgld._table.inputs import PLAIN, SCORES, Input, Tier
 from sksgld._table.rows import column_ranges, dense, scramble
 from sksgld._table.scaling import Scaling
 from sksgld._table.targets.observations import Observations
@@ -37,18 +37,6 @@ class Unknowns(NamedTuple):
     common_shares: np.ndarray
 
 
-class Propensity(Protocol):
-    """Inputs that are made from all the columns' own: one for each that is unshrunk."""
-
-    def __len__(self) -> int: ...
-
-    def predict(self, inputs: np.ndarray) -> np.ndarray:
-        """Map (row, input) inputs to (row, propensity) ones."""
-
-    def missingness(self, inputs: np.ndarray, factors: np.ndarray) -> np.ndarray:
-        """Return the standard deviations that the inputs' missingness gives those."""
-
-
 def _enriched(
     encoders: list[ColumnEncoder], samples: list[Sample], n_rows: int, tuning: Tuning
 ) -> list[ColumnEncoder]:
@@ -67,7 +55,7 @@ def _enriched(
 
 @dataclass(frozen=True, eq=False)
 class TableEncoder(Saved):
-    """Each raw column belongs to one of `encoders`. Any propensities are the first inputs."""
+    """Each raw column belongs to one of `encoders`."""
 
     encoders: tuple[ColumnEncoder, ...]
     #: The raw columns that give no input.
@@ -75,7 +63,6 @@ class TableEncoder(Saved):
     exposure: Exposure | None = None
     #: The raw columns of `unshrunk_features`.
     unshrunk: tuple[int, ...] = ()
-    propensity: Propensity | None = None
 
     @classmethod
     def of(cls, table: Any, marked: Collection[int] | None) -> tuple[Self, Any]:
@@ -105,7 +92,7 @@ class TableEncoder(Saved):
 
     def exposures(self, cells: Any, *, fitting: bool = False) -> np.ndarray | None:
         """Return each row's exposure, if there is such a column."""
-        return self.exposure.read(cells, fitting=fitting) if self.exposure else None
+        return self.exposure.values(cells, fitting=fitting) if self.exposure else None
 
     @property
     def all_numbers(self) -> bool:
@@ -136,20 +123,10 @@ class TableEncoder(Saved):
                 cells[:, number] = column
         return cells
 
-    def coordinates(self, cells: Any) -> Any:
-        """Return a matrix of the rows' coordinates, in the order of their raw columns."""
-        return cells if self.all_numbers else _Coordinates(self, cells)
-
     def _own(self, encoder: ColumnEncoder, cells: Any, rows: np.ndarray | None = None) -> Any:
-        if len(self.encoders) == 1:
+        if len(encoder.columns) == cells.shape[1]:
             return cells if rows is None else cells[rows]
         return cells[:, encoder.columns] if rows is None else cells[np.ix_(rows, encoder.columns)]
-
-    def _ranges(self, cells: Any, rows: np.ndarray) -> list[list[np.ndarray]]:
-        """Return `column_ranges` of each encoder's coordinates."""
-        ranges = column_ranges(self.coordinates(cells), rows)
-        sources = np.sort(np.concatenate([encoder.sources for encoder in self.encoders]))
-        return [[a[np.isin(sources, e.columns)] for a in ranges] for e in self.encoders]
 
     def learn(
         self,
@@ -162,9 +139,9 @@ class TableEncoder(Saved):
     ) -> Self:
         """Return the encoder with scales and derived inputs from the distinct training `rows`."""
         samples, n_rows, scores = [], len(rows), observed.scores()
-        for encoder, (low, high, missing) in zip(
-            self.encoders, self._ranges(cells, rows), strict=True
-        ):
+        ranges = column_ranges(cells, rows)
+        for encoder in self.encoders:
+            low, high, missing = (values[encoder.columns] for values in ranges)
             most = np.clip(_SAMPLE_CELLS // len(low), 1000, _SAMPLE_ROWS)
             every = 1 if encoder.needs_every_row else -(-n_rows // most)
             some = self._own(encoder, cells, rows[::every])
@@ -175,60 +152,46 @@ class TableEncoder(Saved):
             encoders = _enriched(encoders, samples, n_rows, tuning)
         return replace(self, encoders=tuple(encoders))
 
+    @property
+    def plain(self) -> "TableEncoder":
+        """The encoder without any inputs that are made from several columns."""
+        return TableEncoder(self.encoders, self.ignored, self.exposure, self.unshrunk)
+
+    @property
+    def _givers(self) -> tuple[ColumnEncoder, ...]:
+        return (*self.encoders, self.exposure) if self.exposure else self.encoders
+
     @cached_property
     def _ordered(self) -> tuple[list[Input], np.ndarray]:
-        inputs = [
-            item._replace(unshrunk=item.tier == Tier.PLAIN and item.column in self.unshrunk)
-            for encoder in self.encoders
-            for item in encoder.describe()
-        ]
-        wanted = [i for i, item in enumerate(inputs) if item.column not in self.ignored]
-        own = self.exposure.describe() if self.exposure else []
-        inputs, wanted = inputs + own, wanted + [len(inputs)] * len(own)
-        order = sorted(wanted, key=lambda i: (inputs[i].tier, inputs[i].column))
-        inputs = [inputs[i] for i in order]
-        if self.propensity:
-            inputs[:0] = [item._replace(group=PROPENSITY) for item in inputs if item.unshrunk]
-        return inputs, np.array(order, dtype=np.intp)
+        inputs, wanted = [], []
+        for encoder in self._givers:
+            for item in encoder.describe():
+                unshrunk = item.tier == Tier.PLAIN and item.column in self.unshrunk
+                inputs.append(item._replace(unshrunk=unshrunk, selected=not unshrunk))
+                wanted.append(item.column not in self.ignored or encoder is self.exposure)
+        order = sorted(np.flatnonzero(wanted), key=lambda i: (inputs[i].tier, inputs[i].column))
+        return [inputs[i] for i in order] or [Input(Tier.PLAIN, 0, PLAIN)], np.array(order, np.intp)
 
     def describe(self) -> list[Input]:
         """Say what each input is. With no column that varies there is one, always 0."""
-        return self._ordered[0] or [Input(Tier.PLAIN, 0, PLAIN)]
-
-    @property
-    def n_propensities(self) -> int:
-        """How many of the inputs are propensities."""
-        return len(self.propensity or ())
+        return self._ordered[0]
 
     def _joined(self, parts: list[np.ndarray], constant: float) -> np.ndarray:
-        """Put the encoders' (..., input) numbers in order, after room for the propensities."""
-        if self.exposure and self.exposure.scale and len(parts) == len(self.encoders):
-            parts = [*parts, np.zeros((*parts[0].shape[:-1], 1))]  # It is never unknown.
-        values, order, first = np.concatenate(parts, axis=-1), self._ordered[1], self.n_propensities
-        joined = np.zeros((*values.shape[:-1], len(self.describe()) + 1))
-        joined[..., first : first + len(order)], joined[..., -1] = values.take(order, -1), constant
+        """Put the encoders' (..., input) numbers in order."""
+        values, (inputs, order) = np.concatenate(parts, axis=-1), self._ordered
+        joined = np.zeros((*values.shape[:-1], len(inputs) + 1))
+        joined[..., : len(order)], joined[..., -1] = values.take(order, -1), constant
         return joined
 
     def inputs(self, cells: Any) -> np.ndarray:
         """Return the float64 inputs of a chunk of rows, and after them the constant 1."""
-        cells, first = dense(cells), self.n_propensities
-        parts = [e.inputs(self._own(e, cells)) for e in self.encoders]
-        if self.exposure and self.exposure.scale:
-            parts.append(self.exposure.inputs(cells))
-        inputs = self._joined(parts, 1)
-        if self.propensity:
-            inputs[:, :first] = self.propensity.predict(inputs[:, first:])
-        return inputs
+        cells = dense(cells)
+        return self._joined([e.inputs(self._own(e, cells)) for e in self._givers], 1)
 
     def missingness(self, cells: np.ndarray, inputs: np.ndarray) -> np.ndarray | None:
         """Return the factors on the `imputations` for each of those inputs, unless all are 0."""
-        parts = [encoder.missingness(self._own(encoder, cells)) for encoder in self.encoders]
-        if not any(part.any() for part in parts):
-            return None
-        factors, first = self._joined(parts, 0), self.n_propensities
-        if self.propensity:
-            factors[:, :first] = self.propensity.missingness(inputs[:, first:], factors[:, first:])
-        return factors
+        parts = [encoder.missingness(self._own(encoder, cells)) for encoder in self._givers]
+        return self._joined(parts, 0) if any(part.any() for part in parts) else None
 
     def unknowns(
         self, cells: np.ndarray, missingness: np.ndarray, row_keys: np.ndarray | None
@@ -242,34 +205,12 @@ class TableEncoder(Saved):
         np.copyto(keys, 0 if row_keys is None else row_keys[:, None], where=np.isnan(cells))
         keys *= scramble(np.arange(1, self.n_columns + 1, dtype=np.uint64)) | 1
         columns = [*(item.column for item in self.describe()), 0]  # The constant is never unknown.
-        keys, shares, first = (
-            keys[:, columns] * (missingness != 0),
-            shares[columns],
-            self.n_propensities,
-        )
-        keys[:, :first], shares[:first] = keys[:, first:].sum(1, keepdims=True), 0
-        return Unknowns(keys, shares)
+        return Unknowns(keys[:, columns] * (missingness != 0), shares[columns])
 
     def imputations(
         self, cells: Any, shape: tuple[int, ...], rng: np.random.Generator
     ) -> np.ndarray:
         """Return what each (chain, draw) takes unknown inputs to be, given some training cells."""
-        parts = [e.imputations(self._own(e, cells), shape, rng) for e in self.encoders]
-        found, first = self._joined(parts, 0), self.n_propensities
-        found[..., :first] = rng.standard_normal((*shape, first))
-        return found
-
-
-class _Coordinates:
-    """A matrix that makes its rows when asked, since a cell may have many coordinates."""
-
-    def __init__(self, table: TableEncoder, cells: np.ndarray) -> None:
-        self._encoders, self._cells = table.encoders, cells
-        sources = np.concatenate([encoder.sources for encoder in table.encoders])
-        self._order = np.argsort(sources, kind="stable")
-        self.shape = len(cells), len(sources)
-
-    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
-        cells = self._cells[rows]
-        parts = [encoder.coordinates(cells[:, encoder.columns]) for encoder in self._encoders]
-        return np.hstack(parts).take(self._order, axis=1)
+        return self._joined(
+            [e.imputations(self._own(e, cells), shape, rng) for e in self._givers], 0
+        )

@@ -1,7 +1,9 @@
-"""What the prior needs to know of an input."""
+"""What a model needs to know of an input."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
 
 from sksgld._utils.saved import Saved
 
@@ -25,10 +27,32 @@ def derived(name: str) -> InputGroup:
 PLAIN = InputGroup("plain", 1.0, 1.0)
 #: The normal scores of numbers, which stand beside the numbers themselves.
 SCORES = derived("normal scores")
-#: What the other columns predict of an unshrunk one.
-PROPENSITY = derived("propensity")
 
 
 def n_columns(groups: Sequence[InputGroup]) -> float:
     """Return how many columns the inputs amount to, and at least one."""
     return max(1, sum(group.share for group in groups))
+
+
+class Tier(IntEnum):
+    """Where an input comes among the others."""
+
+    PLAIN, MISSING, DERIVED, EMBEDDED, INTERCEPT = range(5)
+
+
+class Input(NamedTuple):
+    """One input of the network. Inputs are in order of `tier`, and then of raw `column`."""
+
+    tier: Tier
+    column: int
+    group: InputGroup
+    #: An EMBEDDED input is the place of one of so many levels, or that count for an unknown one.
+    n_levels: int = 0
+    #: Which harmonic of a number it is, if any.
+    order: int = 0
+    #: Whether its weight in the linear term has a wide prior.
+    unshrunk: bool = False
+    #: Whether what tells columns apart can switch it off.
+    selected: bool = True
+    #: An INTERCEPT input is such a place too. What it looks up is added to this target's f.
+    target: int | None = None

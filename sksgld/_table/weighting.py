@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from scipy.special import xlogy
 
-from sksgld._table.encoding import TableEncoder
 from sksgld._table.rows import distinct_rows, row_hashes
 from sksgld._table.targets.observations import Observations
 
@@ -117,7 +116,7 @@ def _repeat_by_chance(X: Any, targets: np.ndarray, rows: np.ndarray, counts: np.
     return min(1.0, float(np.log2(2 * expected.sum() / needed)))
 
 
-def weigh(encoder: TableEncoder, cells: Any, observed: Observations, weighting: str) -> Evidence:
+def weigh(cells: Any, observed: Observations, weighting: str) -> Evidence:
     """Merge equal rows, and scale their total weights.
 
     Under "auto", the unit of evidence is a distinct row, unless the table is coarse enough to
@@ -125,9 +124,7 @@ def weigh(encoder: TableEncoder, cells: Any, observed: Observations, weighting: 
     Where chance explains only a part of the repeats, the unit lies in between.
     """
     targets, weights = observed.identity, observed.weights
-    rows, totals, listings, fingerprint = distinct_rows(
-        encoder.coordinates(cells), targets, weights
-    )
+    rows, totals, listings, fingerprint = distinct_rows(cells, targets, weights)
     unit, n_copies = _typical(totals), int(listings.sum()) - len(rows)
 
     def in_units_of(unit: float, name: str, excess: float = 1.0, n_copies: int = 0) -> Evidence:

@@ -3,6 +3,7 @@
 from dataclasses import fields
 from typing import Any, ClassVar
 
+Plain = dict[str, Any]
 _TAG = "__type__"
 
 

@@ -90,16 +90,7 @@ class Tuning:
     #: An embedding gains a number each time that the rows of a level double: few rows fix few.
     min_embedding_width: int = 2
     max_embedding_width: int = 4
-    #: About so many draws are averaged for a propensity. Every prediction evaluates them too.
-    propensity_draws: int = 32
-    #: What a row counts for in the fit of a propensity. At 1 the network follows the treatments of
-    #: the training rows a little, which overcorrects by up to half of the bias that it removes.
-    propensity_weight: float = 0.7
-    #: The share of a yes-or-no treatment's variance that is added to the noise around it.
-    propensity_noise: float = 0.15
-
-    # The prior. A layer's gain is the variance to expect of its weights, times their fan-in. A
-    # shape is that of a gamma prior on a precision: the larger, the firmer.
+    # The prior. A layer's gain is the variance to expect of its weights, times their fan-in.
 
     #: A derived input's variance relative to a plain one's, but for normal scores: nearly off.
     derived_variance: float = 0.03
@@ -107,12 +98,6 @@ class Tuning:
     hidden_gain: float = 16
     #: The same where the inputs have no gains.
     plain_hidden_gain: float = 10
-    #: Firm: the data say little about these scales, and with hundreds of weights behind each, a
-    #: slightly hot chain drives it up for ever.
-    hidden_shape: float = 200
-    input_shape: float = 1
-    output_shape: float = 3
-    bias_shape: float = 1
     #: The last layer's gain for a scaled target's mean and noise, and for a count's log mean.
     output_gain: float = 12
     count_gain: float = 1
@@ -121,21 +106,6 @@ class Tuning:
     max_class_gain: float = 200
     #: Tiny, so that the flexible shape varies with X only where the data insist.
     shape_gain: float = 0.005
-    #: With `prior_scale="per_unit"`, a unit's scale has Cauchy tails around `unit_off_scale`. It
-    #: stays there unless the data insist, and counts as in use above `unit_in_use_scale`.
-    unit_shape: float = 0.5
-    unit_off_scale: float = 0.002
-    unit_in_use_scale: float = 0.05
-    #: With a `module`, a tensor's shape is 1, and 1 more for every so many weights.
-    weights_per_shape: float = 10
-    #: The standard deviation of an unshrunk input's linear weight: so many of y's, or so many
-    #: logits, for one of its own. No real effect is nearly that large.
-    unshrunk_scale: float = 5
-
-    #: The scale of the Cauchy prior on a level's intercept, in y's standard deviations. So small a
-    #: one leaves ordinary levels to their embeddings.
-    intercept_scale: float = 0.01
-
     # The prior standard deviation that each effect gives the logarithm of a gain.
 
     #: Of all inputs of the network.
@@ -215,7 +185,7 @@ class Tuning:
     start_output_factor: float = 0.05
     #: Levels start nearly alike, so that the first gradients are not those of noise.
     start_embedding_std: float = 0.1
-    #: The gains' effects start near zero, so that each chain leans on other inputs at first.
+    #: The gains' effects start near zero, so that each chain favours other inputs at first.
     start_effect_std: float = 0.3
 
     # The samplers that have no accept step.

@@ -21,7 +21,7 @@ Info = dict[str, Tensor]
 class TargetDensity(Protocol):
     """A density over (chain, parameter) positions: likelihood ** power * prior."""
 
-    #: (chain, 1); only `evaluate` and `refresh` heed it.
+    #: (chain, 1); only `evaluate` and `refresh` use it.
     power: Tensor
     #: What the density samples by itself, each with the chain first.
     hyper: dict[str, Tensor]
@@ -55,7 +55,7 @@ class TargetDensity(Protocol):
         """Return by how much the last `move` changed the log density of a row that it affected."""
 
     def refresh(self, position: Tensor, burn_in_done: float = 1.0) -> Tensor:
-        """Redraw `hyper` given the position, and return which chains have gone astray."""
+        """Redraw `hyper` given the position, and return which chains have diverged."""
 
     def draw(self, position: Tensor) -> dict[str, Tensor]:
         """Return what is to be recorded of a position, and of `hyper` and `fixed`."""

@@ -83,7 +83,7 @@ class SGHMCStepper(Stepper):
     def unstable(self) -> Tensor | bool:
         if self.tunes_step_size:
             return False
-        # A mean over few weights strays further from 1 by chance.
+        # A mean over few weights lies further from 1 by chance.
         hot = self._momentum.square().mean(1) > _UNSTABLE_TEMPERATURE + 40 / self.position.shape[1]
         return hot | (self.step_size[:, 0] >= UNSTABLE_STEP_SIZE)
 

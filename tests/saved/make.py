@@ -3,6 +3,7 @@
 Run it once for each new format. Files of a released format are never written again.
 """
 
+import lzma
 import pickle
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from sksgld.skorch import SGLDNetClassifier, SGLDNetRegressor
 
 
 def save(name, contents):
-    with Path(__file__).with_name(f"{name}_format_{FORMAT}.pickle").open("xb") as file:
+    with lzma.open(Path(__file__).with_name(f"{name}_format_{FORMAT}.pickle.xz"), "xb") as file:
         pickle.dump(contents, file, protocol=4)
 
 

@@ -5,6 +5,7 @@ Files of a released format are never written again: run with that release's pack
 saves the kinds that they lack as `more_kinds`.
 """
 
+import lzma
 import pickle
 import sys
 from decimal import Decimal
@@ -21,6 +22,8 @@ from sksgld.metrics import neg_crps_scorer
 from sksgld.samplers import SGLD, ParallelTempering, RandomWalk
 
 SMALL = {"hidden_layer_sizes": (3, 2), "n_steps": 300, "thin": 15, "n_chains": 2, "random_state": 0}
+#: The kinds that joblib and skops save too. They hold a module, a sampler, text and plain arrays.
+BY_EVERY_ROUTE = "module", "tempering", "frame"
 GRADES = ["poor", "fair", "good", "best"]
 
 
@@ -151,17 +154,20 @@ def results(model, X):
 
 if __name__ == "__main__":
     models, expected, saved = {}, {}, {}
-    stem = Path(__file__).with_name(f"kinds_format_{int(sys.argv[1])}.pickle")
+    stem = Path(__file__).with_name(f"kinds_format_{int(sys.argv[1])}.pickle.xz")
     if stem.exists():
-        saved, stem = pickle.loads(stem.read_bytes())["models"], stem.with_name(f"more_{stem.name}")
+        saved = pickle.loads(lzma.decompress(stem.read_bytes()))["models"]
+        stem = stem.with_name(f"more_{stem.name}")
     for name, model, X, y, weights in (case for case in cases() if case[0] not in saved):
         model.fit(as_table(X), y, weights)
         models[name] = model = model.subsample_draws(7) if name == "light" else model
         assert bool(model._state.recall) == name.startswith("recall")
         expected[name] = {"data": (X, y, weights), "results": results(model, X)}
         expected[name]["summary"] = model.diagnostics_.summary()
-    with stem.open("xb") as file:
+    with lzma.open(stem, "xb") as file:
         contents = {"models": models, "expected": expected, "scorer": neg_crps_scorer}
         pickle.dump(contents, file, protocol=4)
-    joblib.dump(models, stem.with_suffix(".joblib"), compress=9, protocol=4)
-    skops.io.dump(models, stem.with_suffix(".skops"), compression=8)
+    if not saved:
+        few, stem = {name: models[name] for name in BY_EVERY_ROUTE}, stem.with_suffix("")
+        joblib.dump(few, stem.with_suffix(".joblib"), compress=9, protocol=4)
+        skops.io.dump(few, stem.with_suffix(".skops"), compression=8)

@@ -1,18 +1,20 @@
 """What fitting and prediction ask of a likelihood."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from sksgld._model.likelihoods.components import Components
-from sksgld._model.likelihoods.flexible.warp import ENDLESS, Pair
+from sksgld._model.likelihoods.support import ENDLESS, Pair
 from sksgld._table.pilot import Pilot
 from sksgld._table.targets.bounds import Bounds
 from sksgld._table.targets.observations import Observations
+from sksgld._table.training_rows import TrainingRows
 from sksgld._utils.arrays import Arrays, as_double
 from sksgld._utils.random import RandomSource
 from sksgld._utils.saved import Saved
@@ -20,6 +22,8 @@ from sksgld._utils.tuning import Tuning
 
 #: Named tensors, each with the chain first.
 Hyper = dict[str, Tensor]
+#: Maps the (draw, row) f of one target to what a user must be told about those predictions.
+Caution = Callable[[np.ndarray], set[str]]
 
 
 class Batch(NamedTuple):
@@ -32,6 +36,23 @@ class Batch(NamedTuple):
     share: float = 1.0
 
 
+class Draws(Protocol):
+    """A model at each of its draws, which come first in all results."""
+
+    hyper: Hyper
+    #: The chains and the draws of each, and their product.
+    shape: tuple[int, ...]
+    n_draws: int
+    dtype: np.dtype
+    chunk_rows: int
+
+    def few(self, count: int) -> Self:
+        """Take up to so many draws of each chain."""
+
+    def outputs(self, inputs: np.ndarray) -> Tensor:
+        """Map (row, input) inputs to (draw, output, row) outputs."""
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Likelihood(Saved, ABC):
     """The density of the targets given the outputs. Its fields hold every constant of it.
@@ -41,6 +62,8 @@ class Likelihood(Saved, ABC):
     """
 
     name: ClassVar[str]
+    #: Whether it keeps to any ends that `bounds` states.
+    takes_bounds: ClassVar[bool] = False
     #: The number by which the kernels know it, if they do. A subclass must state its own, since a
     #: kernel would ignore its overrides.
     kernel: ClassVar[int]
@@ -99,6 +122,14 @@ class Likelihood(Saved, ABC):
         """Label each chain. Chains with one label sample one posterior."""
         return np.zeros(len(draws["position"]))
 
+    def finish(self, training: TrainingRows, draws: Draws, tuning: Tuning) -> tuple[Self, Arrays]:
+        """Return the likelihood to predict with after sampling, and what to add to the draws."""
+        return self, {}
+
+    def assumptions(self) -> list[str]:
+        """Say what was guessed about y, a sentence for each guess."""
+        return []
+
     def exported(self, draws: Arrays) -> Arrays:
         """Return (chain, draw, ...) quantities that mean something to a user."""
         return {}
@@ -107,9 +138,15 @@ class Likelihood(Saved, ABC):
     def log_density(self, outputs: Tensor, targets: Tensor, hyper: Hyper) -> Tensor:
         """Return the (chain, row) log density."""
 
-    @abstractmethod
     def gradient(self, outputs: Tensor, batch: Batch, hyper: Hyper) -> Tensor:
-        """Return the gradient in `outputs` of minus the weighted sum of log densities."""
+        """Return the gradient in `outputs` of minus the weighted sum of log densities.
+
+        Unless it is written by hand, it is autograd's.
+        """
+        with torch.enable_grad():
+            leaf = outputs.detach().requires_grad_()
+            densities = self.log_density(leaf, batch.targets, hyper)[:, None]
+            return torch.autograd.grad(-(densities * batch.weights).sum(), leaf)[0]
 
     @abstractmethod
     def misfit(self, outputs: Tensor, targets: Tensor) -> Tensor:
@@ -139,14 +176,25 @@ class NoiseOptions:
     pilot: Pilot | None = None
 
 
+class Tie(NamedTuple):
+    """A value that many rows share: words for that, and whether it is the least or greatest one."""
+
+    text: str
+    at_end: bool
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class NumericLikelihood(Likelihood):
     """A likelihood of the regressor. Given the outputs, its targets are independent."""
 
     #: Whether `learn`, `continued` and `encode` take `Censored` observations.
     takes_censoring: ClassVar[bool] = False
-
-    #: Of each target: y, after any warp, is `center + scale * (the scaled target)`.
+    takes_exposure: ClassVar[bool] = False
+    #: The ends that it keeps to, unless it `takes_bounds`.
+    own_ends: ClassVar[Pair] = ENDLESS
+    #: Why its predictions need not add up to y's total, and what to do, if there is such a reason.
+    misses_totals: ClassVar[str] = ""
+    #: Of each target: y, on the model's scale, is `center + scale * (the scaled target)`.
     center: np.ndarray
     scale: np.ndarray
     standardized: bool
@@ -169,22 +217,41 @@ class NumericLikelihood(Likelihood):
     @property
     def ends(self) -> list[Pair]:
         """The least and the greatest value that each target can be predicted to have."""
-        return [ENDLESS] * self.n_targets
+        return [self.own_ends] * self.n_targets
 
     def spreads(self, values: np.ndarray) -> np.ndarray:
-        """Return the scales of (row, target) values in y's units, which a warp's are not."""
+        """Return the scales of (row, target) values in y's units, which `scale` need not be in."""
         return np.maximum(self.scale, values.std(0))
 
-    def _warped(self, values: np.ndarray) -> np.ndarray:
+    def _to_scale(self, values: np.ndarray) -> np.ndarray:
         """Map (row, target) values to the scale that `center` and `scale` are of."""
         return values
 
     def encode(self, observed: Observations) -> np.ndarray:
-        return (self._warped(observed.values) - self.center) / self.scale
+        return (self._to_scale(observed.values) - self.center) / self.scale
 
     def predicting(self, outputs: Tensor, exposure: np.ndarray | None) -> Tensor:
         """Map the network's outputs for any rows to those that `components` takes."""
         return outputs
+
+    def cautions(self, hyper: Hyper) -> list[Caution]:
+        """Return one for each target, if predictions may need a warning."""
+        return []
+
+    def advice(self, tie: Tie | None, *, exposed: bool) -> str:
+        """Say why it may not suit a target, and what to change. Many rows may share a value."""
+        name = f"likelihood={self.name!r}"
+        if not isinstance(self.noise, str):
+            return f"noise={self.noise} may be wrong, or {name}. Use noise='auto'."
+        cause = f"The errors have a skew, tails or modes that {name} lacks"
+        cause = f"{tie.text}, which {name} does not expect" if tie else cause
+        return f"{cause}. Use likelihood='flexible', with noise='auto'."
+
+    def misfit(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return (outputs[:, : self.n_targets] - targets).abs().mean(1)
+
+    def null_misfit(self, targets: Tensor) -> Tensor:
+        return targets[: self.n_targets].abs().mean(0)
 
     def summary(self, outputs: Tensor, targets: Tensor, hyper: Hyper) -> tuple[Tensor, Tensor]:
         moments = zip(*(part.moments() for part in self.components(outputs, hyper)), strict=True)

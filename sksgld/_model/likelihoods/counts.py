@@ -11,9 +11,8 @@ from scipy import special
 from torch import Tensor
 
 from sksgld._kernels.constants import MAX_LOG_MEAN
-from sksgld._model.likelihoods.base import Hyper, NoiseOptions, NumericLikelihood
+from sksgld._model.likelihoods.base import Hyper, NoiseOptions, NumericLikelihood, Tie
 from sksgld._model.likelihoods.components import Components
-from sksgld._model.likelihoods.flexible.warp import Pair
 from sksgld._model.likelihoods.support import Support
 from sksgld._table.scaling import center_and_scale
 from sksgld._table.targets.observations import Observations
@@ -75,6 +74,8 @@ class Counts(Components):
 class CountLikelihood(NumericLikelihood):
     """The targets of a batch are the counts, and then the logarithm of the relative exposure."""
 
+    takes_exposure, own_ends = True, (_SUPPORT.low, _SUPPORT.high)
+
     #: What an exposure is relative to.
     mean_exposure: float
     #: Of each target: the f past which m goes on in a straight line. No training row asks for as
@@ -126,9 +127,13 @@ class CountLikelihood(NumericLikelihood):
     def n_outputs(self) -> int:
         return self.n_targets
 
-    @property
-    def ends(self) -> list[Pair]:
-        return [(_SUPPORT.low, _SUPPORT.high)] * self.n_targets
+    def advice(self, tie: Tie | None, *, exposed: bool) -> str:
+        if not exposed:
+            return super().advice(tie, exposed=exposed)
+        return (
+            f"The counts have a shape that likelihood={self.name!r} lacks. With exposure=None and "
+            "likelihood='auto' it is learned, and that column is an input."
+        )
 
     def offsets(self, exposure: np.ndarray) -> np.ndarray:
         """Return what the rows' exposure adds to their outputs."""

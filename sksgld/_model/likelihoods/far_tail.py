@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -10,7 +10,6 @@ from scipy import special, stats
 from torch import Tensor
 
 from sksgld._model.likelihoods.components import Components, Node
-from sksgld._model.likelihoods.support import Support
 from sksgld._table.targets.observations import Observations
 from sksgld._table.weighting import FarRows
 from sksgld._utils.arrays import as_double, even_levels
@@ -121,16 +120,3 @@ class FarValues(Components):
     def quadrature(self) -> Iterator[Node]:
         for point, weight in zip(self._values((1 + _NODES) / 2), _WEIGHTS / 2, strict=True):
             yield Node(np.full((1, 1), point), weight)
-
-
-def widened(support: Support, tail: FarTail) -> Support:
-    """Return the support with room for a tail. An end that it passes may still be a pile."""
-    side, ends, doubted = int(tail.reach > 0), [support.low, support.high], list(support.doubted)
-    if ends[side] in support.piles and not support.step:
-        doubted[side] = ends[side]
-    ends[side], limits = tail.end, list(support.warp.limits)
-    limits[side] = tail.end
-    warp = replace(support.warp, limits=(limits[0], limits[1]))
-    seen = support.seen and (min(support.seen[0], tail.last), max(support.seen[1], tail.last))
-    piles = doubted[0], doubted[1]
-    return replace(support, low=ends[0], high=ends[1], doubted=piles, warp=warp, seen=seen)

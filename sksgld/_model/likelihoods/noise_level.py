@@ -127,9 +127,6 @@ class NoiseLevel(NumericLikelihood):
     def misfit(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return self._distances(outputs, targets).mean(1)
 
-    def null_misfit(self, targets: Tensor) -> Tensor:
-        return targets[: self.n_targets].abs().mean(0)
-
     @staticmethod
     def _inverse_noise(squashed: Tensor, hyper: Hyper) -> Tensor:
         """Return 1 / σ, given the sigmoid of damping * g."""

@@ -7,7 +7,7 @@ from scipy import special, stats
 from torch import Tensor
 
 from sksgld._kernels.constants import MAX_LOG_MEAN, POISSON
-from sksgld._model.likelihoods.base import Batch, Hyper, NoiseOptions
+from sksgld._model.likelihoods.base import Batch, Hyper, NoiseOptions, Tie
 from sksgld._model.likelihoods.components import Components
 from sksgld._model.likelihoods.counts import CountLikelihood, Counts
 from sksgld._table.targets.observations import Observations
@@ -57,3 +57,6 @@ class Poisson(CountLikelihood):
 
     def components(self, outputs: Tensor, hyper: Hyper) -> list[Components]:
         return [PoissonCounts(log_mean=log_mean) for log_mean in self._log_means(outputs, hyper)]
+
+    def advice(self, tie: Tie | None, *, exposed: bool) -> str:
+        return "Counts that scatter more than Poisson's need likelihood='negative_binomial'."

@@ -43,3 +43,6 @@ class StudentT(LocationScale):
 
     name, kernel = "student_t", STUDENT_T
     family = StandardT()
+    misses_totals = (
+        "Student's t follows the middle of a skewed y, not its mean. Use likelihood='auto'."
+    )

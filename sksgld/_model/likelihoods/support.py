@@ -1,16 +1,25 @@
 """Where a target's values lie."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from sksgld._model.likelihoods.flexible.warp import ENDLESS, SIGNS, STRAIGHT, Pair, Warp
 from sksgld._utils.arrays import as_double
-from sksgld._utils.forks import cached_property
 from sksgld._utils.saved import Saved
+
+#: A value for the lower side, and one for the upper.
+Pair = tuple[float, float]
+ENDLESS: Pair = (-math.inf, math.inf)
+SIGNS = (-1, 1)
+
+
+def with_side(pair: Pair, side: int, value: float) -> Pair:
+    """Replace the lower value, on the `side` 0, or the upper one."""
+    return (pair[0], value) if side else (value, pair[1])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -18,8 +27,7 @@ class Support(Saved):
     """The values from `low` to `high`: all, or those on the lattice `origin + k * step`.
 
     The atoms, which are the values with a probability of their own, are the points of a lattice
-    and any finite end that the `warp` can reach. Such an end is called a pile, since all that would
-    lie beyond is put on it.
+    and any piles.
     """
 
     low: float = -math.inf
@@ -32,40 +40,21 @@ class Support(Saved):
     spellings: np.ndarray = field(default_factory=lambda: np.empty(0))
     #: The least and the greatest training value, if the shape beyond them is only a guess.
     seen: tuple[float, float] | None = None
-    warp: Warp = STRAIGHT
-    #: The ends that hold even if rows tie at `low` or `high` only by chance.
-    outer: Pair = ENDLESS
-    #: Piles within `low` and `high` that only some of the draws have.
-    doubted: Pair = ENDLESS
-    #: The chance of passing each guessed end from which a prediction is warned of.
-    leaning: Pair = (math.inf, math.inf)
 
     @property
     def piles(self) -> list[float]:
-        """The ends that are atoms, in all draws or in some."""
-        ends = self.low, self.high, *self.doubted
-        return [end for end in ends if math.isfinite(end) and end not in self.warp.limits]
+        """The ends that are atoms off a lattice. All that would lie beyond is put on them."""
+        return []
 
-    @property
-    def doubts(self) -> bool:
-        """Whether the draws differ in their ends."""
-        return any(map(math.isfinite, self.doubted))
+    def to_scale(self, y: Tensor) -> Tensor:
+        """Map y to the scale on which it is modelled."""
+        return y
 
-    @property
-    def nearest_ends(self) -> np.ndarray:
-        """The ends of a draw that stops at the doubted piles."""
-        return np.clip([self.low, self.high], *self.doubted)
-
-    @cached_property
-    def brinks(self) -> np.ndarray:
-        """Where a prediction passes the nearest end on each side, on the warped scale."""
-        ends = self.nearest_ends + np.multiply(SIGNS, self.step / 2)
-        for side, limit in enumerate(self.warp.limits):
-            if self.seen and math.isfinite(limit) and ends[side] == limit:
-                # A straight line on from the knee, or from the last value, is at the limit by now.
-                gaps = self.seen[side] - limit, self.warp.knees[side] - limit
-                ends[side] = limit + min(gaps, key=abs) / math.e
-        return np.where(np.isinf(ends), ends, self.warp.forward(as_double(ends)).numpy())
+    def widened(self, side: int, end: float, last: float) -> Self:
+        """Return it with another `end` on a `side`, and with values seen as far as the `last`."""
+        low, high = with_side((self.low, self.high), side, end)
+        seen = self.seen and (min(self.seen[0], last), max(self.seen[1], last))
+        return replace(self, low=low, high=high, seen=seen)
 
     @property
     def is_binary(self) -> bool:
@@ -103,8 +92,8 @@ class Support(Saved):
         return point.where(point <= y, point - self.step)
 
     def edge(self, y: Tensor) -> Tensor:
-        """Return the greatest number of the warped scale that ends up at y or below."""
-        edge = self.warp.forward(self.floor(y) + self.step / 2 if self.step else y)
+        """Return the greatest number of the model's scale that ends up at y or below."""
+        edge = self.to_scale(self.floor(y) + self.step / 2 if self.step else y)
         return edge.masked_fill(y < self.low, -math.inf).masked_fill(y >= self.high, math.inf)
 
     def holds(self, y: Tensor) -> Tensor:

@@ -5,21 +5,18 @@ one to the other before the rows are taken for wide noise. So a level that stand
 fit starts there. The prior takes it back if the network can do without.
 """
 
-from typing import cast
-
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import Ridge
 
-from sksgld._model.posterior import Model
-from sksgld._model.terms.levels import Embeddings
+from sksgld._model.likelihoods.base import Likelihood
 from sksgld._table.training_rows import TrainingRows
 
 _MAX_CELLS = 2**21
 _TYPICAL_SIZES = 6  # Four standard errors, for normal errors.
 
 
-def _standing_out(errors: pd.Series, places: np.ndarray) -> pd.Series:
+def _far_levels(errors: pd.Series, places: np.ndarray) -> pd.Series:
     """Return the median error of each level that lies far from the other levels."""
     levels = (errors - errors.median()).groupby(places)
     # Of two middle rows the nearer one counts, so that one far row cannot make a level stand out.
@@ -30,22 +27,20 @@ def _standing_out(errors: pd.Series, places: np.ndarray) -> pd.Series:
     return middle[(sizes > _TYPICAL_SIZES * max(sizes.median(), noise)) & (counts > 1)]
 
 
-def starting_intercepts(model: Model, training: TrainingRows) -> dict[int, float]:
-    """Return those that do not start at zero, by their places in a position."""
-    items, n_targets = training.encoder.describe(), model.likelihood.n_targets
-    own = {n: item.target for n, item in enumerate(items) if item.target in range(n_targets)}
-    if not own:
-        return {}
-    embeddings = cast(Embeddings, model.embeddings)
+def standing_out(
+    training: TrainingRows, likelihood: Likelihood, looked_up: slice
+) -> dict[tuple[int, int], float]:
+    """Return those that do not start at zero, by their input (counted from the end) and level."""
+    items = training.encoder.describe()
     numbers = training.sample(_MAX_CELLS // len(items) + 1)[0]
-    inputs, y = training.inputs(numbers), model.likelihood.scaled(training.targets[numbers])
-    others = np.delete(inputs, embeddings.inputs, axis=1)
+    inputs, y = training.inputs(numbers), likelihood.scaled(training.targets[numbers])
+    others = np.delete(inputs, looked_up, axis=1)
     errors = pd.DataFrame(y - Ridge().fit(others, y).predict(others).reshape(y.shape))
-    starts = model.network.layout.size + embeddings.starts
-    found: dict[int, float] = {}
-    for number, target in own.items():
-        places = inputs[:, number].astype(np.intp)
-        values = _standing_out(errors[target], places)
-        errors[target] -= values.reindex(places, fill_value=0).to_numpy()
-        found |= values.set_axis(values.index + starts[number - len(items)]).to_dict()
+    found: dict[tuple[int, int], float] = {}
+    for number, item in enumerate(items):
+        if item.target in range(likelihood.n_targets):
+            places = inputs[:, number].astype(np.intp)
+            values = _far_levels(errors[item.target], places)
+            errors[item.target] -= values.reindex(places, fill_value=0).to_numpy()
+            found |= {(number - len(items), level): value for level, value in values.items()}
     return found

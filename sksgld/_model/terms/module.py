@@ -14,8 +14,9 @@ from torch import Tensor, nn
 from torch.func import functional_call, vmap
 from torch.nn.parameter import is_lazy
 
-from sksgld._model.terms.network import Network, Pass
-from sksgld._utils.blocks import Block, Layout, Role
+from sksgld._model.priors import SHARED, Precisions
+from sksgld._model.terms.base import Request, Term, Weights
+from sksgld._utils.blocks import Shapes, split_blocks
 from sksgld._utils.forks import cached_property, fork_safe_lock
 from sksgld._utils.random import RandomSource
 from sksgld._utils.tuning import Tuning
@@ -24,6 +25,8 @@ from sksgld._utils.warn import warn
 ModuleFactory = Callable[[int, int], nn.Module]
 
 _TRIAL_ROWS = 64  # On few rows, dropout would often give the same outputs twice.
+# The shape of the gamma prior on a tensor's precision is 1, and 1 more for every so many weights.
+_WEIGHTS_PER_SHAPE = 10
 # Threads share torch's global generator, which modules start from, and the warning filters.
 _GLOBAL_STATE_LOCK = fork_safe_lock()
 
@@ -116,35 +119,50 @@ def _constants(
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
-class ModuleNetwork(Network):
-    """Each trainable tensor is one block, with its first axis as the rows."""
+class ModuleNetwork(Term):
+    """Each trainable tensor is one matrix, with its first axis as the rows."""
 
+    name = "a module"
+
+    n_inputs: int
+    n_outputs: int
     factory: ModuleFactory
     constants: dict[str, np.ndarray]
+    #: The prior standard deviation of every weight, or None if scales are learned.
+    scale: float | None
 
     @classmethod
-    def of(cls, factory: ModuleFactory, n_inputs: int, n_outputs: int, seed: int) -> Self:
-        """Check what the factory makes, and return it as a network."""
-        with _seeded(seed):
-            constants = _constants(factory, n_inputs, n_outputs, seed)
-            made = cls(n_inputs=n_inputs, n_outputs=n_outputs, factory=factory, constants=constants)
+    def of(cls, request: Request) -> Self | None:
+        """Check what the factory makes."""
+        if (factory := request.module) is None:
+            return None
+        n_inputs, n_outputs = len(request.inputs), request.likelihood.n_outputs
+        with _seeded(request.seed):
+            made = cls(
+                n_inputs=n_inputs,
+                n_outputs=n_outputs,
+                factory=factory,
+                constants=_constants(factory, n_inputs, n_outputs, request.seed),
+                scale=request.scale,
+            )
             made._check_rows()
         return made
 
-    def _trial(self) -> tuple[Tensor, Tensor]:
+    def _trial(self) -> tuple[Weights, Tensor]:
         """Make two positions off the start, where a layer of zeros may hide others, and rows."""
         with _seeded(0):
             start = torch.cat([w.detach().flatten() for w in _trainable(self._module).values()])
             position = start + torch.rand(2, len(start)).to(start) / 10
-            return position, torch.rand(2, _TRIAL_ROWS, self.n_inputs).to(start)
+            rows = torch.rand(2, _TRIAL_ROWS, self.n_inputs).to(start)
+            return split_blocks(position, self.shapes), rows
 
     @torch.no_grad()
     def _check_rows(self) -> None:
         """A row has a likelihood only if its output follows from it and the weights alone."""
-        position, rows = self._trial()
+        weights, rows = self._trial()
         others_changed = torch.cat([rows[1, :1], rows[0, 1:2], rows[1, 2:]])
         first, again, moved = (
-            self._one_by_one(position, batch) for batch in (rows[0], rows[0], others_changed)
+            self._one_by_one(weights, batch) for batch in (rows[0], rows[0], others_changed)
         )
         same = partial(torch.allclose, rtol=1e-4, atol=1e-6, equal_nan=True)
         if not same(first, again):
@@ -164,7 +182,7 @@ class ModuleNetwork(Network):
         return {item.name: getattr(self, item.name) for item in fields(self)}
 
     def __repr__(self) -> str:
-        return " ".join(f"{self._module} with weights of shapes {self.layout.shapes}".split())
+        return " ".join(f"{self._module} with weights of shapes {self.shapes}".split())
 
     def _new_module(self, seed: int) -> nn.Module:
         return _build(self.factory, self.n_inputs, self.n_outputs, seed)
@@ -185,10 +203,20 @@ class ModuleNetwork(Network):
         return {name: torch.tensor(value, device="cpu") for name, value in self.constants.items()}
 
     @cached_property
-    def layout(self) -> Layout:
+    def shapes(self) -> Shapes:
         sizes = [value.shape for value in _trainable(self._module).values()]
-        shapes = enumerate((size[:1].numel(), size[1:].numel()) for size in sizes)
-        return Layout(tuple(Block(str(i), Role.OPAQUE, *shape) for i, shape in shapes))
+        return [(size[:1].numel(), size[1:].numel()) for size in sizes]
+
+    def precisions(self) -> list[Precisions]:
+        """Unless a scale is given, each tensor has one to learn."""
+        tensors = enumerate(self.shapes if self.scale is None else ())
+        priors = [(i, 1 + rows * n / _WEIGHTS_PER_SHAPE, 1 / n) for i, (rows, n) in tensors]
+        return [Precisions(f"layer_precision_{i}", i, slice(None), SHARED, *p) for i, *p in priors]
+
+    def fix_precisions(self, precisions: Weights) -> None:
+        if self.scale is not None:
+            for tensor in precisions:
+                tensor.fill_(self.scale**-2)
 
     @cached_property
     def width(self) -> int:
@@ -204,21 +232,16 @@ class ModuleNetwork(Network):
             hook.remove()
         return sum(sizes)
 
-    @property
-    def needs_autograd(self) -> bool:
-        return True
-
-    def initialize(self, out: Tensor, rng: RandomSource, tuning: Tuning) -> None:
+    def initialize(self, weights: Weights, rng: RandomSource, tuning: Tuning) -> None:
         """Start each chain from the module's own initialisation."""
-        seeds = rng.integers(2**31, (len(out),))
-        for row, seed in zip(out, seeds.tolist(), strict=True):
-            weights = _trainable(self._new_module(seed)).values()
-            row.copy_(torch.cat([weight.detach().flatten() for weight in weights]))
+        for chain, seed in enumerate(rng.integers(2**31, (len(weights[0]),)).tolist()):
+            own = _trainable(self._new_module(seed)).values()
+            for matrix, values in zip(weights, own, strict=True):
+                matrix[chain].copy_(values.detach().reshape(matrix.shape[1:]))
 
-    def outputs(self, position: Tensor, inputs: Tensor) -> Tensor:
-        """Evaluate the module at each position."""
+    def evaluate(self, weights: Weights, read: Tensor) -> Tensor:
         evaluate = self._all_at_once if self._vectorizes else self._one_by_one
-        return evaluate(position, inputs[..., :-1, :].mT.contiguous()).mT
+        return evaluate(weights, read[..., :-1, :].mT.contiguous()).mT
 
     @cached_property
     def _vectorizes(self) -> bool:
@@ -233,54 +256,28 @@ class ModuleNetwork(Network):
                 return False
         return not any("batching rule" in str(warning.message) for warning in caught)
 
-    def _split(self, position: Tensor) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+    def _named(self, weights: Weights) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
         """Return the (chain, ...) weights and the constants, by name."""
-        sizes = {name: value.shape for name, value in _trainable(self._module).items()}
-        parts = position.split([size.numel() for size in sizes.values()], 1)
-        named = zip(sizes.items(), parts, strict=True)
+        like, named = weights[0], zip(_trainable(self._module).items(), weights, strict=True)
         constants = {
-            name: value.to(position if value.is_floating_point() else position.device)
+            name: value.to(like if value.is_floating_point() else like.device)
             for name, value in self._tensors.items()
         }
-        return {name: part.view(len(part), *size) for (name, size), part in named}, constants
+        return {name: part.view(len(part), *own.shape) for (name, own), part in named}, constants
 
-    def _all_at_once(self, position: Tensor, rows: Tensor) -> Tensor:
-        weights, constants = self._split(position)
+    def _all_at_once(self, weights: Weights, rows: Tensor) -> Tensor:
+        named, constants = self._named(weights)
 
-        def call(weights: dict[str, Tensor], rows: Tensor) -> Tensor:
-            return functional_call(self._module, (weights, constants), (rows,))
+        def call(own: dict[str, Tensor], rows: Tensor) -> Tensor:
+            return functional_call(self._module, (own, constants), (rows,))
 
-        return vmap(call, (0, 0 if rows.ndim == 3 else None))(weights, rows)
+        return vmap(call, (0, 0 if rows.ndim == 3 else None))(named, rows)
 
-    def _one_by_one(self, position: Tensor, rows: Tensor) -> Tensor:
-        (weights, constants), outputs = self._split(position), []
+    def _one_by_one(self, weights: Weights, rows: Tensor) -> Tensor:
+        (named, constants), outputs = self._named(weights), []
         with evaluating(self._module):
-            for chain, batch in enumerate(rows.expand(len(position), -1, -1)):
+            for chain, batch in enumerate(rows.expand(len(weights[0]), -1, -1)):
                 # Copies, since a layer may change its input in place, and cuDNN moves weights.
-                own = {name: value[chain].clone() for name, value in weights.items()}
+                own = {name: value[chain].clone() for name, value in named.items()}
                 outputs.append(functional_call(self._module, (own, constants), (batch.clone(),)))
         return torch.stack(outputs)
-
-    def bind(self, position: Tensor, n_rows: int, *, to_inputs: bool = False) -> Pass:
-        """Prepare passes that autograd differentiates."""
-        return _AutogradPass(self, position, to_inputs)
-
-
-class _AutogradPass:
-    def __init__(self, network: ModuleNetwork, position: Tensor, to_inputs: bool) -> None:
-        self._network, self._position, self._to_inputs = network, position, to_inputs
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        self._leaves = [self._position.detach().requires_grad_()]
-        if self._to_inputs:
-            self._leaves.append(inputs := inputs.detach().requires_grad_())
-        with torch.enable_grad():
-            self._outputs = self._network.outputs(self._leaves[0], inputs)
-        return self._outputs.detach()
-
-    def backward(self, output_gradient: Tensor, out: Tensor) -> Tensor:
-        self._gradients = torch.autograd.grad(self._outputs, self._leaves, output_gradient)
-        return out.copy_(self._gradients[0])
-
-    def input_gradient(self, inputs: slice) -> Tensor:
-        return self._gradients[1][:, inputs]

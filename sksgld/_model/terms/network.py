@@ -1,145 +1,107 @@
 """The multilayer perceptron, batched over chains, with a hand-written backward pass."""
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from sksgld._model.gains import Effect, Span, input_span
+from sksgld._model.priors import PER_COLUMN, PER_ROW, SHARED, WEIGHTS, Precisions
 from sksgld._model.terms.activations import ACTIVATIONS
-from sksgld._utils.blocks import Block, BlockBuffer, Layout, Role, split_blocks
-from sksgld._utils.forks import cached_property
-from sksgld._utils.random import RandomSource
-from sksgld._utils.saved import Saved
-from sksgld._utils.tuning import Tuning
+from sksgld._model.terms.base import Binding, Pass, Request, Weights
+from sksgld._model.terms.input_layer import InputLayerTerm
+from sksgld._model.terms.linear import has_linear_term
+from sksgld._utils.arrays import Arrays
+from sksgld._utils.blocks import Shapes
 
-
-class Pass(Protocol):
-    """A network bound to one position tensor, whose values may change, and one batch size."""
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        """Map ([chain,] input, row) inputs to (chain, output, row) outputs."""
-
-    def backward(self, output_gradient: Tensor, out: Tensor) -> Tensor:
-        """Backpropagate a gradient in the last outputs to the position, into `out`."""
-
-    def input_gradient(self, inputs: slice) -> Tensor:
-        """Return the (chain, input, row) gradient in some inputs, after `backward`.
-
-        The pass must be bound `to_inputs`, and `forward` given each chain's own.
-        """
+# A shape is that of a gamma prior on a precision: the larger, the firmer. The hidden layers' is
+# firm, as the data say little about their scales. With hundreds of weights behind each, a slightly
+# hot chain would drive it up for ever.
+_HIDDEN_SHAPE, _OUTPUT_SHAPE = 200, 3
+# With `per_unit`, a unit's scale has Cauchy tails around the first of these. It stays there unless
+# the data insist, and counts as in use above the second.
+_UNIT_SHAPE, _OFF_SCALE, _IN_USE_SCALE = 0.5, 0.002, 0.05
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Network(Saved, ABC):
-    """A function of flat weights. After its `n_inputs` inputs comes the constant 1."""
+class MLP(InputLayerTerm):
+    """Unless its `scale` is given, it learns one for each later layer, or for each hidden unit."""
 
-    n_inputs: int
-    n_outputs: int
-
-    @property
-    @abstractmethod
-    def layout(self) -> Layout:
-        """The matrices that a position is made of."""
-
-    @property
-    @abstractmethod
-    def width(self) -> int:
-        """Numbers held for each row and chain in a forward pass, to size chunks by."""
-
-    @property
-    def hidden_sizes(self) -> tuple[int, ...] | None:
-        """The units of each hidden layer, if the structure is known."""
-        return None
-
-    @property
-    def needs_autograd(self) -> bool:
-        """Whether a backward pass goes through autograd."""
-        return False
-
-    @abstractmethod
-    def initialize(self, out: Tensor, rng: RandomSource, tuning: Tuning) -> None:
-        """Write a starting position for each chain into `out`."""
-
-    @abstractmethod
-    def outputs(self, position: Tensor, inputs: Tensor) -> Tensor:
-        """Evaluate it on ([chain,] input, row) inputs, keeping nothing for a backward pass."""
-
-    @abstractmethod
-    def bind(self, position: Tensor, n_rows: int, *, to_inputs: bool = False) -> Pass:
-        """Prepare for many passes over batches of `n_rows` rows, perhaps back `to_inputs` too."""
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class MLP(Network):
-    """A layer is a (units, inputs + 1) matrix, its biases in the last column.
-
-    Below its units, the first layer has `n_linear` more rows: a linear term, which is added to the
-    first outputs.
-    """
+    name, kernel = "a network", True
 
     hidden: tuple[int, ...]
     activation: str
-    #: The standard deviation that each input's weights start with.
-    input_std: list[float]
-    n_linear: int
+    per_unit: bool
+    #: The variance to expect of a layer's weights, times their fan-in. The last layer's is one for
+    #: all outputs, or one for each.
+    hidden_gain: float
+    output_gain: float | tuple[float, ...]
 
-    @cached_property
-    def layout(self) -> Layout:
-        roles = [Role.INPUT, *[Role.HIDDEN] * (len(self.hidden) - 1), Role.OUTPUT]
-        roles = roles if self.hidden else [Role.INPUT | Role.OUTPUT]
-        n_inputs, n_sums = [self.n_inputs, *self.hidden], [*self.hidden, self.n_outputs]
-        n_sums[0] += self.n_linear
-        layers = enumerate(zip(roles, n_sums, n_inputs, strict=True))
-        return Layout(tuple(Block(str(i), role, n, m + 1) for i, (role, n, m) in layers))
+    @classmethod
+    def of(cls, request: Request) -> Self | None:
+        if not request.hidden:
+            return None
+        tuning = request.tuning
+        return cls(
+            **cls._fields(request),
+            n_outputs=request.likelihood.n_outputs,
+            hidden=request.hidden,
+            activation=request.activation,
+            per_unit=request.prior_scale == "per_unit",
+            hidden_gain=tuning.hidden_gain if request.gained else tuning.plain_hidden_gain,
+            output_gain=request.likelihood.output_gain,
+        )
 
     @property
-    def width(self) -> int:
-        return 2 * max(block.rows for block in self.layout.blocks)
+    def n_sums(self) -> int:
+        return self.hidden[0]
 
     @property
-    def hidden_sizes(self) -> tuple[int, ...]:
-        return self.hidden
+    def shapes(self) -> Shapes:
+        sizes = zip([*self.hidden[1:], self.n_outputs], self.hidden, strict=True)
+        return [(n_units, n_below + 1) for n_units, n_below in sizes]
 
-    def initialize(self, out: Tensor, rng: RandomSource, tuning: Tuning) -> None:
-        """Start with units of order one and an output near zero."""
-        layers = split_blocks(rng.normal_(out), self.layout.shapes)
-        layers[0].mul_(out.new_tensor([*self.input_std, tuning.start_bias_std]))
-        for layer in layers[1:]:
-            layer.mul_(tuning.start_layer_std * layer.shape[2] ** -0.5)
-        layers[-1].mul_(tuning.start_output_factor)
-        self.linear_rows(layers[0]).mul_(tuning.start_output_factor)
+    def precisions(self) -> list[Precisions]:
+        layers = range(1, len(self.hidden) + 1) if self.scale is None else ()
+        return super().precisions() + [self._layer_precisions(layer) for layer in layers]
 
-    def linear_rows(self, first: Tensor) -> Tensor:
-        """Return the linear term's part of the first layer's (chain, row, ...) weights or sums."""
-        return first[:, first.shape[1] - self.n_linear :]
+    def _layer_precisions(self, layer: int) -> Precisions:
+        fan_in = self.hidden[layer - 1] + 1
+        hidden = SHARED, _HIDDEN_SHAPE, self.hidden_gain / fan_in
+        output = PER_ROW, _OUTPUT_SHAPE, np.array(self.output_gain)[..., None] / fan_in
+        own = output if layer == len(self.hidden) else hidden
+        if not self.per_unit:
+            return Precisions(f"layer_precision_{layer}", layer, WEIGHTS, *own)
+        prior = _UNIT_SHAPE, _OFF_SCALE**2, np.max(own[2])
+        return Precisions(f"unit_precision_{layer}", layer, WEIGHTS, PER_COLUMN, *prior)
 
-    def linear_weights(self, inputs: list[int], n_targets: int) -> tuple[int, ...]:
-        """Return the places in a position of the weights that take some inputs straight to f."""
-        first = self.hidden[0] if self.hidden else 0
-        rows = range(first, first + n_targets)
-        return tuple(row * (self.n_inputs + 1) + number for row in rows for number in inputs)
+    def active_units(self, draws: Arrays) -> np.ndarray:
+        """Return the (chain, draw, layer) number of units in use, under `per_unit`."""
+        layers = [array for name, array in draws.items() if name.startswith("unit_precision")]
+        return np.stack([(array < _IN_USE_SCALE**-2).sum((2, 3)) for array in layers], axis=-1)
 
-    def outputs(self, position: Tensor, inputs: Tensor) -> Tensor:
-        """Evaluate the network once."""
-        first = split_blocks(position, self.layout.shapes)[0]
-        return self.finish(position, torch.bmm(first, inputs.expand(len(first), -1, -1)))
+    def gains(self, places: Weights, request: Request) -> list[Span]:
+        """Where a linear term can take over, one more gain switches the network's f off."""
+        tuning, n_units = request.tuning, self.hidden[-1]
+        sizes = tuning.overall_effect, tuning.network_source_effect
+        inputs = input_span(places[0][0], request.inputs, "network", *sizes, tuning)
+        effects = [[Effect("output", tuning.network_effect)]] * n_units
+        rows = places[-1][0, : request.likelihood.n_targets]
+        output = Span(rows, effects, [tuning.network_ceiling] * n_units)
+        return [inputs, output] if has_linear_term(request) else [inputs]
 
-    def finish(self, position: Tensor, values: Tensor) -> Tensor:
-        """Map the (chain, unit, row) sums of the first layer to the outputs."""
-        linear = self.linear_rows(values)
-        for layer in split_blocks(position, self.layout.shapes)[1:]:
-            padded = values.new_empty(len(values), layer.shape[2], values.shape[2])
+    def evaluate(self, weights: Weights, read: Tensor) -> Tensor:
+        for layer in weights[1:]:
+            padded = read.new_empty(len(read), layer.shape[2], read.shape[2])
             padded[:, -1] = 1
-            ACTIVATIONS[self.activation].forward(values[:, : layer.shape[2] - 1], padded[:, :-1])
-            values = torch.bmm(layer, padded)
-        values[:, : self.n_linear] += linear
-        return values
+            ACTIVATIONS[self.activation].forward(read, padded[:, :-1])
+            read = torch.bmm(layer, padded)
+        return read
 
-    def bind(self, position: Tensor, n_rows: int, *, to_inputs: bool = False) -> Pass:
-        """Allocate the buffers and views of a pass."""
-        return _MLPPass(self, position, n_rows)
+    def bind(self, binding: Binding) -> Pass:
+        return _MLPPass(self, binding)
 
 
 class _MLPPass:
@@ -148,56 +110,35 @@ class _MLPPass:
     Activations carry a row of ones, so a bias and its gradient cost no operation of their own.
     """
 
-    def __init__(self, network: MLP, position: Tensor, n_rows: int) -> None:
+    def __init__(self, network: MLP, binding: Binding) -> None:
         self._activate, self._differentiate = ACTIVATIONS[network.activation]
-        self._n_chains, shapes = len(position), network.layout.shapes
-        self._layers = split_blocks(position, shapes)
-        self._gradient = BlockBuffer(position, shapes)
-        self._sums = [position.new_empty(len(position), n, n_rows) for n, _ in shapes]
-        padded = [position.new_ones(len(position), n, n_rows) for _, n in shapes[1:]]
-        deltas = [torch.empty_like(sums) for sums in self._sums]
-        self._n_linear, self._first_delta = network.n_linear, deltas[0]
-        self._linear, self._linear_delta = map(network.linear_rows, (self._sums[0], deltas[0]))
+        (like, *layers), n_rows = binding.weights, binding.n_rows
+        self._sums = [like.new_empty(len(like), layer.shape[1], n_rows) for layer in layers]
+        padded = [like.new_ones(len(like), layer.shape[2], n_rows) for layer in layers]
+        deltas = [binding.read_gradient, *map(torch.empty_like, self._sums[:-1])]
         self._forward_plan = [
-            (self._sums[i][:, :n], units[:, :-1], self._layers[i + 1], units, self._sums[i + 1])
-            for i, (n, units) in enumerate(zip(network.hidden, padded, strict=True))
+            (units[:, :-1], layer, units, sums)
+            for layer, units, sums in zip(layers, padded, self._sums, strict=True)
         ]
         self._backward_plan = [
-            (
-                units.mT,
-                self._gradient.blocks[i + 1],
-                self._layers[i + 1][:, :, :-1].mT,
-                deltas[i][:, :n],
-                self._sums[i][:, :n],
-                units[:, :-1],
+            (units.mT, gradient, layer[:, :, :-1].mT, below, units[:, :-1])
+            for layer, gradient, units, below in zip(
+                layers, binding.gradients[1:], padded, deltas, strict=True
             )
-            for i, (n, units) in enumerate(zip(network.hidden, padded, strict=True))
         ][::-1]
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        self._inputs = inputs.expand(self._n_chains, -1, -1)
-        torch.bmm(self._layers[0], self._inputs, out=self._sums[0])
-        for sums, hidden, layer, padded, next_sums in self._forward_plan:
-            self._activate(sums, hidden)
-            torch.bmm(layer, padded, out=next_sums)
-        if self._n_linear:
-            self._sums[-1][:, : self._n_linear] += self._linear
-        return self._sums[-1]
+    def forward(self, read: Tensor) -> Tensor:
+        self._hidden_sums = [read, *self._sums[:-1]][::-1]
+        for hidden, layer, padded, sums in self._forward_plan:
+            self._activate(read, hidden)
+            read = torch.bmm(layer, padded, out=sums)
+        return read
 
-    def backward(self, output_gradient: Tensor, out: Tensor) -> Tensor:
-        delta = output_gradient
-        for padded_t, gradient, weights_t, below, sums, hidden in self._backward_plan:
-            torch.bmm(delta, padded_t, out=gradient)
+    def backward(self, gradient: Tensor) -> None:
+        for plan, sums in zip(self._backward_plan, self._hidden_sums, strict=True):
+            padded_t, own, weights_t, below, hidden = plan
+            torch.bmm(gradient, padded_t, out=own)
             # Below a single unit the product is an outer one, which mul does faster.
-            multiply = torch.mul if delta.shape[1] == 1 else torch.bmm
-            delta = multiply(weights_t, delta, out=below)
-            self._differentiate(delta, sums, hidden)
-        if not self._backward_plan:
-            self._first_delta = delta
-        elif self._n_linear:
-            self._linear_delta.copy_(output_gradient[:, : self._n_linear])
-        torch.bmm(self._first_delta, self._inputs.mT, out=self._gradient.blocks[0])
-        return self._gradient.flatten(out)
-
-    def input_gradient(self, inputs: slice) -> Tensor:
-        return torch.bmm(self._layers[0][:, :, inputs].mT, self._first_delta)
+            multiply = torch.mul if gradient.shape[1] == 1 else torch.bmm
+            gradient = multiply(weights_t, gradient, out=below)
+            self._differentiate(gradient, sums, hidden)

@@ -1,6 +1,5 @@
-"""The draws of an MLP, evaluated in float32 by kernels."""
+"""A model's draws, evaluated in float32 by kernels."""
 
-import math
 from functools import cache
 from typing import Any, cast
 
@@ -13,13 +12,12 @@ from sksgld._kernels.network import BLOCK_ROWS, Layers
 from sksgld._kernels.vectors import LANES
 from sksgld._model.fused import NOTHING, by_lanes, floats, layers_of, padded, whole_vectors
 from sksgld._model.likelihoods.flexible.likelihood import Flexible
-from sksgld._model.posterior import Model
-from sksgld._model.terms.network import MLP
 from sksgld._predict.ensemble import Ensemble
 from sksgld._predict.fused.mixture import FlexibleTarget, FusedMixture
 from sksgld._predict.mixture import Mixture
 from sksgld._table.encoding import Unknowns
-from sksgld._utils.arrays import Arrays, as_double
+from sksgld._utils.arrays import as_double
+from sksgld._utils.blocks import total_size
 from sksgld._utils.forks import cached_property
 
 # So few rows use a second copy of the draws, unless that would be too large for a cache.
@@ -32,39 +30,37 @@ class FusedEnsemble(Ensemble):
     threaded = True
     _max_chunk_rows = 4 * BLOCK_ROWS
 
-    def __init__(self, model: Model, draws: Arrays) -> None:
-        super().__init__(model, draws)
-        self._network = cast(MLP, model.network)
-        # joblib hands large arrays to workers read-only, which is another type to Numba.
-        self._positions = np.require(self._positions, requirements=["C", "W"])
-
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.model, self._draws)
 
     def _layers(self, n_rows: int) -> Layers:
-        network = self._network
-        shapes, n_columns = network.layout.shapes, network.n_inputs + 1
-        return layers_of(shapes, network.activation, self.model.embeddings, n_columns, n_rows)
+        return layers_of(self.model, self.model.n_inputs + 1, n_rows)
 
     @cached_property
     def _imputed(self) -> np.ndarray:
-        if self._imputations is None:
-            return NOTHING
         return self._imputations.stored.astype(np.float32, "C")
 
     def _rows(self, inputs: np.ndarray, missingness: np.ndarray | None, out: np.ndarray) -> bool:
         factors = NOTHING if missingness is None else padded(missingness.T)
-        layers = self._layers(len(inputs))
-        return evaluate(layers, self._positions, padded(inputs.T), factors, self._imputed, out)
+        layers, imputed = (
+            self._layers(len(inputs)),
+            NOTHING if missingness is None else self._imputed,
+        )
+        return evaluate(layers, self._positions, padded(inputs.T), factors, imputed, out)
 
     @cached_property
-    def _across_draws(self) -> tuple[Layers, np.ndarray, np.ndarray]:
-        return self._layers(1), by_lanes(self._positions), by_lanes(self._imputed)
+    def _across_draws(self) -> tuple[Layers, np.ndarray]:
+        return self._layers(1), by_lanes(self._positions)
+
+    @cached_property
+    def _imputed_across_draws(self) -> np.ndarray:
+        return by_lanes(self._imputed)
 
     def _few_rows(
         self, inputs: np.ndarray, missingness: np.ndarray | None, out: np.ndarray
     ) -> bool:
-        layers, positions, imputed = self._across_draws
+        layers, positions = self._across_draws
+        imputed = floats(0, 0, 0) if missingness is None else self._imputed_across_draws
         with np.errstate(over="ignore"):
             rows = inputs.astype(np.float32, "C")
         factors = NOTHING if missingness is None else missingness.astype(np.float32, "C")
@@ -76,10 +72,9 @@ class FusedEnsemble(Ensemble):
         self, inputs: np.ndarray, missingness: np.ndarray | None, unknowns: Unknowns | None
     ) -> np.ndarray | None:
         """Return the outputs for whole vectors of rows, or None if float32 cannot hold them."""
-        out = floats(self.n_draws, self._network.n_outputs, whole_vectors(len(inputs)))
-        factors = None if self._imputations is None else missingness
+        out = floats(self.n_draws, self.model.likelihood.n_outputs, whole_vectors(len(inputs)))
         few = len(inputs) <= _FEW_ROWS and self._positions.size <= _MAX_COPIED
-        if not (self._few_rows if few else self._rows)(inputs, factors, out):
+        if not (self._few_rows if few else self._rows)(inputs, missingness, out):
             return None
         if unknowns and missingness is not None and unknowns.keys.any():
             # The kernel has one imputation for all rows, so torch does these again.
@@ -119,13 +114,11 @@ class FusedEnsemble(Ensemble):
 
     def summary_of_sums(self, draw: slice, sums: Tensor, targets: np.ndarray) -> Tensor:
         """The sums are the inputs of a network whose first layer is the identity."""
-        network, likelihood, (n_rows, n_units) = self._network, self.model.likelihood, sums.shape
-        first, *later = network.layout.shapes
-        identity = np.eye(n_units, dtype=np.float32)
-        weights = self._positions[draw, math.prod(first) : network.layout.size]
-        columns = padded(sums.numpy().T)
-        layers = layers_of([identity.shape, *later], network.activation, None, *columns.shape)
-        out = floats(1, network.n_outputs, columns.shape[1])
+        model, likelihood, (n_rows, n_units) = self.model, self.model.likelihood, sums.shape
+        identity, columns = np.eye(n_units, dtype=np.float32), padded(sums.numpy().T)
+        weights = self._positions[draw, total_size(model.layers[:1]) : total_size(model.layers)]
+        layers = layers_of(model, n_units, columns.shape[1], first=(n_units, n_units))
+        out = floats(1, likelihood.n_outputs, columns.shape[1])
         positions = np.hstack([identity.reshape(1, -1), weights])
         sound = evaluate(layers, positions, columns, NOTHING, NOTHING, out)
         if type(likelihood) is not Flexible or not sound:

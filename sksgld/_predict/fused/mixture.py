@@ -13,8 +13,10 @@ from sksgld._kernels.warps import BENT_END, DECAY, END, N_FIELDS, STRETCH
 from sksgld._model.fused import NOTHING, density_of, floats, padded, write_hyper
 from sksgld._model.likelihoods.base import Hyper
 from sksgld._model.likelihoods.components import Components
-from sksgld._model.likelihoods.flexible.likelihood import Flexible, heeds_of
+from sksgld._model.likelihoods.flexible.likelihood import Flexible
 from sksgld._model.likelihoods.flexible.mixture import NormalMixture, ends_by_draw
+from sksgld._model.likelihoods.flexible.reading import stops_of
+from sksgld._model.likelihoods.flexible.warp import WarpedSupport
 from sksgld._predict.marginal import PANEL_LEVELS, PANEL_TOLERANCE, Marginal
 from sksgld._predict.mixture import Mixture
 from sksgld._utils.arrays import as_double
@@ -45,7 +47,7 @@ class FlexibleTarget:
         lattice = np.array([support.step, support.origin % (support.step or 1)]) / self.unit
         frame = [scale / self.unit, (center - self.origin) / self.unit, *lattice]
         self._frame = np.array(frame, dtype=np.float32)
-        self._sides = self._describe(ends_by_draw(support, heeds_of(hyper, number), n_draws))
+        self._sides = self._describe(ends_by_draw(support, stops_of(hyper, number), n_draws))
 
     def _describe(self, ends: np.ndarray) -> np.ndarray:
         """Return the (draw, 2, field) sides that the kernel takes."""
@@ -95,6 +97,8 @@ class FlexibleTarget:
 class FusedMixture(Mixture):
     """The flexible likelihood's mixture. Its float64 components are made only if needed."""
 
+    support: WarpedSupport
+
     def __init__(
         self,
         target: FlexibleTarget,
@@ -135,7 +139,7 @@ class FusedMixture(Mixture):
     def ppf(self, levels: np.ndarray, tolerance: float = 1e-12) -> np.ndarray:
         """The probability beyond a quantile is right to about five digits."""
         far = np.minimum(levels, 1 - levels) < _LEAST_TAIL
-        if self.support.doubts or far.all():
+        if self.support.has_uncertain_ends or far.all():
             return super().ppf(levels, tolerance)
         found = self._rough_quantiles(np.where(far, 0.5, levels), max(tolerance, _TOLERANCE))
         if far.any():
@@ -143,7 +147,7 @@ class FusedMixture(Mixture):
         return found
 
     def crps(self, y: np.ndarray) -> np.ndarray:
-        if self.support.doubts:
+        if self.support.has_uncertain_ends:
             return super().crps(y)
         rough = _RoughMixture(self._target, self._outputs, len(y), self._components)
         return Marginal.crps(rough, y)

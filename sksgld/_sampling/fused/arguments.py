@@ -6,7 +6,7 @@ from sksgld._kernels.gains import ChainGains
 from sksgld._kernels.metric import Rotations
 from sksgld._kernels.steps import N_CONTROLS, Chains, Stretch
 from sksgld._model.fused import NOTHING, floats, padded, whole_vectors
-from sksgld._model.posterior import Model
+from sksgld._model.model import Model
 
 _NO_WORDS, _NO_COUNTS = np.empty(0, np.uint64), np.empty((0, 0), np.int64)
 #: The arguments of `advance` for a gradient alone. A sampler fills in what it has.
@@ -36,7 +36,7 @@ ONE_STEP = Stretch(
 
 def gains_of(model: Model, n_chains: int) -> ChainGains:
     """Describe the gains on a model's weights."""
-    if not (gains := model.prior.weight_gains()):
+    if not (gains := model.gains):
         empty = floats(n_chains, 0)
         unused = _NO_COUNTS, NOTHING, floats(0), NOTHING, _NO_COUNTS, np.empty(0, np.int64)
         return ChainGains(*unused, empty, empty, empty)
@@ -45,7 +45,7 @@ def gains_of(model: Model, n_chains: int) -> ChainGains:
         gains.sizes.astype(np.float32),
         gains.spreading.astype(np.float32),
         padded(np.stack([gains.ceilings, np.log(gains.ceilings)])),
-        gains.places(model.layout),
+        np.array(gains.spans, dtype=np.int64),
         np.array(gains.ones, dtype=np.int64),
         floats(n_chains, len(gains.spreading)),
         *np.zeros((2, n_chains, whole_vectors(len(gains.terms))), dtype=np.float32),

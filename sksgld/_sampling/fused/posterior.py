@@ -27,13 +27,14 @@ from sksgld._model.fused import (
 from sksgld._model.likelihoods.base import Batch
 from sksgld._model.likelihoods.flexible.likelihood import Flexible
 from sksgld._model.likelihoods.metropolis import MAX_SQUARED_SCORE
-from sksgld._model.posterior import Model, Posterior
-from sksgld._model.terms.network import MLP
+from sksgld._model.model import Model
+from sksgld._model.posterior import Posterior
 from sksgld._sampling.fused.arguments import AT_REST, ONE_STEP, UNROTATED, gains_of
 from sksgld._sampling.fused.batches import NumberedBatches
+from sksgld._utils.blocks import total_size
 from sksgld._utils.threads import Team
 
-# A call's limit, in weights times rows, so that Ctrl-C and `max_time` are soon heeded. A weight's
+# A call's limit, in weights times rows, so that Ctrl-C and `max_time` take effect soon. A weight's
 # own update costs about as much as so many rows.
 _MAX_WORK, _UPDATE_ROWS = 2**30, 32
 _LEAST_WORK = 2**21  # For less, waking a thread is not worth it.
@@ -46,7 +47,7 @@ def count_parts(model: Model, batch_size: int) -> int:
 
     Each part has a gradient of its own, which many levels can make dearer than its rows.
     """
-    affordable = batch_size * model.network.layout.size // (2 * _UPDATE_ROWS * model.layout.size)
+    affordable = batch_size * total_size(model.layers) // (2 * _UPDATE_ROWS * model.size)
     return max(1, min(-(-batch_size // BLOCK_ROWS), affordable, _MAX_PARTS))
 
 
@@ -62,18 +63,18 @@ class FusedPosterior(Posterior):
         self.team, work = team, self._gradient.numel() * (self.batch_size + _UPDATE_ROWS)
         #: The most steps to take in a call. Rows that are made on demand may be very wide.
         self.longest_stretch = 1 if callable(data.table) else max(1, _MAX_WORK // work)
-        mlp, (n_chains, size) = cast(MLP, model.network), self._gradient.shape
+        n_chains, size = self._gradient.shape
         self._hyper = floats(n_chains, model.likelihood.n_targets, len(HYPER))
-        self._n_outputs, n_parts = mlp.n_outputs, count_parts(model, self.batch_size)
-        n_embedded = len(model.embeddings.n_places) if model.embeddings else 0
-        self._input_squares = np.zeros((n_chains, n_embedded), dtype=np.float32)
-        table = mlp.layout.shapes, mlp.activation, model.embeddings, self._batches.n_columns
+        self._n_outputs, n_parts = model.likelihood.n_outputs, count_parts(model, self.batch_size)
+        table = model, self._batches.n_columns
+        n_fed = sum(len(range(model.n_inputs + 1)[t.feeds]) for t in model.terms if t.feeds)
+        self._input_squares = np.zeros((n_chains, n_fed), dtype=np.float32)
         shared = (
             gains_of(model, n_chains),
             self.prior_precision.numpy(),
             floats(n_chains, 2, size),
             floats(n_chains, n_parts, size),
-            floats(n_chains, n_parts, n_embedded),
+            floats(n_chains, n_parts, n_fed),
             self._gradient.numpy(),
             self._input_squares,
         )
@@ -83,7 +84,7 @@ class FusedPosterior(Posterior):
                 Friction(
                     np.float32(self.tuning.friction_share),
                     layers_of(*table, BLOCK_ROWS),
-                    floats(mlp.n_outputs + 1, BLOCK_ROWS),
+                    floats(self._n_outputs + 1, BLOCK_ROWS),
                     np.empty((2, BLOCK_ROWS), dtype=np.int64),
                 ),
                 density_of(model.likelihood, self._hyper),
@@ -165,5 +166,5 @@ class FusedPosterior(Posterior):
         self.hyper["inverse_noise"].numpy()[..., 0] = hyper[..., INVERSE_NOISE]
         return torch.from_numpy(own.misfits[0]), torch.from_numpy(own.misfits[1])
 
-    def _squared_input_gradients(self) -> Tensor:
-        return torch.from_numpy(self._input_squares).nan_to_num(0, 0)
+    def _squared_input_gradients(self, term: int) -> Tensor:
+        return torch.from_numpy(self._input_squares)

@@ -1,15 +1,13 @@
 """What a table asks of a kind of column."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from enum import IntEnum
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from sksgld._table.frames import Column
-from sksgld._table.inputs import PLAIN, InputGroup
+from sksgld._table.inputs import PLAIN, Input, Tier
 from sksgld._table.rows import dense
 from sksgld._table.scaling import Scaler, Scaling, center_and_scale, has_spread
 from sksgld._utils.arrays import chunk_size, chunks
@@ -18,28 +16,6 @@ from sksgld._utils.saved import Saved
 from sksgld._utils.tuning import Tuning
 
 _UNLEARNED = Scaler(np.arange(0), np.ones(0), np.ones(0), np.ones(0), None)
-
-
-class Tier(IntEnum):
-    """Where an input comes among the others."""
-
-    PLAIN, MISSING, DERIVED, EMBEDDED, INTERCEPT = range(5)
-
-
-class Input(NamedTuple):
-    """One input of the network. Inputs are in order of `tier`, and then of raw `column`."""
-
-    tier: Tier
-    column: int
-    group: InputGroup
-    #: An EMBEDDED input is the place of one of so many levels, or that count for an unknown one.
-    n_levels: int = 0
-    #: Which harmonic of a number it is, if any.
-    order: int = 0
-    #: Whether its weight in the linear term has a wide prior.
-    unshrunk: bool = False
-    #: An INTERCEPT input is such a place too. What it looks up is added to this target's f.
-    target: int | None = None
 
 
 @dataclass(frozen=True)
@@ -51,7 +27,7 @@ class Sample:
     #: (row, trait): the normal scores of their y.
     scores: np.ndarray
     n_rows: int
-    #: Of each coordinate over all rows: its least and greatest value, and whether any is missing.
+    #: Of each column over all rows: its least and greatest value, and whether any is missing.
     low: np.ndarray
     high: np.ndarray
     missing: np.ndarray
@@ -64,12 +40,11 @@ class Sample:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class ColumnEncoder(Saved, ABC):
-    """Takes the raw columns numbered `columns` to inputs of the network, in three steps.
+class ColumnEncoder(Saved):
+    """Takes the raw columns numbered `columns` to inputs of the network, in two steps.
 
-    `read` gives one number for each cell, and is all that is held for the whole table. The other
-    two work on a chunk of rows: `coordinates` place a row in space, which is where rows are
-    compared and ordered, and `inputs` are by default those coordinates, scaled.
+    `read` gives one number for each cell, and is all that is held for the whole table. `inputs`
+    works on a chunk of rows, and by default scales those numbers.
 
     Where an input is not known, each posterior draw imputes it: it adds the input's `missingness`
     times its own entry of the `imputations`.
@@ -80,28 +55,21 @@ class ColumnEncoder(Saved, ABC):
 
     columns: np.ndarray
     scaler: Scaler = _UNLEARNED
+    #: The share of the imputations' variance that different unknown cells have in common.
+    common_share: float = 0.0
 
     @classmethod
     def claim(cls, columns: Mapping[int, Column]) -> list[Self]:
         """Return encoders for those of the numbered columns that are of this kind."""
         return []
 
-    @abstractmethod
     def read(self, columns: Sequence[Column], *, fitting: bool) -> list[np.ndarray]:
         """Return its columns as float64, with NaN for a cell that is missing."""
-
-    @property
-    def sources(self) -> np.ndarray:
-        """The raw column of each coordinate."""
-        return self.columns
-
-    def coordinates(self, cells: Any) -> Any:
-        """Map (row, column) cells to (row, coordinate) numbers."""
-        return cells
+        return [column.values for column in columns]
 
     def learn(self, sample: Sample) -> Self:
         """Return the encoder with its scales learned."""
-        values, rich = self.coordinates(sample.cells), sample.scaling == "rich"
+        values, rich = sample.cells, sample.scaling == "rich"
         raw, tuning = sample.scaling == "none", sample.tuning
         fence, floor = (tuning.outlier_fence, tuning.min_scale_share) if rich else (None, 0)
         used = np.flatnonzero(has_spread(sample.low, sample.high) | raw)
@@ -121,11 +89,11 @@ class ColumnEncoder(Saved, ABC):
 
     def describe(self) -> list[Input]:
         """Say what each of `inputs` is."""
-        return [Input(Tier.PLAIN, j, PLAIN) for j in self.sources[self.scaler.used].tolist()]
+        return [Input(Tier.PLAIN, j, PLAIN) for j in self.columns[self.scaler.used].tolist()]
 
     def inputs(self, cells: np.ndarray) -> np.ndarray:
         """Map (row, column) cells to (row, input) numbers, all finite."""
-        return self.scaler(self.coordinates(cells))
+        return self.scaler(cells)
 
     def assumptions(self) -> list[str]:
         """Say what was guessed about its one column, in words that follow the column's name."""
@@ -139,11 +107,6 @@ class ColumnEncoder(Saved, ABC):
     def missingness(self, cells: np.ndarray) -> np.ndarray:
         """Return (row, input) factors on the imputations: 0 if an input is known, and 1 if not."""
         return np.isnan(cells)[:, self._input_columns]
-
-    @property
-    def common_share(self) -> float:
-        """The share of the imputations' variance that different unknown cells have in common."""
-        return 0.0
 
     def imputations(
         self, cells: Any, shape: tuple[int, ...], rng: np.random.Generator

@@ -5,8 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from sksgld._table.columns.base import Input, Sample
+from sksgld._table.columns.base import Sample
 from sksgld._table.columns.categories import Categories
+from sksgld._table.inputs import Input
 from sksgld._utils.saved import Saved
 
 _CYCLE_DAYS = {"D": 1, "W": 7, "M": 31, "Y": 365}  # By NumPy's units of time.

@@ -8,11 +8,12 @@ import numpy as np
 from scipy import stats
 
 from sksgld._table.columns.ambiguity import refuse_ambiguous
-from sksgld._table.columns.base import Input, Sample, Tier
+from sksgld._table.columns.base import Sample
 from sksgld._table.columns.blanks import imputed_share, own_effects
 from sksgld._table.columns.levels import BLANK, Levels, label
 from sksgld._table.frames import Column
-from sksgld._table.inputs import InputGroup, derived
+from sksgld._table.inputs import Input, InputGroup, Tier, derived
+from sksgld._table.scaling import Scaler
 from sksgld._utils.forks import cached_property
 
 MAX_LEVELS = 500_000  # In all columns together.
@@ -20,7 +21,7 @@ MAX_LEVELS = 500_000  # In all columns together.
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Categories(Levels):
-    """With few levels, each has an indicator, whose first-layer weights are its embedding.
+    """With few levels, each has an indicator, which the `scaler` takes as its columns.
 
     With more, `width` inputs hold the level's place, at which the model looks up sampled numbers.
     """
@@ -32,8 +33,6 @@ class Categories(Levels):
     width: int = 0
     #: So many more such inputs look up the level's intercepts, one for each target.
     n_intercepts: int = 0
-    #: Whether indicators are 0 or 1, rather than centred.
-    raw: bool = False
     #: How far a blank has an effect of its own. For the rest it is an unknown level.
     blank_effect: float = 1.0
 
@@ -68,11 +67,21 @@ class Categories(Levels):
         if count > most:
             limits = tuning.min_embedding_width, tuning.max_embedding_width
             width = int(np.clip(np.log2(sample.n_rows / count), *limits))
-        raw = sample.scaling == "none"
-        learned = replace(self, shares=totals / totals.sum(), width=width, blank_effect=effect)
-        # Beyond so many levels, most batches miss a level, and it has few rows to stand out with.
-        n_intercepts = sample.n_intercepts if width and count <= tuning.max_batch_size else 0
-        return replace(learned, raw=raw, n_intercepts=n_intercepts)
+        shares, raw = totals / totals.sum(), sample.scaling == "none"
+        used = np.arange(count if not width and (count > 1 or raw) else 0)
+        ones = np.ones(len(used))
+        return replace(
+            self,
+            scaler=Scaler(used, ones / count, shares[shares > 0][used] * (not raw), ones, None),
+            # New levels share the error in the mean of the known ones.
+            common_share=float(1 / (1 + count)),
+            shares=shares,
+            width=width,
+            # Beyond so many levels, most batches miss a level, which has few rows to stand out
+            # with.
+            n_intercepts=sample.n_intercepts if width and count <= tuning.max_batch_size else 0,
+            blank_effect=effect,
+        )
 
     @property
     def _blank(self) -> int:
@@ -98,8 +107,7 @@ class Categories(Levels):
 
     @property
     def _n_inputs(self) -> int:
-        count = (self.width + self.n_intercepts) or len(self._seen)
-        return count if len(self._seen) > 1 or self.raw else 0
+        return (self.width + self.n_intercepts) or len(self.scaler.used)
 
     def describe(self) -> list[Input]:
         column, count = int(self.columns[0]), self.width or self._n_inputs
@@ -112,16 +120,20 @@ class Categories(Levels):
             return [item] * count + [own._replace(target=j) for j in range(self.n_intercepts)]
         return [Input(Tier.PLAIN, column, group)] * count
 
+    @cached_property
+    def _indicators(self) -> np.ndarray:
+        """The inputs at each place. An unknown level is a little of each."""
+        count = len(self._seen)
+        table = np.vstack([np.eye(count), np.full(count, np.nan)])
+        blank = table[self._places[self._blank]]
+        blank += (1 - self.blank_effect) * (1 / count - blank)
+        return self.scaler(table)
+
     def inputs(self, cells: np.ndarray) -> np.ndarray:
         places = self._place(cells)
-        if self.width:
-            return places.repeat(self._n_inputs, axis=1)
-        count = self._n_inputs
-        indicators = np.where(places < count, places == np.arange(count), 1 / max(count, 1))
-        if self.blank_effect < 1:
-            blank = cells[:, 0] == self._blank
-            indicators[blank] += (1 - self.blank_effect) * (1 / count - indicators[blank])
-        return indicators if self.raw else indicators - self._seen[:count]
+        return (
+            places.repeat(self._n_inputs, axis=1) if self.width else self._indicators[places[:, 0]]
+        )
 
     def missingness(self, cells: np.ndarray) -> np.ndarray:
         factors, count = 1.0 * self.unseen(cells), len(self._seen)
@@ -132,11 +144,6 @@ class Categories(Levels):
             own = (cells == self._blank) & (factors == 0)
             factors[own] = imputed_share(self.blank_effect) * narrower
         return factors.repeat(self._n_inputs, axis=1)
-
-    @property
-    def common_share(self) -> float:
-        """New levels share the error in the mean of the known ones."""
-        return 1 / (1 + len(self._seen))
 
     def imputations(
         self, cells: np.ndarray, shape: tuple[int, ...], rng: np.random.Generator

@@ -7,13 +7,12 @@ from typing import Self
 import numpy as np
 
 from sksgld._table.columns.ambiguity import look_like_dates
-from sksgld._table.columns.base import Input, Sample, Tier
+from sksgld._table.columns.base import Sample
 from sksgld._table.columns.calendar import DayValues, Season, Wave, waves_of
 from sksgld._table.columns.clocks import Clock
 from sksgld._table.columns.durations import Durations
-from sksgld._table.columns.times import read_dates
 from sksgld._table.frames import DATE_TYPES, Column
-from sksgld._table.inputs import derived
+from sksgld._table.inputs import Input, Tier, derived
 from sksgld._table.rows import column_ranges
 from sksgld._table.tails import far_sides
 
@@ -31,13 +30,12 @@ class Dates(Durations):
 
     needs_every_row = True
 
-    #: None in a model of version 0.2, whose times are all in UTC.
-    clock: Clock | None
+    clock: Clock
     waves: tuple[Wave, ...] = ()
     marks: tuple[DayValues, ...] = ()
     seasons: tuple[Season, ...] = ()
     #: Training dates so far from the others that they stand for a blank, as 1970 often does.
-    strays: np.ndarray = field(default_factory=lambda: np.empty(0))
+    outliers: np.ndarray = field(default_factory=lambda: np.empty(0))
 
     @classmethod
     def claim(cls, columns: Mapping[int, Column]) -> list[Self]:
@@ -48,13 +46,15 @@ class Dates(Durations):
         ]
 
     def read(self, columns: Sequence[Column], *, fitting: bool) -> list[np.ndarray]:
-        return [self.clock.read(columns[0]) if self.clock else read_dates(columns[0])]
+        return [self.clock.read(columns[0])]
 
     def known(self, cells: np.ndarray) -> np.ndarray:
-        """Return the cells with NaN for the strays."""
-        return np.where(np.isin(cells, self.strays), np.nan, cells) if len(self.strays) else cells
+        """Return the cells with NaN for the outliers."""
+        return (
+            np.where(np.isin(cells, self.outliers), np.nan, cells) if len(self.outliers) else cells
+        )
 
-    def _without_strays(self, sample: Sample) -> Sample:
+    def _without_outliers(self, sample: Sample) -> Sample:
         cells = self.known(sample.cells)
         low, high, missing = column_ranges(cells, np.arange(len(cells)))
         return replace(sample, cells=cells, low=low, high=high, missing=missing)
@@ -63,12 +63,12 @@ class Dates(Durations):
         """Give each cycle its first wave, if the rows span it and fall on different parts of it."""
         dates = np.unique(sample.cells[~np.isnan(sample.cells)])
         far = far_sides(dates, np.ones(len(dates)), sample.tuning.far_nats) if len(dates) else dates
-        found = replace(self, strays=dates[np.flatnonzero(far)])
-        sample = found._without_strays(sample)
+        found = replace(self, outliers=dates[np.flatnonzero(far)])
+        sample = found._without_outliers(sample)
         return replace(Durations.learn(found, sample), waves=tuple(waves_of(sample, first=True)))
 
     def enrich(self, sample: Sample, room: int) -> Self:
-        sample = self._without_strays(sample)
+        sample = self._without_outliers(sample)
         # Normal scores stop at the last date, and nothing would say that the trend may go on.
         trend = replace(super().enrich(sample, room), scores=())
         room -= sum(item.count for item in trend.harmonics)
@@ -85,7 +85,7 @@ class Dates(Durations):
         return inputs + [item for season in self.seasons for item in season.describe()]
 
     def assumptions(self) -> list[str]:
-        dates = ", ".join(np.datetime_as_string(self.strays[:3].astype("M8[s]"), "D"))
+        dates = ", ".join(np.datetime_as_string(self.outliers[:3].astype("M8[s]"), "D"))
         return [f"has dates far from its others ({dates}), which count as blanks"] if dates else []
 
     @property

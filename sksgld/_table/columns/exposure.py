@@ -5,27 +5,26 @@ from typing import Any, Self
 
 import numpy as np
 
-from sksgld._table.columns.base import Input, Tier
-from sksgld._table.inputs import PLAIN
+from sksgld._table.columns.base import ColumnEncoder
+from sksgld._table.inputs import PLAIN, Input, Tier
 from sksgld._table.rows import dense
 from sksgld._table.targets.observations import Observations
-from sksgld._utils.saved import Saved
 from sksgld._utils.tuning import Tuning
 
 
-@dataclass(frozen=True)
-class Exposure(Saved):
-    """Its number among the raw columns, and what the user called it."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Exposure(ColumnEncoder):
+    """An argument names it. A kind for numbers or for durations reads it, and gives it no input."""
 
-    column: int
+    #: What the user called it.
     name: str | int
     #: Those of its logarithm, as an input of the network. With a scale of 0 it is no input.
     center: float = 0.0
     scale: float = 0.0
 
-    def read(self, cells: Any, *, fitting: bool = False) -> np.ndarray:
+    def values(self, cells: Any, *, fitting: bool = False) -> np.ndarray:
         """Return it for each row, or refuse the rows."""
-        values = dense(cells[:, [self.column]])[:, 0]
+        values = dense(cells[:, self.columns])[:, 0]
         if len(odd := np.flatnonzero(~(values > 0 if fitting else values >= 0))):
             found = "missing" if np.isnan(values[odd[0]]) else f"{values[odd[0]]:g}"
             raise ValueError(
@@ -36,7 +35,7 @@ class Exposure(Saved):
             )
         return values
 
-    def learn(self, observed: Observations, tuning: Tuning) -> Self:
+    def tested(self, observed: Observations, tuning: Tuning) -> Self:
         """Make it an input if the rate goes with it: a score test, for counts of any scatter."""
         weights, exposure = observed.weights, np.asarray(observed.exposure)
         center = np.average(logs := np.log(exposure), weights=weights * exposure)
@@ -48,11 +47,15 @@ class Exposure(Saved):
         return replace(self, center=float(center), scale=float(logs.std()))
 
     def describe(self) -> list[Input]:
-        """Say what its input is, if it has one."""
-        return [Input(Tier.PLAIN, self.column, PLAIN)] * bool(self.scale)
+        return [Input(Tier.PLAIN, int(self.columns[0]), PLAIN)] * bool(self.scale)
 
     def inputs(self, cells: np.ndarray) -> np.ndarray:
-        """Map a whole table's cells to that (row, input) input."""
-        values = cells[:, [self.column]]
+        values = cells[:, : bool(self.scale)]
         logs = np.log(values, out=np.full(values.shape, self.center), where=values > 0)
         return (logs - self.center) / self.scale
+
+    def imputations(
+        self, cells: Any, shape: tuple[int, ...], rng: np.random.Generator
+    ) -> np.ndarray:
+        """It is never unknown."""
+        return np.zeros((*shape, len(self.describe())))

@@ -6,12 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from sksgld._table.columns.base import Input, Sample, Tier
+from sksgld._table.columns.base import Sample
 from sksgld._table.columns.blanks import imputed_share
 from sksgld._table.columns.categories import Categories
 from sksgld._table.columns.levels import BLANK, label
 from sksgld._table.frames import Column, tidy
-from sksgld._table.inputs import PLAIN, derived
+from sksgld._table.inputs import PLAIN, Input, Tier, derived
 from sksgld._table.scaling import center_and_scale
 
 
@@ -36,7 +36,7 @@ class Grades(Categories):
         learned = super().learn(sample)
         ranks = np.where(np.equal(self.levels, BLANK), np.nan, np.arange(len(self.levels)))
         center, scale = center_and_scale(ranks[:, None], learned.shares)
-        if learned.raw or not scale[0]:
+        if sample.scaling == "none" or not scale[0]:
             return learned
         return replace(learned, ranks=np.append(np.nan_to_num((ranks - center) / scale), 0))
 

@@ -87,7 +87,7 @@ class Levels(ColumnEncoder):
     def _code(self, name: Any, value: Any) -> float:
         if (level := label(value)) in self._codes:
             return self._codes[level]
-        if isinstance(value, Decimal) and _float_label(value) in self._codes:  # As 0.2 named it.
+        if isinstance(value, Decimal) and _float_label(value) in self._codes:  # Fit had floats.
             return self._codes[_float_label(value)]
         matches = self._spellings.get(_gist(level), [])
         if len(matches) > 1:
@@ -112,15 +112,3 @@ class Levels(ColumnEncoder):
             hashes = pd.util.hash_array(np.array(unseen, dtype=object))
             codes[np.isnan(codes)] = -1.0 - hashes % 2**52  # A float holds that exactly.
         return [column.by_cell(codes, self._codes.get(BLANK, np.nan))]
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Indicators(Levels):
-    """A category of saved format 1: each level is a coordinate, and is scaled on its own."""
-
-    @property
-    def sources(self) -> np.ndarray:
-        return self.columns.repeat(len(self.levels))
-
-    def coordinates(self, cells: np.ndarray) -> np.ndarray:
-        return (cells == np.arange(len(self.levels))).astype(np.float64)

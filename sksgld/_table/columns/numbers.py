@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from sksgld._table.columns.ambiguity import first_non_number
-from sksgld._table.columns.base import ColumnEncoder, Input, Sample, Tier
+from sksgld._table.columns.base import ColumnEncoder, Sample
 from sksgld._table.columns.blanks import imputed_share, own_effects
 from sksgld._table.columns.ranks import (
     Harmonics,
@@ -19,7 +19,7 @@ from sksgld._table.columns.ranks import (
     rank_column,
 )
 from sksgld._table.frames import Column
-from sksgld._table.inputs import PLAIN, SCORES, derived
+from sksgld._table.inputs import PLAIN, SCORES, Input, Tier, derived
 from sksgld._table.rows import dense
 from sksgld._table.scaling import has_spread
 from sksgld._utils.arrays import chunk_size, chunks
@@ -36,7 +36,7 @@ class Numbers(ColumnEncoder):
 
     #: Which columns held nothing in `fit`, and so may hold text later.
     empty: np.ndarray
-    #: The coordinates that get an indicator of missing cells.
+    #: The columns that get an indicator of missing cells.
     indicated: np.ndarray = field(default_factory=lambda: np.arange(0))
     #: The `own_effects` of a blank in each of those.
     blank_effects: np.ndarray = field(default_factory=lambda: np.zeros(0))

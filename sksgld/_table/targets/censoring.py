@@ -82,7 +82,7 @@ def refuse_censored(y: Any, what: str) -> None:
         )
 
 
-def doubt_frame(y: Any) -> None:
+def warn_of_censored_frame(y: Any) -> None:
     """Speak up about a frame that looks like a censored y, and would be fitted as two targets."""
     frame = nw.from_native(y, eager_only=True, pass_through=True)
     if not isinstance(frame, nw.DataFrame) or frame.shape[1] != 2:
@@ -165,8 +165,11 @@ class Censored(Observations):
 
     @property
     def exact(self) -> np.ndarray:
-        """Which rows are not censored."""
         return self.ranges[:, 0] == self.ranges[:, 1]
+
+    @property
+    def target_ranges(self) -> np.ndarray:
+        return self.ranges[None]
 
     @property
     def sides(self) -> np.ndarray:

@@ -12,10 +12,9 @@ from scipy import stats
 from sklearn.linear_model import Ridge
 from sklearn.tree import DecisionTreeClassifier
 
-from sksgld._table.columns.base import Tier
+from sksgld._table.inputs import Tier
 from sksgld._table.pilot import Pilot
 from sksgld._table.tails import far_sides, is_rare
-from sksgld._table.targets.censoring import Censored
 from sksgld._table.weighting import Evidence, FarRows
 
 _MAX_FAR_ROWS, _DEPTH, _CHANCE = 1000, 3, 0.25
@@ -67,7 +66,7 @@ def _far_rows(
         rates = np.ceil(y / np.maximum(exposure * weights.sum() / size, 1))
     sides = far_sides(rates, weights, nats, _WIDE_GAP)
     sides[(y == 0) & (np.count_nonzero(y == 0) > 1)] = 0  # Zeros are a pile, and no code.
-    if isinstance(observed, Censored) and np.count_nonzero(sides[~observed.exact]) > 1:
+    if np.count_nonzero(sides[~observed.exact]) > 1:
         sides *= observed.exact  # Those rows were only watched for longer.
     for sign in np.unique(sides[sides != 0]).tolist():
         far, gaps = np.flatnonzero(sides == sign), sign * (rates - np.median(rates[sides == 0]))
@@ -77,9 +76,9 @@ def _far_rows(
         far, end = far[(2 * explained <= np.bincount(places))[places]], bounds[int(sign > 0)].item()
         coarse = len(np.unique(y)) <= min(_FEW_VALUES, len(y) / 2)
         errors = _errors(y[far], gaps[far], coarse=coarse) & (not np.isfinite(end))
-        # The network keeps a tail that it can learn, and one whose rate censoring hides.
+        # The network keeps a tail that it can learn, and one whose rate open ends hide.
         apart = (gaps[far] > _WIDE_GAP).all() or is_rare(weights[far[~errors]].sum(), weights)
-        tail = ~errors & (apart and not isinstance(observed, Censored))
+        tail = ~errors & (apart and observed.exact.all())
         for own, real in [(far[errors], False), (far[tail], True)]:
             rows = evidence.rows[own], observed.take(own, weights[own])
             yield from [FarRows(*rows, target, sign, end, real, size)] * bool(len(own))

@@ -9,10 +9,10 @@ from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 
+from sksgld._table.rows import name_rows
 from sksgld._utils.arrays import numpy_readable
 
 MAX_TARGET = 1e140  # Variances must not overflow.
-_MAX_NAMED = 5
 
 
 def is_censored(y: Any) -> bool:
@@ -24,8 +24,7 @@ def is_censored(y: Any) -> bool:
 def refuse_rows(odd: Any, fault: str, advice: str) -> None:
     """Name the first rows of y that are `odd`, if any is."""
     if len(rows := np.flatnonzero(odd)):
-        named = ", ".join(map(str, rows[:_MAX_NAMED])) + ", ..." * (len(rows) > _MAX_NAMED)
-        raise ValueError(f"y {fault} in {len(rows)} row(s), at position {named}. {advice}")
+        raise ValueError(f"y {fault} in {len(rows)} row(s), at {name_rows(rows)}. {advice}")
 
 
 def as_complete_array(y: Any) -> np.ndarray:
@@ -111,3 +110,8 @@ def read_numbers(y: Any, estimator_name: str) -> np.ndarray:
             f"y reaches {np.abs(values).max():.3g}: its variance overflows. Rescale it."
         )
     return values.reshape(len(values), -1)
+
+
+def name_target(number: int, count: int) -> str:
+    """Return what a message calls one of so many targets."""
+    return f"target {number}" if count > 1 else "y"

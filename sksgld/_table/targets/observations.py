@@ -32,6 +32,16 @@ class Observations:
         return self.values
 
     @property
+    def exact(self) -> np.ndarray:
+        """Which rows have a y that is known exactly."""
+        return np.ones(len(self), dtype=bool)
+
+    @property
+    def target_ranges(self) -> np.ndarray:
+        """(target, row, 2): the ends of what each y is known to lie in."""
+        return np.stack([self.values.T] * 2, axis=2)
+
+    @property
     def follow_up(self) -> float:
         """How far up y was watched."""
         return np.inf

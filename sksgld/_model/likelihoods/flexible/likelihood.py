@@ -1,7 +1,7 @@
 """A likelihood that learns its shape: skew, heavy tails, several modes, a lattice and piles."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple, Self
 
@@ -12,29 +12,14 @@ from torch import Tensor
 from sksgld._kernels.constants import FLEXIBLE, POINT
 from sksgld._model.likelihoods.base import Batch, Hyper, NoiseOptions
 from sksgld._model.likelihoods.components import Components
-from sksgld._model.likelihoods.flexible.log_scale import choose_scale
 from sksgld._model.likelihoods.flexible.mixture import NormalMixture
-from sksgld._model.likelihoods.flexible.ties import MIN_TIES, half_widths, learn_support
-from sksgld._model.likelihoods.flexible.warp import Pair
-from sksgld._model.likelihoods.noise_level import NoiseLevel, reach
+from sksgld._model.likelihoods.flexible.reading import Reading, stops_of
+from sksgld._model.likelihoods.noise_level import reach
 from sksgld._model.likelihoods.normal_cells import LOG2_E, LOG_ROOT_TAU, Cell
-from sksgld._model.likelihoods.ranges import WHOLE_TAIL, censored_support, is_point, range_targets
-from sksgld._model.likelihoods.support import Support
-from sksgld._table.targets.bounds import stated_bounds
-from sksgld._table.targets.censoring import Censored
+from sksgld._model.likelihoods.ranges import is_point
 from sksgld._table.targets.observations import Observations
 from sksgld._utils.arrays import as_double
 from sksgld._utils.random import RandomSource
-
-#: Among the draws: (target, 2) flags for those that stop at a doubted pile.
-HEEDS_TIES = "heeds_ties"
-_OUT_OF_REACH = 1e6  # Times y's size. So far an end holds nothing back, and would cost y's digits.
-
-
-def heeds_of(hyper: Hyper, target: int) -> np.ndarray | None:
-    """Return those marks for one target, if the draws have any."""
-    return hyper[HEEDS_TIES][:, target].numpy() if HEEDS_TIES in hyper else None
-
 
 _Matrix = tuple[tuple[float, ...], ...]
 
@@ -70,23 +55,8 @@ def _constants(
         return first[:, :, None, None], second[:, None, None, None]
 
 
-def _warped(supports: tuple[Support, ...], values: np.ndarray) -> np.ndarray:
-    columns = zip(supports, as_double(values.T), strict=True)
-    return np.column_stack([support.warp.forward(y).numpy() for support, y in columns])
-
-
-def _supports(observed: Observations, stated: np.ndarray, *, curved: bool) -> tuple[Support, ...]:
-    """Read each target's support, for a straight scale or as the start of a `curved` one."""
-    sizes = np.abs(observed.values).max(0)[:, None]
-    limit = _OUT_OF_REACH * np.where(sizes, sizes, 1)
-    stated = np.where(np.abs(stated) > limit, np.copysign(np.inf, stated), stated)
-    if isinstance(observed, Censored):
-        return (censored_support(observed, tuple(stated[0].tolist()), signed=curved),)
-    return tuple(map(learn_support, observed.values.T, stated.tolist()))
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Flexible(NoiseLevel):
+class Flexible(Reading):
     """y is f(x) + σ(x) z, unwarped and moved to the nearest value of its support.
 
     z is a mixture of normals. The outputs are f, g, and then every normal's offset, log scale and
@@ -95,13 +65,6 @@ class Flexible(NoiseLevel):
     """
 
     name, kernel = "flexible", FLEXIBLE
-    supports: tuple[Support, ...]
-    #: (target, 2): the ends that `bounds` stated, or NaN. None in a model of version 0.2, which
-    #: keeps its supports.
-    stated: np.ndarray | None
-    #: The arguments of `half_widths`.
-    min_ties: int = MIN_TIES
-    passed_share: float = 0.1
     #: Each normal's offset, log scale and logit where the outputs are 0.
     origin: _Matrix
     #: The factors on those three kinds of output.
@@ -116,51 +79,20 @@ class Flexible(NoiseLevel):
                 f"likelihood='flexible' lets the noise vary with X, so it cannot have "
                 f"noise={options.noise!r}. Use noise='auto', or likelihood='gaussian'."
             )
-        values, tuning = observed.values, options.tuning
-        stated = stated_bounds(options.bounds, values[:0])  # They were checked as y was read.
-        supports = _supports(observed, stated, curved=False)
-        # A given prior on the noise is in y's units, and a linear model is to stay linear.
-        if options.pilot and options.expressive and options.standardize and not options.noise_prior:
-            pairs = enumerate(zip(supports, _supports(observed, stated, curved=True), strict=True))
-            supports = tuple(
-                choose_scale(*pair, observed, j, options.pilot, tuning) for j, pair in pairs
-            )
-        warped = replace(observed, values=_warped(supports, values))
-        fields = cls._noise_fields(warped, replace(options, expressive=True))
+        values, tuning, fields = (
+            observed.values,
+            options.tuning,
+            cls._read_fields(observed, options),
+        )
         zeros = (0.0,) * len(tuning.normal_offsets)
         gains = [fields["output_gain"]] * 2 + [tuning.shape_gain] * 3 * len(zeros)
         fields["output_gain"] = tuple(np.repeat(gains, values.shape[1]).tolist())
         return cls(
             **fields,
-            supports=supports,
-            stated=stated,
             origin=(tuning.normal_offsets, zeros, zeros),
             shape_damping=tuning.shape_damping,
             scale_bound=tuning.normal_scale_bound * reach(len(values), tuning),
         )
-
-    def continued(self, observed: Observations) -> Self:
-        """The scale stays, and the ends are read anew."""
-        if self.stated is None:
-            return self
-        curved = any(old.warp.curved for old in self.supports)
-        read = zip(self.supports, _supports(observed, self.stated, curved=curved), strict=True)
-        supports = (replace(new, warp=old.warp) for old, new in read)
-        return replace(self, supports=tuple(supports))
-
-    def _warped(self, values: np.ndarray) -> np.ndarray:
-        return _warped(self.supports, values)
-
-    @property
-    def is_stated(self) -> bool:
-        """Whether the ends are the user's, and no guess."""
-        return self.stated is not None and not np.isnan(self.stated).any()
-
-    @property
-    def ends(self) -> list[Pair]:
-        if self.stated is None or not self.is_stated:
-            return [(support.low, support.high) for support in self.supports]
-        return [(low, high) for low, high in self.stated.tolist()]
 
     @property
     def n_outputs(self) -> int:
@@ -173,27 +105,6 @@ class Flexible(NoiseLevel):
     @property
     def annealed(self) -> tuple[str, ...]:
         return (*super().annealed, "shape_freedom")
-
-    def _cells(self, values: np.ndarray) -> np.ndarray:
-        """Return the targets for values that are exact, but for rounding and piles."""
-        reaches = np.empty((2, *values.shape))
-        for j, (support, y) in enumerate(zip(self.supports, values.T, strict=True)):
-            half = half_widths(y, support, self.min_ties, self.passed_share)
-            cell = support.warp.forward(as_double(np.stack([y - half, y, y + half]))).numpy()
-            piles = y <= support.low + support.slack, y >= support.high - support.slack
-            widths = np.diff(cell, axis=0) / self.scale[j]
-            reaches[..., j] = np.where(piles, WHOLE_TAIL, np.minimum(widths, WHOLE_TAIL))
-        scaled = (self._warped(values) - self.center) / self.scale
-        return np.hstack([scaled, *np.maximum(reaches, POINT)]) if reaches.any() else scaled
-
-    def encode(self, observed: Observations) -> np.ndarray:
-        if not isinstance(observed, Censored):
-            return self._cells(observed.values)
-        targets = range_targets(observed, self.supports[0], self.center[0], self.scale[0])
-        if observed.exact.any():
-            own = self._cells(observed.values[observed.exact])
-            targets[observed.exact, : own.shape[1]] = own
-        return targets
 
     def _read(self, outputs: Tensor, hyper: Hyper) -> tuple[Tensor, Tensor, _Shape]:
         """Return f, the sigmoid of damping * g, and the shape."""
@@ -300,7 +211,7 @@ class Flexible(NoiseLevel):
         return [
             NormalMixture(
                 support=support,
-                heeds=heeds_of(hyper, j),
+                stops=stops_of(hyper, j),
                 **{name: a[:, :, j].permute(2, 0, 1).contiguous() for name, a in fields.items()},
             )
             for j, support in enumerate(self.supports)

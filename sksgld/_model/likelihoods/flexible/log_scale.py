@@ -8,8 +8,8 @@ from scipy import special
 
 from sksgld._kernels.constants import TERMS
 from sksgld._model.likelihoods.flexible.ties import with_warp
-from sksgld._model.likelihoods.flexible.warp import SIGNS
-from sksgld._model.likelihoods.support import Support
+from sksgld._model.likelihoods.flexible.warp import WarpedSupport
+from sksgld._model.likelihoods.support import SIGNS
 from sksgld._table.pilot import Pilot
 from sksgld._table.scaling import normal_scores
 from sksgld._table.targets.censoring import Censored
@@ -56,7 +56,9 @@ def _log_likelihoods(
     return densities @ weights + count * np.log(theta[:, -1] / spreads[:, 0])
 
 
-def _with_knees(support: Support, y: np.ndarray, fitted: np.ndarray, tuning: Tuning) -> Support:
+def _with_knees(
+    support: WarpedSupport, y: np.ndarray, fitted: np.ndarray, tuning: Tuning
+) -> WarpedSupport:
     """Turn the scale straight where only noise takes y further than the `fitted` values.
 
     A few rows would otherwise set a tail that is then exponentiated, and rules the mean. A y of
@@ -76,13 +78,13 @@ def _with_knees(support: Support, y: np.ndarray, fitted: np.ndarray, tuning: Tun
 
 
 def choose_scale(
-    support: Support,
-    start: Support,
+    support: WarpedSupport,
+    start: WarpedSupport,
     observed: Observations,
     target: int,
     pilot: Pilot,
     tuning: Tuning,
-) -> Support:
+) -> WarpedSupport:
     """Return the `support`, or `start` with a warp if a rough fit's errors are more normal there.
 
     It is the errors that count: a target may be skewed only because its columns are.

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -11,9 +11,9 @@ from torch import Tensor
 
 from sksgld._model.likelihoods.components import Components, Node
 from sksgld._model.likelihoods.flexible.moments import warped_moments
-from sksgld._model.likelihoods.flexible.warp import SIGNS
+from sksgld._model.likelihoods.flexible.warp import WarpedSupport
 from sksgld._model.likelihoods.normal_cells import LOG_ROOT_TAU, Cell, density, upper_tail
-from sksgld._model.likelihoods.support import Support
+from sksgld._model.likelihoods.support import SIGNS
 from sksgld._utils.arrays import as_double
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(32)
@@ -42,11 +42,11 @@ def _lower_quantiles(levels: Tensor, share: Tensor, loc: Tensor, scale: Tensor) 
     return result
 
 
-def ends_by_draw(support: Support, heeds: np.ndarray | None, n_draws: int) -> np.ndarray:
-    """Return (draw, 2) ends. A draw that `heeds` a doubted pile stops there."""
+def ends_by_draw(support: WarpedSupport, stops: np.ndarray | None, n_draws: int) -> np.ndarray:
+    """Return (draw, 2) ends. A draw may be one that `stops` at the uncertain piles."""
     ends = np.array([support.low, support.high])
     return np.broadcast_to(
-        ends if heeds is None else np.where(heeds, support.nearest_ends, ends), (n_draws, 2)
+        ends if stops is None else np.where(stops, support.nearest_ends, ends), (n_draws, 2)
     )
 
 
@@ -57,15 +57,16 @@ class NormalMixture(Components):
     Fields are (row, draw, k).
     """
 
+    support: WarpedSupport = field(default_factory=WarpedSupport)
     share: Tensor
     loc: Tensor
     scale: Tensor
-    #: (draw, 2): which draws have the support's doubted piles.
-    heeds: np.ndarray | None = None
+    #: (draw, 2): which draws have the support's uncertain piles.
+    stops: np.ndarray | None = None
 
     @property
     def _ends(self) -> np.ndarray:
-        return ends_by_draw(self.support, self.heeds, self.n_draws)
+        return ends_by_draw(self.support, self.stops, self.n_draws)
 
     def _scores(self, u: Tensor) -> Tensor:
         return (u[..., None] - self.loc).div_(self.scale)
@@ -75,7 +76,7 @@ class NormalMixture(Components):
 
     def _edge(self, y: Tensor) -> Tensor:
         edge = self.support.edge(y)
-        if not self.support.doubts:
+        if not self.support.has_uncertain_ends:
             return edge
         low, high = as_double(self._ends.T)
         return torch.where(y < low, -math.inf, torch.where(y >= high, math.inf, edge))
@@ -83,7 +84,11 @@ class NormalMixture(Components):
     def moments(self) -> tuple[Tensor, Tensor]:
         mean, variance, ends = torch.empty_like(self.loc), torch.empty_like(self.loc), self._ends
         for low, high in set(map(tuple, ends.tolist())):
-            own = np.s_[:, (ends == (low, high)).all(1)] if self.support.doubts else np.s_[:]
+            own = (
+                np.s_[:, (ends == (low, high)).all(1)]
+                if self.support.has_uncertain_ends
+                else np.s_[:]
+            )
             mean[own], variance[own] = warped_moments(
                 self.loc[own], self.scale[own], self.support, (low, high)
             )
@@ -120,7 +125,7 @@ class NormalMixture(Components):
             cell = Cell.around(z, below[..., None] / self.scale, above[..., None] / self.scale)
             values = cell.log_probability().where(atoms[..., None], values)
         values = (values + self.share.log()).logsumexp(-1)
-        if self.support.doubts:
+        if self.support.has_uncertain_ends:
             values.masked_fill_((y < ends[0]) | (y > ends[1]), -math.inf)
         return self._never_impossible(values, y)
 
@@ -129,7 +134,7 @@ class NormalMixture(Components):
         found = ends.amin((1, 2)), (ends * self.share).sum(-1).mean(1), ends.amax((1, 2))
         (low, near, high), (first, last) = (
             map(self.support.warp.inverse, found),
-            self.support.doubted,
+            self.support.uncertain,
         )
         return low.clamp_max(last), near, high.clamp_min(first)
 
@@ -153,7 +158,9 @@ class NormalMixture(Components):
             *(a.unbind(-1) for a in (self.share, self.loc, self.scale)), strict=True
         ):
             first, last = (start - loc) / scale, (stop - loc) / scale
-            for end, z, pile in zip((low, high), (-first, last), self.support.doubted, strict=True):
+            for end, z, pile in zip(
+                (low, high), (-first, last), self.support.uncertain, strict=True
+            ):
                 if z.isfinite().any():
                     points = end.where(end.isfinite(), pile)[None]
                     yield Node(points.numpy(), (share * upper_tail(z)).numpy())

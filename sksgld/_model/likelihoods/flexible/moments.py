@@ -5,14 +5,14 @@ import torch
 from torch import Tensor
 
 from sksgld._kernels.constants import REACH, RULE, TERMS
-from sksgld._model.likelihoods.flexible.warp import SIGNS, Pair, Tail, Warp
+from sksgld._model.likelihoods.flexible.warp import Tail, Warp, WarpedSupport
 from sksgld._model.likelihoods.normal_cells import (
     clipped_moments,
     density,
     rounded_moments,
     upper_tail,
 )
-from sksgld._model.likelihoods.support import Support
+from sksgld._model.likelihoods.support import SIGNS, Pair
 
 
 def _curved(
@@ -79,7 +79,7 @@ def _add_tail(loc: Tensor, scale: Tensor, tail: Tail, mean: Tensor, variance: Te
 
 
 def warped_moments(
-    loc: Tensor, scale: Tensor, support: Support, ends: Pair
+    loc: Tensor, scale: Tensor, support: WarpedSupport, ends: Pair
 ) -> tuple[Tensor, Tensor]:
     """Return the moments of a normal that is unwarped, rounded to any lattice and clipped."""
     warp, step, origin = support.warp, support.step, support.origin

@@ -1,19 +1,17 @@
 """The scale on which a target is modelled."""
 
 import math
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from sksgld._model.likelihoods.support import ENDLESS, SIGNS, Pair, Support, with_side
+from sksgld._utils.arrays import as_double
 from sksgld._utils.forks import cached_property
 from sksgld._utils.saved import Saved
-
-#: A value for the lower side, and one for the upper.
-Pair = tuple[float, float]
-ENDLESS: Pair = (-math.inf, math.inf)
-SIGNS = (-1, 1)
 
 
 class Tail(NamedTuple):
@@ -111,3 +109,54 @@ class Warp(Saved):
 
 
 STRAIGHT = Warp()
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class WarpedSupport(Support):
+    """A finite end that the `warp` can reach is a pile."""
+
+    warp: Warp = STRAIGHT
+    #: The ends that hold even if rows tie at `low` or `high` only by chance.
+    outer: Pair = ENDLESS
+    #: Piles within `low` and `high` that only some of the draws have.
+    uncertain: Pair = ENDLESS
+    #: The chance of passing each guessed end from which a prediction is warned of.
+    warned_chances: Pair = (math.inf, math.inf)
+
+    @property
+    def piles(self) -> list[float]:
+        """The ends that are atoms, in all draws or in some."""
+        ends = self.low, self.high, *self.uncertain
+        return [end for end in ends if math.isfinite(end) and end not in self.warp.limits]
+
+    @property
+    def has_uncertain_ends(self) -> bool:
+        """Whether the draws differ in their ends."""
+        return any(map(math.isfinite, self.uncertain))
+
+    @property
+    def nearest_ends(self) -> np.ndarray:
+        """The ends of a draw that stops at the uncertain piles."""
+        return np.clip([self.low, self.high], *self.uncertain)
+
+    @cached_property
+    def thresholds(self) -> np.ndarray:
+        """Where a prediction passes the nearest end on each side, on the warped scale."""
+        ends = self.nearest_ends + np.multiply(SIGNS, self.step / 2)
+        for side, limit in enumerate(self.warp.limits):
+            if self.seen and math.isfinite(limit) and ends[side] == limit:
+                # A straight line on from the knee, or from the last value, is at the limit by now.
+                gaps = self.seen[side] - limit, self.warp.knees[side] - limit
+                ends[side] = limit + min(gaps, key=abs) / math.e
+        return np.where(np.isinf(ends), ends, self.warp.forward(as_double(ends)).numpy())
+
+    def to_scale(self, y: Tensor) -> Tensor:
+        return self.warp.forward(y)
+
+    def widened(self, side: int, end: float, last: float) -> Self:
+        """An end that is passed may still be a pile."""
+        old, uncertain = (self.low, self.high)[side], self.uncertain
+        if old in self.piles and not self.step:
+            uncertain = with_side(uncertain, side, old)
+        warp = replace(self.warp, limits=with_side(self.warp.limits, side, end))
+        return replace(super().widened(side, end, last), uncertain=uncertain, warp=warp)

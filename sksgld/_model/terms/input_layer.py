@@ -1,0 +1,107 @@
+"""What the terms that have rows of the input layer share: the prior of those rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from sksgld._model.priors import PER_COLUMN, PER_ROW, WEIGHTS, Precisions
+from sksgld._model.terms.base import Request, Term, Weights
+from sksgld._table.inputs import SCORES, Input, InputGroup, Tier, n_columns
+from sksgld._utils.arrays import Arrays
+from sksgld._utils.forks import cached_property
+from sksgld._utils.random import RandomSource
+from sksgld._utils.tuning import Tuning
+
+_INPUT_SHAPE = _BIAS_SHAPE = 1
+
+
+@dataclass(frozen=True)
+class InputPrecisions(Precisions):
+    """One precision for each input (automatic relevance determination; Neal 1996).
+
+    Inputs of one group share the rate of their gamma prior, itself exponential with mean
+    shape * variance, so that a group that does not help is switched off as a whole.
+    """
+
+    groups: Sequence[InputGroup] = ()
+
+    @cached_property
+    def _members(self) -> np.ndarray:
+        names = [group.name for group in self.groups]
+        return np.equal.outer(names, list(dict.fromkeys(names)))
+
+    def initial(self, weights: Tensor) -> Tensor:
+        variances = weights.new_tensor(initial_input_variances(self.groups))
+        return variances.reciprocal().expand(len(weights), 1, -1)
+
+    def resample_rates(self, precisions: Tensor, rates: Tensor, rng: RandomSource) -> None:
+        members = rates.new_tensor(self._members)
+        by_group = rng.gamma(
+            1 + self.shape * members.sum(0), 1 / (self.shape * self.variance) + precisions @ members
+        )
+        rates.copy_(by_group @ members.T)
+
+
+def initial_input_variances(groups: Sequence[InputGroup]) -> np.ndarray:
+    """Give the columns unit total variance."""
+    return np.array([group.start_variance for group in groups]) / n_columns(groups)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class InputLayerTerm(Term):
+    """Its layers are (units, inputs + 1) matrices, with their biases in the last column."""
+
+    #: Of each input.
+    groups: tuple[InputGroup, ...]
+    #: The prior standard deviation of every weight, or None if scales are learned.
+    scale: float | None
+    #: Whether an input's scale is learned as a gain, on weights of a fixed variance. Otherwise it
+    #: is drawn given those weights.
+    gained: bool
+    n_outputs: int
+
+    @staticmethod
+    def _fields(request: Request) -> dict[str, Any]:
+        def group(item: Input) -> InputGroup:
+            starts_off = item.tier == Tier.DERIVED and item.group != SCORES
+            factor = request.tuning.derived_variance if starts_off else 1
+            return replace(item.group, start_variance=factor * item.group.start_variance)
+
+        groups = tuple(map(group, request.inputs))
+        return {"groups": groups, "scale": request.scale, "gained": request.gained}
+
+    def initialize(self, weights: Weights, rng: RandomSource, tuning: Tuning) -> None:
+        """Start with sums of order one and outputs near zero."""
+        stds = np.sqrt(initial_input_variances(self.groups)).tolist()
+        weights[0].mul_(weights[0].new_tensor([*stds, tuning.start_bias_std]))
+        for layer in weights[1:]:
+            layer.mul_(tuning.start_layer_std * layer.shape[2] ** -0.5)
+        weights[-1].mul_(tuning.start_output_factor)
+
+    def precisions(self) -> list[Precisions]:
+        if self.scale is not None:
+            return []
+        biases = Precisions("bias_precision", -1, slice(-1, None), PER_ROW, _BIAS_SHAPE, 1.0)
+        prior = _INPUT_SHAPE, 1 / n_columns(self.groups)
+        own = InputPrecisions("input_precision", 0, WEIGHTS, PER_COLUMN, *prior, groups=self.groups)
+        return [biases] if self.gained else [own, biases]
+
+    def fix_precisions(self, precisions: Weights) -> None:
+        if self.scale is not None:
+            for layer in precisions:
+                layer.fill_(self.scale**-2)
+        elif self.gained:
+            variances = initial_input_variances(self.groups)
+            precisions[0][:, :, :-1] = precisions[0].new_tensor(1 / variances)
+
+    def exported(self, draws: Arrays) -> Arrays:
+        if self.scale is not None:
+            return {}
+        if self.gained:
+            variances = initial_input_variances(self.groups) * np.float64(draws["input_gain"]) ** 2
+        else:
+            variances = 1 / np.float64(draws["input_precision"][:, :, 0])
+        return {"input_scale": np.sqrt(variances)}

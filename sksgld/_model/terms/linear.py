@@ -1,0 +1,91 @@
+"""The linear term. Beside a network it gives f alone; in a linear model, all outputs."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self, cast
+
+from torch import Tensor
+
+from sksgld._model.gains import Span, input_span
+from sksgld._model.priors import Precisions
+from sksgld._model.terms.base import Binding, Pass, Request, Weights
+from sksgld._model.terms.input_layer import InputLayerTerm
+from sksgld._utils.arrays import Arrays
+from sksgld._utils.blocks import Shapes
+
+#: The standard deviation of an unshrunk input's weight: so many of y's, or so many logits, for one
+#: of its own. No real effect is nearly that large.
+_WIDE_SCALE = 5
+_NO_CEILING = 1e6  # Under it, a gain with no effects is 1.
+
+
+def has_linear_term(request: Request) -> bool:
+    """Tell whether a model is linear, or has such a term beside its network."""
+    switches = request.gained and request.prior_scale != "per_unit"
+    needed = not request.hidden or switches or any(item.unshrunk for item in request.inputs)
+    return request.module is None and needed
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Linear(InputLayerTerm):
+    """Its outputs are its sums. It also adds the levels' intercepts to f, by weights of 1."""
+
+    name, kernel = "a linear term", True
+
+    #: The inputs whose weights for the first `n_targets` outputs have a wide prior.
+    unshrunk: tuple[int, ...]
+    n_targets: int
+
+    @classmethod
+    def of(cls, request: Request) -> Self | None:
+        if not has_linear_term(request):
+            return None
+        n_targets = request.likelihood.n_targets
+        return cls(
+            **cls._fields(request),
+            n_outputs=n_targets if request.hidden else request.likelihood.n_outputs,
+            unshrunk=tuple(number for number, item in enumerate(request.inputs) if item.unshrunk),
+            n_targets=n_targets,
+        )
+
+    @property
+    def n_sums(self) -> int:
+        return self.n_outputs
+
+    @property
+    def shapes(self) -> Shapes:
+        return []
+
+    def precisions(self) -> list[Precisions]:
+        """With gains it stands beside a network, whose biases have the learned scale."""
+        return [] if self.gained else super().precisions()
+
+    def fix_precisions(self, precisions: Weights) -> None:
+        super().fix_precisions(precisions)
+        precisions[0][:, : self.n_targets, list(self.unshrunk)] = _WIDE_SCALE**-2
+
+    def gains(self, places: Weights, request: Request) -> list[Span]:
+        inputs, own = request.inputs, places[0][0]
+        span = input_span(own, inputs, "linear", request.tuning.linear_effect, 0, request.tuning)
+        for number in self.unshrunk:
+            span.effects[number], span.ceilings[number] = [], _NO_CEILING
+        targets = [(i.target, n) for n, i in enumerate(inputs) if i.target in range(len(own))]
+        return [span._replace(ones=tuple(own[place].storage_offset() for place in targets))]
+
+    def exported(self, draws: Arrays) -> Arrays:
+        return {} if self.gained else super().exported(draws)
+
+    def evaluate(self, weights: Weights, read: Tensor) -> Tensor:
+        return read
+
+    def bind(self, binding: Binding) -> Pass:
+        return _LinearPass(cast(Tensor, binding.read_gradient))
+
+
+class _LinearPass(NamedTuple):
+    read_gradient: Tensor
+
+    def forward(self, read: Tensor) -> Tensor:
+        return read
+
+    def backward(self, gradient: Tensor) -> None:
+        self.read_gradient.copy_(gradient)
