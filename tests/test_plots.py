@@ -118,6 +118,8 @@ def test_bands_are_quantiles(data):
     assert ax.get_xlabel() == "b"
     other = plots.PredictionBandDisplay.from_predictions(X["b"], model.predict_dist(X)).ax_
     assert_allclose(heights(other.collections[1]), heights(ax.collections[1]))
+    with pytest.raises(TypeError, match="result of predict_dist; got UQResult"):
+        plots.PredictionBandDisplay.from_predictions(X["b"], model.predict_uq(X))
 
 
 def test_bands_of_variances_alone_are_normal(data):
@@ -169,14 +171,14 @@ def test_displays_of_a_backtest(data):
         plots.RegressionCalibrationDisplay.from_predictions(y, dist).pit, dist.cdf(y)[20:]
     )
     uq = cross_val_predict_uq(BayesianRidge(), X, y, **options)
-    error = plots.RejectionDisplay.from_predictions(y, uq).error[0]
+    error = plots.RejectionDisplay.from_predictions(y, uq).score[0]
     assert error == pytest.approx(np.sqrt(np.mean((uq.mean - y)[20:] ** 2)))
-    assert plots.RejectionDisplay.from_predictions(y, dist).error[0] == pytest.approx(error)
+    assert plots.RejectionDisplay.from_predictions(y, dist).score[0] == pytest.approx(error)
     drawn = plots.PredictionBandDisplay.from_predictions(np.arange(80), dist, y).ax_.lines[0]
     assert_allclose(drawn.get_xdata(), np.arange(20, 80))
     uq = cross_val_predict_uq(LogisticRegression(), X, y > 0, **options)
     assert plots.ReliabilityDisplay.from_predictions(y > 0, uq).counts.sum() == 60
-    error = plots.RejectionDisplay.from_predictions(y > 0, uq).error[0]
+    error = plots.RejectionDisplay.from_predictions(y > 0, uq, score="error_rate").score[0]
     assert error == pytest.approx(np.mean((uq.probs.argmax(1) != (y > 0))[20:]))
 
 
@@ -186,11 +188,11 @@ def test_rejection(data):
     )  # So that some rows are missed.
     X, y = data[0], np.where(noisy > 0, "up", "down")
     model = quick(SGLDClassifier).fit(X, y)
-    display = plots.RejectionDisplay.from_estimator(model, X, y)
-    assert display.error[0] == pytest.approx(1 - model.score(X, y))
-    assert display.error[40] < display.error[0]
+    display = plots.RejectionDisplay.from_estimator(model, X, y, score="error_rate")
+    assert display.score[0] == pytest.approx(1 - model.score(X, y))
+    assert display.score[40] < display.score[0]
     model = quick().fit(*data)
-    error = plots.RejectionDisplay.from_estimator(model, *data).error[0]
+    error = plots.RejectionDisplay.from_estimator(model, *data).score[0]
     assert error == pytest.approx(np.sqrt(np.mean((model.predict(X) - data[1]) ** 2)))
 
 

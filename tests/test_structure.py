@@ -142,6 +142,6 @@ def public_interface():
 
 
 def test_the_public_interface_is_pinned():
-    """Lines may be added to the file, and arguments with defaults to a line; nothing may go."""
+    """Whatever goes from the file, or changes in it, needs its step in docs/upgrading.md."""
     pinned = Path(__file__).with_name("public_interface.txt").read_text().splitlines()
     assert list(public_interface()) == pinned

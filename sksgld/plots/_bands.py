@@ -91,16 +91,20 @@ class PredictionBandDisplay(Display):
     def from_predictions(
         cls,
         x: ArrayLike,
-        uq: PredictiveDistribution | UQResult,
+        uq: PredictiveDistribution,
         y: ArrayLike | None = None,
         *,
         coverage: float = 0.9,
         name: str | None = None,
         ax: Any = None,
     ) -> Self:
-        """Plot the result of `predict_dist`, or else of `predict_uq`, against `x`."""
-        moments, dist = (uq, None) if isinstance(uq, UQResult) else (as_moments(uq), uq)
-        return cls(x, moments, y, coverage=coverage, dist=dist, name=name).plot(ax)
+        """Plot the result of `predict_dist` against `x`."""
+        if not isinstance(uq, PredictiveDistribution):
+            raise TypeError(
+                f"uq must be the result of predict_dist; got {type(uq).__name__}. Out of fold, "
+                "pass method='predict_dist'."
+            )
+        return cls(x, as_moments(uq), y, coverage=coverage, dist=uq, name=name).plot(ax)
 
     def _band(self, *, noise: bool) -> np.ndarray:
         if (dist := self.dist) is not None:

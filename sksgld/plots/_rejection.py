@@ -59,31 +59,27 @@ class RejectionDisplay(Display):
 
     Parameters
     ----------
-    rejected, error : array-like of shape (n_points,)
-        The share of rows rejected, and the RMSE or the error rate on the others.
+    rejected, score : array-like of shape (n_points,)
+        The share of rows rejected, and a loss such as the RMSE or the Brier score on the others.
     error_name : str, default="Error"
         The label of the vertical axis.
     name : str, default=None
         The label in the legend.
-    score : array-like of shape (n_points,), default=None
-        What is drawn in place of `error`, such as the Brier score.
     baseline : array-like of shape (n_points,), default=None
-        What is drawn, for a constant prediction.
+        That loss for a constant prediction.
     """
 
     def __init__(
         self,
         rejected: ArrayLike,
-        error: ArrayLike,
+        score: ArrayLike,
         *,
         error_name: str = "Error",
         name: str | None = None,
-        score: ArrayLike | None = None,
         baseline: ArrayLike | None = None,
     ) -> None:
-        self.rejected, self.error = np.asarray(rejected), np.asarray(error)
+        self.rejected, self.score = np.asarray(rejected), np.asarray(score)
         self.error_name, self.name = error_name, name
-        self.score = self.error if score is None else np.asarray(score)
         self.baseline = None if baseline is None else np.asarray(baseline)
 
     @classmethod
@@ -125,15 +121,12 @@ class RejectionDisplay(Display):
             return cls(rejected, error, error_name="RMSE", name=name, baseline=baseline).plot(ax)
         proba, columns = read_probabilities(y_true, uq, labels)
         truth = columns[:, None] == np.arange(proba.shape[1])
-        rejected, error, own, baseline = _curves(
+        rejected, own, baseline = _curves(
             entr(proba).sum(1),
-            _class_losses(truth, proba, "error_rate"),
             _class_losses(truth, proba, score),
             _class_losses(truth, truth.mean(0), score),
         )
-        return cls(
-            rejected, error, error_name=_SCORES[score], name=name, score=own, baseline=baseline
-        ).plot(ax)
+        return cls(rejected, own, error_name=_SCORES[score], name=name, baseline=baseline).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on one axes."""
