@@ -1,6 +1,7 @@
 """`sksgld.skorch`."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -288,3 +289,18 @@ def test_a_trimmed_net_predicts_as_before_and_cannot_train(make, data):
 def test_a_16_bit_module_is_refused(data):
     with pytest.raises(TypeError, match="float32"):
         SGLDNetRegressor(Net().bfloat16(), verbose=0).fit(*data)
+
+
+def test_a_single_input_of_indices_stays_as_it_is():
+    X, y = np.arange(80) % 2, np.arange(80) % 2 * 3.0
+    net = SGLDNetRegressor(nn.Embedding(2, 1), lr=1e-3, noise=0.5, max_epochs=40, verbose=0)
+    assert_allclose(net.fit(X, y).predict(X[:2]).ravel(), [0, 3], atol=0.4)
+
+
+def test_the_same_rows_are_known_whatever_the_default_pickle_protocol(data, monkeypatch):
+    """Python 3.14 raised it, which changes `joblib.hash` of an array."""
+    net = regressor(max_epochs=2).fit(*data)
+    monkeypatch.setattr(pickle, "dumps", partial(pickle.dumps, protocol=2))
+    assert len(net.partial_fit(*data).history) == 4
+    with pytest.warns(UserWarning, match="other rows"):
+        net.partial_fit(data[0], data[1] + 1)

@@ -11,7 +11,6 @@ import marshal
 import pickle
 import pkgutil
 import sys
-import tempfile
 import time
 import uuid
 from collections.abc import Iterator
@@ -45,7 +44,9 @@ def _folders() -> Iterator[Path]:
 def _is_writable(folder: Path) -> bool:
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
+        # Not by `tempfile`, which on Windows tries other names almost for ever if it is refused.
+        (trial := folder / uuid.uuid4().hex).touch()
+        trial.unlink()
         return True
     return False
 

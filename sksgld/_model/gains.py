@@ -93,7 +93,7 @@ class Gains(Saved):
     @classmethod
     def of(cls, spans: list[Span]) -> Self:
         """Join the spans of all terms, and number the effects that they name."""
-        spans = sorted(spans, key=lambda span: span.places.storage_offset())
+        spans = sorted(spans, key=lambda span: int(span.places.storage_offset()))
         effects = [some for span in spans for some in span.effects]
         places: dict[Hashable, int] = {"spread": 0}
         sizes = np.zeros((len(effects), max(map(len, effects))))
@@ -104,7 +104,7 @@ class Gains(Saved):
                     terms[gain, term] = place = places.setdefault(effect.name, len(places))
                     sizes[gain, term], spreading[place] = effect.size, effect.spreading
         edges = pairwise(np.cumsum([0, *(len(span.effects) for span in spans)]))
-        rows = [(span.places.storage_offset(), len(span.places)) for span in spans]
+        rows = [(int(span.places.storage_offset()), len(span.places)) for span in spans]
         return cls(
             spans=np.hstack([rows, list(edges)]).astype(np.int64),
             terms=terms,

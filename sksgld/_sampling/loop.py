@@ -104,6 +104,8 @@ class _Loop:
         self._counts: dict[str, int] = defaultdict(int)
         self._next_stop_check = _FIRST_STOP_CHECK
         self._started = time.perf_counter()
+        #: The steps done and the seconds spent, each time that the plan was looked at.
+        self._marks: list[tuple[int, float]] = []
 
     def run(self) -> ChainResults:
         interrupted = False
@@ -170,14 +172,20 @@ class _Loop:
 
     def _keep_time(self, max_time: float, phase: Phase) -> None:
         """In burn-in, shrink the plan to the steps that time allows; later, stop when it is up."""
-        spent = (time.perf_counter() - self._started) / max(max_time, 1e-9)
-        if spent >= 1:
+        spent = time.perf_counter() - self._started
+        if spent >= max_time:
             if not len(self._recorder):
                 self._recorder.record()
             burn_in = min(self._plan.burn_in, self._done - 1)
             self._plan = replace(self._plan, n_steps=self._done, burn_in=burn_in)
         elif self._done < self._plan.burn_in and self._done % _REPLAN_EVERY == 0:
-            plan = self._options.plan.shortened(int(self._done / spent))
+            self._marks.append((self._done, spent))
+            if len(self._marks) < 2:
+                return
+            # The later half sets the pace. First steps may be far slower, as on a GPU.
+            done, then = self._marks[len(self._marks) // 2 - 1]
+            rate = (self._done - done) / max(spent - then, 1e-9)
+            plan = self._options.plan.shortened(int(self._done + rate * (max_time - spent)))
             burn_in = max(plan.burn_in, self._done)
             self._plan = replace(plan, n_steps=max(plan.n_steps, burn_in + 1), burn_in=burn_in)
 

@@ -1,6 +1,5 @@
 """The training rows in the sampler's form."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -33,40 +32,22 @@ def _make(
     return fill_by_chunks(len(places), chunk_size(width), piece)[0]
 
 
-class _SparseRows:
-    """Makes rows on demand. Each is encoded once, and kept as its differences from the `usual`."""
+def _differences(table: np.ndarray, usual: np.ndarray) -> sparse.csr_array:
+    """Keep the cells that differ from the `usual` row, even those that are 0."""
+    places = np.nonzero(table != usual)
+    return sparse.csr_array((table[places], places), table.shape)
 
-    def __init__(
-        self, make: Callable[[np.ndarray], np.ndarray], n_rows: int, usual: np.ndarray
-    ) -> None:
-        self._make, self._usual = make, usual
-        self._entry = np.dtype([("column", np.int32), ("value", usual.dtype)])
-        # As bytes, because those of a whole batch are joined much faster than arrays.
-        self._kept = np.full(n_rows, None)
 
-    def _keep(self, places: np.ndarray) -> None:
-        table = self._make(places)
-        rows, columns = np.nonzero(table != self._usual)
-        entries = np.rec.fromarrays([columns, table[rows, columns]], dtype=self._entry)
-        parts = np.split(np.asarray(entries), np.searchsorted(rows, np.arange(1, len(places))))
-        for place, part in zip(places.tolist(), parts, strict=True):
-            self._kept[place] = part.tobytes()
-
-    def __call__(self, places: np.ndarray) -> np.ndarray:
-        new = np.unique(places[~self._kept[places].astype(bool)])
-        for some in chunks(len(new), chunk_size(len(self._usual))):
-            self._keep(new[some])
-        kept, table = self._kept[places].tolist(), np.tile(self._usual, (len(places), 1))
-        entries = np.frombuffer(b"".join(kept), self._entry)
-        counts = np.fromiter(map(len, kept), np.intp) // self._entry.itemsize
-        table[np.arange(len(places)).repeat(counts), entries["column"]] = entries["value"]
-        return table
+def _densified(differences: sparse.csr_array, usual: np.ndarray, places: np.ndarray) -> np.ndarray:
+    table, own = np.tile(usual, (len(places), 1)), differences[places]
+    table[np.arange(len(places)).repeat(np.diff(own.indptr)), own.indices] = own.data
+    return table
 
 
 def training_data(
     rows: TrainingRows, dtype: torch.dtype, batch_size: int, tuning: Tuning
 ) -> TrainingData:
-    """Make the whole table now, unless that would densify a large sparse matrix.
+    """Make the whole table. Of a large sparse matrix, only each batch is made dense.
 
     A heavy row is split into lighter copies, so that no sample of rows hangs on drawing it.
     """
@@ -80,4 +61,6 @@ def training_data(
         return TrainingData(make(np.arange(n_rows)), n_rows, n_inputs)
     usual = np.zeros(width, f"f{dtype.itemsize}")
     usual[:n_inputs] = rows.encoder.inputs(np.zeros((1, rows.encoder.n_columns)))[0]
-    return TrainingData(_SparseRows(make, n_rows, usual), n_rows, n_inputs)
+    parts = (np.arange(n_rows)[some] for some in chunks(n_rows, chunk_size(width)))
+    differences = sparse.vstack([_differences(make(part), usual) for part in parts], format="csr")
+    return TrainingData(partial(_densified, differences, usual), n_rows, n_inputs)

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.linear_model import RidgeCV
 
 from sksgld._table.encoding import TableEncoder
 
 _MIN_ROWS, _MAX_ROWS, _MAX_CELLS = 200, 4000, 2**19
-_PENALTIES = np.logspace(-6, 1, 15)  # As shares of the largest eigenvalue.
+_PENALTIES = np.logspace(-5, 2, 15)  # For each row.
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,13 @@ class Pilot:
         errors = (values - values.mean(0)).reshape(len(values), -1)
         errors /= (unit := np.abs(errors).max(0).clip(np.finfo(float).tiny))
         inputs = self.design(numbers, errors[:, 0])
-        basis, sizes, _ = np.linalg.svd(inputs - inputs.mean(0), full_matrices=False)
-        kept = sizes**2 / (sizes**2 + _PENALTIES[:, None] * (sizes[0] ** 2 or 1))
-        fitted, leverages = basis @ (kept[..., None] * (basis.T @ errors)), kept @ basis.T**2
         # The mean stays that of all rows, or without a signal its slight changes would give y away.
-        misses = (errors - fitted) / (1 - leverages[..., None]).clip(1e-9)
-        best = np.take_along_axis(misses, np.square(misses).sum(1).argmin(0)[None, None], 0)[0]
+        options = {"fit_intercept": False, "alpha_per_target": True, "store_cv_results": True}
+        ridge = RidgeCV(len(inputs) * _PENALTIES, **options).fit(
+            inputs := inputs - inputs.mean(0), errors
+        )
+        # It keeps the squares of the misses. Leaving a row out does not change the sign of its own.
+        squares = ridge.cv_results_.reshape(*errors.shape, -1)
+        best = np.take_along_axis(squares, squares.sum(0).argmin(1)[None, :, None], 2)[..., 0]
+        best = np.copysign(np.sqrt(best), errors - ridge.predict(inputs).reshape(errors.shape))
         return values.mean(0) + ((errors - best) * unit).reshape(values.shape)

@@ -19,7 +19,9 @@ WIDE_INTEGERS = nw.Int128, nw.UInt128
 
 
 def numpy_readable(data: Any) -> Any:
-    """Return a series or frame that has `WIDE_INTEGERS` as an array, and other data as they are."""
+    """Return a tensor, or a table with `WIDE_INTEGERS`, as an array; other data as they are."""
+    if isinstance(data, Tensor):
+        return data.numpy(force=True)
     table = nw.from_native(data, allow_series=True, pass_through=True)
     if isinstance(table, nw.Series) and table.dtype in WIDE_INTEGERS:
         values = np.array(items := table.to_list())

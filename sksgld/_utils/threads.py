@@ -1,51 +1,29 @@
 """Plain threads for work that releases the GIL. A second OpenMP runtime would fight torch's."""
 
-import ctypes
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from itertools import islice
 from queue import SimpleQueue
 from typing import TypeVar
 
 import torch
+from threadpoolctl import ThreadpoolController
 
 from sksgld._utils.warn import Held, holding_warnings, warn
 
 _Item = TypeVar("_Item")
 _Inbox = SimpleQueue[tuple[Future[Held], Callable[[], Held]] | None]
 
-# On Linux and macOS, this finds the functions of the OpenMP and MKL that torch is linked to.
-TORCH_LIBRARY = ctypes.CDLL(torch._C.__file__)
+# `torch.set_num_threads` would also set them, for good, for any thread that has yet to use torch.
+_OPENMP = ThreadpoolController().select(user_api="openmp")
 
 
-def set_own_threads(count: int) -> None:
-    """Set torch's threads for the calling thread.
-
-    `torch.set_num_threads` also sets them, for good, for any thread that has yet to use torch.
-    """
-    torch.get_num_threads()  # A thread's first call sets its number, which would undo this.
-    for name in ("omp_set_num_threads", "MKL_Set_Num_Threads_Local"):
-        if hasattr(TORCH_LIBRARY, name):
-            getattr(TORCH_LIBRARY, name)(count)
-    if torch.get_num_threads() != count:
-        torch.set_num_threads(count)
-
-
-@contextmanager
-def torch_threads(limit: int) -> Iterator[None]:
+def torch_threads(limit: int) -> AbstractContextManager[object]:
     """Let torch use at most so many threads for the calling one."""
-    before = torch.get_num_threads()
-    if before <= limit:
-        yield
-        return
-    set_own_threads(limit)
-    try:
-        yield
-    finally:
-        set_own_threads(before)
+    return _OPENMP.limit(limits=min(limit, torch.get_num_threads()))
 
 
 def _serve(inbox: _Inbox) -> None:

@@ -1,14 +1,14 @@
 """What both nets share: sampling within skorch's loop, and evaluating the draws."""
 
-from collections.abc import Iterator
-from functools import partial
+import zlib
+from collections.abc import Iterator, Mapping
 from typing import Any, NotRequired, Self, TypedDict
 
-import joblib
+import numpy as np
 import torch
 from skorch import NeuralNet
 from skorch.dataset import unpack_data
-from skorch.utils import to_tensor
+from skorch.utils import to_numpy, to_tensor
 from torch import Tensor
 from torch.utils.data import IterableDataset
 
@@ -16,10 +16,18 @@ from sksgld._model.terms.module import evaluating, refuse_batch_norm
 from sksgld._sampling.plan import StepPlan
 from sksgld._utils.checks import check_count, check_option, check_positive, is_integer
 from sksgld._utils.warn import warn
-from sksgld.skorch._precision import apply_to
 from sksgld.torch._optimizer import SGLDOptimizer
 from sksgld.torch._predict import outputs_by_draw
 from sksgld.torch._sample import count_rows, mean_batch_size, snapshot
+
+_LOOK_UPS = torch.nn.Embedding, torch.nn.EmbeddingBag
+
+
+def _checksum(y: Any) -> int:
+    """Unlike a hash of its pickle, this is the same under any Python and NumPy."""
+    parts = [] if y is None else y.values() if isinstance(y, Mapping) else [y]
+    arrays = (np.asarray(to_numpy(part) if torch.is_tensor(part) else part) for part in parts)
+    return zlib.crc32(b"".join(array.tobytes() for array in arrays))
 
 
 class _Progress(TypedDict):
@@ -31,7 +39,8 @@ class _Progress(TypedDict):
     #: What `thin` has been multiplied by, to keep to `max_draws`.
     stretch: int
     running: bool
-    digest: NotRequired[str]
+    #: Of the first y.
+    checksum: NotRequired[int]
     #: The `id` of the data set that is being trained on.
     training_set: NotRequired[int]
     n_data: NotRequired[float]
@@ -117,18 +126,37 @@ class SamplingNet(NeuralNet):
         self.predict_nonlinearity = self._get_predict_nonlinearity()
         super().trim_for_prediction()
 
+    def _cast(self, x: Any) -> Any:
+        """Put x on the device, with its numbers in the module's precision.
+
+        Integers and booleans are numbers too, unless they may be indices or masks: among several
+        inputs, or for a module that has an embedding.
+        """
+        x, module = to_tensor(x, device=self.device), self.module_
+        dtypes = [weight.dtype for weight in module.parameters() if weight.is_floating_point()]
+        indexed = any(isinstance(layer, _LOOK_UPS) for layer in module.modules())
+
+        def cast(part: Any) -> Any:
+            if isinstance(part, Mapping):
+                return {name: cast(item) for name, item in part.items()}
+            if not torch.is_tensor(part):
+                return list(map(cast, part)) if isinstance(part, list) else part
+            numbers = part.is_floating_point() or (part is x and not (indexed or part.is_complex()))
+            return part.to(dtypes[0]) if numbers and dtypes and part.dtype not in dtypes else part
+
+        return cast(x)
+
     def infer(self, x: Any, **fit_params: Any) -> Any:
         """Evaluate the module at its current weights, with x in its precision."""
-        infer = partial(super().infer, **fit_params)
-        return apply_to(to_tensor(x, device=self.device), infer, self.module_)
+        return super().infer(self._cast(x), **fit_params)
 
     def partial_fit(self, X: Any, y: Any = None, classes: Any = None, **fit_params: Any) -> Self:
         """Continue the chain, and add to its draws."""
         if not self.initialized_:
             self.initialize()
         self._check_sampling()
-        digest = joblib.hash(y.numpy(force=True) if torch.is_tensor(y) else y)
-        if self._sampling_.setdefault("digest", digest) != digest and self.n_data is None:
+        checksum = _checksum(y)
+        if self._sampling_.setdefault("checksum", checksum) != checksum and self.n_data is None:
             warn(
                 "partial_fit got other rows than before, and takes them for the whole data set. "
                 "Set n_data to the number of rows in all chunks.",
@@ -244,5 +272,4 @@ class SamplingNet(NeuralNet):
             return torch.stack(list(outputs_by_draw(self.module_, draws, x, self.device or "cpu")))
 
         for batch in self.get_iterator(self.get_dataset(X), training=False):
-            x = to_tensor(unpack_data(batch)[0], device=self.device)
-            yield apply_to(x, evaluate, self.module_).cpu().double()
+            yield evaluate(self._cast(unpack_data(batch)[0])).cpu().double()

@@ -230,11 +230,12 @@ def test_warm_start_refuses_another_module(data):
         {"n_steps": 1500, "n_jobs": 2},
     ],
 )
-def test_max_time_shortens_the_burn_in_to_suit(settings, data, monkeypatch, backend):
+@pytest.mark.parametrize("first_step", [0, 0.3])
+def test_max_time_shortens_the_burn_in_to_suit(settings, first_step, data, monkeypatch, backend):
     clock = [0.0]
 
     def one_millisecond_a_step(step, n_steps):
-        clock[0] += 1e-3
+        clock[0] += 1e-3 + first_step * (clock[0] == 0)
         return 1.0
 
     monkeypatch.setattr(time, "perf_counter", lambda: clock[0])

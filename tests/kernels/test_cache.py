@@ -4,7 +4,9 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -159,3 +161,19 @@ def test_a_person_is_told_once_that_kernels_are_compiled(install, prelude, expec
     for _ in ("cold", "warm"):
         install.compilations(f"import sys\n{prelude}\n")
     assert capfd.readouterr().err.count("is compiling") == expected
+
+
+def test_a_folder_that_refuses_files_is_tried_once(tmp_path, monkeypatch):
+    """On Windows such a folder passes `os.access`, and `tempfile` takes that for a name in use."""
+    tries = []
+
+    def refuse(path, *_, **__):
+        tries.append(path)
+        raise PermissionError(13, "Access is denied") if len(tries) < 9 else AssertionError
+
+    assert cache._is_writable(tmp_path)
+    assert not list(tmp_path.iterdir())
+    monkeypatch.setattr(os, "open", refuse)
+    monkeypatch.setattr(tempfile, "_os", SimpleNamespace(**vars(os) | {"name": "nt"}))
+    assert not cache._is_writable(tmp_path)
+    assert len(tries) == 1

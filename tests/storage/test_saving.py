@@ -144,13 +144,8 @@ def test_every_kind_of_old_model_loads_whole(name, file, number):
     # The new draws are of the same posterior: they fit as well, and lie no further off than chance.
     old, new = np.split(loaded.diagnostics_.traces["log_likelihood"], [10], axis=1)
     shift = np.abs(after[:, 10:].mean((0, 1)) - after[:, :10].mean((0, 1))).mean()
-    print(
-        "STAT",
-        name,
-        number,
-        abs(new.mean() - old.mean()) / np.hypot(old.std(), new.std()),
-        shift / after.std((0, 1)).mean(),
-    )
+    assert abs(new.mean() - old.mean()) < 3 * np.hypot(old.std(), new.std())
+    assert shift < 1.25 * after.std((0, 1)).mean()
 
 
 @pytest.mark.parametrize("route", ["joblib", "skops"])

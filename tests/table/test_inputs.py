@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import torch
 from helpers import all_predictions, quick, shifted, target_for, threads
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn import config_context
 from sklearn.exceptions import DataConversionWarning
 
-from sksgld import SGLDClassifier, SGLDRegressor, cross_val_predict_uq, metrics
+from sksgld import SGLDClassifier, SGLDRegressor, average_effect, cross_val_predict_uq, metrics
 
 
 def typical_moments(fit, X):
@@ -395,3 +397,18 @@ def test_a_small_table_skips_checks_but_no_result_or_error_changes(data, monkeyp
     found = [model.predict(table) for table in tables]
     monkeypatch.setattr("sksgld._estimators.base.has_columns", lambda *_: False)
     assert_array_equal(found, [model.predict(table) for table in tables])
+
+
+@pytest.mark.parametrize("dispatch", [False, True])
+def test_tensors_are_taken_as_arrays(kind, dispatch, data, monkeypatch):
+    arrays = data[0], target_for(kind, data[1]), np.linspace(1, 2, 80)
+    expected = quick(kind).fit(*arrays)
+    X, y, weights = map(torch.tensor, arrays)
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")
+    with config_context(array_api_dispatch=dispatch):
+        model = quick(kind).fit(X.requires_grad_(), y, weights)
+        found, score = all_predictions(model, X), model.score(X, y, weights)
+        effect = average_effect(model, X, 0)
+    assert_array_equal(found, all_predictions(expected, arrays[0]))
+    assert score == expected.score(*arrays)
+    assert effect.equals(average_effect(expected, arrays[0], 0))

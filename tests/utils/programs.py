@@ -1,6 +1,5 @@
 """Programs for `test_threads.py`, which need a process of their own. Each prints "done"."""
 
-import ctypes
 import multiprocessing
 import sys
 import threading
@@ -64,17 +63,10 @@ def forks():
         (found,) = joblib.Parallel(2, timeout=PATIENCE)([joblib.delayed(fit_and_predict)()])
     assert_array_equal(found, expected)
     found = in_a_fork(fit_and_predict, backend="torch", n_steps=20)
-    torch.set_num_threads(in_a_fork(torch.get_num_threads))  # torch's rounding depends on that.
-    assert_array_equal(found, fit_and_predict(backend="torch", n_steps=20))
-
-
-def forks_with_an_old_openmp():
-    look_up = ctypes.CDLL.__getitem__
-    ctypes.CDLL.__getitem__ = lambda library, name: look_up(library, name.replace("_pause", "_no"))
-    expected = fit_and_predict()
-    use_torchs_threads()
-    assert_array_equal(in_a_fork(fit_and_predict), expected)
     assert in_a_fork(torch.get_num_threads) == 1
+    assert torch.get_num_threads() == 2
+    torch.set_num_threads(1)  # torch's rounding depends on that.
+    assert_array_equal(found, fit_and_predict(backend="torch", n_steps=20))
 
 
 def an_import_between_two_forks():

@@ -114,10 +114,7 @@ def test_a_fit_goes_on_where_no_thread_can_be_started(data, monkeypatch):
         assert_array_equal(quick().fit(*data).predict(data[0]), expected)
 
 
-@pytest.mark.skipif(
-    not hasattr(_threads.TORCH_LIBRARY, "omp_set_num_threads"),
-    reason="torch's OpenMP is out of reach",
-)
+@pytest.mark.skipif(sys.platform == "win32", reason="its OpenMP may have one limit for all threads")
 def test_a_thread_that_first_uses_torch_during_a_fit_gets_all_its_threads(data, backend):
     def look(step, n_steps):
         if step == 50:
@@ -165,7 +162,6 @@ def test_forks_give_the_parents_results():
 @pytest.mark.parametrize(
     "name",
     [
-        "forks_with_an_old_openmp",
         "a_fork_while_the_kernels_load",
         "an_import_between_two_forks",
         "n_jobs_on_both_sides_of_a_fork",

@@ -41,8 +41,9 @@ def test_fits_read_every_constant(monkeypatch):
         {"sampler": "random_walk"},
         {"module": Projected},
         {"hidden_layer_sizes": ()},
+        {"standardize": False},
     ):
-        SGLDRegressor(n_steps=2, **settings).fit(X[:50].assign(years=1), y[:50])
+        SGLDRegressor(n_steps=2, **settings).fit(X[:50].assign(day=0, years=1), y[:50])
     assert sorted({item.name for item in fields(Tuning)} - read) == []
 
 

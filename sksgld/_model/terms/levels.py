@@ -91,7 +91,7 @@ class Embeddings(Term):
         rng.normal_(weights[0]).mul_(tuning.start_embedding_std)[..., self.intercepts] = 0
 
     def start(self, places: Weights, training: TrainingRows, y: Likelihood) -> dict[int, float]:
-        starts = places[0].storage_offset() + self.starts
+        starts = int(places[0].storage_offset()) + self.starts
         found = standing_out(training, y, self.feeds) if self.n_heavy_tailed else {}
         return {starts[own] + level: value for (own, level), value in found.items()}
 

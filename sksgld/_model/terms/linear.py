@@ -69,7 +69,7 @@ class Linear(InputLayerTerm):
         for number in self.unshrunk:
             span.effects[number], span.ceilings[number] = [], _NO_CEILING
         targets = [(i.target, n) for n, i in enumerate(inputs) if i.target in range(len(own))]
-        return [span._replace(ones=tuple(own[place].storage_offset() for place in targets))]
+        return [span._replace(ones=tuple(int(own[place].storage_offset()) for place in targets))]
 
     def exported(self, draws: Arrays) -> Arrays:
         return {} if self.gained else super().exported(draws)

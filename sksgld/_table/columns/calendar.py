@@ -52,7 +52,7 @@ class Wave(Saved):
 
     def __call__(self, seconds: np.ndarray) -> np.ndarray:
         time, start = _in_units(seconds, "s"), _in_units(seconds, self.unit)
-        length = (start + 1).astype(time.dtype) - start
+        length = (start + np.ones((), f"m8[{self.unit}]")).astype(time.dtype) - start
         angle = 2 * np.pi * self.order * ((time - start) / length)
         return np.hstack([np.cos(angle), np.sin(angle)]) * (np.sqrt(2 / self.order) * self.size)
 

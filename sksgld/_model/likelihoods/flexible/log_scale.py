@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special
 
 from sksgld._kernels.constants import TERMS
 from sksgld._model.likelihoods.flexible.ties import with_warp
@@ -17,7 +17,7 @@ from sksgld._table.targets.observations import Observations
 from sksgld._utils.arrays import as_double
 from sksgld._utils.tuning import Tuning
 
-_DEGREE, _NEWTON_STEPS = 2, 12
+_DEGREE = 2
 _MAX_UNITS, _HIDDEN_RANGE = 24, 16
 _MAX_SIZE = 1e10  # Of y, in units. The kernels' variances must fit in float32.
 # The moments take a lattice's points beyond the nearest few as a smooth density.
@@ -27,33 +27,31 @@ _MIN_STEPS = 2
 _SHORTFALL, _WILD_GUESSES = 2, 5
 
 
-def _log_likelihoods(
-    designs: np.ndarray, values: np.ndarray, sides: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
-    """Regress each row of `values` on its own design, and return the greatest log likelihoods.
+def _log_likelihood(
+    design: np.ndarray, values: np.ndarray, sides: np.ndarray, weights: np.ndarray
+) -> float:
+    """Return the greatest of a normal regression.
 
     Where `sides` is 1 or -1, a value is only known to be at least or at most that. In the
-    coefficients over σ and 1 / σ the likelihood is concave (Olsen 1978), so Newton's method does.
+    coefficients over σ and 1 / σ it is concave (Olsen 1978).
     """
-    exact, spreads = sides == 0, values.std(1, keepdims=True)
-    values = (values - values.mean(1, keepdims=True)) / spreads
-    rows = np.concatenate([designs, values[..., None]], axis=2)
-    count, last = weights @ exact, np.eye(rows.shape[2])[-1]
-    theta = np.tile(last, (len(rows), 1))
-    for _ in range(_NEWTON_STEPS):
-        z = (rows @ theta[..., None])[..., 0]
-        slope, curvature, beyond = -z, np.ones_like(z), (sides * z)[:, ~exact]
-        hazard = math.sqrt(2 / math.pi) / special.erfcx(beyond / math.sqrt(2))
-        slope[:, ~exact], curvature[:, ~exact] = -sides[~exact] * hazard, hazard * (hazard - beyond)
-        pull = count / theta[:, -1:]
-        gradient = ((slope * weights)[:, None] @ rows)[:, 0] + pull * last
-        hessian = rows.mT @ (rows * (curvature * weights)[..., None]) + 1e-6 * np.eye(len(last))
-        hessian[:, -1, -1] += (pull / theta[:, -1:])[:, 0]
-        theta += np.linalg.solve(hessian, gradient[..., None])[..., 0]
-        theta[:, -1] = np.maximum(theta[:, -1], 0.01)
-    z = (rows @ theta[..., None])[..., 0]
-    densities = np.where(exact, -z * z / 2, special.log_ndtr(-sides * z))
-    return densities @ weights + count * np.log(theta[:, -1] / spreads[:, 0])
+    rows, spread = np.c_[design, (values - values.mean()) / values.std()], values.std()
+    count, open_ended = weights @ (sides == 0), sides != 0
+    signs = -sides[open_ended]
+
+    def loss(theta: np.ndarray) -> tuple[float, np.ndarray]:
+        slopes = rows @ theta
+        losses, beyond = slopes * slopes / 2, signs * slopes[open_ended]
+        losses[open_ended] = -special.log_ndtr(beyond)
+        slopes[open_ended] = -signs * math.sqrt(2 / math.pi) / special.erfcx(-beyond / math.sqrt(2))
+        gradient = (slopes * weights) @ rows
+        gradient[-1] -= count / theta[-1]
+        return losses @ weights - count * math.log(theta[-1] / spread), gradient
+
+    coefficients = np.linalg.lstsq(design, rows[:, -1])[0]
+    start = np.r_[-coefficients, 1] / max(np.std(rows[:, -1] - design @ coefficients), 1e-6)
+    bounds = [*[(None, None)] * len(coefficients), (0.01, None)]
+    return -optimize.minimize(loss, start, jac=True, bounds=bounds).fun
 
 
 def _with_knees(
@@ -110,10 +108,10 @@ def choose_scale(
     # Each scale gets a fit of its own, and a curve in one fit of the ranks, which serves them all.
     of_ranks, *guesses = pilot.predict(numbers, np.c_[scores, values.T]).T
     curve = np.vander(normal_scores(of_ranks), _DEGREE + 1)
-    designs = np.array(
-        [np.c_[curve, (guess - guess.mean()) / (guess.std() or 1)] for guess in guesses]
+    designs = (np.c_[curve, (guess - guess.mean()) / (guess.std() or 1)] for guess in guesses)
+    evidence = np.array(
+        [_log_likelihood(*pair, sides, weights) for pair in zip(designs, values, strict=True)]
     )
-    evidence = _log_likelihoods(designs, values, sides, weights)
     stretches, count = np.log(slopes[:, sides == 0]), weights @ (sides == 0)
     evidence += stretches @ weights[sides == 0]
     spans = np.interp((stretches - stretches[0]).std(1), tuning.log_scale_spreads, (0, 1))
