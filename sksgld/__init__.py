@@ -73,7 +73,7 @@ class SGLDRegressor(RegressorMethods):
         The least and the greatest possible y, with None for an open end: one pair, or one for each
         target. A y outside them is refused, and none on the side of a stated end is taken for an
         error. "auto" guesses: y keeps its sign, and rows that pile up at an end show that it is
-        one. A prediction that leans on such a guess warns.
+        one. A prediction that such a guess holds back warns.
     exposure : str, int or None, default=None
         The name or number of a column of X, such as years insured, that the expected y is in
         proportion to. Where the data contradict that, it becomes an input of the network too. It

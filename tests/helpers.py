@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial, partialmethod
 
 import numpy as np
+import pytest
 import torch
 from numpy.testing import assert_allclose
 from sklearn.base import is_classifier
@@ -31,6 +32,8 @@ ESTIMATORS = [SGLDRegressor, SGLDClassifier]
 TUNING = Tuning()
 # After a burn-in of 100 steps, SGLD drops a chain in one flexible fit of forty, and says so.
 KEEPS_ITS_CHAINS = {"likelihood": "gaussian"}
+#: For tests whose runs are too short to be judged. In any other, the warning is an error.
+short_runs = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 NOISE, PRIOR_SCALE = 0.5, 2.0
 
 

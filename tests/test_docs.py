@@ -7,6 +7,7 @@ from pathlib import Path
 
 import nbclient
 import nbformat
+import numpy as np
 import pytest
 from matplotlib import pyplot
 
@@ -26,13 +27,22 @@ PAGES = [
     ids=lambda page: page.name,
 )
 def test_snippets(page, tmp_path, monkeypatch):
-    """A page's snippets share their names, in order."""
+    """A page's snippets share their names, in order. What they print is finite, and true."""
     monkeypatch.chdir(tmp_path)
-    names = {}
+    printed = []
+    names = {"print": lambda *values: printed.append((sys._getframe(1).f_lineno, values))}
     for snippet in SNIPPET.findall(page.read_text(encoding="utf-8")):
+        printed.clear()
         exec(compile(snippet, str(page), "exec"), names)
+        assert len(printed) >= snippet.count("print(")
+        for line, values in printed:
+            assert not re.search(r"\b(nan|NaN|inf)\b", str(values)), values
+            if claim := re.search(
+                r"# truly (?:about )?(-?[\d.]*\d)", snippet.splitlines()[line - 1]
+            ):
+                last = np.atleast_2d(values[0])[-1]  # An estimate and the ends of its interval.
+                assert abs(np.median(last) - float(claim[1])) < np.ptp(last), values
     pyplot.close("all")
-    assert len(names) > 1
 
 
 @pytest.mark.thorough

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scoringrules
-from helpers import quick, shifted
+from helpers import quick, shifted, short_runs
 from mapie.metrics import calibration, regression
 from pytest import approx  # noqa: PT013
 from scipy import stats
@@ -63,6 +63,7 @@ def test_expected_calibration_error(n_classes):
         metrics.expected_calibration_error(0 * y, proba)
 
 
+@short_runs
 @pytest.mark.parametrize("model", [quick(), BayesianRidge(), GaussianProcessRegressor(alpha=0.1)])
 def test_scorers_compare_any_probabilistic_regressor(model, data):
     pairs = {

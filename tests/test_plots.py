@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import quick, shifted
+from helpers import quick, shifted, short_runs
 from matplotlib import pyplot
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -24,6 +24,7 @@ def _close_figures():
     pyplot.close("all")
 
 
+@short_runs
 def test_regression_calibration(data):
     model = make_pipeline(quick()).fit(*data)
     display = plots.RegressionCalibrationDisplay.from_estimator(model, *data)
@@ -35,6 +36,7 @@ def test_regression_calibration(data):
     assert len(display.plot(pyplot.subplots()[1]).ax_.lines) == 2
 
 
+@short_runs
 def test_reliability(data):
     X, y = data[0], data[1] > 0
     model = quick(SGLDClassifier).fit(X, y)
@@ -56,6 +58,7 @@ def test_peers_share_their_binning(order):
         assert (np.ptp(counts) == 0) == (order == 1)
 
 
+@short_runs
 def test_effects_in_a_grid(data):
     X = pd.DataFrame(data[0], columns=list("abc")).assign(
         town=["x"] * 50 + ["y"] * 30,
@@ -79,6 +82,7 @@ def test_effects_in_a_grid(data):
     assert len(again.ax_.lines) == 2
 
 
+@short_runs
 def test_effects_on_classes():
     X, y = load_iris(return_X_y=True)
     display = plots.EffectDisplay.from_estimator(quick(SGLDClassifier).fit(X, y), X, 2)
@@ -108,6 +112,7 @@ def heights(band):
     return np.unique(band.get_paths()[0].vertices[:, 1])
 
 
+@short_runs
 def test_bands_are_quantiles(data):
     X, y = pd.DataFrame(data[0], columns=["a", "b", "c"]), np.exp(data[1])
     model = quick().fit(X, y)
@@ -129,6 +134,7 @@ def test_bands_of_variances_alone_are_normal(data):
     assert_allclose(heights(band), np.unique(ends))
 
 
+@short_runs
 def test_rows_at_one_x_get_bars_and_models_share_a_legend(data):
     x, y = pd.Series(["u", "v"] * 40, name="town"), pd.Series(data[1], name="price")
     dist, ax = quick().fit(*data).predict_dist(data[0]), None
@@ -146,6 +152,7 @@ def test_rows_at_one_x_get_bars_and_models_share_a_legend(data):
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("town", "price")
 
 
+@short_runs
 def test_bands_along_dates(data):
     X = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=80)})
     display = plots.PredictionBandDisplay.from_estimator(quick().fit(X, data[1]), X, feature="day")
@@ -182,6 +189,7 @@ def test_displays_of_a_backtest(data):
     assert error == pytest.approx(np.mean((uq.probs.argmax(1) != (y > 0))[20:]))
 
 
+@short_runs
 def test_rejection(data):
     noisy = data[1] + np.random.default_rng(shifted(0)).normal(
         size=80
@@ -196,6 +204,7 @@ def test_rejection(data):
     assert error == pytest.approx(np.sqrt(np.mean((model.predict(X) - data[1]) ** 2)))
 
 
+@short_runs
 def test_traces(data):
     model = quick().fit(*data)
     traces, lags = plots.TraceDisplay.from_estimator(model).ax_

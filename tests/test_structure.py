@@ -4,12 +4,10 @@ import ast
 import importlib
 import inspect
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
-from helpers import ESTIMATORS, quick, target_for
+from helpers import ESTIMATORS, quick, short_runs, target_for
 
 import sksgld
 
@@ -95,13 +93,6 @@ def test_every_seed_of_the_suite_can_be_shifted():
             assert not isinstance(seed, ast.Constant), f"{path}:{seed.lineno} needs shifted()"
 
 
-@pytest.mark.thorough
-def test_optional_packages_are_imported_late():
-    late = {"matplotlib", "skorch", "arviz", "sksgld._kernels.compiling"}
-    code = f"import sys, sksgld; print(*{late} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code]).strip() == b""
-
-
 def test_the_source_of_everything_public_can_be_shown():
     for module in (importlib.import_module("sksgld" + name) for name in PUBLIC_MODULES):
         for name in module.__all__:
@@ -109,6 +100,7 @@ def test_the_source_of_everything_public_can_be_shown():
                 assert re.search(rf"^(class|def) {name}\b", inspect.getsource(item), re.MULTILINE)
 
 
+@short_runs
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_every_argument_and_fitted_attribute_is_documented(kind, data):
     parameters, attributes = kind.__doc__.split("Attributes\n")

@@ -98,11 +98,11 @@ def blanks(n_levels: int, seed: int) -> Figures:
     return found
 
 
-def stray_date(seed: int) -> Figures:
+def outlying_date(seed: int) -> Figures:
     days, t = pd.Series(pd.date_range("2021", periods=720)), np.arange(720)
     y = t / 100 + 2 * (days.dt.day_of_week >= 5) + np.random.default_rng(seed).normal(size=720)
-    stray = days.mask(t == 5, pd.Timestamp(0))
-    tables = {"clean": days.to_frame("day"), "with 1970": stray.to_frame("day")}
+    outlying = days.mask(t == 5, pd.Timestamp(0))
+    tables = {"clean": days.to_frame("day"), "with 1970": outlying.to_frame("day")}
     return {k: coverage(fit(X[:600], y[:600], seed), X[600:], y[600:]) for k, X in tables.items()}
 
 
@@ -189,7 +189,7 @@ def main() -> None:
     simulated = {
         **{
             task.__name__: task
-            for task in (ends, typing_error, stray_date, calendar, zones, grades)
+            for task in (ends, typing_error, outlying_date, calendar, zones, grades)
         },
         **{f"log sd {sd}": partial(log_normal, sd) for sd in (1, 2)},
         **{f"costs {case}": partial(costs, *case) for case in [(1, 1.5), (1.5, 0.4), (2, 0.1)]},

@@ -34,8 +34,9 @@ class Effect(NamedTuple):
 class Span(NamedTuple):
     """Some rows of a layer, with a gain on each of their columns but the biases'."""
 
-    #: (row, column): those weights, as the `places` that a term is given.
-    places: Tensor
+    #: Where they begin in a position.
+    start: int
+    n_rows: int
     effects: list[list[Effect]]
     ceilings: list[float]
     #: The places of weights that are always 1.
@@ -43,7 +44,13 @@ class Span(NamedTuple):
 
 
 def input_span(
-    places: Tensor, inputs: list[Input], term: str, overall: float, own: float, tuning: Tuning
+    start: int,
+    n_rows: int,
+    inputs: list[Input],
+    term: str,
+    overall: float,
+    own: float,
+    tuning: Tuning,
 ) -> Span:
     """Return the gains on a `term`'s inputs. At its ceiling, one column does the work of all.
 
@@ -68,7 +75,7 @@ def input_span(
 
     ceiling = math.sqrt(n_columns([item.group for item in inputs]))
     pairs = [([], _OFF) if i.tier == Tier.INTERCEPT else (effects(i), ceiling) for i in inputs]
-    return Span(places, [found for found, _ in pairs], [most for _, most in pairs])
+    return Span(start, n_rows, [found for found, _ in pairs], [most for _, most in pairs])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -93,7 +100,7 @@ class Gains(Saved):
     @classmethod
     def of(cls, spans: list[Span]) -> Self:
         """Join the spans of all terms, and number the effects that they name."""
-        spans = sorted(spans, key=lambda span: int(span.places.storage_offset()))
+        spans = sorted(spans, key=lambda span: span.start)
         effects = [some for span in spans for some in span.effects]
         places: dict[Hashable, int] = {"spread": 0}
         sizes = np.zeros((len(effects), max(map(len, effects))))
@@ -104,7 +111,7 @@ class Gains(Saved):
                     terms[gain, term] = place = places.setdefault(effect.name, len(places))
                     sizes[gain, term], spreading[place] = effect.size, effect.spreading
         edges = pairwise(np.cumsum([0, *(len(span.effects) for span in spans)]))
-        rows = [(int(span.places.storage_offset()), len(span.places)) for span in spans]
+        rows = [(span.start, span.n_rows) for span in spans]
         return cls(
             spans=np.hstack([rows, list(edges)]).astype(np.int64),
             terms=terms,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import accumulate, islice
 from typing import Self
 
 import numpy as np
@@ -125,8 +125,13 @@ class Model(Saved):
         """View them term by term."""
         return self.by_term(self.matrices(flat))
 
-    def _places(self) -> Iterator[tuple[Term, Weights]]:
-        return zip(self.terms, self.split(torch.empty(1, self.size, device="meta")), strict=True)
+    def _places(self) -> Iterator[tuple[Term, list[int]]]:
+        """Yield each term, with the places in a position where its matrices begin."""
+        sizes = [rows * columns for rows, columns in self.shapes]
+        own = islice(accumulate(sizes, initial=0), bool(self.n_sums), None)
+        for term, rows in zip(self.terms, self.sums, strict=True):
+            first = [rows.start * (self.n_inputs + 1)] if term.n_sums else []
+            yield term, [*first, *islice(own, len(term.shapes))]
 
     def initialize(self, out: Tensor, rng: RandomSource, tuning: Tuning) -> None:
         """Write a starting position for each chain into `out`."""

@@ -50,7 +50,10 @@ class Marginal(ABC):
 
     #: `Support.seen`, as a (1, 2) array in these units.
     seen: np.ndarray | None
-    _panel_levels = PANEL_LEVELS
+
+    @property
+    def _panel_levels(self) -> np.ndarray:
+        return PANEL_LEVELS
 
     @property
     @abstractmethod

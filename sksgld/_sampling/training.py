@@ -1,5 +1,6 @@
 """The training rows in the sampler's form."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -32,22 +33,37 @@ def _make(
     return fill_by_chunks(len(places), chunk_size(width), piece)[0]
 
 
-def _differences(table: np.ndarray, usual: np.ndarray) -> sparse.csr_array:
-    """Keep the cells that differ from the `usual` row, even those that are 0."""
-    places = np.nonzero(table != usual)
-    return sparse.csr_array((table[places], places), table.shape)
+class _SparseRows:
+    """Makes rows on demand. Each is encoded once, and kept as its differences from the `usual`."""
 
+    def __init__(
+        self, make: Callable[[np.ndarray], np.ndarray], n_rows: int, usual: np.ndarray
+    ) -> None:
+        self._make, self._usual = make, usual
+        #: Those so far, and where each row is among them. They change together, for threads' sake.
+        self._kept = sparse.csr_array((0, len(usual)), dtype=usual.dtype), np.full(n_rows, -1)
 
-def _densified(differences: sparse.csr_array, usual: np.ndarray, places: np.ndarray) -> np.ndarray:
-    table, own = np.tile(usual, (len(places), 1)), differences[places]
-    table[np.arange(len(places)).repeat(np.diff(own.indptr)), own.indices] = own.data
-    return table
+    def _differences(self, places: np.ndarray) -> sparse.csr_array:
+        table = self._make(places)
+        changed = np.nonzero(table != self._usual)
+        return sparse.csr_array((table[changed], changed), table.shape)
+
+    def __call__(self, places: np.ndarray) -> np.ndarray:
+        kept, slots = self._kept
+        if len(new := np.unique(places[slots[places] < 0])):
+            slots, parts = slots.copy(), chunks(len(new), chunk_size(len(self._usual)))
+            slots[new] = kept.shape[0] + np.arange(len(new))
+            kept = sparse.vstack([kept, *(self._differences(new[some]) for some in parts)], "csr")
+            self._kept = kept, slots
+        table, own = np.tile(self._usual, (len(places), 1)), kept[slots[places]]
+        table[np.arange(len(places)).repeat(np.diff(own.indptr)), own.indices] = own.data
+        return table
 
 
 def training_data(
     rows: TrainingRows, dtype: torch.dtype, batch_size: int, tuning: Tuning
 ) -> TrainingData:
-    """Make the whole table. Of a large sparse matrix, only each batch is made dense.
+    """Make the whole table now, unless that would densify a large sparse matrix.
 
     A heavy row is split into lighter copies, so that no sample of rows hangs on drawing it.
     """
@@ -61,6 +77,4 @@ def training_data(
         return TrainingData(make(np.arange(n_rows)), n_rows, n_inputs)
     usual = np.zeros(width, f"f{dtype.itemsize}")
     usual[:n_inputs] = rows.encoder.inputs(np.zeros((1, rows.encoder.n_columns)))[0]
-    parts = (np.arange(n_rows)[some] for some in chunks(n_rows, chunk_size(width)))
-    differences = sparse.vstack([_differences(make(part), usual) for part in parts], format="csr")
-    return TrainingData(partial(_densified, differences, usual), n_rows, n_inputs)
+    return TrainingData(_SparseRows(make, n_rows, usual), n_rows, n_inputs)

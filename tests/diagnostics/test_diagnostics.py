@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from arviz_stats.base import array_stats
-from helpers import ESTIMATORS, quick, shifted, target_for
+from helpers import ESTIMATORS, quick, shifted, short_runs, target_for
 from numpy.testing import assert_allclose
 from sklearn.datasets import make_friedman1
 from sklearn.exceptions import ConvergenceWarning
@@ -16,6 +16,7 @@ from sksgld._diagnostics.convergence import effective_size, r_hat
 from sksgld.samplers import SGLD, ParallelTempering
 
 
+@short_runs
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_a_30_step_fit_warns(kind, data):
     with pytest.warns(ConvergenceWarning, match="Raise n_steps") as caught:
@@ -35,6 +36,7 @@ class TwoModes(torch.nn.Module):
         return x[:, :1] * self.weight**2 + self.weight.tanh()
 
 
+@short_runs
 def test_chains_stuck_apart_warn(data):
     model = SGLDRegressor(
         module=TwoModes, n_steps=600, n_chains=8, noise=0.1, random_state=shifted(0)
@@ -43,6 +45,7 @@ def test_chains_stuck_apart_warn(data):
         model.fit(data[0], data[0][:, 0])
 
 
+@short_runs
 def test_chains_that_hardly_move_warn(data):
     with pytest.warns(ConvergenceWarning, match="each hardly moving"):
         quick(step_size=1e-9, n_steps=1000, n_chains=4).fit(*data)
@@ -62,6 +65,7 @@ def test_a_low_acceptance_rate_warns(data):
         model.set_params(n_steps=1000, burn_in=0).fit(*data)
 
 
+@short_runs
 def test_temperatures_that_never_swap_warn(data):
     sampler = ParallelTempering(n_temperatures=2, max_temperature=1e6)
     with pytest.warns(ConvergenceWarning, match="almost never swap"):
@@ -87,6 +91,7 @@ def test_an_exact_sampler_on_a_linear_model_converges(data):
     assert_allclose(report.acceptance_rate, 0.574, atol=0.15)
 
 
+@short_runs
 def test_tempering_reports_its_ladder(data):
     sampler = ParallelTempering(n_temperatures=4, max_temperature=9)
     report = quick(sampler=sampler).fit(*data).diagnostics_
@@ -103,6 +108,7 @@ def test_ess_and_r_hat_are_those_of_arviz(shape):
     assert_allclose(r_hat(traces), array_stats.rhat(traces, method="z_scale", **axes))
 
 
+@short_runs
 def test_to_arviz(data):
     import arviz
 

@@ -2,11 +2,13 @@
 
 import numpy as np
 import pandas as pd
-from helpers import quick, shifted
+from helpers import quick, shifted, short_runs
 from numpy.testing import assert_allclose
 from scipy.special import ndtr
 
 from sksgld import SGLDRegressor
+
+pytestmark = short_runs
 
 NOISE = 0.5
 
@@ -55,8 +57,8 @@ def test_a_rare_flag_counts_in_a_wide_table():
 
 def test_a_target_on_a_log_scale_counts_like_any_other():
     rng = np.random.default_rng(shifted(0))
-    X, noise = rng.normal(size=(2, 600, 2))
+    X, noise = rng.uniform(-2, 2, (600, 2)), rng.normal(size=(600, 2))
     Y = X + 0.3 * noise
     model = quick(n_steps=800).fit(X, np.c_[np.exp(Y[:, 0]), Y[:, 1]])
     assert "log scale" in " ".join(model.diagnostics_.assumptions)
-    assert_allclose(model.feature_importances_, 0.5, atol=0.3)
+    assert_allclose(model.feature_importances_, 0.5, atol=0.07)

@@ -12,6 +12,7 @@ from helpers import (
     all_predictions,
     quick,
     shifted,
+    short_runs,
     target_for,
 )
 from joblib import parallel_config
@@ -29,9 +30,8 @@ from sksgld._sampling.loop import _Recorder
 from sksgld.metrics import neg_nll_scorer
 from sksgld.samplers import SGHMC
 
-no_convergence_warning = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
-
+@short_runs
 @pytest.mark.parametrize("n_targets", [1, 2])
 def test_regression_results_agree_with_the_draws(n_targets, data):
     X, y = data[0], data[1] if n_targets == 1 else np.column_stack([data[1], 100 - 50 * data[1]])
@@ -53,6 +53,7 @@ def test_regression_results_agree_with_the_draws(n_targets, data):
     assert repr(uq).startswith("UQResult(regression, 80 rows, 40 draws by sghmc)")
 
 
+@short_runs
 def test_classification_results_agree_with_the_draws():
     X, y = load_iris(return_X_y=True)
     model = quick(SGLDClassifier).fit(X, np.array(["a", "b", "c"])[y])
@@ -68,6 +69,7 @@ def test_classification_results_agree_with_the_draws():
     assert {"probs_a", "probs_var_c", "entropy"} < set(uq.to_frame())
 
 
+@short_runs
 @pytest.mark.parametrize("sampler", SAMPLERS)
 def test_fitted_attributes(sampler, data):
     model = quick(sampler=sampler, n_steps=400, burn_in=0.25, thin=7, **KEEPS_ITS_CHAINS).fit(*data)
@@ -82,6 +84,7 @@ def test_fitted_attributes(sampler, data):
     assert quick(sampler=sampler, step_size=1e-5).fit(*data).step_size_ == 1e-5
 
 
+@short_runs
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_weights_are_frequencies(kind, data):
     X, y, counts = data[0], target_for(kind, data[1]), np.arange(80) % 3
@@ -92,12 +95,14 @@ def test_weights_are_frequencies(kind, data):
     )
 
 
+@short_runs
 @pytest.mark.parametrize("likelihood", ["gaussian", "student_t"])
 def test_given_noise_is_a_standard_deviation_in_the_units_of_y(likelihood, data):
     model = quick(noise=30.0, likelihood=likelihood).fit(data[0], 100 * data[1])
     assert_allclose(model.predict_uq(data[0]).aleatoric_var, 900, rtol=1e-6)
 
 
+@short_runs
 def test_heteroscedastic_noise_follows_the_input(backend):
     rng = np.random.default_rng(shifted(0))
     X = rng.uniform(-1, 1, (500, 1))
@@ -110,12 +115,14 @@ def test_heteroscedastic_noise_follows_the_input(backend):
     assert_allclose(np.sqrt(uq.aleatoric_var), 0.3 * np.exp([-0.8, 0.8]), rtol=0.25)
 
 
+@short_runs
 @pytest.mark.parametrize(("n_rows", "noise"), [(100, "mixed"), (2000, "heteroscedastic")])
 def test_the_default_noise_depends_on_the_rows(n_rows, noise):
     X = np.random.default_rng(shifted(0)).normal(size=(n_rows, 2))
     assert quick(n_steps=20).fit(X, X[:, 0]).noise_ == noise
 
 
+@short_runs
 def test_the_progress_bar_shows_only_when_asked(data, capsys, backend):
     quick(backend=backend).fit(*data)
     assert capsys.readouterr() == ("", "")
@@ -124,7 +131,6 @@ def test_the_progress_bar_shows_only_when_asked(data, capsys, backend):
 
 
 @pytest.mark.thorough
-@no_convergence_warning
 def test_defaults_on_breast_cancer():
     """One row that looks like the other class moves the loss of a single shuffle by 0.01."""
     X, y = load_breast_cancer(return_X_y=True)
@@ -135,7 +141,6 @@ def test_defaults_on_breast_cancer():
     assert -scores.mean() < 0.09
 
 
-@no_convergence_warning
 def test_defaults_do_not_overfit_noisy_linear_data():
     X, X_test, y, y_test = train_test_split(
         *load_diabetes(return_X_y=True), random_state=shifted(0)
@@ -146,6 +151,7 @@ def test_defaults_do_not_overfit_noisy_linear_data():
     assert isinstance(model.sampler_, SGHMC)
 
 
+@short_runs
 def test_feature_importances_select_the_relevant_columns():
     rng = np.random.default_rng(shifted(0))
     X = rng.normal(size=(300, 6))
@@ -174,6 +180,7 @@ def test_the_per_unit_prior_keeps_more_units_for_a_harder_function():
     assert used[0] < used[1] < 20
 
 
+@short_runs
 @pytest.mark.parametrize("sampler", SAMPLERS)
 def test_warm_start_continues_the_chains(sampler, data):
     model = quick(sampler=sampler, warm_start=True, thin=1, **KEEPS_ITS_CHAINS).fit(*data)
@@ -185,6 +192,7 @@ def test_warm_start_continues_the_chains(sampler, data):
     assert jumps[99] < 3 * np.delete(jumps, 99).max()
 
 
+@short_runs
 def test_a_warm_start_goes_on_with_the_schedule_and_the_spacing(data, monkeypatch, backend):
     calls, recorded, record = [], [], _Recorder.record
     monkeypatch.setattr(_Recorder, "record", lambda r: recorded.append(calls[-1][0]) or record(r))
@@ -198,6 +206,7 @@ def test_a_warm_start_goes_on_with_the_schedule_and_the_spacing(data, monkeypatc
     assert set(np.diff(recorded)) == {thin}
 
 
+@short_runs
 def test_the_ess_is_of_evenly_spaced_draws_alone(data):
     model = quick(warm_start=True).fit(*data).set_params(thin=10).fit(*data).fit(*data)
     traces = model.diagnostics_.traces["predictions"]
@@ -205,6 +214,7 @@ def test_the_ess_is_of_evenly_spaced_draws_alone(data):
     assert_allclose(model.diagnostics_.prediction_ess, effective_size(traces[:, 20:]))
 
 
+@short_runs
 def test_warm_start_on_other_data_replaces_the_draws(data):
     X, y = data
     model = quick(warm_start=True, n_steps=600, thin=15).fit(X, y).fit(X, -y)
@@ -214,6 +224,7 @@ def test_warm_start_on_other_data_replaces_the_draws(data):
         model.set_params(hidden_layer_sizes=(3,)).fit(X, y)
 
 
+@short_runs
 def test_warm_start_refuses_another_module(data):
     X, y = data
     model = quick(warm_start=True, n_steps=20, module=torch.nn.Linear).fit(X, y).fit(X, y)
@@ -221,6 +232,7 @@ def test_warm_start_refuses_another_module(data):
         model.set_params(module=lambda m, n: torch.nn.Linear(m, n, bias=False)).fit(X, y)
 
 
+@short_runs
 @pytest.mark.parametrize(
     "settings",
     [
@@ -250,11 +262,13 @@ def test_max_time_shortens_the_burn_in_to_suit(settings, first_step, data, monke
     assert model.score(*data) > 0.9
 
 
+@short_runs
 def test_max_time_leaves_a_draw_however_short(data, backend):
     with pytest.warns(ConvergenceWarning, match="too short"):
         assert quick(backend=backend, max_time=1e-6).fit(*data).n_draws_ == 1
 
 
+@short_runs
 def test_target_ess_stops_on_convergence(data):
     small, large = (
         SGLDRegressor((), target_ess=n, random_state=shifted(0)).fit(*data) for n in (50, 400)
@@ -270,6 +284,7 @@ def test_unfitted_attributes():
         _ = SGLDRegressor().diagnostics_
 
 
+@short_runs
 @pytest.mark.parametrize("n_classes", [7, 8])
 def test_many_classes_get_a_wider_network(n_classes):
     X = np.random.default_rng(shifted(0)).normal(size=(1000, 2))

@@ -6,7 +6,7 @@ import traceback
 import hypothesis
 import numpy as np
 import pytest
-from helpers import ESTIMATORS, SAMPLERS, all_predictions, shifted
+from helpers import ESTIMATORS, SAMPLERS, all_predictions, shifted, short_runs
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -40,6 +40,7 @@ NOISE = st.fixed_dictionaries(
 )
 
 
+@short_runs
 @pytest.mark.thorough
 @hypothesis.seed(shifted(0))
 @settings(max_examples=250, deadline=None, database=None)

@@ -12,6 +12,7 @@ from helpers import (
     all_predictions,
     quick,
     shifted,
+    short_runs,
     target_for,
 )
 from numpy.testing import assert_array_equal
@@ -43,6 +44,7 @@ def short_chains(kind, sampler, **settings):
     return kind((4,), sampler=sampler, n_steps=160, n_chains=2, thin=10, **settings)
 
 
+@short_runs
 @pytest.mark.filterwarnings("ignore:Can't check dok sparse matrix")
 @pytest.mark.parametrize(
     ("sampler", "backend"),
@@ -55,6 +57,7 @@ def test_check_estimator(kind, sampler, backend):
     assert_passes_every_check(short_chains(kind, sampler, backend=backend))
 
 
+@short_runs
 @pytest.mark.cuda
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_check_estimator_on_cuda(kind):
@@ -74,6 +77,7 @@ def test_no_tag_switches_a_check_off(kind):
     assert not (tags.regressor_tags or tags.classifier_tags).poor_score
 
 
+@short_runs
 @pytest.mark.thorough
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_a_parallel_search_over_the_sampler_in_a_pipeline(kind, data):
@@ -88,11 +92,13 @@ def test_a_parallel_search_over_the_sampler_in_a_pipeline(kind, data):
     assert serial.mean() == pytest.approx(scores[0], abs=0.05)
 
 
+@short_runs
 def test_calibrated_classifier(data):
     X, y = data[0], data[1] > 0
     assert CalibratedClassifierCV(quick(SGLDClassifier), cv=2).fit(X, y).score(X, y) > 0.85
 
 
+@short_runs
 @pytest.mark.parametrize("routing", [False, True])
 def test_a_pipeline_forwards_return_std(routing, data):
     with sklearn.config_context(enable_metadata_routing=routing):
@@ -102,6 +108,7 @@ def test_a_pipeline_forwards_return_std(routing, data):
     assert_array_equal(result, pipeline[-1].predict(pipeline[0].transform(data[0]), True))
 
 
+@short_runs
 @pytest.mark.parametrize("sampler", SAMPLERS)
 def test_one_random_state_gives_one_result(sampler, data):
     first, again, other = (

@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import all_predictions, quick, shifted, target_for
+from helpers import all_predictions, quick, shifted, short_runs, target_for
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
 
 from sksgld import SGLDRegressor, average_effect
+
+pytestmark = short_runs
 
 
 def study(confounding, n_rows=300, n_columns=30, seed=0):

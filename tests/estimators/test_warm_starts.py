@@ -3,10 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import all_predictions, default, normals, quick, target_for
+from helpers import all_predictions, default, normals, quick, short_runs, target_for
 from numpy.testing import assert_array_equal
 
 from sksgld import SGLDClassifier
+
+pytestmark = short_runs
 
 
 def test_a_new_level_is_learned():

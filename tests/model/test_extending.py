@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import all_predictions, normals, quick, shifted
+from helpers import all_predictions, normals, quick, shifted, short_runs
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, stats
 
@@ -19,6 +19,8 @@ from sksgld._model.terms import TERMS
 from sksgld._model.terms.base import Term
 from sksgld._table import encoding
 from sksgld._table.columns.base import ColumnEncoder
+
+pytestmark = short_runs
 
 
 @dataclass(frozen=True, kw_only=True)

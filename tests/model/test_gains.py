@@ -4,7 +4,16 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import TUNING, gain_model, largest_z, location_scale, make_posterior, rng_for, shifted
+from helpers import (
+    TUNING,
+    gain_model,
+    largest_z,
+    location_scale,
+    make_posterior,
+    rng_for,
+    shifted,
+    short_runs,
+)
 from numpy.testing import assert_allclose
 from scipy import special
 from sklearn.linear_model import LassoCV, LogisticRegression
@@ -90,6 +99,7 @@ def test_geweke(noise_error, sound):
     assert (max(largest_z(standard, 0), largest_z(standard**2, 1)) < 5) == sound
 
 
+@short_runs
 def test_a_missing_cell_and_a_cycle_have_switches_apart_from_their_column():
     days = pd.date_range("2020-01-01", periods=200, freq="D")
     X = pd.DataFrame({"x": np.r_[[np.nan] * 20, np.arange(180.0)], "day": days})

@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import all_predictions, assumed, default, normals, quick, shifted
+from helpers import all_predictions, assumed, default, normals, quick, shifted, short_runs
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn.base import clone
@@ -33,7 +33,7 @@ def test_rows_that_pile_up_are_a_ceiling():
 
 
 @pytest.mark.parametrize("tidy", [np.asarray, np.round, np.negative])
-def test_a_prediction_that_leans_on_a_guessed_end_warns(tidy):
+def test_a_prediction_that_a_guessed_end_clips_warns(tidy):
     y, later = tidy(10 - TIMES[:, 0] / 40 + 0.3 * normals(316)), [[900.0]]
     model = default().fit(TIMES, y)
     model.predict(TIMES)
@@ -49,6 +49,7 @@ def test_a_prediction_that_leans_on_a_guessed_end_warns(tidy):
     assert free.bounds_ == (None, None)
 
 
+@short_runs
 @pytest.mark.parametrize("settings", [{}, {"hidden_layer_sizes": ()}, {"backend": "torch"}])
 def test_stated_bounds_hold_and_take_only_the_probability_that_rows_gave_them(settings, data):
     X, y = data[0], np.c_[expit(3 * data[1]), data[1].clip(-1, 2) / 4]
@@ -63,6 +64,7 @@ def test_stated_bounds_hold_and_take_only_the_probability_that_rows_gave_them(se
     assert at_floor[1] == pytest.approx(np.mean(y[:, 1] == -0.25), abs=0.12)
 
 
+@short_runs
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
@@ -78,6 +80,7 @@ def test_bad_bounds_are_refused(settings, message):
         quick(**settings).fit(np.eye(5), [0, 1, 2, -1, 3])
 
 
+@pytest.mark.filterwarnings("ignore:The predicted total of y")
 @pytest.mark.thorough
 @pytest.mark.parametrize("sd", [1, 2])
 def test_a_wide_amount_does_as_well_as_its_logarithm(sd):
@@ -93,6 +96,7 @@ def test_a_wide_amount_does_as_well_as_its_logarithm(sd):
     assert np.median(np.abs(np.log(ours.ppf(0.5)) - 3 - X[new, 0])) < 0.25
 
 
+@pytest.mark.filterwarnings("ignore:The predicted total of y")
 @pytest.mark.thorough
 @pytest.mark.parametrize("sign", [1, -1])
 def test_the_mean_of_heavy_costs_with_zeros(sign):
@@ -114,12 +118,14 @@ def test_wide_counts_are_predicted_nearly_as_well_as_by_the_truth():
     assert deviances[0] < 1.25 * deviances[1]
 
 
+@short_runs
 def test_a_skew_that_the_columns_explain_is_no_reason_for_a_log_scale():
     X = normals(300, 1)
     y = 5 + np.exp(X[:, 0].clip(max=2)) + 0.5 * normals(300, stream=1)
     assert "log scale" not in assumed(quick(n_steps=20).fit(X, y))
 
 
+@short_runs
 @pytest.mark.parametrize("n_columns", [1, 30, 400])
 def test_without_a_signal_the_noise_alone_decides_the_scale(n_columns):
     X, noise = normals(200, n_columns), normals(200, stream=1)
@@ -127,6 +133,7 @@ def test_without_a_signal_the_noise_alone_decides_the_scale(n_columns):
         assert ("log scale" in assumed(quick(n_steps=2, thin=1).fit(X, y))) == logged
 
 
+@short_runs
 def test_a_log_scale_is_saved_continued_and_the_same_in_any_unit():
     X = normals(200, 2)
     y = np.exp(X[:, 0] + 1.5 * normals(200, stream=1))
@@ -141,18 +148,21 @@ def test_a_log_scale_is_saved_continued_and_the_same_in_any_unit():
     assert model.bounds_[0] is None
 
 
+@short_runs
 def test_an_end_may_be_stated_with_noise_that_varies(data):
     X, y = data[0], np.abs(data[1])
     model = quick(n_steps=50, bounds=(0, None), noise="heteroscedastic").fit(X, y)
     assert (model.likelihood_, model.bounds_) == ("flexible", (0, None))
 
 
+@short_runs
 def test_rows_taken_for_copies_are_listed(data):
     rows = np.r_[:80, :7]
     assert "7 row(s) that repeat others" in assumed(quick().fit(data[0][rows], data[1][rows]))
     assert not quick().fit(*data).diagnostics_.assumptions
 
 
+@short_runs
 @pytest.mark.parametrize("bounds", [(0, 1e300), (-1e300, 1e15), (-1.7e308, None)])
 def test_an_end_that_is_out_of_reach_is_as_none(bounds, data):
     X, y = data[0], 9 + data[1]

@@ -14,6 +14,7 @@ from helpers import (
     make_model,
     quick,
     rng_for,
+    short_runs,
 )
 from numpy.testing import assert_array_equal
 from torch import nn
@@ -46,6 +47,7 @@ class Fancy(nn.Module):
         return self.body(self.frozen(x @ self.projection)[:, None])
 
 
+@short_runs
 def test_a_module_with_constants(data):
     X, y = data[0], data[1] > 0
     model = quick(SGLDClassifier, module=Fancy).fit(X, y)
@@ -91,6 +93,7 @@ class Tokens(nn.Module):
         return self.head((out[0] if isinstance(out, tuple) else out).flatten(1))
 
 
+@short_runs
 @pytest.mark.parametrize("layer", LAYERS)
 def test_torchs_layers_fit_predict_and_pickle(layer, data):
     X, before = data[0][:5], torch.get_rng_state()
@@ -127,6 +130,7 @@ def test_chains_are_batched_where_torch_can():
     assert make_model(Categorical.of(2, TUNING), (), "", module=Fancy).terms[0]._vectorizes
 
 
+@short_runs
 def test_a_layer_that_reads_across_rows_is_reported(data):
     with pytest.warns(UserWarning, match="batch_first=True"):
         quick(module=partial(Tokens, partial(nn.GRU, 4, 4)), n_steps=12).fit(*data)
@@ -137,6 +141,7 @@ class Noisy(nn.Linear):
         return nn.functional.dropout(super().forward(x))
 
 
+@short_runs
 def test_a_random_forward_is_refused(data):
     before = torch.get_rng_state()
     with pytest.raises(ValueError, match="random numbers"):
@@ -144,6 +149,7 @@ def test_a_random_forward_is_refused(data):
     assert torch.equal(torch.get_rng_state(), before)
 
 
+@short_runs
 @pytest.mark.parametrize(
     ("module", "error", "message"),
     [

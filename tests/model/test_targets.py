@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import skops.io
-from helpers import Projected, all_predictions, quick, shifted
+from helpers import Projected, all_predictions, quick, shifted, short_runs
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.compose import TransformedTargetRegressor
@@ -84,6 +84,7 @@ def test_a_wrong_noise_is_reported():
         SGLDRegressor((), noise=5.0, random_state=shifted(0)).fit(*simulate("normal", 1000))
 
 
+@short_runs
 @pytest.mark.parametrize("likelihood", ["flexible", "negative_binomial"])
 def test_counts_are_predicted_as_counts(likelihood):
     X, y = simulate("counts", 200)
@@ -105,6 +106,7 @@ def test_counts_are_predicted_as_counts(likelihood):
         assert_array_equal(all_predictions(loaded, X), all_predictions(model, X))
 
 
+@short_runs
 def test_pit_values_are_spread_over_an_atom_by_their_seed():
     X, y = simulate("counts", 200)
     dist = quick().fit(X, y).predict_dist(X)
@@ -116,6 +118,7 @@ def test_pit_values_are_spread_over_an_atom_by_their_seed():
     assert ((dist.cdf(y - 1) - 1e-12 <= first) & (first <= dist.cdf(y))).all()
 
 
+@short_runs
 @pytest.mark.filterwarnings("ignore:Some predictions of y would go below 0")
 def test_a_positive_target_has_no_negative_interval():
     X, y = simulate("skew", 100)
@@ -123,6 +126,7 @@ def test_a_positive_target_has_no_negative_interval():
         assert quick().fit(X, y).predict_interval(50 * (X - 0.5), 0.999).min() >= 0
 
 
+@short_runs
 def test_each_target_has_its_own_shape():
     X = simulate("normal", 300)[0]
     y = np.column_stack([simulate(shape, 300)[1] for shape in ("two modes", "counts", "cap")])
@@ -132,6 +136,7 @@ def test_each_target_has_its_own_shape():
     assert samples[..., 2].max() == 1.5
 
 
+@short_runs
 @pytest.mark.parametrize("shape", ["counts", "zeros", "cap"])
 @pytest.mark.parametrize("transformer", ["scaler", "log"])
 def test_atoms_stay_atoms_through_a_transformation(shape, transformer):
@@ -158,6 +163,7 @@ def test_a_guessed_tail_does_not_rule_the_mean_under_a_logarithm():
     assert 0.6 < sksgld.predict_uq(model.fit(X, y), X[:200]).mean.mean() / y.mean() < 2
 
 
+@short_runs
 def test_a_value_off_the_lattice_in_a_fold_or_a_warm_start():
     X, y = simulate("counts", 120)
     odd = np.r_[-0.25, y[1:]]
@@ -167,6 +173,7 @@ def test_a_value_off_the_lattice_in_a_fold_or_a_warm_start():
     assert model.predict_interval(X).min() < 0
 
 
+@short_runs
 @pytest.mark.parametrize(
     ("settings", "likelihood"),
     [
@@ -185,6 +192,7 @@ def test_what_auto_comes_to(settings, likelihood, data):
     assert quick(n_steps=20, **settings).fit(*data).likelihood_ == likelihood
 
 
+@short_runs
 @pytest.mark.parametrize(
     ("settings", "first", "message"),
     [
@@ -200,6 +208,7 @@ def test_refusals(settings, first, message):
         quick(**settings).fit(X, np.r_[first, y[1:]])
 
 
+@short_runs
 def test_a_target_of_two_values_leaves_its_noise_level_alone():
     X, other = simulate("normal", 40)
     y = np.column_stack([X[:, 0] > np.median(X[:, 0]), other])

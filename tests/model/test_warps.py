@@ -80,7 +80,7 @@ def test_a_limit_has_no_probability():
 
 
 @pytest.mark.parametrize("width", [0.05, 0.7])
-def test_a_doubted_end_of_a_lattice_matches_scipy(width):
+def test_an_uncertain_end_of_a_lattice_matches_scipy(width):
     mixture, share, loc, scale = mixture_on(WarpedSupport(step=1.0, uncertain=(0, 2)), width)
     points = np.arange(-15.0, 16)
     edges = np.r_[-INF, points[1:] - 0.5, INF][:, None, None, None]

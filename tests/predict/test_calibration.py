@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
-from helpers import quick, shifted
+from helpers import quick, shifted, short_runs
 from scipy import stats
 
 from sksgld import SGLDRegressor
 from sksgld.metrics import pit_values
 
 
+@short_runs
 @pytest.mark.thorough
 def test_pit_is_uniform_on_data_from_the_prior():
     rng, pit = np.random.default_rng(shifted(0)), []
@@ -45,6 +46,7 @@ def test_epistemic_variance_follows_the_data_and_the_noise_does_not():
     assert results[1] < results[0] / 3
 
 
+@short_runs
 def test_intervals_cover_with_many_more_features_than_rows():
     rng = np.random.default_rng(shifted(0))
     X = rng.normal(size=(220, 500))

@@ -5,11 +5,13 @@ import pickle
 import numpy as np
 import pytest
 import scoringrules
-from helpers import quick, shifted
+from helpers import quick, shifted, short_runs
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, stats
 
 from sksgld._predict.distribution import from_normals
+
+pytestmark = short_runs
 
 FAMILIES = {"gaussian": stats.norm(), "student_t": stats.t(4, scale=0.5**0.5)}
 

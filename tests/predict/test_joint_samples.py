@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import quick, shifted
+from helpers import quick, shifted, short_runs
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 from sklearn.compose import TransformedTargetRegressor
@@ -14,6 +14,8 @@ from sklearn.preprocessing import StandardScaler
 
 import sksgld
 from sksgld import SGLDClassifier
+
+pytestmark = short_runs
 
 LONGER = {"n_steps": 1000, "n_chains": 4, "thin": 10}
 

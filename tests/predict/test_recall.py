@@ -4,13 +4,15 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import ESTIMATORS, all_predictions, quick, shifted
+from helpers import ESTIMATORS, all_predictions, quick, shifted, short_runs
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
 
 from sksgld import SGLDClassifier
+
+pytestmark = short_runs
 
 RNG = np.random.default_rng(shifted(0))
 X = RNG.normal(size=(400, 3))

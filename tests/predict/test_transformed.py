@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import largest_z, quick, shifted
+from helpers import largest_z, quick, shifted, short_runs
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.compose import TransformedTargetRegressor
@@ -32,6 +32,7 @@ def test_a_log_transformed_normal_is_log_normal(sign, data):
     assert (dist.logpdf(-1.0) == -np.inf).all()
 
 
+@short_runs
 @pytest.mark.parametrize("likelihood", ["gaussian", "student_t"])
 def test_an_affine_transformer_only_changes_units(likelihood, data):
     X, y = data[0], np.column_stack([100 * data[1], data[1]])
@@ -42,6 +43,7 @@ def test_an_affine_transformer_only_changes_units(likelihood, data):
     assert_allclose(uq.aleatoric_var, inner.aleatoric_var * y.var(0), rtol=1e-3)
 
 
+@short_runs
 def test_box_cox(data):
     """A fit that has not settled may guess a long tail, which the mean discounts by design."""
     X, y = data[0], np.exp(data[1] / 2)
@@ -68,6 +70,7 @@ def test_what_lies_below_a_square_root_is_zero(sign, data):
     assert np.isfinite(dist.logpdf(y + 0.1)).all()
 
 
+@short_runs
 def test_an_infinite_variance_is_refused_but_quantiles_remain(data):
     model = TransformedTargetRegressor(
         quick(likelihood="student_t"), func=np.log, inverse_func=np.exp
@@ -78,6 +81,7 @@ def test_an_infinite_variance_is_refused_but_quantiles_remain(data):
     assert_allclose(sksgld.predict_dist(model, data[0]).interval(), np.exp(inner))
 
 
+@short_runs
 @pytest.mark.parametrize("method", ["box-cox", "yeo-johnson"])
 @pytest.mark.parametrize("regressor", [BayesianRidge(), quick(hidden_layer_sizes=())])
 @pytest.mark.filterwarnings("ignore:X lies far outside")
@@ -145,6 +149,7 @@ def test_zero_is_an_atom_under_a_square_root(sign, data):
     assert_allclose((dist.cdf(0), np.exp(dist.logpdf(0))), (chance, chance), atol=1e-9)
 
 
+@short_runs
 def test_recalled_rows_go_through_a_transformer():
     rng = np.random.default_rng(shifted(0))
     X, y = rng.normal(size=(120, 3)), rng.integers(1, 5, 120)

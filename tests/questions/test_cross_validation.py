@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import sklearn
 import torch
-from helpers import quick
+from helpers import quick, short_runs
 from numpy.testing import assert_allclose
 from sklearn.linear_model import BayesianRidge, LogisticRegression
 from sklearn.metrics import pairwise_distances
@@ -22,6 +22,7 @@ from sksgld import SGLDClassifier, metrics
 from sksgld.skorch import SGLDNetClassifier
 
 
+@short_runs
 @pytest.mark.thorough
 def test_out_of_fold_results_are_in_row_order(data):
     options = {"cv": GroupKFold(3), "groups": np.arange(80) % 7}
@@ -35,6 +36,7 @@ def test_out_of_fold_results_are_in_row_order(data):
         sksgld.cross_val_predict_uq(quick(), *data, cv=ShuffleSplit(2, test_size=0.6))
 
 
+@short_runs
 def test_classes_are_aligned_when_a_fold_lacks_one(data):
     y = np.where(data[1] > 0, "b", "c")
     y[0] = "a"
@@ -49,6 +51,7 @@ def test_classes_are_aligned_when_a_fold_lacks_one(data):
     assert_allclose(uq.probs, expected)
 
 
+@short_runs
 def test_a_backtest_leaves_untested_rows_out(data):
     (X, y), cv, weights = data, TimeSeriesSplit(3), np.arange(80.0)
     uq = sksgld.cross_val_predict_uq(quick(), X, y, cv=cv)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import quick, shifted, target_for
+from helpers import quick, shifted, short_runs, target_for
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 from scipy import sparse, stats
@@ -19,6 +19,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import sksgld
 from sksgld import SGLDClassifier, average_effect, effect_curve, predict_total
+
+pytestmark = short_runs
 
 
 @pytest.fixture(scope="module")

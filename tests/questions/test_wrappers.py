@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import quick, shifted, target_for
+from helpers import quick, shifted, short_runs, target_for
 from mapie.conformity_scores import StdConformityScore
 from mapie.regression import CrossConformalRegressor, SplitConformalRegressor
 from numpy.testing import assert_allclose, assert_array_equal
@@ -23,6 +23,7 @@ import sksgld
 from sksgld import SGLDClassifier
 
 
+@short_runs
 def test_nested_wrappers(data):
     X, y = data
     search = GridSearchCV(make_pipeline("passthrough", quick()), {"sgldregressor__thin": [5]}, cv=2)
@@ -43,6 +44,7 @@ def test_models_with_nothing_to_give_are_refused(data):
         sksgld.predict_uq(GridSearchCV(Ridge(), {}, refit=False).fit(*data), data[0])
 
 
+@short_runs
 def test_mapie_takes_the_standard_deviation(data):
     X, y = data
     conformal = CrossConformalRegressor(
@@ -55,6 +57,7 @@ def test_mapie_takes_the_standard_deviation(data):
     assert np.diff(bounds)[-1] > 2 * np.median(np.diff(bounds))
 
 
+@short_runs
 @pytest.mark.parametrize("wrap", [FixedThresholdClassifier, TunedThresholdClassifierCV])
 def test_a_threshold_leaves_the_probabilities(wrap, data):
     X, y = data[0], data[1] > 0
@@ -77,6 +80,7 @@ def test_other_estimators_fill_what_needs_no_draws(data):
     assert uq.epistemic_var is None
 
 
+@short_runs
 def test_frames_keep_their_index(kind, data):
     X = pd.DataFrame(data[0], index=[f"row {k}" for k in range(80)][::-1])
     y, model = target_for(kind, data[1]), quick(kind, n_steps=40)
@@ -97,6 +101,7 @@ def test_the_repr_shows_small_variances_and_each_array_once():
     assert "['no', 'yes']" in repr(uq)
 
 
+@short_runs
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 def test_mapie_takes_a_frame_with_dates_and_text(data):
     X = pd.DataFrame({"x": data[0][:, 1], "day": pd.date_range("2024-01-01", periods=80)})

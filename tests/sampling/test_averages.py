@@ -11,8 +11,8 @@ from sksgld import SGLDClassifier, SGLDRegressor
 from sksgld._model.posterior import Posterior
 from sksgld.samplers._sghmc import SGHMCStepper
 
-# With 200 draws, a ratio is measured to about 6%.
-TOLERANCE = 0.35
+# With 200 draws, a ratio is measured to about 6%. It differs about as much between tables.
+TOLERANCE = 0.2
 NOISES = {
     "classes": lambda s, rng: rng.random(len(s)) < special.expit(s),
     "flexible": lambda s, rng: rng.normal(s),
@@ -37,10 +37,11 @@ def fit(name, n_rows, *, seed=0, weighted=False, **settings):
     return model.fit(X, NOISES[name](signal(X), rng), weights)
 
 
-def ratios(model, name, n_rows):
+def ratios(model, name, n_rows, *, within=False):
     """Return the sd over draws of the average, a half's average and a slope, over the right one."""
     X = np.random.default_rng(shifted(1)).normal(size=(3000, 3))
     draws = model.predict_draws(X)
+    draws -= within * draws.mean(1, keepdims=True)  # Within chains, as the fit's own check is.
     draws = (draws[..., 1] if name == "classes" else draws).reshape(-1, len(X))
     contrasts = np.column_stack([np.ones(len(X)), X[:, 1] > 0, X[:, 0]]) / len(X)
     variance = VARIANCES.get(name, np.ones_like)(signal(X))
@@ -59,7 +60,7 @@ def ratios(model, name, n_rows):
 )
 def test_averages_and_slopes_are_as_uncertain_as_the_likelihood_allows(name, n_rows, backend):
     # A few far rows set a slope, so it varies between tables. Seed 1 makes the new rows.
-    seeds = (0, 2, 3) if n_rows == 1000 and name in ("flexible", "negative_binomial") else (0,)
+    seeds = (0, 2, 3) if n_rows <= 1000 else (0,)
     models = [fit(name, n_rows, seed=s, weighted=n_rows == 1000, backend=backend) for s in seeds]
     assert_allclose(np.mean([ratios(m, name, n_rows) for m in models], 0), 1, atol=TOLERANCE)
     for model in models:
@@ -73,7 +74,7 @@ def test_without_the_friction_they_are_too_wide_and_the_fit_says_so(monkeypatch)
     monkeypatch.setattr(Posterior, "gradient", lambda self, position, _: gradient(self, position))
     with pytest.warns(ConvergenceWarning, match="Averages of the predictions scatter"):
         model = fit("gaussian", 3000, backend="torch", n_steps=2000, batch_size=150)
-    assert ratios(model, "gaussian", 3000)[0] > 1 + TOLERANCE
+    assert ratios(model, "gaussian", 3000)[0] > 1.35
 
 
 def test_the_ends_of_steps_scatter_more_than_their_middles(monkeypatch):
@@ -96,7 +97,7 @@ def test_a_step_that_is_too_long_is_reported(name):
     with pytest.warns(ConvergenceWarning, match="Averages of the predictions scatter"):
         model = fit(name, 500, step_size=0.02, batch_size=500, **network)
     found = model.diagnostics_.fit_check["average_scatter"]
-    assert found == pytest.approx(ratios(model, name, 500)[0], rel=0.5)
+    assert found == pytest.approx(ratios(model, name, 500, within=True)[:2].max(), rel=0.3)
 
 
 def test_classes_that_lie_apart_are_not_reported():

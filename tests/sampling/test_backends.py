@@ -11,12 +11,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import all_predictions, quick, target_for
+from helpers import all_predictions, quick, short_runs, target_for
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 from sksgld._sampling.plan import StepPlan
+
+pytestmark = short_runs
 
 
 @pytest.mark.parametrize(

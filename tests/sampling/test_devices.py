@@ -21,6 +21,7 @@ from helpers import (
     observed,
     quick,
     shifted,
+    short_runs,
     with_levels,
 )
 from numpy.testing import assert_allclose, assert_array_equal
@@ -62,6 +63,7 @@ def test_the_placement_check_catches_mistakes():
             mistake()
 
 
+@short_runs
 @pytest.mark.parametrize("sampler", SAMPLERS)
 @pytest.mark.parametrize(
     "likelihood",
@@ -122,6 +124,7 @@ class Tape(TorchDispatchMode):
         return result
 
 
+@short_runs
 @pytest.mark.parametrize("sampler", [name for name in SAMPLERS if name != "parallel_tempering"])
 @torch.inference_mode()
 def test_a_step_is_the_same_operations_on_the_same_addresses(sampler, data, monkeypatch):
@@ -155,6 +158,7 @@ def test_the_callers_cuda_autocast_is_switched_off():
         torch.set_autocast_enabled("cuda", False)
 
 
+@short_runs
 def test_the_default_device_changes_nothing(data):
     X, y = (torch.tensor(a, dtype=torch.float32) for a in (data[0], data[1][:, None]))
     nets = [torch.nn.Linear(3, 1), torch.nn.Linear(3, 1)]
@@ -197,6 +201,7 @@ def test_a_recurrent_layer_has_a_backward_pass_and_no_dropout(device, data):
     assert (net.rnn.training, net.rnn.dropout) == (False, 0.5)
 
 
+@short_runs
 def test_a_failed_eigendecomposition_keeps_the_last_basis(data, monkeypatch):
     monkeypatch.setattr(torch.linalg, "eigh", mock.Mock(side_effect=torch.linalg.LinAlgError))
     model = quick(n_steps=600, backend="torch").fit(*data)
@@ -204,6 +209,7 @@ def test_a_failed_eigendecomposition_keeps_the_last_basis(data, monkeypatch):
     assert model.score(*data) > 0.8
 
 
+@short_runs
 @pytest.mark.parametrize(
     ("n_gpus", "device", "expected"), [(2, "auto", "cuda:1"), (1, "auto", "cpu"), (2, "cpu", "cpu")]
 )
@@ -214,6 +220,7 @@ def test_a_model_predicts_on_its_gpu_where_that_is_present(n_gpus, device, expec
         assert (type(model._ensemble), model._ensemble._device) == (Ensemble, expected)
 
 
+@short_runs
 @pytest.mark.parametrize("settings", [{}, {"categorical_features": [2]}, {"module": Projected}])
 def test_prediction_keeps_to_the_device_until_its_result_is_copied(settings, data, monkeypatch):
     fitted = quick(n_steps=20, **settings).fit(np.c_[data[0][:, :2], np.arange(80) % 20], data[1])
@@ -230,6 +237,7 @@ def test_the_exact_posterior_on_cuda(sampler, n_rows):
     assert_fit_recovers_linear_regression(n_rows, sampler=sampler, device="cuda", n_chains=64)
 
 
+@short_runs
 @pytest.mark.cuda
 def test_a_model_fitted_on_cuda_loads_without_it(data, tmp_path):
     model = quick(device="cuda").fit(*data)
@@ -243,6 +251,7 @@ def test_a_model_fitted_on_cuda_loads_without_it(data, tmp_path):
     assert_allclose(np.load(tmp_path / "mean.npy"), model.predict(data[0]), atol=1e-10)
 
 
+@short_runs
 @pytest.mark.cuda
 def test_embeddings_on_cuda():
     X, effects = np.arange(900)[:, None] % 30, np.random.default_rng(shifted(0)).normal(size=30)

@@ -6,7 +6,16 @@ from contextlib import contextmanager, suppress
 import numpy as np
 import pytest
 import torch
-from helpers import ESTIMATORS, SAMPLERS, all_predictions, quick, sabotage, shifted, target_for
+from helpers import (
+    ESTIMATORS,
+    SAMPLERS,
+    all_predictions,
+    quick,
+    sabotage,
+    shifted,
+    short_runs,
+    target_for,
+)
 from joblib import Parallel, delayed, parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
@@ -14,6 +23,8 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sksgld._sampling.fused.samplers import _Fused
 from sksgld.samplers import SGHMC, SGLD, Langevin, ParallelTempering
 from sksgld.samplers._base import Stepper
+
+pytestmark = short_runs
 
 
 @pytest.mark.parametrize("sampler", [*SAMPLERS, SGLD(preconditioned=False)], ids=str)

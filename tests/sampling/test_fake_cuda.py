@@ -7,12 +7,15 @@ import pandas as pd
 import pytest
 import torch
 from fake_cuda import CudaTensor, fake_cuda
-from helpers import SAMPLERS, Projected, all_predictions, quick, sabotage
+from helpers import SAMPLERS, Projected, all_predictions, quick, sabotage, short_runs
 from numpy.testing import assert_allclose
 
 from sksgld import SGLDClassifier, SGLDRegressor
 
-pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="the real one is tested")
+pytestmark = [
+    short_runs,
+    pytest.mark.skipif(torch.cuda.is_available(), reason="the real one is tested"),
+]
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ from helpers import (
     assert_fit_recovers_linear_regression,
     linear_problem,
     shifted,
+    short_runs,
 )
 from numpy.testing import assert_array_less
 from scipy import special
@@ -41,6 +42,7 @@ def test_minibatches(sampler, n_rows, batch_size):
     )
 
 
+@short_runs
 @pytest.mark.thorough
 @pytest.mark.parametrize("schedule", [*list(SCHEDULES)[1:], lambda step, n_steps: 0.5])
 def test_schedules(schedule):
@@ -49,6 +51,7 @@ def test_schedules(schedule):
     )
 
 
+@pytest.mark.filterwarnings("ignore:Averages of the predictions scatter")
 def test_it_fails_when_a_minibatch_is_not_scaled_up(monkeypatch):
     advance = Batches.advance
 
@@ -61,6 +64,7 @@ def test_it_fails_when_a_minibatch_is_not_scaled_up(monkeypatch):
         assert_fit_recovers_linear_regression(1600, batch_size=256)
 
 
+@pytest.mark.filterwarnings("ignore:The model does not fit y")  # The prior is far off.
 @pytest.mark.parametrize("sampler", ["sghmc", "langevin"])
 def test_the_noise_prior_is_in_the_units_of_y(sampler):
     X, y, *_ = linear_problem(100)

@@ -4,9 +4,11 @@ import sys
 
 import psutil
 import pytest
-from helpers import quick
+from helpers import quick, short_runs
 
 from sksgld._sampling import memory
+
+pytestmark = short_runs
 
 OVERSIZED = {
     "hidden_layer_sizes": (100, 100),

@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 from dask.distributed import Client, LocalCluster
-from helpers import quick
+from helpers import quick, short_runs
 from joblib import parallel_config
 from numpy.testing import assert_array_equal
 from sklearn.model_selection import GridSearchCV
 
 from sksgld.metrics import neg_nll_scorer
+
+pytestmark = short_runs
 
 
 def draws(data, **settings):

@@ -3,7 +3,7 @@
 import arviz
 import numpy as np
 import pytest
-from helpers import quick, shifted
+from helpers import quick, shifted, short_runs
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.special import logsumexp
@@ -27,6 +27,7 @@ def test_loo_matches_the_exact_one_of_linear_regression(data):
     assert stats.kstest(noise.ravel() / 0.4, "norm").statistic < 0.01
 
 
+@short_runs
 def test_counts(data, backend):
     X, y = data[0], np.random.default_rng(shifted(0)).poisson(np.exp(data[1] / 2))
     model = quick(backend=backend).fit(X, y)
@@ -38,6 +39,7 @@ def test_counts(data, backend):
     assert_array_equal(exported.observed_data["y"], y)
 
 
+@short_runs
 def test_several_targets_make_one_observation(data):
     X, y = data[0], np.column_stack([data[1], -data[1]])
     model = quick(noise=0.5).fit(X, y)
@@ -49,6 +51,7 @@ def test_several_targets_make_one_observation(data):
         model.to_arviz(X, data[1])
 
 
+@short_runs
 def test_classes_are_exported_without_their_weights(data):
     X, codes = data[0], np.digitize(data[1], [0, 1.5])
     y = np.array(["a", "b", "c"])[codes]

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import skops.io
-from helpers import ESTIMATORS, SAMPLERS, all_predictions, quick, target_for
+from helpers import ESTIMATORS, SAMPLERS, all_predictions, quick, short_runs, target_for
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from saved.make_kinds import BY_EVERY_ROUTE, as_table, results
 from sklearn.base import clone
@@ -21,6 +21,8 @@ from sksgld import metrics, samplers
 from sksgld._storage import migrations
 from sksgld._storage.formats import FORMAT
 from sksgld.samplers import SGHMC
+
+pytestmark = short_runs
 
 SAVED = Path(__file__).parents[1] / "saved"
 RELEASED_FORMATS = [1, 2, 3]
@@ -141,6 +143,9 @@ def test_every_kind_of_old_model_loads_whole(name, file, number):
     flexible = getattr(loaded, "likelihood_", None) == "flexible"
     if not (isinstance(X, pd.DataFrame) or flexible or (number == 2 and "recall" in name)):
         assert_allclose(after[:, :10], before)
+    elif not (number == 2 and "recall" in name):
+        spread = np.sqrt(loaded.predict_uq(X).total_var.mean())
+        assert np.median(np.abs(after[:, :10] - before)) < 0.05 * spread
     # The new draws are of the same posterior: they fit as well, and lie no further off than chance.
     old, new = np.split(loaded.diagnostics_.traces["log_likelihood"], [10], axis=1)
     shift = np.abs(after[:, 10:].mean((0, 1)) - after[:, :10].mean((0, 1))).mean()

@@ -1,9 +1,9 @@
-"""Single days, clocks and stray dates."""
+"""Single days, clocks and outlying dates."""
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import all_predictions, assumed, default, normals, quick
+from helpers import all_predictions, assumed, default, normals, quick, short_runs
 from numpy.testing import assert_allclose, assert_array_equal
 from test_dates import ZONED, as_table, saved
 
@@ -32,6 +32,7 @@ def with_peak(times, peak, usual, noise, n_rows, likelihood="auto"):
     return model, later[peak], later[~peak]
 
 
+@pytest.mark.filterwarnings("ignore:The model does not fit y")
 @pytest.mark.parametrize("likelihood", ["auto", "gaussian", "student_t", "negative_binomial"])
 def test_a_rare_day_that_has_come_round_once(likelihood):
     days = pd.date_range("2021", periods=1095)
@@ -62,6 +63,7 @@ def test_a_months_last_day_in_a_leap_year():
     assert np.abs(model.predict(off) - 100).max() < 6
 
 
+@pytest.mark.filterwarnings("ignore:y at position 0 lies far beyond")
 @pytest.mark.parametrize("wild", [8, 100])
 def test_one_wild_date_is_no_holiday(wild):
     days = pd.date_range("2021", periods=1096)
@@ -69,12 +71,15 @@ def test_one_wild_date_is_no_holiday(wild):
     assert abs(model.predict(as_table(days[-1:]))) < 2
 
 
-def test_a_stray_date_counts_as_a_blank():
+@short_runs
+def test_an_outlying_date_counts_as_a_blank():
     days, y = pd.Series(pd.date_range("2021", periods=300)), np.arange(300) / 100 + normals(300)
-    stray, blank = (as_table(days.mask(days.index == 5, odd)) for odd in (pd.Timestamp(0), pd.NaT))
-    model, twin = quick(n_steps=600).fit(stray, y), quick(n_steps=600).fit(blank, y)
+    outlying, blank = (
+        as_table(days.mask(days.index == 5, odd)) for odd in (pd.Timestamp(0), pd.NaT)
+    )
+    model, twin = quick(n_steps=600).fit(outlying, y), quick(n_steps=600).fit(blank, y)
     assert "'when' has dates far from its others (1970-01-01)" in assumed(model)
-    assert_array_equal(model.predict(stray), model.predict(blank))
+    assert_array_equal(model.predict(outlying), model.predict(blank))
     later = as_table(days + pd.Timedelta(60, "D"))
     assert_array_equal(*(m._state.encoder.inputs(m._cells(later)).round(9) for m in (model, twin)))
 
@@ -88,6 +93,7 @@ def test_cycles_follow_the_local_clock(form):
     assert np.abs(model.predict(as_table(form(times[~before]))) - truth[~before]).mean() < 1
 
 
+@short_runs
 def test_times_of_another_zone_are_converted_or_refused(data):
     plain, tokyo = ZONED.dt.tz_localize(None), ZONED.dt.tz_convert("Asia/Tokyo")
     model = quick(n_steps=20).fit(as_table(ZONED), data[1])

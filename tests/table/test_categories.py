@@ -17,6 +17,7 @@ from helpers import (
     all_predictions,
     quick,
     shifted,
+    short_runs,
     target_for,
 )
 from numpy.testing import assert_allclose, assert_array_equal
@@ -24,6 +25,8 @@ from scipy import sparse
 
 from sksgld import SGLDClassifier, SGLDRegressor
 from sksgld._sampling.defaults import choose_plan
+
+pytestmark = short_runs
 
 NOISE = 0.5
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import all_predictions, quick, shifted
+from helpers import all_predictions, quick, shifted, short_runs
 from matplotlib import pyplot
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
@@ -92,6 +92,7 @@ def test_the_concordance_of_ranges():
     assert concordance(ranges, np.array([0, 5, 9, 1, 5]), np.ones(5)) == (5 + 0.5) / 8
 
 
+@short_runs
 @pytest.mark.parametrize("likelihood", ["flexible", "gaussian", "student_t"])
 def test_a_detection_limit(likelihood):
     rng = np.random.default_rng(shifted(0))
@@ -107,6 +108,7 @@ def test_a_detection_limit(likelihood):
     assert not model.diagnostics_.problems
 
 
+@short_runs
 @pytest.mark.parametrize("floor", [0, -np.inf])
 def test_concentrations_under_a_limit_stay_positive(floor):
     rng = np.random.default_rng(shifted(0))
@@ -118,6 +120,7 @@ def test_concentrations_under_a_limit_stay_positive(floor):
     assert metrics.interval_coverage(values, dist) > 0.82
 
 
+@short_runs
 @pytest.mark.parametrize("step", [1, 0.1])
 def test_a_range_from_zero_includes_zero(step):
     rng = np.random.default_rng(shifted(0))
@@ -128,6 +131,7 @@ def test_a_range_from_zero_includes_zero(step):
     assert_allclose(np.exp(dist.logpdf(y))[counts <= 1], dist.cdf(step)[counts <= 1])
 
 
+@short_runs
 def test_times_as_durations_and_frames(survival):
     X, y, _ = study(30)
     with pytest.raises(ValueError, match="such as days"):
@@ -136,6 +140,7 @@ def test_times_as_durations_and_frames(survival):
         quick(n_steps=20).fit(X, pd.DataFrame(y))
 
 
+@short_runs
 @past_follow_up
 @pytest.mark.parametrize("spacing", [30, None], ids=["visits", "one inspection"])
 def test_no_exact_time(spacing):
@@ -147,6 +152,7 @@ def test_no_exact_time(spacing):
     assert np.abs(dist.sf(90) - truth(X).sf(90)).mean() < 0.08
 
 
+@short_runs
 @past_follow_up
 def test_both_forms_and_any_order_give_one_fit(backend):
     X, y, _ = study(80)
@@ -161,6 +167,7 @@ def test_both_forms_and_any_order_give_one_fit(backend):
     )
 
 
+@short_runs
 @past_follow_up
 @pytest.mark.parametrize("likelihood", ["flexible", "gaussian"])
 def test_weights_and_warm_starts(likelihood):
@@ -175,6 +182,7 @@ def test_weights_and_warm_starts(likelihood):
     assert model.fit(X, y).score(X, y) > 0.55
 
 
+@short_runs
 @past_follow_up
 @pytest.mark.parametrize("unit", [1, 0.37])
 def test_zero_and_tied_times(unit):
@@ -197,6 +205,7 @@ def test_one_event_gives_a_wide_answer():
     assert np.median(dist.std()) > 45
 
 
+@short_runs
 @past_follow_up
 def test_pipelines_searches_folds_and_arviz():
     X, y, _ = study(120)
@@ -281,6 +290,7 @@ def survival_array(event, time):
     return np.array(list(zip(event, time, strict=True)), [("e", type(event[0])), ("t", float)])
 
 
+@short_runs
 @pytest.mark.parametrize(
     ("y", "settings", "message"),
     [
@@ -307,6 +317,7 @@ def test_events_in_place_of_lower_ends_are_refused(events):
     assert len(censored([0, 1, 0, 1], [1, 2, 2, 3])) == 4
 
 
+@short_runs
 def test_every_form_of_a_survival_time_gives_one_fit(data):
     X, time, event = data[0], np.exp(data[1]), data[0][:, 2] > -0.5
     y = censored(time, np.where(event, time, np.inf))

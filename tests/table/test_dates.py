@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import all_predictions, quick, shifted
+from helpers import all_predictions, quick, shifted, short_runs
 from numpy.testing import assert_allclose, assert_array_equal
+
+pytestmark = short_runs
 
 DAYS = pd.Series(pd.date_range("2021-01-01", periods=80, freq="9D")).mask(np.arange(80) == 7)
 TIMES = DAYS + pd.to_timedelta(np.arange(80) * 7_777_250 % 86_400_000, "ms")
@@ -217,6 +219,6 @@ def test_a_few_terms_in_days_stay_labels(data, terms):
     all_predictions(model, as_table(["on delivery"]))
 
 
-def test_a_stray_cell_among_durations_is_named(data):
+def test_an_odd_cell_among_durations_is_named(data):
     with pytest.raises(ValueError, match="'when' holds durations, but 'unknown'"):
         quick().fit(as_table([*saved(SPANS)[:79], "unknown"]), data[1])

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import TUNING, all_predictions, quick, shifted
+from helpers import TUNING, all_predictions, quick, shifted, short_runs
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
@@ -38,6 +38,7 @@ def test_rates_and_totals(likelihood):
     assert_array_equal(model.feature_importances_, [1, 0])
 
 
+@short_runs
 def test_units_and_containers(backend):
     X, y, _ = claims(80)
 
@@ -50,6 +51,7 @@ def test_units_and_containers(backend):
         assert_allclose(predictions(X.assign(years=years)), expected, rtol=0.2)
 
 
+@short_runs
 @pytest.mark.parametrize(
     "settings", [{"standardize": False}, {"sampler": "langevin"}, {"weighting": "copies"}]
 )
@@ -66,6 +68,7 @@ def test_saving_warm_starts_and_several_targets(settings):
     )
 
 
+@short_runs
 def test_folds_and_an_exposure_alone():
     X, y, _ = claims(200, level=20)
     dist = cross_val_predict_uq(quick(exposure="years"), X, y, cv=2, method="predict_dist")
@@ -88,6 +91,7 @@ def test_the_data_may_overrule_the_proportion(likelihood):
     assert not model.predict(X.assign(years=0)).any()
 
 
+@short_runs
 def test_a_proportion_that_stays_wrong_gets_a_warning(monkeypatch):
     X, y, _ = claims(600, level=3)
     monkeypatch.setattr(SGLDRegressor, "_tuning", replace(TUNING, exposure_score=np.inf))
@@ -96,6 +100,7 @@ def test_a_proportion_that_stays_wrong_gets_a_warning(monkeypatch):
     assert "not in proportion" in problem
 
 
+@short_runs
 @pytest.mark.parametrize("likelihood", ["auto", "poisson"])
 def test_no_exposure_has_no_count(likelihood):
     X, y, _ = claims(80)
@@ -106,6 +111,7 @@ def test_no_exposure_has_no_count(likelihood):
     assert not predict_total(model, none).any(axis=None)
 
 
+@short_runs
 def test_poisson_says_when_counts_scatter_more():
     X, y, _ = claims(400, level=30)
     y = y * np.random.default_rng(shifted(1)).integers(1, 5, 400)
@@ -113,6 +119,7 @@ def test_poisson_says_when_counts_scatter_more():
     assert "likelihood='negative_binomial'" in model.diagnostics_.problems[0]
 
 
+@short_runs
 @pytest.mark.parametrize(("value", "shown"), [(0, "0"), (-1, "-1"), (np.nan, "missing")])
 def test_an_exposure_must_be_positive(value, shown):
     X, y, _ = claims(30)
@@ -128,6 +135,7 @@ def test_an_exposure_must_be_positive(value, shown):
             model.fit(X, y).predict_dist(bad)
 
 
+@short_runs
 @pytest.mark.parametrize(
     ("settings", "factor", "message"),
     [

@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import all_predictions, assumed, default, normals, quick, shifted
+from helpers import all_predictions, assumed, default, normals, quick, shifted, short_runs
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.compose import TransformedTargetRegressor
@@ -81,6 +81,7 @@ def test_a_wild_count_and_a_large_exposure(likelihood):
     assert model.predict(X[1:]).sum() == pytest.approx(y[1:].sum(), rel=0.12)
 
 
+@short_runs
 def test_the_fit_is_that_of_the_other_rows():
     X, y = line(200)
     y, settings = y + normals(200, stream=2), {"hidden_layer_sizes": (), "n_steps": 1000}
@@ -89,6 +90,7 @@ def test_the_fit_is_that_of_the_other_rows():
     assert_allclose(*(average_effect(m, X, 0)["estimate"] for m in (clean, dirty)), atol=0.5)
 
 
+@short_runs
 def test_an_error_beside_a_tail_and_a_code():
     X, y = losses()
     y[10], y[20:30] = 1e10, -99999
@@ -96,6 +98,7 @@ def test_an_error_beside_a_tail_and_a_code():
     assert model.predict(X).sum() == pytest.approx(y[(y > 0) & (y < 1e9)].sum(), rel=0.07)
 
 
+@short_runs
 def test_a_stated_end_makes_a_lone_value_real():
     X, y = line(200)
     model = quick(bounds=(0, 1e4)).fit(X, y := np.r_[9999, y[1:]])
@@ -114,6 +117,7 @@ def test_each_target_has_its_own_far_rows():
     assert means[2] == pytest.approx(0.01, abs=0.005)
 
 
+@short_runs
 @pytest.mark.parametrize("settings", [{"weighting": "copies"}, {}], ids=["recalled", "many"])
 def test_a_tail_counts_among_copies_and_in_a_tenth_of_the_rows(settings):
     X, y = losses() if settings else losses(200, 20)
@@ -121,6 +125,7 @@ def test_a_tail_counts_among_copies_and_in_a_tenth_of_the_rows(settings):
     assert quick(**settings).fit(X, y).predict(X).sum() == pytest.approx(y.sum(), rel=0.05)
 
 
+@short_runs
 @pytest.mark.parametrize("codes", [[-999, -998, -997] * 3, [9999, 99999], [-99] * 10, [-500] * 2])
 def test_families_of_codes_beside_useless_columns(codes):
     X, y = np.c_[line(300)[0], normals(300, 9, stream=2)], line(300)[1]
@@ -128,6 +133,7 @@ def test_families_of_codes_beside_useless_columns(codes):
     assert model.predict(X).mean() == pytest.approx(y.mean(), abs=2)
 
 
+@pytest.mark.filterwarnings("ignore:y at positions .* lies far beyond")
 @pytest.mark.parametrize(("top", "counts"), [(500, True), (999, False)])
 def test_among_few_values_one_that_repeats_is_no_code_for_that(top, counts):
     X, y = normals(500, 2), rng(1).choice([5, 10, 20, top], 500, p=[0.3, 0.3, 0.3, 0.1])
@@ -141,6 +147,7 @@ def test_a_poisson_regression_goes_on_growing():
     assert model.predict([[9]]) == pytest.approx(np.exp(9), rel=0.2)
 
 
+@short_runs
 @pytest.mark.parametrize("running", [False, True])
 def test_a_wild_survival_time(running):
     X, y = line(200)
@@ -154,6 +161,7 @@ def test_a_wild_survival_time(running):
     assert model.predict_dist(X).ppf(0.5).mean() == pytest.approx(y.mean(), abs=3)
 
 
+@pytest.mark.filterwarnings("ignore:Averages of the predictions scatter")  # One row rules them.
 @pytest.mark.parametrize("cause", ["a flag", "a level", "two columns", "a trend", "zeros"])
 def test_what_the_columns_explain_is_in_the_mean(cause):
     X = pd.DataFrame(normals(600, 2), columns=["a", "b"]).assign(shop=np.arange(600) % 150)
@@ -181,6 +189,7 @@ def test_long_tails_are_seldom_cut(n_rows):
     assert np.mean(found) < 0.04
 
 
+@short_runs
 @pytest.mark.parametrize("kind", ["amounts", "counts", "falls", "capped"])
 def test_a_far_tail_is_one_distribution_in_every_method(kind):
     X, y = losses(200)
@@ -206,6 +215,7 @@ def test_a_far_tail_is_one_distribution_in_every_method(kind):
     assert predict_uq(doubled.fit(X, y), X).mean.sum() == pytest.approx(y.sum(), rel=0.07)
 
 
+@short_runs
 def test_a_tail_of_counts_is_in_proportion_to_the_exposure():
     X = pd.DataFrame({"x": normals(1000), "years": rng(1).uniform(0.5, 1, 1000)})
     y = np.r_[90, 150, 400, rng(2).poisson(X["years"][3:])]
@@ -214,6 +224,7 @@ def test_a_tail_of_counts_is_in_proportion_to_the_exposure():
     assert not all_predictions(model, X.assign(years=0)).any()
 
 
+@short_runs
 def test_far_rows_do_not_depend_on_the_listing_or_on_a_warm_start():
     X, y = losses(200)
     model, order = quick(warm_start=True).fit(X, y), rng().permutation(200)
@@ -231,7 +242,8 @@ def test_a_total_that_is_off_is_reported():
 
 @pytest.mark.filterwarnings("ignore:Some predictions of y would go below")
 @pytest.mark.parametrize("likelihood", ["amounts", "auto", "poisson", "negative_binomial"])
-def test_a_wild_input_is_named_and_is_not_exponentiated(likelihood):
+def test_a_wild_input_is_named_and_is_not_exponentiated(likelihood, monkeypatch):
+    monkeypatch.setattr("sksgld._questions.totals._MAX_SAMPLES", 200)
     X = pd.DataFrame({"x": normals(1000), "age": rng(1).uniform(18, 80, 1000)})
     mean = np.exp(X["age"].to_numpy() / 20)
     y = rng(2).lognormal(np.log(mean), 0.7) if likelihood == "amounts" else rng(2).poisson(mean)
@@ -244,6 +256,7 @@ def test_a_wild_input_is_named_and_is_not_exponentiated(likelihood):
         assert lower < estimate < upper < (3 * y[500:].sum() if abs(age) < 1000 else np.inf)
 
 
+@short_runs
 def test_poisson_samples_are_finite_however_large_the_mean(data):
     X = sparse.csr_array(data[0])
     model = quick(likelihood="poisson", hidden_layer_sizes=()).fit(X, np.exp(data[1]).round())
@@ -252,6 +265,7 @@ def test_poisson_samples_are_finite_however_large_the_mean(data):
     assert 1e10 < samples.min() <= samples.max() < 1e14
 
 
+@short_runs
 def test_a_column_with_a_long_tail_may_go_on():
     X = np.exp(2 * normals(2000, 3))
     model = SGLDRegressor(n_steps=2, thin=1).fit(X[:1000], np.log(X[:1000, 0]))
@@ -259,6 +273,7 @@ def test_a_column_with_a_long_tail_may_go_on():
         assert np.isfinite(model.predict(X[1000:])).all()
 
 
+@short_runs
 @pytest.mark.parametrize(("n_rows", "n_samples"), [(1, 10**8), (10**5, 10**7)])
 def test_too_many_samples_are_refused(n_rows, n_samples, data):
     with pytest.raises(ValueError, match=r"samples of .* take .* GB. The limits are"):

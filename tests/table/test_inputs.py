@@ -8,13 +8,15 @@ import pandas as pd
 import polars as pl
 import pytest
 import torch
-from helpers import all_predictions, quick, shifted, target_for, threads
+from helpers import all_predictions, quick, shifted, short_runs, target_for, threads
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import config_context
 from sklearn.exceptions import DataConversionWarning
 
 from sksgld import SGLDClassifier, SGLDRegressor, average_effect, cross_val_predict_uq, metrics
+
+pytestmark = short_runs
 
 
 def typical_moments(fit, X):

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import all_predictions, assumed, default, normals, shifted
+from helpers import all_predictions, assumed, default, normals, shifted, short_runs
 from numpy.testing import assert_allclose, assert_array_equal
 
 GRADES = list("qwertyuiop")
@@ -29,6 +29,7 @@ def test_grades_need_not_follow_their_order():
     assert_allclose(model.predict(graded(range(10))), [0, 3] * 5, atol=0.3)
 
 
+@short_runs
 @pytest.mark.parametrize("settings", [{}, {"hidden_layer_sizes": ()}, {"standardize": False}])
 def test_an_enum_of_polars_is_ordered_too(fit, settings):
     X = graded(np.arange(80) % 9 - 1)
@@ -36,6 +37,7 @@ def test_an_enum_of_polars_is_ordered_too(fit, settings):
     assert_array_equal(*(all_predictions(fit(table, **settings), X) for table in (X, enum)))
 
 
+@short_runs
 def test_open_ends_lie_just_beyond_their_numbers(fit):
     years = np.arange(80) % 22
     text = pd.DataFrame({"years": [{0: "<1", 21: "> 20"}.get(n, str(n)) for n in years]})

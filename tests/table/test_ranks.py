@@ -3,12 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import TUNING, shifted
+from helpers import TUNING, shifted, short_runs
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from sksgld import SGLDClassifier, SGLDRegressor
 from sksgld._table.inputs import SCORES
+
+pytestmark = short_runs
 
 
 def encoder_of(X, y, kind=SGLDRegressor):

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import default, normals, quick, shifted
+from helpers import default, normals, quick, shifted, short_runs
 
 from sksgld._table.tails import far_sides
 from sksgld._table.targets.observations import Observations
@@ -18,6 +18,7 @@ def covered(model, X, y):
     return np.mean((low <= y) & (y <= high))
 
 
+@short_runs
 def test_ties_at_the_top():
     """The top rows are evenly spaced, so that each further tie is as much evidence."""
     x = np.linspace(0, 1, 300)[:, None]
@@ -33,6 +34,7 @@ def test_ties_at_the_top():
     assert np.abs(np.diff(stopping)).max() < 0.6
 
 
+@pytest.mark.filterwarnings("ignore:The predicted total of y")
 @pytest.mark.parametrize(
     ("kind", "odd"),
     [("amounts", -0.5), ("amounts", 0.0), ("costs", -0.5), ("counts", 0.37), ("counts", 2.5)],
@@ -54,6 +56,7 @@ def test_a_few_values_of_the_other_sign_or_off_the_lattice(kind, odd):
     assert np.abs(np.diff(np.log([scores, means]))).max() < 0.1
 
 
+@pytest.mark.filterwarnings("ignore:The (model does not fit|predicted total of) y")
 def test_refunds_among_costs_that_are_nearly_all_zero():
     rng, X = np.random.default_rng(shifted(1)), normals(1500, 2)
     y = np.exp(1 + X[:, 0] + 0.8 * rng.normal(size=1500)) * (rng.random(1500) < 0.08)
@@ -96,6 +99,7 @@ def test_repeats():
     assert np.abs(np.diff(np.log(evidence))).max() < 0.02
 
 
+@short_runs
 def test_the_span_of_the_dates():
     """No day more brings a cycle in at once."""
     days, sizes = pd.DataFrame({"day": pd.date_range("2021", periods=470)}), []
@@ -108,6 +112,7 @@ def test_the_span_of_the_dates():
     assert np.diff(np.reshape(sizes[:-1], (2, -1))).max() < 0.01
 
 
+@short_runs
 def test_levels_turning_into_an_id():
     """Up to the refusal, a column that is nearly an ID changes nothing."""
     x, noise = normals(2, 400)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ESTIMATORS, all_predictions, quick, shifted, target_for
+from helpers import ESTIMATORS, all_predictions, quick, shifted, short_runs, target_for
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
 from sklearn.datasets import load_diabetes
@@ -43,6 +43,7 @@ def test_a_bootstrap_taken_as_frequencies_is_reported():
         SGLDRegressor(weighting="frequency", random_state=shifted(0)).fit(X[rows], y[rows])
 
 
+@short_runs
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_only_the_ratios_of_weights_and_copies_matter(kind, data):
     X, y, weights = data[0], target_for(kind, data[1]), 500.0 + 10 * np.arange(80)
@@ -62,6 +63,7 @@ def coarse(n_rows):
     return X, rng.random(n_rows) < 0.2 + 0.2 * X[:, 0]
 
 
+@short_runs
 @pytest.mark.parametrize("form", ["array", "text", "one-hot", "counted", "labels follow X"])
 def test_the_repeats_of_a_coarse_table_are_data(form):
     (X, y), weights = coarse(5000), None
@@ -79,6 +81,7 @@ def test_the_repeats_of_a_coarse_table_are_data(form):
     assert model.diagnostics_.fit_check["copy_optimism"] == 0
 
 
+@short_runs
 def test_survey_weights_on_a_coarse_table_keep_its_rows():
     X, y = coarse(5000)
     weights = np.random.default_rng(shifted(1)).integers(500, 1500, 5000)
@@ -91,6 +94,7 @@ def test_survey_weights_on_a_coarse_table_keep_its_rows():
     assert spread(weighting="relative") > 10 * spread()
 
 
+@short_runs
 @pytest.mark.parametrize(
     ("copies", "weights", "weighting", "message"),
     [
@@ -105,6 +109,7 @@ def test_little_evidence_is_reported(copies, weights, weighting, message, data):
         quick(weighting=weighting).fit(X, y, weights)
 
 
+@pytest.mark.filterwarnings("ignore:Under weighting='frequency'")
 def test_the_noise_takes_account_of_one_heavy_row():
     X, y = noisy_line(5001)
     y[0], weights = X[0, :2].sum(), np.r_[5000, np.ones(5000)]
@@ -112,6 +117,7 @@ def test_the_noise_takes_account_of_one_heavy_row():
     assert model.predict_uq(X[:1]).aleatoric_var == pytest.approx(0.5, rel=0.1)
 
 
+@short_runs
 def test_ensembles_that_resample_or_reweight(data):
     X, y = data
     assert BaggingRegressor(quick(), 3, random_state=shifted(0)).fit(X, y).score(X, y) > 0.7
@@ -123,6 +129,7 @@ def test_ensembles_that_resample_or_reweight(data):
     assert boosted.fit(X, y > 0).score(X, y > 0) > 0.8
 
 
+@short_runs
 def test_class_weight_reweights_the_probabilities_of_one_posterior(data):
     X, y, factors = data[0], np.digitize(data[1], [0, 1.5]), {0: 1, 1: 0.5, 2: 40}
     plain, model = (quick(SGLDClassifier, class_weight=w).fit(X, y) for w in (None, factors))

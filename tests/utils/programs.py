@@ -1,12 +1,17 @@
-"""Programs for `test_threads.py`, which need a process of their own. Each prints "done"."""
+"""Programs for `test_threads.py`, which need a process that has not imported the package.
+
+Each runs in a fork of one that has imported the libraries, and prints its name when it is done.
+"""
 
 import multiprocessing
 import sys
 import threading
+import traceback
 import warnings
 
 import joblib
 import numpy as np
+import psutil
 import torch
 from numpy.testing import assert_array_equal
 from sklearn.datasets import load_breast_cancer, load_diabetes
@@ -44,12 +49,23 @@ def use_torchs_threads():
 def in_a_fork(function, *args, **kwargs):
     context = multiprocessing.get_context("fork")
     results = context.Queue()
-    child = context.Process(target=lambda: results.put(function(*args, **kwargs)))
+
+    def run():
+        try:
+            results.put(function(*args, **kwargs))
+        except Exception:
+            results.put(RuntimeError(traceback.format_exc()))
+
+    child = context.Process(target=run)
     child.start()
     try:
-        return results.get(timeout=PATIENCE)
+        result = results.get(timeout=PATIENCE)
     finally:
-        child.kill()
+        for process in [*psutil.Process(child.pid).children(recursive=True), child]:
+            process.kill()
+    if isinstance(result, Exception):
+        raise result
+    return result
 
 
 def forks():
@@ -110,13 +126,22 @@ def outliving_thread():
     def afterwards():
         threading.main_thread().join()
         assert np.isfinite([fit_and_predict(n_jobs=n_jobs) for n_jobs in (None, 2)]).all()
-        print("done")
+        print("outliving_thread")
 
     threading.Thread(target=afterwards).start()
 
 
+def optional_imports():
+    import sksgld  # noqa: F401
+
+    assert not {"matplotlib", "skorch", "arviz", "sksgld._kernels.compiling"} & set(sys.modules)
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    globals()[sys.argv[1]]()
-    if sys.argv[1] != "outliving_thread":
-        print("done")
+    for name in sys.argv[1:]:
+        if name == "outliving_thread":
+            outliving_thread()
+        else:
+            in_a_fork(globals()[name])
+            print(name, flush=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import all_predictions, quick, shifted, target_for, threads
+from helpers import all_predictions, quick, shifted, short_runs, target_for, threads
 from numpy.testing import assert_array_equal
 
 from sksgld import SGLDRegressor
@@ -19,6 +19,8 @@ from sksgld._utils import threads as _threads
 from sksgld._utils.forks import cached_property
 from sksgld._utils.threads import Team
 from sksgld._utils.warn import warn
+
+pytestmark = short_runs
 
 
 def in_a_new_thread(function):
@@ -127,15 +129,6 @@ def test_a_thread_that_first_uses_torch_during_a_fit_gets_all_its_threads(data, 
     assert seen == [(1, 3)]
 
 
-def run_program(name, **settings):
-    """Run one of `programs.py` on two threads, as this process may have only one."""
-    settings = os.environ | {"OMP_NUM_THREADS": "2", "MKL_NUM_THREADS": "2"} | settings
-    settings["PYTHONPATH"] = str(Path(__file__).parents[1])
-    command = [sys.executable, Path(__file__).with_name("programs.py"), name]
-    run = subprocess.run(command, env=settings, capture_output=True, text=True, timeout=600)
-    assert run.stdout.strip() == "done", run.stderr
-
-
 def test_a_cached_property_makes_no_other_thread_wait():
     class Slow:
         @cached_property
@@ -149,28 +142,22 @@ def test_a_cached_property_makes_no_other_thread_wait():
     thread.join()
 
 
-needs_fork = pytest.mark.skipif(sys.platform != "linux", reason="forks are safe on Linux")
-
-
-@needs_fork
-def test_forks_give_the_parents_results():
-    run_program("forks")
-
-
-@needs_fork
+@pytest.mark.skipif(sys.platform != "linux", reason="forks are safe on Linux")
 @pytest.mark.thorough
-@pytest.mark.parametrize(
-    "name",
-    [
+def test_forks_late_imports_and_a_thread_that_outlives_the_main_one():
+    """They run on two threads, as this process may have only one."""
+    names = [
+        "optional_imports",
+        "forks",
         "a_fork_while_the_kernels_load",
         "an_import_between_two_forks",
         "n_jobs_on_both_sides_of_a_fork",
-    ],
-)
-def test_awkward_forks(name):
-    run_program(name)
-
-
-@pytest.mark.thorough
-def test_a_thread_that_outlives_the_main_one():
-    run_program("outliving_thread")
+        "outliving_thread",
+    ]
+    here = Path(__file__).parent
+    settings = {"OMP_NUM_THREADS": "2", "MKL_NUM_THREADS": "2", "PYTHONPATH": str(here.parent)}
+    command = [sys.executable, here / "programs.py", *names]
+    run = subprocess.run(
+        command, env=os.environ | settings, capture_output=True, text=True, timeout=600
+    )
+    assert run.stdout.split() == names, run.stderr

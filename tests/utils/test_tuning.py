@@ -6,12 +6,14 @@ from dataclasses import asdict, fields, replace
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import TUNING, Projected, quick, shifted
+from helpers import TUNING, Projected, quick, shifted, short_runs
 from numpy.testing import assert_array_equal
 
 from sksgld import SGLDClassifier, SGLDRegressor
 from sksgld._estimators.base import BaseSGLD
 from sksgld._utils.tuning import Tuning
+
+pytestmark = short_runs
 
 
 def table(n_rows):

@@ -129,10 +129,10 @@ class Term(Saved, ABC):
         """Turn standard normal numbers, in place, into the weights that chains start with."""
         return
 
-    def start(self, places: Weights, training: TrainingRows, y: Likelihood) -> dict[int, float]:
+    def start(self, places: list[int], training: TrainingRows, y: Likelihood) -> dict[int, float]:
         """Return any starting values that the rows suggest, by their places in a position.
 
-        `places` are its weights without numbers. The `storage_offset` of a part is where that lies.
+        `places` say where each of its matrices begins.
         """
         return {}
 
@@ -144,7 +144,7 @@ class Term(Saved, ABC):
         """Write those that are given. A weight with neither kind is standard normal."""
         return
 
-    def gains(self, places: Weights, request: Request) -> list[Span]:
+    def gains(self, places: list[int], request: Request) -> list[Span]:
         """Return the gains on its weights, given their `places` as for `start`."""
         return []
 

@@ -90,8 +90,8 @@ class Embeddings(Term):
     def initialize(self, weights: Weights, rng: RandomSource, tuning: Tuning) -> None:
         rng.normal_(weights[0]).mul_(tuning.start_embedding_std)[..., self.intercepts] = 0
 
-    def start(self, places: Weights, training: TrainingRows, y: Likelihood) -> dict[int, float]:
-        starts = int(places[0].storage_offset()) + self.starts
+    def start(self, places: list[int], training: TrainingRows, y: Likelihood) -> dict[int, float]:
+        starts = places[0] + self.starts
         found = standing_out(training, y, self.feeds) if self.n_heavy_tailed else {}
         return {starts[own] + level: value for (own, level), value in found.items()}
 

@@ -63,13 +63,17 @@ class Linear(InputLayerTerm):
         super().fix_precisions(precisions)
         precisions[0][:, : self.n_targets, list(self.unshrunk)] = _WIDE_SCALE**-2
 
-    def gains(self, places: Weights, request: Request) -> list[Span]:
-        inputs, own = request.inputs, places[0][0]
-        span = input_span(own, inputs, "linear", request.tuning.linear_effect, 0, request.tuning)
+    def gains(self, places: list[int], request: Request) -> list[Span]:
+        (start,), inputs, tuning = places, request.inputs, request.tuning
+        span = input_span(start, self.n_sums, inputs, "linear", tuning.linear_effect, 0, tuning)
         for number in self.unshrunk:
             span.effects[number], span.ceilings[number] = [], _NO_CEILING
-        targets = [(i.target, n) for n, i in enumerate(inputs) if i.target in range(len(own))]
-        return [span._replace(ones=tuple(int(own[place].storage_offset()) for place in targets))]
+        ones = [
+            start + item.target * (len(inputs) + 1) + number
+            for number, item in enumerate(inputs)
+            if item.target is not None and item.target < self.n_sums
+        ]
+        return [span._replace(ones=tuple(ones))]
 
     def exported(self, draws: Arrays) -> Arrays:
         return {} if self.gained else super().exported(draws)

@@ -82,14 +82,14 @@ class MLP(InputLayerTerm):
         layers = [array for name, array in draws.items() if name.startswith("unit_precision")]
         return np.stack([(array < _IN_USE_SCALE**-2).sum((2, 3)) for array in layers], axis=-1)
 
-    def gains(self, places: Weights, request: Request) -> list[Span]:
+    def gains(self, places: list[int], request: Request) -> list[Span]:
         """Where a linear term can take over, one more gain switches the network's f off."""
         tuning, n_units = request.tuning, self.hidden[-1]
         sizes = tuning.overall_effect, tuning.network_source_effect
-        inputs = input_span(places[0][0], request.inputs, "network", *sizes, tuning)
+        inputs = input_span(places[0], self.n_sums, request.inputs, "network", *sizes, tuning)
         effects = [[Effect("output", tuning.network_effect)]] * n_units
-        rows = places[-1][0, : request.likelihood.n_targets]
-        output = Span(rows, effects, [tuning.network_ceiling] * n_units)
+        ceilings = [tuning.network_ceiling] * n_units
+        output = Span(places[-1], request.likelihood.n_targets, effects, ceilings)
         return [inputs, output] if has_linear_term(request) else [inputs]
 
     def evaluate(self, weights: Weights, read: Tensor) -> Tensor:

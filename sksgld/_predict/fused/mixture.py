@@ -156,7 +156,10 @@ class FusedMixture(Mixture):
 class _RoughMixture(FusedMixture):
     """Its `cdf` is right to about 1e-6 and its quantiles are rough, which is all the CRPS needs."""
 
-    _panel_levels = PANEL_LEVELS[1::2]
+    @property
+    def _panel_levels(self) -> np.ndarray:
+        """Half the panels do, unless the draws are so few that each makes a step in the `cdf`."""
+        return PANEL_LEVELS[1::2] if len(self._outputs) > len(PANEL_LEVELS) else PANEL_LEVELS
 
     def ppf(self, levels: np.ndarray, tolerance: float = PANEL_TOLERANCE) -> np.ndarray:
         return self._rough_quantiles(levels, tolerance)
