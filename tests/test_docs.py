@@ -45,6 +45,7 @@ def test_snippets(page, tmp_path, monkeypatch):
     pyplot.close("all")
 
 
+@pytest.mark.filterwarnings("ignore:The predicted total of y")  # Of a few dozen rows.
 @pytest.mark.thorough
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
 def test_examples(script, monkeypatch, capsys):

@@ -34,7 +34,7 @@ def test_ties_at_the_top():
     assert np.abs(np.diff(stopping)).max() < 0.6
 
 
-@pytest.mark.filterwarnings("ignore:The predicted total of y")
+@pytest.mark.filterwarnings("ignore:The (model does not fit|predicted total of) y")
 @pytest.mark.parametrize(
     ("kind", "odd"),
     [("amounts", -0.5), ("amounts", 0.0), ("costs", -0.5), ("counts", 0.37), ("counts", 2.5)],
