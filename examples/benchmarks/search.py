@@ -57,13 +57,12 @@ FACTORS = {
     "decay_effect": 1.7,
     "network_effect": 1.6,
     "noise_damping": 1.7,
-    "start_layer_std": 1.3,
     "step_size": 1.5,
     "search_rate": 1.8,
     "max_rotated_side": 1.6,
 }
 #: A step adds or subtracts this.
-INCREMENTS = {"depth": 1, "large_table_depth": 1, "start_effect_std": 0.3}
+INCREMENTS = {"depth": 1, "large_table_depth": 1}
 NAMES = [*FACTORS, *INCREMENTS]
 CLIP = 0.15  # Of a difference in log error, so that one wild row does not choose a default.
 

@@ -176,18 +176,6 @@ class Tuning:
     #: For a gap to set far values apart. With more, a small table believes a y ten times too large.
     far_nats: float = 6
 
-    # Where chains start.
-
-    #: The first layer's biases, later layers' weights times the root of their fan-in, and a
-    #: further factor on the last layer: units of order one, and an output near zero.
-    start_bias_std: float = 0.3
-    start_layer_std: float = 2
-    start_output_factor: float = 0.05
-    #: Levels start nearly alike, so that the first gradients are not those of noise.
-    start_embedding_std: float = 0.1
-    #: The gains' effects start near zero, so that each chain favours other inputs at first.
-    start_effect_std: float = 0.3
-
     # The samplers that have no accept step.
 
     #: SGHMC's step. The preconditioner makes the curvature about 1, so one size suits any table.

@@ -125,8 +125,8 @@ class Term(Saved, ABC):
         """About how many numbers `evaluate` holds for each row and chain, to size chunks by."""
         return 2 * max([self.n_sums, *(rows for rows, _ in self.shapes)])
 
-    def initialize(self, weights: Weights, rng: RandomSource, tuning: Tuning) -> None:
-        """Turn standard normal numbers, in place, into the weights that chains start with."""
+    def initialize(self, weights: Weights, rng: RandomSource) -> None:
+        """Write the weights that chains start with, unless those are 0."""
         return
 
     def start(self, places: list[int], training: TrainingRows, y: Likelihood) -> dict[int, float]:

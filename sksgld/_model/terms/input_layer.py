@@ -13,9 +13,9 @@ from sksgld._table.inputs import SCORES, Input, InputGroup, Tier, n_columns
 from sksgld._utils.arrays import Arrays
 from sksgld._utils.forks import cached_property
 from sksgld._utils.random import RandomSource
-from sksgld._utils.tuning import Tuning
 
 _INPUT_SHAPE = _BIAS_SHAPE = 1
+_START_OUTPUT = 0.05  # From larger outputs, the chains of a model with a log link stay apart.
 
 
 @dataclass(frozen=True)
@@ -73,13 +73,13 @@ class InputLayerTerm(Term):
         groups = tuple(map(group, request.inputs))
         return {"groups": groups, "scale": request.scale, "gained": request.gained}
 
-    def initialize(self, weights: Weights, rng: RandomSource, tuning: Tuning) -> None:
+    def initialize(self, weights: Weights, rng: RandomSource) -> None:
         """Start with sums of order one and outputs near zero."""
-        stds = np.sqrt(initial_input_variances(self.groups)).tolist()
-        weights[0].mul_(weights[0].new_tensor([*stds, tuning.start_bias_std]))
-        for layer in weights[1:]:
-            layer.mul_(tuning.start_layer_std * layer.shape[2] ** -0.5)
-        weights[-1].mul_(tuning.start_output_factor)
+        first, *later = map(rng.normal_, weights)
+        first.mul_(first.new_tensor([*np.sqrt(initial_input_variances(self.groups)), 0]))
+        for layer in later:
+            layer.mul_(layer.shape[2] ** -0.5)
+        weights[-1].mul_(_START_OUTPUT)
 
     def precisions(self) -> list[Precisions]:
         if self.scale is not None:

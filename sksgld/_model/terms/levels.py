@@ -23,8 +23,6 @@ from sksgld._table.inputs import Tier
 from sksgld._table.training_rows import TrainingRows
 from sksgld._utils.blocks import Shapes
 from sksgld._utils.forks import cached_property
-from sksgld._utils.random import RandomSource
-from sksgld._utils.tuning import Tuning
 
 #: The scale of the Cauchy prior on a level's intercept, in y's standard deviations. So small a one
 #: leaves ordinary levels to their embeddings.
@@ -86,9 +84,6 @@ class Embeddings(Term):
     @property
     def feeds(self) -> slice:
         return slice(-1 - len(self.n_places), -1)
-
-    def initialize(self, weights: Weights, rng: RandomSource, tuning: Tuning) -> None:
-        rng.normal_(weights[0]).mul_(tuning.start_embedding_std)[..., self.intercepts] = 0
 
     def start(self, places: list[int], training: TrainingRows, y: Likelihood) -> dict[int, float]:
         starts = places[0] + self.starts

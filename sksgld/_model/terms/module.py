@@ -19,7 +19,6 @@ from sksgld._model.terms.base import Request, Term, Weights
 from sksgld._utils.blocks import Shapes, split_blocks
 from sksgld._utils.forks import cached_property, fork_safe_lock
 from sksgld._utils.random import RandomSource
-from sksgld._utils.tuning import Tuning
 from sksgld._utils.warn import warn
 
 ModuleFactory = Callable[[int, int], nn.Module]
@@ -232,7 +231,7 @@ class ModuleNetwork(Term):
             hook.remove()
         return sum(sizes)
 
-    def initialize(self, weights: Weights, rng: RandomSource, tuning: Tuning) -> None:
+    def initialize(self, weights: Weights, rng: RandomSource) -> None:
         """Start each chain from the module's own initialisation."""
         for chain, seed in enumerate(rng.integers(2**31, (len(weights[0]),)).tolist()):
             own = _trainable(self._new_module(seed)).values()
