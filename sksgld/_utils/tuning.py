@@ -157,13 +157,9 @@ class Tuning:
 
     # What is read from y. Evidence is in nats. Given two numbers, it counts gradually between them.
 
-    #: What a log scale must gain over a straight one, in all and for each row. The flexible shape
-    #: makes up for a mild skew by itself.
-    log_scale_nats: float = 4
+    #: What a log scale must gain over a straight one for each row. The flexible shape makes up for
+    #: a mild skew by itself.
     log_scale_row_nats: float = 0.08
-    #: The gain counts as the standard deviation of log y grows between these. Over a narrower range
-    #: it mostly shows that the rough fit is too straight, which the network is not.
-    log_scale_spreads: tuple[float, float] = (0.35, 0.7)
     #: A log scale turns straight no sooner than at this quantile of y, or at its largest value over
     #: this ratio: the noise could not reach a value that lay further out.
     knee_level: float = 0.9

@@ -114,11 +114,9 @@ def choose_scale(
     )
     stretches, count = np.log(slopes[:, sides == 0]), weights @ (sides == 0)
     evidence += stretches @ weights[sides == 0]
-    spans = np.interp((stretches - stretches[0]).std(1), tuning.log_scale_spreads, (0, 1))
-    needed = tuning.log_scale_nats + tuning.log_scale_row_nats * count
-    gains = (evidence - evidence[0]) * spans - needed
-    if observed.follow_up < np.inf and start.low >= 0:
-        gains = evidence - evidence[0]  # For times to an event it is the usual scale.
+    # For times to an event it is the usual scale.
+    usual = observed.follow_up < np.inf and start.low >= 0
+    gains = evidence - evidence[0] - (0 if usual else tuning.log_scale_row_nats * count)
     if gains[best := int(gains.argmax())] <= 0:
         return support
     if isinstance(observed, Censored):
