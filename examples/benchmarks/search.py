@@ -38,7 +38,6 @@ FACTORS = {
     "max_derived": 1.6,
     "max_harmonics": 1.5,
     "score_bend": 2,
-    "rank_position_share": 2,
     "min_scale_share": 1.7,
     "linear_range": 1.8,
     "max_indicators": 2,

@@ -72,8 +72,6 @@ class Tuning:
     score_bend: float = 0.2
     #: The points of the piecewise linear map from a value to its rank.
     rank_knots: int = 33
-    #: A rank is mixed with the position in the range, or a gap in the data would have no width.
-    rank_position_share: float = 0.3
     #: The most pairs of a sine and a cosine for the day, the week, the month and the year.
     cycle_harmonics: tuple[int, int, int, int] = (4, 3, 1, 2)
     #: A cycle's waves fade in as the dates go round it from so often to so often.
@@ -96,8 +94,6 @@ class Tuning:
     derived_variance: float = 0.03
     #: Well above the 2 of He et al., because a smooth activation is nearly linear on small inputs.
     hidden_gain: float = 16
-    #: The same where the inputs have no gains.
-    plain_hidden_gain: float = 10
     #: The last layer's gain for a scaled target's mean and noise, and for a count's log mean.
     output_gain: float = 12
     count_gain: float = 1
@@ -124,10 +120,9 @@ class Tuning:
     nonlinear_effect: float = 0.7
     #: Of all harmonics, times the logarithm of their order.
     decay_effect: float = 0.5
-    #: Of the network's output, whose gain is at most `network_ceiling`. A larger size suits linear
-    #: truths slightly better, but chains then agree less.
+    #: Of the network's output. A larger size suits linear truths slightly better, but chains then
+    #: agree less.
     network_effect: float = 1.5
-    network_ceiling: float = 3
 
     # The noise.
 

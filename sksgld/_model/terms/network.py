@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sksgld._model.gains import Effect, Span, input_span
+from sksgld._model.gains import NO_CEILING, Effect, Span, input_span
 from sksgld._model.priors import PER_COLUMN, PER_ROW, SHARED, WEIGHTS, Precisions
 from sksgld._model.terms.activations import ACTIVATIONS
 from sksgld._model.terms.base import Binding, Pass, Request, Weights
@@ -43,14 +43,13 @@ class MLP(InputLayerTerm):
     def of(cls, request: Request) -> Self | None:
         if not request.hidden:
             return None
-        tuning = request.tuning
         return cls(
             **cls._fields(request),
             n_outputs=request.likelihood.n_outputs,
             hidden=request.hidden,
             activation=request.activation,
             per_unit=request.prior_scale == "per_unit",
-            hidden_gain=tuning.hidden_gain if request.gained else tuning.plain_hidden_gain,
+            hidden_gain=request.tuning.hidden_gain,
             output_gain=request.likelihood.output_gain,
         )
 
@@ -88,8 +87,7 @@ class MLP(InputLayerTerm):
         sizes = tuning.overall_effect, tuning.network_source_effect
         inputs = input_span(places[0], self.n_sums, request.inputs, "network", *sizes, tuning)
         effects = [[Effect("output", tuning.network_effect)]] * n_units
-        ceilings = [tuning.network_ceiling] * n_units
-        output = Span(places[-1], request.likelihood.n_targets, effects, ceilings)
+        output = Span(places[-1], request.likelihood.n_targets, effects, [NO_CEILING] * n_units)
         return [inputs, output] if has_linear_term(request) else [inputs]
 
     def evaluate(self, weights: Weights, read: Tensor) -> Tensor:

@@ -70,7 +70,6 @@ def rank_column(
     shares = counts / len(places)
     ranks = np.cumsum(shares) - shares / 2
     position = (distinct - distinct[0]) / np.ptp(distinct)
-    softened = ranks + tuning.rank_position_share * (position - ranks)
     shapes = np.vstack([position, special.ndtri(ranks), np.cos(np.pi * _LINK_ORDERS * ranks)])
     shapes -= (shapes @ shares)[:, None]
     sizes = np.sqrt(shapes**2 @ shares).clip(np.finfo(float).eps)
@@ -78,7 +77,7 @@ def rank_column(
     sums = np.array([np.bincount(places, y) / (y.std() or 1) for y in y_scores[present].T])
     return RankedColumn(
         number,
-        _knots(distinct, softened, tuning.rank_knots),
+        _knots(distinct, ranks, tuning.rank_knots),
         _knots(distinct, shapes[1] / max(sizes[1], _LEAST_SCORE_SCALE), tuning.rank_knots),
         bend=1 - (line * scores @ shares) ** 2,
         link=np.abs(waves @ sums.T).max() / np.sqrt(len(places)),
