@@ -51,5 +51,5 @@ def new_rows(settings: Settings, encoder: TableEncoder, cells: Any, observed: Ob
     count = count_intercepts(settings, observed)
     encoder = encoder.learn(*distinct, settings.scaling, settings.tuning, count)
     rows = rows._replace(encoder=encoder).without_far_rows(settings)
-    exposure = encoder.exposure and encoder.exposure.tested(rows.evidence.observed, settings.tuning)
+    exposure = encoder.exposure and encoder.exposure.tested(rows.evidence.observed)
     return rows._replace(encoder=replace(encoder, exposure=exposure))

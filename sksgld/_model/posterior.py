@@ -19,6 +19,7 @@ _DIVERGED_FACTOR = 5
 _FEW_ROWS = 16  # With less evidence, a sound chain may fit as badly as the prior does.
 # In burn-in a sample counts as this share of the rows at least, so that the noise level keeps up.
 _BURN_IN_SHARE = 0.1
+_NOISE_ROWS = 1024  # A minibatch run redraws the noise level from so many, in any table.
 
 
 class Posterior:
@@ -51,8 +52,8 @@ class Posterior:
         self._pass = ModelPass(model, self._weights, self._batches.batch_size)
         self._probe_size, self._probe_pass = self._batches.batch_size, self._pass
         if model.likelihood.samples_hyper and self._probe_size < data.n_rows:
-            whole = data.n_rows <= max(2 * tuning.noise_rows, batch_size)
-            self._probe_size = data.n_rows if whole else tuning.noise_rows
+            whole = data.n_rows <= max(2 * _NOISE_ROWS, batch_size)
+            self._probe_size = data.n_rows if whole else _NOISE_ROWS
             self._probe_pass = ModelPass(model, self._weights, self._probe_size)
         self.power = like.new_ones(len(like), 1)
         self.hyper = model.likelihood.initial_hyper(like) | self._prior.hyper

@@ -17,6 +17,8 @@ from sksgld._utils.tuning import Tuning
 
 _STORED_WEIGHTS, _MIN_DRAWS = 3_000_000, 64  # A large network keeps fewer draws.
 _TARGET_ESS_STRETCH = 8  # With target_ess, sampling may go on this many times longer.
+# The one hidden layer under a Metropolis sampler, whose steps shrink as weights are added.
+_EXACT_WIDTH = 8
 
 
 def _choose_layers(settings: Settings, n_rows: int, n_targets: int) -> tuple[int, ...]:
@@ -24,7 +26,7 @@ def _choose_layers(settings: Settings, n_rows: int, n_targets: int) -> tuple[int
         return sizes
     tuning = settings.tuning
     if settings.sampler._exact:
-        return (tuning.exact_width,)
+        return (_EXACT_WIDTH,)
     if n_targets >= tuning.many_targets and n_rows >= tuning.many_targets_rows:
         return (tuning.many_targets_width,) * tuning.depth
     large = n_rows >= tuning.large_table_rows

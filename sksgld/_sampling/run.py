@@ -65,7 +65,7 @@ def sample(
     plan = choose_plan(settings, model, training, n_chains, same.steps if same else None)
     n_draws = plan.n_draws + (same.draws["position"].shape[1] if same else 0)
     check_memory(settings, model, n_draws, n_chains, batch_size)
-    data = training_data(training, settings.dtype, batch_size, settings.tuning)
+    data = training_data(training, settings.dtype, batch_size)
     n_groups = count_groups(settings.n_jobs, n_chains)
     spent = time.perf_counter() - started
     options = LoopOptions(

@@ -10,9 +10,9 @@ from scipy import sparse
 from sksgld._model.batches import TrainingData
 from sksgld._table.training_rows import TrainingRows
 from sksgld._utils.arrays import chunk_size, chunks, fill_by_chunks
-from sksgld._utils.tuning import Tuning
 
 _MAX_DENSIFIED_CELLS = 2**22
+_HEAVY_ROW = 4  # Times the mean weight.
 
 
 def _make(
@@ -60,15 +60,13 @@ class _SparseRows:
         return table
 
 
-def training_data(
-    rows: TrainingRows, dtype: torch.dtype, batch_size: int, tuning: Tuning
-) -> TrainingData:
+def training_data(rows: TrainingRows, dtype: torch.dtype, batch_size: int) -> TrainingData:
     """Make the whole table now, unless that would densify a large sparse matrix.
 
-    A heavy row is split into lighter copies, so that no sample of rows hangs on drawing it.
+    A `_HEAVY_ROW` is split into lighter copies, so that no sample of rows hangs on drawing it.
     """
     weights, n_inputs = rows.observed.weights, len(rows.encoder.describe()) + 1
-    limit = tuning.heavy_row_weight * weights.mean() if batch_size < len(rows) else weights.max()
+    limit = _HEAVY_ROW * weights.mean() if batch_size < len(rows) else weights.max()
     copies = np.maximum(np.ceil(weights / limit), 1).astype(np.intp)
     numbers, width = np.repeat(np.arange(len(rows)), copies), n_inputs + rows.targets.shape[1] + 1
     make = partial(_make, rows, numbers, weights / copies, width, f"f{dtype.itemsize}")

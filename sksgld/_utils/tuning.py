@@ -7,9 +7,9 @@ from dataclasses import dataclass
 class Tuning:
     """What a search for better defaults may vary, through an estimator class's `_tuning`.
 
-    Only `fit` reads it. Whatever shapes the posterior is copied into the fitted model, so new
-    values never reach a saved one. Constants of accuracy, memory, warnings and the exact samplers'
-    burn-in stay beside their code.
+    Only `fit` reads it. Whatever a prediction depends on is copied into the fitted model, so new
+    values never reach a saved one. A constant that is particular to one term, likelihood or
+    kind of column stands beside its code, unless a benchmark varies it.
     """
 
     # The size of the network.
@@ -24,8 +24,6 @@ class Tuning:
     many_targets: int = 8
     many_targets_rows: int = 1000
     many_targets_width: int = 48
-    #: The one hidden layer under a Metropolis sampler, whose steps shrink as weights are added.
-    exact_width: int = 8
 
     # The size of the run.
 
@@ -48,10 +46,6 @@ class Tuning:
     min_batch_size: int = 16
     #: A batch grows up to this, so that most levels of a large category are in most batches.
     max_batch_size: int = 4096
-    #: A row of over so many times the mean weight is split, so that no batch hangs on drawing it.
-    heavy_row_weight: float = 4
-    #: The rows from which a minibatch run redraws the noise level, whatever the table's size.
-    noise_rows: int = 1024
 
     # The inputs.
 
@@ -70,12 +64,6 @@ class Tuning:
     max_harmonics: int = 12
     #: A column gets normal scores if a line in its values misses this share of their variance.
     score_bend: float = 0.2
-    #: The points of the piecewise linear map from a value to its rank.
-    rank_knots: int = 33
-    #: The most pairs of a sine and a cosine for the day, the week, the month and the year.
-    cycle_harmonics: tuple[int, int, int, int] = (4, 3, 1, 2)
-    #: A cycle's waves fade in as the dates go round it from so often to so often.
-    cycle_spans: tuple[float, float] = (0.75, 1.25)
     #: With so few in its column a blank is missing at random, and with so many an effect of its
     #: own. The network is slow to learn how much wider the noise is for a blank.
     blank_rows: tuple[float, float] = (5, 600)
@@ -83,25 +71,24 @@ class Tuning:
     blank_scores: tuple[float, float] = (3, 5)
     #: A category of more levels gets embeddings in place of indicators.
     max_indicators: int = 16
-    #: The same without hidden layers or learned scales: a linear model stays linear while it can.
-    max_plain_indicators: int = 255
     #: An embedding gains a number each time that the rows of a level double: few rows fix few.
     min_embedding_width: int = 2
     max_embedding_width: int = 4
+
     # The prior. A layer's gain is the variance to expect of its weights, times their fan-in.
 
     #: A derived input's variance relative to a plain one's, but for normal scores: nearly off.
     derived_variance: float = 0.03
     #: Well above the 2 of He et al., because a smooth activation is nearly linear on small inputs.
     hidden_gain: float = 16
-    #: The last layer's gain for a scaled target's mean and noise, and for a count's log mean.
+    #: The last layer's gain for a scaled target's mean and noise.
     output_gain: float = 12
-    count_gain: float = 1
     #: For K classes it is this times K², up to a limit: a logit has more rivals to stand out from.
     class_gain: float = 2
     max_class_gain: float = 200
     #: Tiny, so that the flexible shape varies with X only where the data insist.
     shape_gain: float = 0.005
+
     # The prior standard deviation that each effect gives the logarithm of a gain.
 
     #: Of all inputs of the network.
@@ -126,25 +113,16 @@ class Tuning:
 
     # The noise.
 
-    #: How far the log noise variance may move from its overall level. Without a bound, a chain
-    #: can explain everything as noise and wander off.
-    noise_bound: float = 4.0
-    #: The chains' bounds under `noise="mixed"`. The 0 guards the others against a confident miss.
-    mixed_noise_bounds: tuple[float, ...] = (3.0, 0.0, 4.0, 2.0)
-    #: More rows pin the noise down, and that guard only widens intervals.
+    #: Up to here the noise is "mixed". More rows pin it down, and a constant chain only widens
+    #: intervals.
     max_mixed_rows: int = 2000
     #: With fewer rows the bounds shrink, or a few draws' huge variances would rule the mean one.
     full_bound_rows: int = 200
     #: Slows the output for the noise down, so that a chain fits the mean first.
     noise_damping: float = 0.2
-    #: The noise variance's inverse-gamma prior is nearly flat in its logarithm, down to
-    #: (`noise_prior_rows` / rows)² of y's variance: a few rows cannot show that the noise is tiny.
-    noise_prior_shape: float = 0.1
+    #: The prior on the noise variance holds it above (this / rows)² of y's variance: a few rows
+    #: cannot show that the noise is tiny.
     noise_prior_rows: float = 6
-    #: The mean and the standard deviation of the normal prior on a negative binomial's log size.
-    count_size_prior: tuple[float, float] = (2.0, 3.0)
-    #: Where the flexible likelihood's normals start, in noise scales. They must start apart.
-    normal_offsets: tuple[float, ...] = (-0.75, -0.25, 0.25, 0.75)
     #: The factors on the outputs for their offsets, log scales and logits.
     shape_damping: tuple[float, float, float] = (0.7, 0.4, 0.7)
     #: How far a normal's log scale may move.
@@ -162,8 +140,6 @@ class Tuning:
     #: For a tie at the least or greatest value to be an end. The last step of a trend gets under
     #: 2, and the end of a rating scale of 200 rows gets 3 to 12.
     end_nats: tuple[float, float] = (2, 8)
-    #: The standard errors by which the rate must go with an exposure, for that to be an input too.
-    exposure_score: float = 2.5
     #: For a gap to set far values apart. With more, a small table believes a y ten times too large.
     far_nats: float = 6
 
@@ -176,10 +152,9 @@ class Tuning:
     max_step_effect: float = 0.3
     #: The least share of its step that either sampler is held to.
     min_step_share: float = 1 / 8
-    #: The scale 1/|g| is right near the mode, but makes a distant chain crawl. So up to a share of
+    #: The scale 1/|g| is right near the mode, but makes a distant chain crawl. So for most of
     #: burn-in, a term of this size times 1/|g| joins the squared scale, as in Adam.
     search_rate: float = 0.03
-    search_end: float = 0.85
     #: The kernels measure the batch's friction on at most this share of its rows. That adds a few
     #: percent to the variance of the gradient's error.
     friction_share: float = 3 / 8
@@ -191,18 +166,9 @@ class Tuning:
     explained_shares: tuple[float, float] = (0.5, 0.8)
     #: Steps between two Gibbs steps for the noise and the prior, which cost several steps' time.
     refresh_interval: int = 25
-    #: The steps that SGHMC's mean squared gradient remembers. The curvature changes as a chain
-    #: moves, and under a preconditioner that lags behind it, the chain heats up in bursts.
-    gradient_memory: int = 100
     #: Steps between two changes of the preconditioner's bases.
     rebase_interval: int = 50
     #: What is kept of the gradients' covariances each time that a gradient is added.
     covariance_memory: float = 0.97
     #: A longer side of a matrix is not rotated: that would cost more than it saves.
     max_rotated_side: int = 128
-    #: By what share SGLD's step may inflate the variance along the stiffest direction. Early in
-    #: burn-in only stability counts, since the chain has a long way to go.
-    sgld_bias: float = 0.1
-    sgld_search_bias: float = 0.25
-    #: With fewer rows SGLD's step shrinks in proportion, as their curvature changes abruptly.
-    sgld_full_step_rows: int = 200

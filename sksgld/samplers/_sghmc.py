@@ -13,6 +13,10 @@ from sksgld.samplers._metric import UNSTABLE_STEP_SIZE, Metric
 # The kinetic temperature, mean(m²), is 1 for an exact sampler.
 _UNSTABLE_TEMPERATURE = 4
 _STEP_FACTORS = 0.6, 1.3  # The most that one noisy measurement moves the step.
+_SEARCH_END = 0.85  # The share of burn-in in which `Tuning.search_rate` fades out.
+# The steps that the mean squared gradient remembers. The curvature changes as a chain moves, and
+# under a preconditioner that lags behind it, the chain heats up in bursts.
+_MEMORY = 100
 
 
 class SGHMCStepper(Stepper):
@@ -58,10 +62,10 @@ class SGHMCStepper(Stepper):
         torch.div(self.step_size, 2, out=self._half_time).sqrt_()
 
     def _rate(self, phase: Phase) -> float:
-        return 1 / min(self.tuning.gradient_memory, phase.step + 1)
+        return 1 / min(_MEMORY, phase.step + 1)
 
     def _searches(self, phase: Phase) -> bool:
-        return self.tunes_step_size and phase.burn_in_done < self.tuning.search_end
+        return self.tunes_step_size and phase.burn_in_done < _SEARCH_END
 
     def adapt(self, phase: Phase) -> None:
         early, tuning = phase.burning_in, self.tuning
@@ -70,7 +74,7 @@ class SGHMCStepper(Stepper):
         self._searching = self._searches(phase)
         if not (self.tunes_step_size and early and phase.step % self.refresh_interval == 0):
             return
-        search = min(1, max(0, 2 * (1 - phase.burn_in_done / tuning.search_end)))
+        search = min(1, max(0, 2 * (1 - phase.burn_in_done / _SEARCH_END)))
         size = self.position.square().mean(1, keepdim=True).sqrt().clamp_min(1)
         torch.mul(size, tuning.search_rate * search, out=self._search_rate)
         if self._searching:  # A small step would leave the search unfinished.

@@ -10,6 +10,10 @@ from sksgld.samplers._base import Info, Phase, Stepper
 from sksgld.samplers._metric import UNSTABLE_STEP_SIZE, Metric
 
 _EARLY_STEPS = 50  # Until then, it is tuned whenever the metric learns.
+_BIAS = 0.1  # By what share a step may inflate the variance along the stiffest direction.
+_SEARCH_BIAS = 0.25  # The same early in burn-in.
+# With fewer rows the step shrinks in proportion, as their curvature changes abruptly.
+_FULL_STEP_ROWS = 200
 
 
 def langevin_move(
@@ -110,9 +114,9 @@ class SGLDStepper(Stepper):
         self._gradient_variance.lerp_(change.sum(1, keepdim=True).square() / 2, 0.1)
         # Early in burn-in only stability counts: the chain has a long way to go.
         care = min(1, max(0, 2.5 * phase.burn_in_done - 1))
-        searching = 2 * self.tuning.sgld_search_bias / curvature
-        sampling = 2 * self.tuning.sgld_bias / (curvature + self._gradient_variance)
-        share = self.density.n_rows / self.tuning.sgld_full_step_rows
+        searching = 2 * _SEARCH_BIAS / curvature
+        sampling = 2 * _BIAS / (curvature + self._gradient_variance)
+        share = self.density.n_rows / _FULL_STEP_ROWS
         share = min(1, max(share, self.tuning.min_step_share))
         step_size = searching ** (1 - care) * sampling**care * share
         # One batch can miss the stiff rows, so the step may fall at once but only rise slowly.

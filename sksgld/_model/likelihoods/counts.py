@@ -21,6 +21,7 @@ from sksgld._utils.arrays import as_double
 _SUPPORT = Support(low=0.0, step=1.0)
 _MAX_COUNT = 1e9  # Beyond, differences of log-gamma functions lose their digits.
 _LOG_OF_NOTHING = -1e6  # Unlike minus infinity, it gives 0 when multiplied by 0.
+_OUTPUT_GAIN = 1  # For the logarithm of the mean.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,7 +120,7 @@ class CountLikelihood(NumericLikelihood):
             "scale": np.maximum(spread, 1),
             "standardized": options.standardize,
             "noise": "constant",
-            "output_gain": options.tuning.count_gain,
+            "output_gain": _OUTPUT_GAIN,
             "mean_exposure": unit,
         }
 

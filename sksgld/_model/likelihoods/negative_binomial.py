@@ -18,6 +18,8 @@ from sksgld._table.targets.observations import Observations
 from sksgld._utils.arrays import Arrays
 from sksgld._utils.random import RandomSource
 
+_SIZE_PRIOR = (2.0, 3.0)
+
 
 def _log_probability(y: Tensor, log_mean: Tensor, log_size: Tensor) -> Tensor:
     size, logit = log_size.exp(), log_mean - log_size
@@ -59,7 +61,7 @@ class NegativeBinomial(CountLikelihood):
     @classmethod
     def learn(cls, observed: Observations, options: NoiseOptions) -> Self:
         fields = cls._count_fields(observed, options)
-        return cls(**fields, size_prior=options.tuning.count_size_prior)
+        return cls(**fields, size_prior=_SIZE_PRIOR)
 
     @property
     def samples_hyper(self) -> bool:

@@ -18,6 +18,10 @@ from sksgld._utils.tuning import Tuning
 
 NOISE_MODELS = ("constant", "heteroscedastic", "mixed")
 _CONSTANT_TARGET_WIDTH = 1e-6
+_BOUND = 4.0  # How far the log noise variance may move from its overall level.
+# The chains' under "mixed". The 0 guards the others against a confident miss.
+_MIXED_BOUNDS = (3.0, 0.0, 4.0, 2.0)
+_PRIOR_SHAPE = 0.1  # The prior on τ² is nearly flat in its logarithm.
 
 
 def reach(n_rows: int, tuning: Tuning) -> float:
@@ -65,11 +69,11 @@ class NoiseLevel(NumericLikelihood):
             noise = varying if options.expressive else "constant"
         variance = (spread / scale) ** 2
         if options.noise_prior is None:
-            shape, few = tuning.noise_prior_shape, tuning.noise_prior_rows
+            shape, few = _PRIOR_SHAPE, tuning.noise_prior_rows
             rate = variance * (few / max(weights.sum(), few)) ** 2
         else:
             shape, rate = options.noise_prior[0], options.noise_prior[1] / scale**2
-        bounds = {"heteroscedastic": (tuning.noise_bound,), "mixed": tuning.mixed_noise_bounds}
+        bounds = {"heteroscedastic": (_BOUND,), "mixed": _MIXED_BOUNDS}
         return {
             "center": center,
             "scale": scale,

@@ -21,6 +21,9 @@ _SEASONS = {
     ("D", "Y"): (12 * 31, 17),
 }
 _MAX_TIMES_OF_DAY = 24 * 12  # More are no timetable.
+_MAX_ORDERS = (4, 3, 1, 2)  # Of the waves of the day, the week, the month and the year.
+# A cycle's waves fade in as the dates go round it from so often to so often.
+_FADE_IN = (0.75, 1.25)
 
 
 def _in_units(seconds: np.ndarray, unit: str) -> np.ndarray:
@@ -60,8 +63,8 @@ class Wave(Saved):
 def waves_of(sample: Sample, *, first: bool) -> list[Wave]:
     """Return the first waves of the cycles, or else their further ones, lowest orders first."""
     seconds, waves = sample.cells[~np.isnan(sample.cells[:, 0])], []
-    for unit, most in zip(_CYCLE_DAYS, sample.tuning.cycle_harmonics, strict=True):
-        size = float(np.interp(_spanned(sample, unit), sample.tuning.cycle_spans, (0, 1)))
+    for unit, most in zip(_CYCLE_DAYS, _MAX_ORDERS, strict=True):
+        size = float(np.interp(_spanned(sample, unit), _FADE_IN, (0, 1)))
         if size > 0:
             n_phases = len(np.unique(Wave(unit, 1)(seconds).round(6), axis=0))
             orders = range(1, min(most, n_phases // 2) + 1)

@@ -17,6 +17,8 @@ from sksgld._table.scaling import Scaler
 from sksgld._utils.forks import cached_property
 
 MAX_LEVELS = 500_000  # In all columns together.
+# Without hidden layers or learned scales. A linear model stays linear while it can.
+_MAX_PLAIN_INDICATORS = 255
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -63,7 +65,7 @@ class Categories(Levels):
             effect = float(own_effects(blanks, sample)[0])
             totals[self._blank] *= effect > 0
         count, width = np.count_nonzero(totals), 0
-        most = tuning.max_indicators if sample.scaling == "rich" else tuning.max_plain_indicators
+        most = tuning.max_indicators if sample.scaling == "rich" else _MAX_PLAIN_INDICATORS
         if count > most:
             limits = tuning.min_embedding_width, tuning.max_embedding_width
             width = int(np.clip(np.log2(sample.n_rows / count), *limits))

@@ -9,7 +9,8 @@ from sksgld._table.columns.base import ColumnEncoder
 from sksgld._table.inputs import PLAIN, Input, Tier
 from sksgld._table.rows import dense
 from sksgld._table.targets.observations import Observations
-from sksgld._utils.tuning import Tuning
+
+_SCORE = 2.5  # The standard errors by which the rate must go with it.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -35,14 +36,14 @@ class Exposure(ColumnEncoder):
             )
         return values
 
-    def tested(self, observed: Observations, tuning: Tuning) -> Self:
+    def tested(self, observed: Observations) -> Self:
         """Make it an input if the rate goes with it: a score test, for counts of any scatter."""
         weights, exposure = observed.weights, np.asarray(observed.exposure)
         center = np.average(logs := np.log(exposure), weights=weights * exposure)
         expected = np.outer(exposure, weights @ observed.values / (weights @ exposure))
         errors, gaps = observed.values - expected, (logs - center)[:, None]
         variances = weights @ (gaps**2 * np.maximum(errors**2, expected))
-        if ((weights @ (gaps * errors)) ** 2 <= tuning.exposure_score**2 * variances).all():
+        if ((weights @ (gaps * errors)) ** 2 <= _SCORE**2 * variances).all():
             return self
         return replace(self, center=float(center), scale=float(logs.std()))
 

@@ -12,6 +12,7 @@ from sksgld._utils.tuning import Tuning
 
 _LINK_ORDERS = np.arange(1, 4)[:, None]  # The harmonics that show a slope, a hump and a wave.
 _LEAST_SCORE_SCALE = 0.5  # Or a column that is nearly always 0 would get outliers for scores.
+_KNOTS = 33  # Of the piecewise linear map from a value to its rank.
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,9 +60,7 @@ class RankedColumn(NamedTuple):
     link: float
 
 
-def rank_column(
-    number: int, values: np.ndarray, y_scores: np.ndarray, tuning: Tuning
-) -> RankedColumn | None:
+def rank_column(number: int, values: np.ndarray, y_scores: np.ndarray) -> RankedColumn | None:
     """Describe a column, unless it has only two values, between which nothing can bend."""
     present = ~np.isnan(values)
     distinct, places, counts = np.unique(values[present], return_inverse=True, return_counts=True)
@@ -77,8 +76,8 @@ def rank_column(
     sums = np.array([np.bincount(places, y) / (y.std() or 1) for y in y_scores[present].T])
     return RankedColumn(
         number,
-        _knots(distinct, ranks, tuning.rank_knots),
-        _knots(distinct, shapes[1] / max(sizes[1], _LEAST_SCORE_SCALE), tuning.rank_knots),
+        _knots(distinct, ranks, _KNOTS),
+        _knots(distinct, shapes[1] / max(sizes[1], _LEAST_SCORE_SCALE), _KNOTS),
         bend=1 - (line * scores @ shares) ** 2,
         link=np.abs(waves @ sums.T).max() / np.sqrt(len(places)),
     )

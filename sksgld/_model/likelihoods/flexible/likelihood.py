@@ -22,6 +22,8 @@ from sksgld._utils.arrays import as_double
 from sksgld._utils.random import RandomSource
 
 _Matrix = tuple[tuple[float, ...], ...]
+# Where the normals start, in noise scales. They must start apart.
+_OFFSETS = (-0.75, -0.25, 0.25, 0.75)
 
 
 class _Shape(NamedTuple):
@@ -84,12 +86,12 @@ class Flexible(Reading):
             options.tuning,
             cls._read_fields(observed, options),
         )
-        zeros = (0.0,) * len(tuning.normal_offsets)
+        zeros = (0.0,) * len(_OFFSETS)
         gains = [fields["output_gain"]] * 2 + [tuning.shape_gain] * 3 * len(zeros)
         fields["output_gain"] = tuple(np.repeat(gains, values.shape[1]).tolist())
         return cls(
             **fields,
-            origin=(tuning.normal_offsets, zeros, zeros),
+            origin=(_OFFSETS, zeros, zeros),
             shape_damping=tuning.shape_damping,
             scale_bound=tuning.normal_scale_bound * reach(len(values), tuning),
         )
