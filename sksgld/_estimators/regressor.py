@@ -66,7 +66,7 @@ class RegressorMethods(RegressorMixin, BaseSGLD):
         return observed, None
 
     def _read_censored(self, ranges: np.ndarray, weights: np.ndarray, asked: Structure) -> Censored:
-        if not NUMERIC_LIKELIHOODS[str(asked.likelihood)].takes_censoring:
+        if not NUMERIC_LIKELIHOODS[str(asked.likelihood)].takes_ranges:
             raise ValueError(
                 f"A censored y needs the flexible, Gaussian or Student's t likelihood, and not "
                 f"{asked.likelihood!r}. Use likelihood='auto', with no exposure."
@@ -80,11 +80,14 @@ class RegressorMethods(RegressorMixin, BaseSGLD):
         return kind.learn(observed, replace(settings.noise_options, pilot=pilot))
 
     def _observed(self, y: Any) -> np.ndarray:
-        count = self._fitted.model.likelihood.n_targets
-        values = np.asarray(y)[:, None] if is_censored(y) else read_numbers(y, type(self).__name__)
-        if values.shape[1] != count:
-            raise ValueError(f"y has {values.shape[1]} targets, but fit saw {count}.")
-        return values
+        """Return (row, target, 2) ranges."""
+        if is_censored(y):
+            ranges = read_ranges(y)[:, None]
+        else:
+            ranges = np.stack([read_numbers(y, type(self).__name__)] * 2, axis=2)
+        if ranges.shape[1] != (count := self._fitted.model.likelihood.n_targets):
+            raise ValueError(f"y has {ranges.shape[1]} targets, but fit saw {count}.")
+        return ranges
 
     @property
     def likelihood_(self) -> str:

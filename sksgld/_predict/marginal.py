@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 from sksgld._model.likelihoods.components import Node
-from sksgld._table.targets.censoring import including_zero
+from sksgld._model.likelihoods.ranges import including_zero
 
 # Quantile levels that cut the line into panels, and Gauss-Legendre nodes on each.
 PANEL_LEVELS = expit(np.sinh(np.linspace(-3.6, 3.6, 33)))

@@ -9,10 +9,10 @@ from scipy.special import comb
 from torch import Tensor
 
 from sksgld._model.likelihoods.components import Components, Node
+from sksgld._model.likelihoods.ranges import including_zero
 from sksgld._model.likelihoods.support import Support
 from sksgld._predict.marginal import NODES, LatticeGaps, Marginal, levels_of_ranges
 from sksgld._predict.quantiles import quantile
-from sksgld._table.targets.censoring import including_zero
 from sksgld._utils.arrays import as_double
 
 
@@ -104,6 +104,13 @@ class Mixture(Marginal):
     def draw_logpdf(self, y: np.ndarray) -> np.ndarray:
         """Return each draw's own `logpdf` at the (row, 1) `y`."""
         return self.parts.logpdf(self.support.settle(as_double(y))).numpy()
+
+    def draw_log_likelihoods(self, ranges: np.ndarray) -> np.ndarray:
+        """Return that where the ends of (row, 2) ranges are equal, and else their log probability."""
+        exact = ranges[:, :1] == ranges[:, 1:]
+        densities = self.draw_logpdf(np.where(exact, ranges[:, :1], 0))
+        within = 1 if exact.all() else np.where(exact, 1, self.draw_levels(ranges)[1])
+        return np.where(exact, densities, np.log(within))
 
     def ppf(self, levels: np.ndarray, tolerance: float = 1e-12) -> np.ndarray:
         values = [quantile(self.parts, level, tolerance) for level in levels.tolist()]

@@ -19,8 +19,6 @@ from sksgld._predict.recall import Recall, recalling
 from sksgld._predict.result import class_moments
 from sksgld._table.encoding import TableEncoder, Unknowns
 from sksgld._table.rows import dense, row_hashes, told_apart
-from sksgld._table.targets.censoring import read_ranges
-from sksgld._table.targets.labels import is_censored
 from sksgld._utils.arrays import as_double, fill_by_chunks
 from sksgld._utils.forks import cached_property
 from sksgld._utils.warn import warn
@@ -68,7 +66,7 @@ class Predictor(ABC):
 
     @abstractmethod
     def log_likelihoods(self, y: np.ndarray) -> np.ndarray:
-        """Return (chain, draw, row) log densities of (row, target) values, or of class numbers."""
+        """Return (chain, draw, row) log densities of (row, target, 2) ranges, or of classes."""
 
     @abstractmethod
     def replicates(self, rng: np.random.RandomState) -> np.ndarray:
@@ -159,14 +157,10 @@ class Regression(Predictor):
 
     def log_likelihoods(self, y: np.ndarray) -> np.ndarray:
         def compute(rows: slice) -> list[np.ndarray]:
-            if is_censored(y):
-                (mixture,), ranges = self.chunk(rows), read_ranges(y[rows, 0])
-                exact = ranges[:, :1] == ranges[:, 1:]
-                densities = mixture.draw_logpdf(np.where(exact, ranges[:, :1], 0))
-                within = np.where(exact, 1, mixture.draw_levels(ranges)[1])
-                return [np.where(exact, densities, np.log(within))]
-            pairs = zip(self.chunk(rows), y[rows].T, strict=True)
-            return [np.sum([t.draw_logpdf(values[:, None]) for t, values in pairs], axis=0)]
+            pairs = zip(self.chunk(rows), y[rows].swapaxes(0, 1), strict=True)
+            return [
+                np.sum([target.draw_log_likelihoods(ranges) for target, ranges in pairs], axis=0)
+            ]
 
         return self._by_chain(self._fill(compute)[0])
 

@@ -37,7 +37,7 @@ class Source(Protocol):
 
     @property
     def follow_up(self) -> float:
-        """The value of y past which censoring left nothing to learn from, or infinity."""
+        """The value of y past which no training row was watched, or infinity."""
 
     def chunk(self, rows: np.ndarray, *, joint: bool = False) -> Sequence[Marginal]:
         """Return each target's distributions for the rows numbered `rows`.
@@ -72,7 +72,7 @@ class TransformedSource:
     inner: Source
     transformer: TransformerMixin
     threaded: bool = False  # The user's transformer need not be safe in threads.
-    follow_up: float = np.inf  # No transformer takes a censored y.
+    follow_up: float = np.inf  # No transformer takes a y with open ends.
 
     @property
     def chunk_rows(self) -> int:

@@ -6,25 +6,24 @@ import numpy as np
 
 from sksgld._predict.predictors import Predictor
 from sksgld._storage.fitted import FittedModel
-from sksgld._table.targets.censoring import read_ranges
-from sksgld._table.targets.labels import is_censored
 
 _MAX_BARS = 1000
 
 
 def _data_groups(predictor: Predictor, y: np.ndarray | None) -> dict[str, dict[str, np.ndarray]]:
-    values = {"posterior_predictive": predictor.replicates(np.random.RandomState(0))}
-    if y is not None and not is_censored(y):
-        values["observed_data"] = y.reshape(values["posterior_predictive"].shape[2:])
+    """y is as `Predictor.log_likelihoods` takes it."""
+    values, groups = {"posterior_predictive": predictor.replicates(np.random.RandomState(0))}, {}
+    if y is not None:
+        groups["log_likelihood"] = {"y": np.array(predictor.log_likelihoods(y))}
+        lower, upper = (y[..., 0], y[..., 1]) if y.ndim == 3 else (y, y)
+        if np.array_equal(lower, upper):
+            values["observed_data"] = lower.reshape(values["posterior_predictive"].shape[2:])
+        else:
+            groups["observed_data"] = {"lower": lower[:, 0], "upper": upper[:, 0]}
     # ArviZ chooses between bars and a smooth curve by the dtype.
     if all((a == a.round()).all() and np.abs(a).max() < _MAX_BARS for a in values.values()):
         values = {name: a.astype(np.int64) for name, a in values.items()}
-    if y is not None:
-        values["log_likelihood"] = predictor.log_likelihoods(y)
-    groups = {name: {"y": np.array(a)} for name, a in values.items()}
-    if y is not None and is_censored(y):
-        groups["observed_data"] = dict(zip(["lower", "upper"], read_ranges(y[:, 0]).T, strict=True))
-    return groups
+    return {name: {"y": np.array(a)} for name, a in values.items()} | groups
 
 
 def to_arviz(fitted: FittedModel, predictor: Predictor | None, y: np.ndarray | None) -> Any:

@@ -187,8 +187,8 @@ class Tie(NamedTuple):
 class NumericLikelihood(Likelihood):
     """A likelihood of the regressor. Given the outputs, its targets are independent."""
 
-    #: Whether `learn`, `continued` and `encode` take `Censored` observations.
-    takes_censoring: ClassVar[bool] = False
+    #: Whether `learn`, `continued` and `encode` take rows whose y is not `exact`.
+    takes_ranges: ClassVar[bool] = False
     takes_exposure: ClassVar[bool] = False
     #: The ends that it keeps to, unless it `takes_bounds`.
     own_ends: ClassVar[Pair] = ENDLESS

@@ -15,7 +15,6 @@ from sksgld._model.likelihoods.components import Components, Node
 from sksgld._model.likelihoods.noise_level import NoiseLevel
 from sksgld._model.likelihoods.ranges import is_point, range_targets
 from sksgld._model.likelihoods.support import LINE
-from sksgld._table.targets.censoring import Censored
 from sksgld._table.targets.observations import Observations
 from sksgld._utils.random import RandomSource
 
@@ -115,7 +114,7 @@ class ShiftedNoise(Components):
 
 
 class LocationScale(NoiseLevel):
-    """y = f(x) + σ z for each target. Without censoring, τ² is drawn from its conditional."""
+    """y = f(x) + σ z for each target. If every y is exact, τ² is drawn from its conditional."""
 
     family: ClassVar[NoiseFamily]
 
@@ -142,7 +141,7 @@ class LocationScale(NoiseLevel):
         return mean, self._inverse_noise(raw.mul(self.damping).sigmoid_(), hyper)
 
     def encode(self, observed: Observations) -> np.ndarray:
-        if isinstance(observed, Censored):
+        if not observed.exact.all():
             return range_targets(observed, LINE, self.center[0], self.scale[0])
         return super().encode(observed)
 

@@ -41,7 +41,7 @@ class NoiseLevel(NumericLikelihood):
     and above.
     """
 
-    takes_censoring = True
+    takes_ranges = True
 
     #: τ² of each scaled target, or its starting value.
     variance: list[float]

@@ -1,15 +1,21 @@
-"""Censored rows as a likelihood takes them: a point, and its reach below and above."""
+"""Rows whose y is known only as a range, as a likelihood takes them: a point, and its reach below and above."""
 
 import numpy as np
 from torch import Tensor
 
 from sksgld._kernels.constants import POINT
 from sksgld._model.likelihoods.support import Support
-from sksgld._table.targets.censoring import Censored, including_zero
+from sksgld._table.targets.observations import Observations
 from sksgld._utils.arrays import as_double
 
 #: In scaled units: the reach of an open end.
 WHOLE_TAIL = 1e6
+
+
+def including_zero(ranges: np.ndarray, slack: float = 0) -> np.ndarray:
+    """Move the lower end of a closed range from 0 to below it, by more than any `slack`."""
+    moved = (ranges[:, 0] == 0) & (ranges[:, 1] > 0) & (ranges[:, 1] < np.inf)
+    return np.column_stack([np.where(moved, -2 * slack - 1e-100, ranges[:, 0]), ranges[:, 1]])
 
 
 def is_point(below: Tensor, above: Tensor) -> Tensor:
@@ -17,10 +23,12 @@ def is_point(below: Tensor, above: Tensor) -> Tensor:
     return below + above < 3 * POINT
 
 
-def range_targets(observed: Censored, support: Support, center: float, scale: float) -> np.ndarray:
+def range_targets(
+    observed: Observations, support: Support, center: float, scale: float
+) -> np.ndarray:
     """Return each row's scaled point and its two reaches. An exact row has no width."""
     point = support.to_scale(as_double(observed.values)).numpy()
-    ranges = including_zero(observed.ranges, support.slack)
+    ranges = including_zero(observed.target_ranges[0], support.slack)
     edges = support.edge(as_double(np.nan_to_num(ranges, posinf=0, neginf=0))).numpy()
     edges = np.where(np.isinf(ranges), ranges, edges)
     edges[observed.exact] = point[observed.exact]

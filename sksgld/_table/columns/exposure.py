@@ -54,9 +54,3 @@ class Exposure(ColumnEncoder):
         values = cells[:, : bool(self.scale)]
         logs = np.log(values, out=np.full(values.shape, self.center), where=values > 0)
         return (logs - self.center) / self.scale
-
-    def imputations(
-        self, cells: Any, shape: tuple[int, ...], rng: np.random.Generator
-    ) -> np.ndarray:
-        """It is never unknown."""
-        return np.zeros((*shape, len(self.describe())))

@@ -95,12 +95,6 @@ def warn_of_censored_frame(y: Any) -> None:
         )
 
 
-def including_zero(ranges: np.ndarray, slack: float = 0) -> np.ndarray:
-    """Move the lower end of a closed range from 0 to below it, by more than any `slack`."""
-    moved = (ranges[:, 0] == 0) & (ranges[:, 1] > 0) & (ranges[:, 1] < np.inf)
-    return np.column_stack([np.where(moved, -2 * slack - 1e-100, ranges[:, 0]), ranges[:, 1]])
-
-
 def read_ranges(y: Any) -> np.ndarray:
     """Return the (row, 2) ends of what `censored` gave, or of scikit-survival's (event, time)."""
     names = (y := np.asarray(y)).dtype.names or ()
@@ -173,7 +167,6 @@ class Censored(Observations):
 
     @property
     def sides(self) -> np.ndarray:
-        """1 where y lies above its point in `values`, -1 where below, and else 0."""
         lower, upper = self.ranges.T
         return np.where(
             np.isinf(upper), 1.0, -1.0 * ((upper > lower) & (self.values[:, 0] == upper))

@@ -37,6 +37,11 @@ class Observations:
         return np.ones(len(self), dtype=bool)
 
     @property
+    def sides(self) -> np.ndarray:
+        """1 where y lies above its point in `values`, -1 where below, and else 0."""
+        return np.zeros(len(self))
+
+    @property
     def target_ranges(self) -> np.ndarray:
         """(target, row, 2): the ends of what each y is known to lie in."""
         return np.stack([self.values.T] * 2, axis=2)

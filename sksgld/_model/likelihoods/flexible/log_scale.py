@@ -12,7 +12,6 @@ from sksgld._model.likelihoods.flexible.warp import WarpedSupport
 from sksgld._model.likelihoods.support import SIGNS
 from sksgld._table.pilot import Pilot
 from sksgld._table.scaling import normal_scores
-from sksgld._table.targets.censoring import Censored
 from sksgld._table.targets.observations import Observations
 from sksgld._utils.arrays import as_double
 from sksgld._utils.tuning import Tuning
@@ -88,14 +87,12 @@ def choose_scale(
     It is the errors that count: a target may be skewed only because its columns are.
     """
     numbers, y = pilot.sample(), observed.values[:, target]
-    some, weights = y[numbers], observed.weights[numbers]
+    own = observed.take(numbers, observed.weights[numbers])
+    some, weights = own.values[:, target], own.weights
     sides = 1.0 * (some >= support.high - support.slack) - (some <= support.low + support.slack)
-    sizes, scores = np.abs(some[some != 0]), normal_scores(some)
-    if isinstance(observed, Censored):
-        own = observed.take(numbers, weights)
-        sides, scores = np.where(own.exact, sides, own.sides), own.scores()[:, 0]
-        # Under a detection limit y may go on as a logarithm, far below the least value seen.
-        sizes = np.append(sizes, sizes[own.sides[some != 0] < 0] / _HIDDEN_RANGE)
+    sides, sizes = np.where(own.exact, sides, own.sides), np.abs(some[some != 0])
+    # Under a detection limit y may go on as a logarithm, far below the least value seen.
+    sizes = np.append(sizes, sizes[own.sides[some != 0] < 0] / _HIDDEN_RANGE)
     if len(np.unique(some[sides == 0])) <= _DEGREE + 3:
         return support
     least = max(np.quantile(sizes, 0.01), _MIN_STEPS * support.step, np.abs(y).max() / _MAX_SIZE)
@@ -106,7 +103,7 @@ def choose_scale(
     values = np.array([c.warp.forward(points).numpy() for c in choices]) / sizes.max()
     slopes = np.array([c.warp.slope(points).numpy() for c in choices])
     # Each scale gets a fit of its own, and a curve in one fit of the ranks, which serves them all.
-    of_ranks, *guesses = pilot.predict(numbers, np.c_[scores, values.T]).T
+    of_ranks, *guesses = pilot.predict(numbers, np.c_[own.scores()[:, target], values.T]).T
     curve = np.vander(normal_scores(of_ranks), _DEGREE + 1)
     designs = (np.c_[curve, (guess - guess.mean()) / (guess.std() or 1)] for guess in guesses)
     evidence = np.array(
@@ -119,7 +116,7 @@ def choose_scale(
     gains = evidence - evidence[0] - (0 if usual else tuning.log_scale_row_nats * count)
     if gains[best := int(gains.argmax())] <= 0:
         return support
-    if isinstance(observed, Censored):
+    if not observed.exact.all():
         return choices[best]
     fitted = choices[best].warp.inverse(as_double(guesses[best] * sizes.max())).numpy()
     return _with_knees(choices[best], y, fitted, tuning)
