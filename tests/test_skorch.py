@@ -291,9 +291,15 @@ def test_a_16_bit_module_is_refused(data):
         SGLDNetRegressor(Net().bfloat16(), verbose=0).fit(*data)
 
 
+class OneHot(nn.Linear):
+    def forward(self, x):
+        return super().forward(nn.functional.one_hot(x - 20240101, 2).to(self.weight))
+
+
 def test_a_single_input_of_indices_stays_as_it_is():
-    X, y = np.arange(80) % 2, np.arange(80) % 2 * 3.0
-    net = SGLDNetRegressor(nn.Embedding(2, 1), lr=1e-3, noise=0.5, max_epochs=40, verbose=0)
+    """Nothing in the module shows that it takes indices, and float32 would not hold these."""
+    X, y = 20240101 + np.arange(80) % 2, np.arange(80) % 2 * 3.0
+    net = SGLDNetRegressor(OneHot(2, 1), lr=1e-3, noise=0.5, max_epochs=100, thin=1, verbose=0)
     assert_allclose(net.fit(X, y).predict(X[:2]).ravel(), [0, 3], atol=0.4)
 
 

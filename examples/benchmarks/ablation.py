@@ -55,6 +55,7 @@ OFF: dict[str, dict[str, Any]] = {
     "noise floor": {"noise_prior_rows": 0.01},
     "shape damping": {"shape_damping": (1.0, 1.0, 1.0)},
     "scale bound": {"normal_scale_bound": 10},
+    "log scale margin": {"log_scale_nats": 0},
     "log scale margin a row": {"log_scale_row_nats": 0},
     "knee level": {"knee_level": 0},
     "knee ratio": {"max_straight_ratio": math.inf},

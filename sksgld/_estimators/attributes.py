@@ -112,7 +112,7 @@ class FittedAttributes(BaseEstimator):
         """Each column's share of how much the predictions depend on the columns; they sum to 1."""
         if (importances := self._fitted.importances) is None:
             raise AttributeError(
-                "feature_importances_ was not measured, as it is not for a module. Use "
+                "feature_importances_ is measured only for the built-in network. Use "
                 "sklearn.inspection.permutation_importance."
             )
         return importances

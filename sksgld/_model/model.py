@@ -106,7 +106,7 @@ class Model(Saved):
     @property
     def without_kernels(self) -> list[str]:
         """Name the terms that the kernels cannot evaluate."""
-        return [term.name for term in self.terms if "kernel" not in vars(type(term))]
+        return [term.name for term in self.terms if not vars(type(term)).get("kernel")]
 
     def by_term(self, matrices: Sequence[Tensor]) -> list[Weights]:
         """Deal out tensors that have the `shapes`."""

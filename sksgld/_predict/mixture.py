@@ -106,7 +106,7 @@ class Mixture(Marginal):
         return self.parts.logpdf(self.support.settle(as_double(y))).numpy()
 
     def draw_log_likelihoods(self, ranges: np.ndarray) -> np.ndarray:
-        """Return that where the ends of (row, 2) ranges are equal, and else their log probability."""
+        """Return that where (row, 2) ranges have no width, and else their log probability."""
         exact = ranges[:, :1] == ranges[:, 1:]
         densities = self.draw_logpdf(np.where(exact, ranges[:, :1], 0))
         within = 1 if exact.all() else np.where(exact, 1, self.draw_levels(ranges)[1])

@@ -28,7 +28,7 @@ class LoopOptions:
     schedule: Schedule
     first_step: int = 0
     max_time: float | None = None
-    #: Given one, the loop stops once the draws' reaches the target.
+    #: If it is given, the loop stops once this measure of the draws reaches `target_ess`.
     effective_size: Callable[[Arrays], float] | None = None
     target_ess: float = 0
     verbose: bool = False

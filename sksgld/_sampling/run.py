@@ -89,6 +89,7 @@ def sample(
         device=str(settings.device),
         backend=settings.backend,
     )
+    if same:
+        results, steps = _continued(same, results, steps)
     draws = with_imputations(results.draws, training, model, [seed, options.first_step])
-    results = replace(results, draws=draws)
-    return _continued(same, results, steps) if same else (results, steps)
+    return replace(results, draws=draws), steps

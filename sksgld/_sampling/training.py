@@ -51,6 +51,8 @@ class _SparseRows:
     def __call__(self, places: np.ndarray) -> np.ndarray:
         kept, slots = self._kept
         if len(new := np.unique(places[slots[places] < 0])):
+            # Stacking copies all rows so far. To be worth that, it takes as many cells of new ones.
+            new = np.union1d(new, np.flatnonzero(slots < 0)[: kept.nnz // len(self._usual)])
             slots, parts = slots.copy(), chunks(len(new), chunk_size(len(self._usual)))
             slots[new] = kept.shape[0] + np.arange(len(new))
             kept = sparse.vstack([kept, *(self._differences(new[some]) for some in parts)], "csr")

@@ -130,8 +130,9 @@ class Tuning:
 
     # What is read from y. Evidence is in nats. Given two numbers, it counts gradually between them.
 
-    #: What a log scale must gain over a straight one for each row. The flexible shape makes up for
-    #: a mild skew by itself.
+    #: What a log scale must gain over a straight one, in all and for each row. A few rows may
+    #: favour it by chance, and the flexible shape makes up for a mild skew by itself.
+    log_scale_nats: float = 4
     log_scale_row_nats: float = 0.08
     #: A log scale turns straight no sooner than at this quantile of y, or at its largest value over
     #: this ratio: the noise could not reach a value that lay further out.

@@ -12,9 +12,8 @@ these besides:
   `partial_fit` on chunks, and for data sets with no length (default None).
 
 Unlike skorch's own nets they hold no rows out, and they shuffle. Dropout is off, and batch norm
-is refused. Real inputs take the module's precision, and so does a single input of integers or
-booleans, unless the module has an embedding. The draws are in `samples_`. Seed them with
-`torch.manual_seed`.
+is refused. Real inputs take the module's precision, and so do integers and booleans if it refuses
+them as they are. The draws are in `samples_`. Seed them with `torch.manual_seed`.
 """
 
 from collections.abc import Iterator

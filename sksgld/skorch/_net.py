@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any, NotRequired, Self, TypedDict
 
 import numpy as np
@@ -16,11 +17,10 @@ from sksgld._model.terms.module import evaluating, refuse_batch_norm
 from sksgld._sampling.plan import StepPlan
 from sksgld._utils.checks import check_count, check_option, check_positive, is_integer
 from sksgld._utils.warn import warn
+from sksgld.skorch._precision import apply_to
 from sksgld.torch._optimizer import SGLDOptimizer
 from sksgld.torch._predict import outputs_by_draw
 from sksgld.torch._sample import count_rows, mean_batch_size, snapshot
-
-_LOOK_UPS = torch.nn.Embedding, torch.nn.EmbeddingBag
 
 
 def _checksum(y: Any) -> int:
@@ -126,29 +126,10 @@ class SamplingNet(NeuralNet):
         self.predict_nonlinearity = self._get_predict_nonlinearity()
         super().trim_for_prediction()
 
-    def _cast(self, x: Any) -> Any:
-        """Put x on the device, with its numbers in the module's precision.
-
-        Integers and booleans are numbers too, unless they may be indices or masks: among several
-        inputs, or for a module that has an embedding.
-        """
-        x, module = to_tensor(x, device=self.device), self.module_
-        dtypes = [weight.dtype for weight in module.parameters() if weight.is_floating_point()]
-        indexed = any(isinstance(layer, _LOOK_UPS) for layer in module.modules())
-
-        def cast(part: Any) -> Any:
-            if isinstance(part, Mapping):
-                return {name: cast(item) for name, item in part.items()}
-            if not torch.is_tensor(part):
-                return list(map(cast, part)) if isinstance(part, list) else part
-            numbers = part.is_floating_point() or (part is x and not (indexed or part.is_complex()))
-            return part.to(dtypes[0]) if numbers and dtypes and part.dtype not in dtypes else part
-
-        return cast(x)
-
     def infer(self, x: Any, **fit_params: Any) -> Any:
         """Evaluate the module at its current weights, with x in its precision."""
-        return super().infer(self._cast(x), **fit_params)
+        infer = partial(super().infer, **fit_params)
+        return apply_to(to_tensor(x, device=self.device), infer, self.module_)
 
     def partial_fit(self, X: Any, y: Any = None, classes: Any = None, **fit_params: Any) -> Self:
         """Continue the chain, and add to its draws."""
@@ -272,4 +253,5 @@ class SamplingNet(NeuralNet):
             return torch.stack(list(outputs_by_draw(self.module_, draws, x, self.device or "cpu")))
 
         for batch in self.get_iterator(self.get_dataset(X), training=False):
-            yield evaluate(self._cast(unpack_data(batch)[0])).cpu().double()
+            x = to_tensor(unpack_data(batch)[0], device=self.device)
+            yield apply_to(x, evaluate, self.module_).cpu().double()

@@ -170,3 +170,10 @@ def test_an_end_that_is_out_of_reach_is_as_none(bounds, data):
     model = quick(bounds=bounds).fit(X, y)
     assert model.bounds_ == bounds
     assert_array_equal(all_predictions(model, X), all_predictions(quick(bounds=near).fit(X, y), X))
+
+
+@short_runs
+def test_a_few_normal_rows_seldom_get_a_log_scale_by_chance():
+    tables = normals(30, 10, 2)
+    models = [quick(n_steps=2, thin=1).fit(rows[:, :1], rows.sum(1)) for rows in tables]
+    assert sum("log scale" in assumed(model) for model in models) <= 2

@@ -1,12 +1,11 @@
 """Counts over unequal periods."""
 
 import pickle
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import TUNING, all_predictions, quick, shifted, short_runs
+from helpers import all_predictions, quick, shifted, short_runs
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
@@ -94,7 +93,7 @@ def test_the_data_may_overrule_the_proportion(likelihood):
 @short_runs
 def test_a_proportion_that_stays_wrong_gets_a_warning(monkeypatch):
     X, y, _ = claims(600, level=3)
-    monkeypatch.setattr(SGLDRegressor, "_tuning", replace(TUNING, exposure_score=np.inf))
+    monkeypatch.setattr("sksgld._table.columns.exposure._SCORE", np.inf)
     logged = X.assign(years=np.log(X["years"] * 365))
     (problem, *_) = quick(exposure="years", n_steps=600).fit(logged, y).diagnostics_.problems
     assert "not in proportion" in problem

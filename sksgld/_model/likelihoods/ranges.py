@@ -1,4 +1,4 @@
-"""Rows whose y is known only as a range, as a likelihood takes them: a point, and its reach below and above."""
+"""A y that is known only as a range, for a likelihood: a point, and its reach below and above."""
 
 import numpy as np
 from torch import Tensor

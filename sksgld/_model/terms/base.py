@@ -89,9 +89,9 @@ class Term(Saved, ABC):
     """
 
     #: What to call it in a message.
-    name: ClassVar[str]
+    name: ClassVar[str] = "one of the terms"
     #: Whether the kernels have a twin of it. A subclass must say so anew.
-    kernel: ClassVar[bool]
+    kernel: ClassVar[bool] = False
 
     @classmethod
     @abstractmethod

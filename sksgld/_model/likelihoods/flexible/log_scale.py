@@ -113,7 +113,8 @@ def choose_scale(
     evidence += stretches @ weights[sides == 0]
     # For times to an event it is the usual scale.
     usual = observed.follow_up < np.inf and start.low >= 0
-    gains = evidence - evidence[0] - (0 if usual else tuning.log_scale_row_nats * count)
+    needed = 0 if usual else tuning.log_scale_nats + tuning.log_scale_row_nats * count
+    gains = evidence - evidence[0] - needed
     if gains[best := int(gains.argmax())] <= 0:
         return support
     if not observed.exact.all():
