@@ -48,6 +48,7 @@ OFF: dict[str, dict[str, Any]] = {
     "nonlinear effect": {"nonlinear_effect": 0},
     "decay effect": {"decay_effect": 0},
     "network effect": {"network_effect": 0},
+    "network ceiling": {"network_ceiling": 1e6},
     "mixed noise": {"max_mixed_rows": 0},
     "mixed noise only if small": {"max_mixed_rows": 10**9},
     "narrow bounds if few rows": {"full_bound_rows": 1},

@@ -19,8 +19,7 @@ from sksgld._table.inputs import PLAIN, SCORES, Input, Tier, n_columns
 from sksgld._utils.saved import Saved
 from sksgld._utils.tuning import Tuning
 
-NO_CEILING = 1e6  # Under it, a gain with no effects is 1.
-_OFF = 1e-9  # Under this one, a gain is as good as 0.
+_OFF = 1e-9  # Under this ceiling, a gain is as good as 0.
 
 
 class Effect(NamedTuple):

@@ -110,6 +110,8 @@ class Tuning:
     #: Of the network's output. A larger size suits linear truths slightly better, but chains then
     #: agree less.
     network_effect: float = 1.5
+    #: The most that this gain can be. Without it, chains diverge where y hardly bounds f.
+    network_ceiling: float = 3
 
     # The noise.
 

@@ -50,7 +50,7 @@ def by_hand(position, X):
     own = t.network_source_effect * own_number, t.network_source_effect * own_level
     of_network = gains(t.overall_effect * overall, *own, derived, category)
     of_line = gains(t.linear_effect * linear, 0, 0, linear_derived, linear_category)
-    scale = 1 / (1e-6 + (-t.network_effect * output).exp())
+    scale = 1 / (1 / t.network_ceiling + (-t.network_effect * output).exp())
     factors = torch.stack([of_network, of_network, of_line], dim=1)
     sums = (first[:, :, :-1] * factors) @ X.T + first[:, :, -1:]
     network = scale[:, None, None] * last[:, :, :-1] @ sums[:, :2].tanh()

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self, cast
 
 from torch import Tensor
 
-from sksgld._model.gains import NO_CEILING, Span, input_span
+from sksgld._model.gains import Span, input_span
 from sksgld._model.priors import Precisions
 from sksgld._model.terms.base import Binding, Pass, Request, Weights
 from sksgld._model.terms.input_layer import InputLayerTerm
@@ -15,6 +15,7 @@ from sksgld._utils.blocks import Shapes
 #: The standard deviation of an unshrunk input's weight: so many of y's, or so many logits, for one
 #: of its own. No real effect is nearly that large.
 _WIDE_SCALE = 5
+_NO_CEILING = 1e6  # Under it, a gain with no effects is 1.
 
 
 def has_linear_term(request: Request) -> bool:
@@ -66,7 +67,7 @@ class Linear(InputLayerTerm):
         (start,), inputs, tuning = places, request.inputs, request.tuning
         span = input_span(start, self.n_sums, inputs, "linear", tuning.linear_effect, 0, tuning)
         for number in self.unshrunk:
-            span.effects[number], span.ceilings[number] = [], NO_CEILING
+            span.effects[number], span.ceilings[number] = [], _NO_CEILING
         ones = [
             start + item.target * (len(inputs) + 1) + number
             for number, item in enumerate(inputs)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sksgld._model.gains import NO_CEILING, Effect, Span, input_span
+from sksgld._model.gains import Effect, Span, input_span
 from sksgld._model.priors import PER_COLUMN, PER_ROW, SHARED, WEIGHTS, Precisions
 from sksgld._model.terms.activations import ACTIVATIONS
 from sksgld._model.terms.base import Binding, Pass, Request, Weights
@@ -87,7 +87,8 @@ class MLP(InputLayerTerm):
         sizes = tuning.overall_effect, tuning.network_source_effect
         inputs = input_span(places[0], self.n_sums, request.inputs, "network", *sizes, tuning)
         effects = [[Effect("output", tuning.network_effect)]] * n_units
-        output = Span(places[-1], request.likelihood.n_targets, effects, [NO_CEILING] * n_units)
+        ceilings = [tuning.network_ceiling] * n_units
+        output = Span(places[-1], request.likelihood.n_targets, effects, ceilings)
         return [inputs, output] if has_linear_term(request) else [inputs]
 
     def evaluate(self, weights: Weights, read: Tensor) -> Tensor:
