@@ -9,7 +9,7 @@ from sklearn.linear_model import RidgeCV
 from sksgld._table.encoding import TableEncoder
 
 _MIN_ROWS, _MAX_ROWS, _MAX_CELLS = 200, 4000, 2**19
-_PENALTIES = np.logspace(-5, 2, 15)  # For each row.
+_PENALTIES = np.logspace(-5, 2, 8)  # For each row.
 
 
 @dataclass(frozen=True)

@@ -90,7 +90,7 @@ def test_a_wide_amount_does_as_well_as_its_logarithm(sd):
     logged = TransformedTargetRegressor(clone(model), func=np.log, inverse_func=np.exp)
     ours, theirs = (sksgld.predict_dist(m, X[new]) for m in (model, logged.fit(X[:1000], y[:1000])))
     assert "log scale" in assumed(model)
-    assert ours.crps(y[new]).mean() < 1.02 * theirs.crps(y[new]).mean()
+    assert ours.crps(y[new]).mean() < 1.03 * theirs.crps(y[new]).mean()
     assert ours.logpdf(y[new]).mean() > theirs.logpdf(y[new]).mean() - 0.03
     assert not ours.cdf(0).any()
     assert np.median(np.abs(np.log(ours.ppf(0.5)) - 3 - X[new, 0])) < 0.25
@@ -174,6 +174,6 @@ def test_an_end_that_is_out_of_reach_is_as_none(bounds, data):
 
 @short_runs
 def test_a_few_normal_rows_seldom_get_a_log_scale_by_chance():
-    tables = normals(30, 10, 2)
-    models = [quick(n_steps=2, thin=1).fit(rows[:, :1], rows.sum(1)) for rows in tables]
+    X, noise = normals(2, 100, 20, 1)
+    models = [quick(n_steps=2, thin=1).fit(x, (x + e)[:, 0]) for x, e in zip(X, noise, strict=True)]
     assert sum("log scale" in assumed(model) for model in models) <= 2

@@ -45,12 +45,11 @@ def _log_likelihood(
         slopes[open_ended] = -signs * math.sqrt(2 / math.pi) / special.erfcx(-beyond / math.sqrt(2))
         gradient = (slopes * weights) @ rows
         gradient[-1] -= count / theta[-1]
-        return losses @ weights - count * math.log(theta[-1] / spread), gradient
+        return losses @ weights - count * math.log(abs(theta[-1]) / spread), gradient
 
     coefficients = np.linalg.lstsq(design, rows[:, -1])[0]
     start = np.r_[-coefficients, 1] / max(np.std(rows[:, -1] - design @ coefficients), 1e-6)
-    bounds = [*[(None, None)] * len(coefficients), (0.01, None)]
-    return -optimize.minimize(loss, start, jac=True, bounds=bounds).fun
+    return -optimize.minimize(loss, start, jac=True, method="BFGS", tol=1e-2).fun
 
 
 def _with_knees(
