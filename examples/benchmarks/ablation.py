@@ -1,7 +1,9 @@
 """Switches off each rule of `Tuning` in turn, on the tables that may choose the defaults.
 
 Each fit is compared with the mean of three default fits of the same split. A fit that does not read
-a rule's constants is not repeated. The script can be stopped at any time, and goes on where it was.
+a rule's constants is not repeated. The everyday tables are noisy, and hide most rules: before you
+delete one, try it on the clean regression tables too. The script can be stopped at any time, and
+goes on where it was.
 """
 
 import math
@@ -15,12 +17,14 @@ from typing import Any
 import arena
 import everyday
 import pandas as pd
+import tables
 from search import CLIP, measure, start_worker, tuning_tables
 from tables import Results, parser
 
 from sksgld._utils.tuning import Tuning
 
 N_DEFAULTS = 3
+SOURCES = {"everyday": everyday, "arena": arena, "regression": tables}
 #: For each rule, the values under which it does nothing.
 OFF: dict[str, dict[str, Any]] = {
     "steps grow": {"steps_exponent": 0},
@@ -32,6 +36,7 @@ OFF: dict[str, dict[str, Any]] = {
     "least harmonics": {"min_harmonics": 1},
     "normal scores": {"score_bend": 2},
     "scores only if bent": {"score_bend": -1},
+    "softened ranks": {"rank_position_share": 0},
     "blank effect by count": {"blank_rows": (1e8, 1e9)},
     "blank effect by y": {"blank_scores": (1e8, 1e9)},
     "embeddings": {"max_indicators": 255},
@@ -62,6 +67,7 @@ OFF: dict[str, dict[str, Any]] = {
     "knee ratio": {"max_straight_ratio": math.inf},
     "ends weighed": {"end_nats": (-2, -1)},
     "far rows": {"far_nats": math.inf},
+    "start effects": {"start_effect_std": 0},
     "step limit": {"max_step_effect": 1e9},
     "search": {"search_rate": 0},
     "picked friction": {"friction_share": math.inf},
@@ -72,8 +78,8 @@ OFF: dict[str, dict[str, Any]] = {
 
 def compare(data: Path, rules: list[str], task: dict[str, Any]) -> list[dict[str, Any]]:
     """Return by how much each measure rises without each rule, on one split of one table."""
-    source = arena if task["source"] == "arena" else everyday
-    split, read = source.load(data / task["source"], task["table"], task["split"]), set()
+    folder = data if task["source"] == "regression" else data / task["source"]
+    split, read = SOURCES[task["source"]].load(folder, task["table"], task["split"]), set()
 
     class Watched(Tuning):
         def __getattribute__(self, name: str) -> Any:
@@ -91,9 +97,11 @@ def compare(data: Path, rules: list[str], task: dict[str, Any]) -> list[dict[str
 
 
 def tasks(data: Path, wanted: str, n_splits: int) -> Iterator[dict[str, Any]]:
+    clean = [("regression", table, "rmse", range(20)) for table in tables.SMALL]
+    found = [*tuning_tables(data), *clean, ("regression", "airfoil", "rmse", range(1))]
     for number in range(n_splits):
-        for source, table, metric, splits in tuning_tables(data):
-            if source == wanted:
+        for source, table, metric, splits in found:
+            if source == wanted and number < len(splits):
                 yield {"source": source, "table": table, "split": splits[number], "metric": metric}
 
 
@@ -112,7 +120,7 @@ def summarise(rows: pd.DataFrame) -> pd.DataFrame:
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--source", choices=["everyday", "arena"], default="everyday")
+    arguments.add_argument("--source", choices=SOURCES, default="everyday")
     arguments.add_argument("--splits", type=int, default=2, help="of each table")
     arguments.add_argument("--rules", nargs="+", choices=OFF, default=list(OFF))
     arguments.add_argument("--workers", type=int, default=2)

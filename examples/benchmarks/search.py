@@ -38,6 +38,7 @@ FACTORS = {
     "max_derived": 1.6,
     "max_harmonics": 1.5,
     "score_bend": 2,
+    "rank_position_share": 2,
     "min_scale_share": 1.7,
     "linear_range": 1.8,
     "max_indicators": 2,
@@ -61,7 +62,7 @@ FACTORS = {
     "max_rotated_side": 1.6,
 }
 #: A step adds or subtracts this.
-INCREMENTS = {"depth": 1, "large_table_depth": 1}
+INCREMENTS = {"depth": 1, "large_table_depth": 1, "start_effect_std": 0.3}
 NAMES = [*FACTORS, *INCREMENTS]
 CLIP = 0.15  # Of a difference in log error, so that one wild row does not choose a default.
 

@@ -19,6 +19,7 @@ from sksgld._utils.blocks import Shapes, split_blocks, total_size
 from sksgld._utils.forks import cached_property
 from sksgld._utils.random import RandomSource
 from sksgld._utils.saved import Saved
+from sksgld._utils.tuning import Tuning
 
 
 def add_up(parts: Sequence[Tensor]) -> Tensor:
@@ -132,10 +133,11 @@ class Model(Saved):
             first = [rows.start * (self.n_inputs + 1)] if term.n_sums else []
             yield term, [*first, *islice(own, len(term.shapes))]
 
-    def initialize(self, out: Tensor, rng: RandomSource) -> None:
+    def initialize(self, out: Tensor, rng: RandomSource, tuning: Tuning) -> None:
         """Write a starting position for each chain into `out`."""
         for term, weights in zip(self.terms, self.split(out.zero_()), strict=True):
             term.initialize(weights, rng)
+        rng.normal_(out[:, self.size :]).mul_(tuning.start_effect_std)
 
     def start(self, training: TrainingRows) -> dict[int, float]:
         """Return the values that the rows suggest to start with at some places of a position."""

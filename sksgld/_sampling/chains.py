@@ -58,7 +58,7 @@ def start_chains(setup: ChainSetup, chains: np.ndarray, team: Team | None = None
     position = numbers.new_empty(
         len(numbers), total_size(model.sampled_shapes), dtype=settings.dtype
     )
-    model.initialize(position, rng)
+    model.initialize(position, rng, settings.tuning)
     if setup.resume is not None:
         position.copy_(torch.from_numpy(setup.resume["position"][chains]).flatten(0, 1))
     position[:, list(setup.start)] = position.new_tensor(list(setup.start.values()))

@@ -64,6 +64,8 @@ class Tuning:
     max_harmonics: int = 12
     #: A column gets normal scores if a line in its values misses this share of their variance.
     score_bend: float = 0.2
+    #: A rank is mixed with the position in the range, or a gap in the data would have no width.
+    rank_position_share: float = 0.3
     #: With so few in its column a blank is missing at random, and with so many an effect of its
     #: own. The network is slow to learn how much wider the noise is for a blank.
     blank_rows: tuple[float, float] = (5, 600)
@@ -112,6 +114,8 @@ class Tuning:
     network_effect: float = 1.5
     #: The most that this gain can be. Without it, chains diverge where y hardly bounds f.
     network_ceiling: float = 3
+    #: The effects start this far from zero, so that each chain favours other inputs at first.
+    start_effect_std: float = 0.3
 
     # The noise.
 

@@ -110,7 +110,7 @@ def test_torchs_layers_fit_predict_and_pickle(layer, data):
 def test_each_chain_gets_the_modules_own_outputs_and_gradient(layer):
     model = make_model(Categorical.of(2, TUNING), (), "", module=partial(Tokens, LAYERS[layer]))
     position, inputs = torch.empty(2, model.size), torch.randn(2, 4, 5)
-    model.initialize(position, rng_for())
+    model.initialize(position, rng_for(), TUNING)
     assert not torch.equal(*position)
     passes = ModelPass(model, position, 5)
     outputs = passes.forward(inputs)

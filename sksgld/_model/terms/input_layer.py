@@ -15,6 +15,9 @@ from sksgld._utils.forks import cached_property
 from sksgld._utils.random import RandomSource
 
 _INPUT_SHAPE = _BIAS_SHAPE = 1
+# Later layers' weights times the root of their fan-in. From smaller ones, SGLD's early steps are
+# too long for the curvature that follows.
+_START_LAYER = 2
 _START_OUTPUT = 0.05  # From larger outputs, the chains of a model with a log link stay apart.
 
 
@@ -78,7 +81,7 @@ class InputLayerTerm(Term):
         first, *later = map(rng.normal_, weights)
         first.mul_(first.new_tensor([*np.sqrt(initial_input_variances(self.groups)), 0]))
         for layer in later:
-            layer.mul_(layer.shape[2] ** -0.5)
+            layer.mul_(_START_LAYER * layer.shape[2] ** -0.5)
         weights[-1].mul_(_START_OUTPUT)
 
     def precisions(self) -> list[Precisions]:

@@ -76,7 +76,7 @@ class Numbers(ColumnEncoder):
         for part in chunks(len(used), chunk_size(len(sample.weights))):
             scaled = self.scaler.scaled(dense(sample.cells[:, used[part]]), part)
             for number, values in enumerate(scaled.T, part.start):
-                found.append(rank_column(number, values, sample.scores))
+                found.append(rank_column(number, values, sample.scores, sample.tuning))
         return [column for column in found if column]
 
     def enrich(self, sample: Sample, room: int) -> Self:

@@ -60,7 +60,9 @@ class RankedColumn(NamedTuple):
     link: float
 
 
-def rank_column(number: int, values: np.ndarray, y_scores: np.ndarray) -> RankedColumn | None:
+def rank_column(
+    number: int, values: np.ndarray, y_scores: np.ndarray, tuning: Tuning
+) -> RankedColumn | None:
     """Describe a column, unless it has only two values, between which nothing can bend."""
     present = ~np.isnan(values)
     distinct, places, counts = np.unique(values[present], return_inverse=True, return_counts=True)
@@ -69,6 +71,7 @@ def rank_column(number: int, values: np.ndarray, y_scores: np.ndarray) -> Ranked
     shares = counts / len(places)
     ranks = np.cumsum(shares) - shares / 2
     position = (distinct - distinct[0]) / np.ptp(distinct)
+    softened = ranks + tuning.rank_position_share * (position - ranks)
     shapes = np.vstack([position, special.ndtri(ranks), np.cos(np.pi * _LINK_ORDERS * ranks)])
     shapes -= (shapes @ shares)[:, None]
     sizes = np.sqrt(shapes**2 @ shares).clip(np.finfo(float).eps)
@@ -76,7 +79,7 @@ def rank_column(number: int, values: np.ndarray, y_scores: np.ndarray) -> Ranked
     sums = np.array([np.bincount(places, y) / (y.std() or 1) for y in y_scores[present].T])
     return RankedColumn(
         number,
-        _knots(distinct, ranks, _KNOTS),
+        _knots(distinct, softened, _KNOTS),
         _knots(distinct, shapes[1] / max(sizes[1], _LEAST_SCORE_SCALE), _KNOTS),
         bend=1 - (line * scores @ shares) ** 2,
         link=np.abs(waves @ sums.T).max() / np.sqrt(len(places)),
