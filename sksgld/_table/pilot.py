@@ -40,13 +40,13 @@ class Pilot:
         errors = (values - values.mean(0)).reshape(len(values), -1)
         errors /= (unit := np.abs(errors).max(0).clip(np.finfo(float).tiny))
         inputs = self.design(numbers, errors[:, 0])
-        # The mean stays that of all rows, or without a signal its slight changes would give y away.
-        options = {"fit_intercept": False, "alpha_per_target": True, "store_cv_results": True}
-        ridge = RidgeCV(len(inputs) * _PENALTIES, **options).fit(
-            inputs := inputs - inputs.mean(0), errors
-        )
+        ridge = RidgeCV(len(inputs) * _PENALTIES, alpha_per_target=True, store_cv_results=True)
+        ridge.fit(inputs, errors)
         # It keeps the squares of the misses. Leaving a row out does not change the sign of its own.
         squares = ridge.cv_results_.reshape(*errors.shape, -1)
         best = np.take_along_axis(squares, squares.sum(0).argmin(1)[None, :, None], 2)[..., 0]
         best = np.copysign(np.sqrt(best), errors - ridge.predict(inputs).reshape(errors.shape))
-        return values.mean(0) + ((errors - best) * unit).reshape(values.shape)
+        # The mean is put back to that of all rows, or without a signal its changes would give y
+        # away.
+        found = errors * len(errors) / (len(errors) - 1) - best
+        return values.mean(0) + (found * unit).reshape(values.shape)

@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import all_predictions, assumed, default, normals, quick, shifted, short_runs
+from helpers import all_predictions, assumed, default, normals, observed, quick, shifted, short_runs
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn.base import clone
@@ -12,6 +12,9 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.metrics import mean_poisson_deviance
 
 import sksgld
+from sksgld import SGLDRegressor
+from sksgld._estimators.rows import new_rows
+from sksgld._table.encoding import TableEncoder
 
 TIMES = np.arange(316.0)[:, None]
 
@@ -177,3 +180,15 @@ def test_a_few_normal_rows_seldom_get_a_log_scale_by_chance():
     X, noise = normals(2, 100, 20, 1)
     models = [quick(n_steps=2, thin=1).fit(x, (x + e)[:, 0]) for x, e in zip(X, noise, strict=True)]
     assert sum("log scale" in assumed(model) for model in models) <= 2
+
+
+@pytest.mark.parametrize("n_columns", [1, 200])
+def test_the_rough_fit_does_not_give_y_away(n_columns):
+    """With as many inputs as rows, a centred y follows exactly from that of the other rows."""
+    settings, found = SGLDRegressor(hidden_layer_sizes=())._settings(), []
+    for rows in normals(10, 60, n_columns + 1):
+        encoder, cells = TableEncoder.of(rows[:, 1:], None)
+        distinct = new_rows(settings, encoder, cells, observed(rows[:, :1]))
+        y = distinct.evidence.observed.values[:, 0]
+        found.append(np.mean((distinct.pilot.predict(np.arange(60), y) - y) ** 2) / y.var())
+    assert np.mean(found) == pytest.approx(1, abs=0.1)
