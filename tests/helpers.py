@@ -34,6 +34,13 @@ TUNING = Tuning()
 KEEPS_ITS_CHAINS = {"likelihood": "gaussian"}
 #: For tests whose runs are too short to be judged. In any other, the warning is an error.
 short_runs = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+
+def with_workers(test):
+    """Keep a test with those that need joblib's processes, which take seconds to start."""
+    return pytest.mark.thorough(pytest.mark.xdist_group("workers")(test))
+
+
 NOISE, PRIOR_SCALE = 0.5, 2.0
 
 

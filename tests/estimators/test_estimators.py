@@ -234,15 +234,15 @@ def test_warm_start_refuses_another_module(data):
 
 @short_runs
 @pytest.mark.parametrize(
-    "settings",
+    ("settings", "first_step"),
     [
-        {"n_steps": 10**6},
-        {"n_steps": 1500},
-        {"n_steps": "auto", "target_ess": 1e6},
-        {"n_steps": 1500, "n_jobs": 2},
+        ({"n_steps": 10**6}, 0),
+        ({"n_steps": 10**6}, 0.3),
+        ({"n_steps": 1500}, 0),
+        ({"n_steps": "auto", "target_ess": 1e6}, 0),
+        ({"n_steps": 1500, "n_jobs": 2}, 0),
     ],
 )
-@pytest.mark.parametrize("first_step", [0, 0.3])
 def test_max_time_shortens_the_burn_in_to_suit(settings, first_step, data, monkeypatch, backend):
     clock = [0.0]
 

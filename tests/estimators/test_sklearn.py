@@ -14,29 +14,48 @@ from helpers import (
     shifted,
     short_runs,
     target_for,
+    with_workers,
 )
 from numpy.testing import assert_array_equal
+from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import get_tags
-from sklearn.utils.estimator_checks import check_estimator
+from sklearn.utils.estimator_checks import check_estimator, estimator_checks_generator
 
 from sksgld import SGLDClassifier
 from sksgld.metrics import neg_nll_scorer
 from sksgld.samplers import SGHMC, ParallelTempering
 
+ACCURACY_CHECKS = {
+    "check_class_weight_classifiers",
+    "check_classifiers_classes",
+    "check_classifiers_train",
+    "check_regressors_train",
+}
 
-def assert_passes_every_check(estimator):
+
+def assert_passes_every_check(estimator, **hurried):
+    """Only the checks of accuracy need more than the `hurried` settings."""
+
     def set_seed(estimator, random_state=0):
         estimator.set_params(random_state=shifted(random_state))
 
+    def failures(results):
+        return {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
+
     with mock.patch("sklearn.utils.estimator_checks.set_random_state", set_seed):
-        results = check_estimator(estimator, on_skip=None, on_fail=None)
-    failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
-    assert not failed
-    assert all("array_api" in r["check_name"] for r in results if r["status"] != "passed")
+        results = check_estimator(
+            clone(estimator).set_params(**hurried), on_skip=None, on_fail=None
+        )
+        again = failures(results).keys() & ACCURACY_CHECKS
+        for own, check in estimator_checks_generator(estimator):
+            if check.func.__name__ in again:
+                check(own)
+    assert failures(results).keys() == again, failures(results)
+    assert all("array_api" in r["check_name"] for r in results if r["status"] == "skipped")
 
 
 def short_chains(kind, sampler, **settings):
@@ -54,7 +73,7 @@ def short_chains(kind, sampler, **settings):
 )
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_check_estimator(kind, sampler, backend):
-    assert_passes_every_check(short_chains(kind, sampler, backend=backend))
+    assert_passes_every_check(short_chains(kind, sampler, backend=backend), n_steps=24, thin=3)
 
 
 @short_runs
@@ -64,6 +83,7 @@ def test_check_estimator_on_cuda(kind):
     assert_passes_every_check(short_chains(kind, "auto", device="cuda"))
 
 
+@short_runs  # Its tables have a few dozen odd rows.
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_check_estimator_with_defaults(kind):
@@ -77,8 +97,8 @@ def test_no_tag_switches_a_check_off(kind):
     assert not (tags.regressor_tags or tags.classifier_tags).poor_score
 
 
+@with_workers
 @short_runs
-@pytest.mark.thorough
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_a_parallel_search_over_the_sampler_in_a_pipeline(kind, data):
     X, y = data[0], target_for(kind, data[1])

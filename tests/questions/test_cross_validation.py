@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import sklearn
 import torch
-from helpers import quick, short_runs
+from helpers import quick, short_runs, with_workers
 from numpy.testing import assert_allclose
 from sklearn.linear_model import BayesianRidge, LogisticRegression
 from sklearn.metrics import pairwise_distances
@@ -22,8 +22,8 @@ from sksgld import SGLDClassifier, metrics
 from sksgld.skorch import SGLDNetClassifier
 
 
+@with_workers
 @short_runs
-@pytest.mark.thorough
 def test_out_of_fold_results_are_in_row_order(data):
     options = {"cv": GroupKFold(3), "groups": np.arange(80) % 7}
     options["params"] = {"sample_weight": 1 + np.arange(80) % 2}

@@ -15,6 +15,7 @@ from helpers import (
     shifted,
     short_runs,
     target_for,
+    with_workers,
 )
 from joblib import Parallel, delayed, parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
@@ -58,9 +59,7 @@ def test_a_chain_lost_later_is_dropped_and_reported(value, at_step, data, backen
 
 @pytest.mark.parametrize("lost", [1, slice(None)])
 def test_a_recovered_chain_keeps_its_own_noise_model(lost, data, backend, monkeypatch):
-    expected = (
-        quick(backend=backend, n_chains=4, n_steps=600).fit(*data)._state.draws["noise_bound"]
-    )
+    expected = quick(n_chains=4, n_steps=600).fit(*data)._state.draws["noise_bound"]
     sabotage(monkeypatch, 30, np.nan, chains=lost)
     model = quick(backend=backend, n_chains=4, n_steps=600).fit(*data)
     assert model.diagnostics_.divergences
@@ -213,7 +212,7 @@ def test_the_callers_state_changes_nothing(kind, backend, data):
         assert_allclose(result, expected, atol=5e-3)
 
 
-@pytest.mark.thorough
+@with_workers
 def test_a_joblib_worker_changes_nothing(kind, backend, data):
     (found,) = Parallel(2)([delayed(fit_and_predict)(kind, backend, *data)])
     assert_allclose(found, fit_and_predict(kind, backend, *data), atol=5e-3)

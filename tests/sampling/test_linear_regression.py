@@ -116,6 +116,7 @@ def errors_as_shipped(n_rows, sampler="auto", backend="auto", tell_weights=True)
     )
 
 
+@pytest.mark.filterwarnings("ignore:Under weighting='frequency'")  # Of 60 rows, some weigh 5.
 @pytest.mark.parametrize("n_rows", [pytest.param(60, marks=pytest.mark.slow), 1000])
 @pytest.mark.parametrize("sampler", ["auto", "sgld", PLAIN], ids=str)
 def test_what_ships_finds_the_exact_posterior_under_unequal_weights(sampler, backend, n_rows):

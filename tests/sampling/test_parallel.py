@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from dask.distributed import Client, LocalCluster
-from helpers import quick, short_runs
+from helpers import quick, short_runs, with_workers
 from joblib import parallel_config
 from numpy.testing import assert_array_equal
 from sklearn.model_selection import GridSearchCV
@@ -17,7 +17,7 @@ def draws(data, **settings):
     return quick(n_chains=3, n_jobs=2, **settings).fit(*data).predict_draws(data[0])
 
 
-@pytest.mark.thorough
+@with_workers
 @pytest.mark.parametrize("settings", [{"batch_size": 20}, {"sampler": "parallel_tempering"}])
 def test_every_backend_gives_the_same_chains(settings, data):
     expected = draws(data, **settings)
@@ -28,7 +28,7 @@ def test_every_backend_gives_the_same_chains(settings, data):
             assert_array_equal(draws(data, **settings), expected)
 
 
-@pytest.mark.thorough
+@with_workers
 def test_groups_continue_their_chains(data):
     model = quick(n_chains=3, n_jobs=2, warm_start=True).fit(*data).fit(*data)
     assert (model.n_chains_, model.n_draws_) == (3, 60)

@@ -44,15 +44,14 @@ def test_a_feature_offset(fit, data):
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize(
-    ("factor", "shift", "dtype"), [(1e3, 0, "f8"), (1, 1e9, "f8"), (10, 8e4, "f4")]
-)
-def test_target_units(data, factor, shift, dtype):
-    plain, moved = (
-        typical_moments(lambda X, y=y, **settings: quick(**settings).fit(X, y), data[0])
-        for y in (data[1], (data[1] * factor + shift).astype(dtype))
-    )
-    assert_same_within_monte_carlo_error(plain, ((moved[0] - shift) / factor, moved[1] / factor**2))
+def test_target_units(data):
+    def moments(y):
+        return typical_moments(lambda X, **settings: quick(**settings).fit(X, y), data[0])
+
+    plain = moments(data[1])
+    for factor, shift, dtype in [(1e3, 0, "f8"), (1, 1e9, "f8"), (10, 8e4, "f4")]:
+        mean, variance = moments((data[1] * factor + shift).astype(dtype))
+        assert_same_within_monte_carlo_error(plain, ((mean - shift) / factor, variance / factor**2))
 
 
 def test_a_constant_column_that_changes_at_predict(fit, data):
@@ -295,13 +294,13 @@ def test_layouts(fit, data, tmp_path):
 
 @pytest.mark.thorough
 def test_wide_sparse_input_is_not_densified(kind):
-    X = sparse.random_array((20_000, 3000), density=1e-3, format="csr", random_state=shifted(0))
+    X = sparse.random_array((30_000, 1000), density=1e-3, format="csr", random_state=shifted(0))
     model = quick(kind, hidden_layer_sizes=(2,), n_steps=20, batch_size=64)
     tracemalloc.start()
-    model.fit(X, np.arange(20_000) % 2).predict(X[:5000])
+    model.fit(X, np.arange(30_000) % 2).predict(X[:5000])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 20_000 * 3000 * 4 / 2
+    assert peak < 30_000 * 1000 * 4 / 2
 
 
 def test_rows_made_on_demand_give_the_same_fit(fit, data, monkeypatch):

@@ -6,7 +6,7 @@ from dataclasses import asdict, fields, replace
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import TUNING, Projected, quick, shifted, short_runs
+from helpers import TUNING, Projected, quick, shifted, short_runs, with_workers
 from numpy.testing import assert_array_equal
 
 from sksgld import SGLDClassifier, SGLDRegressor
@@ -49,7 +49,7 @@ def test_fits_read_every_constant(monkeypatch):
     assert sorted({item.name for item in fields(Tuning)} - read) == []
 
 
-@pytest.mark.thorough
+@with_workers
 def test_a_subclass_varies_it_in_workers_too(data):
     class Narrow(SGLDRegressor):
         _tuning = Tuning(width=5, depth=2, n_chains=2, step_size=1e-4)
