@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sksgld._diagnostics.probe import log_densities
 from sksgld._diagnostics.totals import check_totals
 from sksgld._model.likelihoods.base import NumericLikelihood, Tie
 from sksgld._predict.ensemble import Ensemble
@@ -11,7 +12,7 @@ from sksgld._predict.mixture import Mixture
 from sksgld._table.scaling import has_spread
 from sksgld._table.targets.labels import name_target
 from sksgld._table.training_rows import TrainingRows
-from sksgld._utils.arrays import as_double, fill_by_chunks
+from sksgld._utils.arrays import fill_by_chunks
 
 _DRAWS = 8  # For each chain.
 # An error counts once it exceeds what would matter by so many times what chance would give.
@@ -126,8 +127,7 @@ def check_adequacy(whole: Ensemble, training: TrainingRows, n_rows: int) -> Adeq
 
     def measure(rows: slice) -> list[np.ndarray]:
         outputs = ensemble.outputs(training.inputs(numbers[rows]))
-        targets = as_double(training.targets[numbers[rows]].T)
-        densities = likelihood.log_density(outputs, targets, ensemble.hyper).numpy()
+        densities = log_densities(ensemble, outputs, training.targets[numbers[rows]].T)
         found = [densities.reshape(*ensemble.shape, -1).var(1).mean(0)]
         if isinstance(likelihood, NumericLikelihood):
             mixtures = ensemble.training_mixtures(training, numbers[rows])

@@ -10,10 +10,11 @@ from scipy import sparse
 from torch import Tensor
 
 from sksgld._model.likelihoods.base import NumericLikelihood
-from sksgld._predict.ensemble import Ensemble, plain_torch
+from sksgld._predict.ensemble import Ensemble
 from sksgld._predict.propensity import WithPropensities
 from sksgld._table.training_rows import TrainingRows
 from sksgld._utils.arrays import chunk_size, chunks
+from sksgld._utils.late import plain_torch
 from sksgld._utils.threads import for_each
 
 _DRAWS = 16  # Over all chains.
@@ -50,7 +51,7 @@ def _changes(
     columns = torch.from_numpy(pairs).mT.to(dtype)
 
     def inputs_at(draw: slice) -> tuple[Tensor, sparse.csr_array]:
-        own, donor = (model.feed(ensemble.weights(draw), i)[0] for i in columns)
+        own, donor = (model.feed(torch.from_numpy(ensemble.weights(draw)), i)[0] for i in columns)
         steps = (donor - own).numpy()[changed, rows[numbers]]
         return own, sparse.csr_array((steps, (count + numbers, changed)), (len(origins), len(own)))
 
@@ -58,12 +59,14 @@ def _changes(
 
     def summarise(draw: slice) -> None:
         # Single precision is several times faster, and enough where it was enough to sample in.
-        first = model.matrices(ensemble.weights(draw))[0][0]
+        first = torch.from_numpy(model.matrices(ensemble.weights(draw))[0][0])
         own, changes = shared or inputs_at(draw)
         sums = torch.from_numpy(changes @ first.T.numpy())
         sums[count:] += moves.T.to(dtype) @ first.T[: len(moves)]
         sums += (own.T @ first.T).index_select(0, torch.from_numpy(origins))
-        summaries[draw.start] = ensemble.summary_of_sums(draw, sums, targets)
+        summaries[draw.start] = torch.from_numpy(
+            ensemble.summary_of_sums(draw, sums.numpy(), targets)
+        )
 
     for_each(summarise, chunks(ensemble.n_draws, 1), ensemble.n_draws if ensemble.threaded else 1)
     total = torch.stack([summaries[draw] for draw in range(ensemble.n_draws)]).mean(0)

@@ -9,9 +9,17 @@ import numpy as np
 from sksgld._diagnostics.convergence import Traces, effective_size
 from sksgld._predict.ensemble import Ensemble
 from sksgld._table.training_rows import TrainingRows
-from sksgld._utils.arrays import Arrays, as_double
+from sksgld._utils.arrays import Arrays
+from sksgld._utils.late import torch
 
 _LIKELIHOOD_ROWS, _PREDICTION_ROWS = 128, 32
+
+
+def log_densities(ensemble: Ensemble, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Return the (draw, row) log densities that were sampled, of (value, row) targets."""
+    hyper = {name: torch.from_numpy(values) for name, values in ensemble.hyper.items()}
+    tensors = (torch.from_numpy(a.astype(np.float64)) for a in (outputs, targets))
+    return ensemble.model.likelihood.log_density(*tensors, hyper).numpy()
 
 
 @dataclass(frozen=True)
@@ -35,11 +43,11 @@ class Probe:
         """Evaluate the draws on these rows."""
         ensemble = self.ensemble_of(draws)
         likelihood = ensemble.model.likelihood
-        outputs, targets = ensemble.outputs(self.inputs), as_double(self.targets.T)
-        densities = likelihood.log_density(outputs, targets, ensemble.hyper).numpy()
+        outputs, targets = ensemble.outputs(self.inputs), self.targets.T
+        densities = log_densities(ensemble, outputs, targets)
         every = -(-len(self.inputs) // _PREDICTION_ROWS)
         summary = likelihood.summary(outputs[..., ::every], targets[..., ::every], ensemble.hyper)
-        mean, variance = (a.numpy().reshape(*ensemble.shape, -1) for a in summary)
+        mean, variance = (a.reshape(*ensemble.shape, -1) for a in summary)
         return Traces((densities @ self.weights).reshape(ensemble.shape), mean, variance)
 
     def effective_size(self, draws: Arrays) -> float:

@@ -8,6 +8,7 @@ row's prediction looks wrong.
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from sksgld._model.likelihoods.base import NumericLikelihood
 from sksgld._predict.ensemble import Ensemble
@@ -37,7 +38,7 @@ def _predictions(
             mixtures = ensemble.training_mixtures(training, numbers[some])
             means, variances = np.stack([part.component_moments() for part in mixtures], axis=2)
         else:
-            means = ensemble.outputs(training.inputs(numbers[some])).softmax(1).numpy().T
+            means = softmax(ensemble.outputs(training.inputs(numbers[some])), 1).T
             # Classes that lie apart leave no noise, but an error of one row in a total is harmless.
             variances = means * (1 - means) + 1 / training.observed.weights.sum()
         return [means, variances.mean(2)]

@@ -15,7 +15,6 @@ from sklearn.utils.validation import validate_data
 
 from sksgld._estimators.attributes import FittedAttributes
 from sksgld._estimators.columns import read_columns
-from sksgld._estimators.fit import fit_model
 from sksgld._estimators.rows import new_rows
 from sksgld._estimators.warm_start import check_warm_start, refuse_few_rows, same_rows
 from sksgld._model.likelihoods.base import Likelihood
@@ -32,6 +31,7 @@ from sksgld._table.pilot import Pilot
 from sksgld._table.rows import check_weights
 from sksgld._table.targets.observations import Observations
 from sksgld._utils.checks import check_count
+from sksgld._utils.late import load
 from sksgld._utils.tuning import Tuning
 from sksgld._utils.warn import warn
 
@@ -119,6 +119,7 @@ class BaseSGLD(FittedAttributes, ABC):
             rows = new_rows(settings, encoder, cells, observed)
         learn = partial(self._learn_likelihood, settings)
         names = list(range(self.n_features_in_)) if names is None else names.tolist()
+        fit_model = load("sksgld._estimators.fit").fit_model  # Prediction needs none of that.
         fitted = fit_model(settings, rows, learn, previous, names, started, continuing=bool(same))
         return replace(fitted, class_factors=class_factors)
 
@@ -135,12 +136,12 @@ class BaseSGLD(FittedAttributes, ABC):
 
     @property
     def _ensemble(self) -> Ensemble:
-        return self._fitted.ensemble(self.backend, self.device)
+        return self._fitted.served(self.backend, self.device)[1]
 
     def _predictor_parts(self, X: Any) -> tuple[Any, TableEncoder, Ensemble, Recall | None]:
         """Return the fields of a `Predictor`."""
         cells, fitted = self._cells(X), self._fitted
-        return cells, fitted.encoder, self._ensemble, fitted.recall
+        return cells, *fitted.served(self.backend, self.device), fitted.recall
 
     def subsample_draws(self, n_draws: int) -> Self:
         """Return a lighter fitted copy, for serving and explaining.

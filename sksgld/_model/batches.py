@@ -4,11 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from sksgld._model.likelihoods.base import Batch
 from sksgld._utils.forks import cached_property
+from sksgld._utils.late import Tensor, torch
 from sksgld._utils.random import RandomSource
 
 

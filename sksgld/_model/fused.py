@@ -1,19 +1,25 @@
 """Terms and likelihoods in the form that the kernels take."""
 
+import math
+from collections.abc import Mapping
+
 import numpy as np
-import torch
 
 from sksgld._kernels import flexible, network, noise
 from sksgld._kernels.constants import CODES
 from sksgld._kernels.vectors import LANES
-from sksgld._model.likelihoods.base import Hyper, Likelihood
+from sksgld._model.likelihoods.base import Likelihood
 from sksgld._model.model import Model
 from sksgld._model.terms.levels import Embeddings
+from sksgld._utils.late import Array
+
+_LINE = 64
 
 
 def floats(*shape: int) -> np.ndarray:
-    """Return an empty float32 array. Unlike NumPy's, torch's start on a cache line."""
-    return torch.empty(shape, dtype=torch.float32, device="cpu").numpy()
+    """Return an empty float32 array that starts on a cache line."""
+    memory = np.empty(4 * math.prod(shape) + _LINE, np.uint8)
+    return np.ndarray(shape, np.float32, memory, -memory.__array_interface__["data"][0] % _LINE)
 
 
 NOTHING = floats(0, 0)
@@ -71,10 +77,10 @@ def layers_of(
     )
 
 
-def write_hyper(hyper: Hyper, out: np.ndarray) -> np.ndarray:
+def write_hyper(hyper: Mapping[str, Array], out: np.ndarray) -> np.ndarray:
     """Fill `Density.hyper`."""
     for place, name in enumerate(noise.HYPER):
-        out[..., place] = hyper[name].numpy()[..., 0] if name in hyper else 0
+        out[..., place] = np.asarray(hyper[name])[..., 0] if name in hyper else 0
     return out
 
 

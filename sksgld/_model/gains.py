@@ -11,11 +11,10 @@ from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from sksgld._model.sums import GroupSums
 from sksgld._table.inputs import PLAIN, SCORES, Input, Tier, n_columns
+from sksgld._utils.late import Tensor, torch
 from sksgld._utils.saved import Saved
 from sksgld._utils.tuning import Tuning
 

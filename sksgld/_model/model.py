@@ -6,8 +6,6 @@ from itertools import accumulate, islice
 from typing import Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from sksgld._model.gains import Gains
 from sksgld._model.likelihoods.base import Likelihood
@@ -17,15 +15,17 @@ from sksgld._table.training_rows import TrainingRows
 from sksgld._utils.arrays import Arrays
 from sksgld._utils.blocks import Shapes, split_blocks, total_size
 from sksgld._utils.forks import cached_property
+from sksgld._utils.late import Array, Tensor, libraries_of
 from sksgld._utils.random import RandomSource
 from sksgld._utils.saved import Saved
 from sksgld._utils.tuning import Tuning
 
 
-def add_up(parts: Sequence[Tensor]) -> Tensor:
+def add_up(parts: Sequence[Array]) -> Array:
     """Add the terms' (chain, output, row) parts to the first of them, in place."""
     for part in parts[1:]:
-        parts[0][:, : part.shape[1]].add_(part)
+        first = parts[0][:, : part.shape[1]]
+        first += part
     return parts[0]
 
 
@@ -105,11 +105,16 @@ class Model(Saved):
         return not all(by_hand) or type(self.likelihood).gradient is Likelihood.gradient
 
     @property
+    def needs_torch(self) -> bool:
+        """Whether prediction does."""
+        return any(term.needs_torch for term in self.terms)
+
+    @property
     def without_kernels(self) -> list[str]:
         """Name the terms that the kernels cannot evaluate."""
         return [term.name for term in self.terms if not vars(type(term)).get("kernel")]
 
-    def by_term(self, matrices: Sequence[Tensor]) -> list[Weights]:
+    def by_term(self, matrices: Sequence[Array]) -> list[Weights]:
         """Deal out tensors that have the `shapes`."""
         own = iter(matrices[bool(self.n_sums) :])
         return [
@@ -117,11 +122,11 @@ class Model(Saved):
             for term, rows in zip(self.terms, self.sums, strict=True)
         ]
 
-    def matrices(self, flat: Tensor) -> list[Tensor]:
+    def matrices(self, flat: Array) -> list[Array]:
         """View (chain, parameter) draws or positions as matrices of the `shapes`."""
         return split_blocks(flat[:, : self.size], self.shapes)
 
-    def split(self, flat: Tensor) -> list[Weights]:
+    def split(self, flat: Array) -> list[Weights]:
         """View them term by term."""
         return self.by_term(self.matrices(flat))
 
@@ -144,26 +149,26 @@ class Model(Saved):
         found = [term.start(places, training, self.likelihood) for term, places in self._places()]
         return {place: value for own in found for place, value in own.items()}
 
-    def feed(self, draws: Tensor, inputs: Tensor) -> Tensor:
+    def feed(self, draws: Array, inputs: Array) -> Array:
         """Map a table's (input, row) inputs to each draw's own, (draw, input, row)."""
-        own = inputs.repeat(len(draws), 1, 1)
+        own = libraries_of(inputs)[0].tile(inputs, (len(draws), 1, 1))
         for term, weights in zip(self.terms, self.split(draws), strict=True):
             if term.feeds:
                 own[:, term.feeds] = term.evaluate(weights, inputs)
         return own
 
-    def outputs(self, draws: Tensor, inputs: Tensor, sums: Tensor | None = None) -> Tensor:
-        """Map fed ([draw,] input, row) inputs to (draw, output, row) outputs, on their device.
+    def outputs(self, draws: Array, inputs: Array, sums: Array = None) -> Array:
+        """Map fed ([draw,] input, row) inputs to (draw, output, row) outputs.
 
         The input layer's `sums` may be given.
         """
         matrices, parts = self.matrices(draws), []
         if sums is None and self.n_sums:
-            sums = torch.bmm(matrices[0].to(inputs), inputs.expand(len(draws), -1, -1))
+            sums = matrices[0] @ inputs
         for term, weights, rows in zip(self.terms, self.by_term(matrices), self.sums, strict=True):
             if not term.feeds:
                 read = sums[:, rows] if sums is not None and term.n_sums else inputs
-                parts.append(term.evaluate([matrix.to(read) for matrix in weights], read))
+                parts.append(term.evaluate(weights, read))
         return add_up(parts)
 
     def exported(self, draws: Arrays) -> Arrays:

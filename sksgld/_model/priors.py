@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from torch import Tensor
 
+from sksgld._utils.late import Tensor
 from sksgld._utils.random import RandomSource
 
 #: A layer's columns without that of its biases.

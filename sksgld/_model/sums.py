@@ -1,8 +1,6 @@
 """Sums by group that come out the same each time, on any device."""
 
-import torch
-from torch import Tensor
-from torch.nn.functional import embedding_bag
+from sksgld._utils.late import Tensor, torch
 
 
 class GroupSums:
@@ -17,4 +15,5 @@ class GroupSums:
 
     def __call__(self, values: Tensor) -> Tensor:
         """Map (chain, value) values to (chain, group) sums."""
-        return embedding_bag(self._order, values.T.contiguous(), self._starts, mode="sum").T
+        add = torch.nn.functional.embedding_bag
+        return add(self._order, values.T.contiguous(), self._starts, mode="sum").T

@@ -1,20 +1,9 @@
 """Which back end serves a model. The fused one is imported, and so compiled, on first use."""
 
-import importlib
-from types import ModuleType
-
 from sksgld._model.model import Model
 from sksgld._predict.ensemble import Ensemble
 from sksgld._utils.arrays import Arrays
-from sksgld._utils.forks import fork_safe_lock
-
-_LOADING = fork_safe_lock()
-
-
-def load(name: str) -> ModuleType:
-    """Import a module that needs Numba. A fork waits for that."""
-    with _LOADING:
-        return importlib.import_module(name)
+from sksgld._utils.late import load
 
 
 def choose_backend(asked: str, model: Model, obstacles: dict[str, bool]) -> str:

@@ -5,19 +5,17 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from sksgld._model.likelihoods.components import Components, Node
 from sksgld._predict.mixture import Mixture
-from sksgld._utils.arrays import as_double
+from sksgld._utils.arrays import quietly
 from sksgld._utils.forks import cached_property
 
 _TINY = 1e-15
 
 
 def _moments(own: tuple, other: tuple, share: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    (mean, variance), (other_mean, other_variance) = (map(np.asarray, p) for p in (own, other))
+    (mean, variance), (other_mean, other_variance) = own, other
     gap = other_mean - mean
     return mean + share * gap, (1 - share) * (variance + share * gap**2) + share * other_variance
 
@@ -27,7 +25,7 @@ class _Blend(Components):
     own: Components
     other: Components
     #: (row, draw or 1)
-    share: Tensor
+    share: np.ndarray
     #: Whether the other's samples come from the highest uniform numbers, and not the lowest.
     above: bool
 
@@ -39,47 +37,47 @@ class _Blend(Components):
     def heavy_tailed(self) -> bool:
         return self.own.heavy_tailed
 
-    def select(self, rows: Tensor) -> Self:
+    def select(self, rows: np.ndarray) -> Self:
         chosen = super().select(rows)
         return replace(chosen, own=self.own.select(rows), other=self.other.select(rows))
 
-    def _mixed(self, own: Tensor, other: Tensor) -> Tensor:
+    def _mixed(self, own: np.ndarray, other: np.ndarray) -> np.ndarray:
         return (1 - self.share) * own + self.share * other
 
-    def moments(self) -> tuple[Tensor, Tensor]:
-        mean, variance = _moments(self.own.moments(), self.other.moments(), self.share.numpy())
-        return as_double(mean), as_double(variance)
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        return _moments(self.own.moments(), self.other.moments(), self.share)
 
-    def logpdf(self, y: Tensor) -> Tensor:
-        own = self.own.logpdf(y) + (-self.share).log1p()
-        return own.logaddexp(self.other.logpdf(y) + self.share.log())
+    @quietly
+    def logpdf(self, y: np.ndarray) -> np.ndarray:
+        own = self.own.logpdf(y) + np.log1p(-self.share)
+        return np.logaddexp(own, self.other.logpdf(y) + np.log(self.share))
 
-    def cdf(self, y: Tensor) -> Tensor:
+    def cdf(self, y: np.ndarray) -> np.ndarray:
         return self._mixed(self.own.cdf(y), self.other.cdf(y))
 
-    def sf(self, y: Tensor) -> Tensor:
+    def sf(self, y: np.ndarray) -> np.ndarray:
         return self._mixed(self.own.sf(y), self.other.sf(y))
 
-    def slope(self, y: Tensor) -> Tensor:
+    def slope(self, y: np.ndarray) -> np.ndarray:
         return self._mixed(self.own.slope(y), self.other.slope(y))
 
-    def bracket(self, level: float) -> tuple[Tensor, Tensor, Tensor]:
+    def bracket(self, level: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         (low, near, high), (first, _, last) = self.own.bracket(level), self.other.bracket(level)
-        return low.minimum(first), near, high.maximum(last)
+        return np.minimum(low, first), near, np.maximum(high, last)
 
     def sample(self, draws: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
-        share = self.share.expand(-1, self.n_draws).numpy()[:, draws]
+        share = self.share.take(draws, 1, mode="clip")
         levels = 1 - uniforms if self.above else uniforms
         taken = levels < share
         levels = np.where(taken, levels / share.clip(_TINY), (levels - share) / (1 - share))
         levels = (1 - levels if self.above else levels).clip(_TINY, 1 - _TINY)
         samples, rows = self.own.sample(draws, levels), np.flatnonzero(taken.any(1))
-        other = self.other.select(torch.from_numpy(rows)).sample(draws, levels[rows] * taken[rows])
+        other = self.other.select(rows).sample(draws, levels[rows] * taken[rows])
         samples[rows] = np.where(taken[rows], other, samples[rows])
         return samples
 
     def quadrature(self) -> Iterator[Node]:
-        share = self.share.numpy()
+        share = self.share
         for part, factor in ((self.own, 1 - share), (self.other, share)):
             yield from (node._replace(weights=node.weights * factor) for node in part.quadrature())
 
@@ -95,7 +93,7 @@ class BlendedMixture(Mixture):
 
     @cached_property
     def parts(self) -> Components:  # type: ignore[override]
-        own, share = self._inner.parts, as_double(self._share)
+        own, share = self._inner.parts, self._share
         return _Blend(
             support=self.support, own=own, other=self._other, share=share, above=self._above
         )

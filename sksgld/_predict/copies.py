@@ -1,6 +1,7 @@
 """How far a row that has the X of a training row can be trusted to have its y too."""
 
 import numpy as np
+from scipy.special import softmax
 
 from sksgld._model.likelihoods.base import NumericLikelihood
 from sksgld._predict.ensemble import Ensemble
@@ -24,7 +25,7 @@ def _probabilities(training: TrainingRows, ensemble: Ensemble, numbers: np.ndarr
     def piece(some: slice) -> list[np.ndarray]:
         values = training.observed.values[numbers[some]]
         if not isinstance(ensemble.model.likelihood, NumericLikelihood):
-            probs = ensemble.outputs(training.inputs(numbers[some])).softmax(1).mean(0).T.numpy()
+            probs = softmax(ensemble.outputs(training.inputs(numbers[some])), 1).mean(0).T
             return [np.take_along_axis(probs, values.astype(np.intp), 1)]
         (mixture,) = ensemble.training_mixtures(training, numbers[some])
         return [mixture.mass(values) if mixture.on_lattice else np.full(values.shape, np.nan)]

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from sksgld._model.model import Model
 from sksgld._model.terms.levels import Embeddings
@@ -20,11 +18,13 @@ IMPUTATION = "imputation"
 _ROWS = 1000
 
 
-def _populations(model: Model, positions: Tensor) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+def _populations(
+    model: Model, positions: np.ndarray
+) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
     """Yield the inputs that look up levels, and each draw's `Embeddings.population` of new ones."""
     for term, weights in zip(model.terms, model.split(positions), strict=True):
         if isinstance(term, Embeddings):
-            offsets, roots = zip(*map(term.population, weights[0][:, 0].numpy()), strict=True)
+            offsets, roots = zip(*map(term.population, weights[0][:, 0]), strict=True)
             yield term.feeds, np.array(offsets), np.array(roots)
 
 
@@ -33,7 +33,7 @@ def with_imputations(draws: Arrays, rows: TrainingRows, model: Model, seed: list
     positions, cells = draws["position"], rows.cells[rows.evidence.rows[rows.spread(_ROWS)]]
     found = rows.encoder.imputations(cells, positions.shape[:2], np.random.default_rng(seed))
     flat = found.reshape(-1, found.shape[2])
-    for fed, offsets, roots in _populations(model, torch.from_numpy(positions).flatten(0, 1)):
+    for fed, offsets, roots in _populations(model, positions.reshape(len(flat), -1)):
         flat[:, fed] = offsets + (roots @ flat[:, fed, None])[..., 0]
     return draws | {IMPUTATION: flat.reshape(found.shape).astype(positions.dtype)}
 
@@ -48,7 +48,7 @@ class Imputations:
 
     #: (draw, input)
     stored: np.ndarray
-    positions: Tensor
+    positions: np.ndarray
     model: Model
 
     @cached_property

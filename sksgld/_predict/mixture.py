@@ -4,16 +4,14 @@ import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
-import torch
 from scipy.special import comb
-from torch import Tensor
 
 from sksgld._model.likelihoods.components import Components, Node
 from sksgld._model.likelihoods.ranges import including_zero
 from sksgld._model.likelihoods.support import Support
 from sksgld._predict.marginal import NODES, LatticeGaps, Marginal, levels_of_ranges
 from sksgld._predict.quantiles import quantile
-from sksgld._utils.arrays import as_double
+from sksgld._utils.arrays import log_sum_exp
 
 
 def _summation_rule(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -55,29 +53,28 @@ class Mixture(Marginal):
     def heavy_tailed(self) -> bool:
         return self.parts.heavy_tailed
 
-    def _pointwise(self, y: np.ndarray, compute: Callable[[Tensor], Tensor]) -> np.ndarray:
-        points = self.support.settle(as_double(y)).split(1, dim=-1)
-        return torch.stack([compute(point) for point in points], dim=-1).numpy()
+    def _pointwise(self, y: np.ndarray, compute: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        points = self.support.settle(y).T[..., None]
+        return np.stack([compute(point) for point in points], axis=-1)
 
     def component_moments(self) -> tuple[np.ndarray, np.ndarray]:
-        means, variances = self.parts.moments()
-        return means.numpy(), variances.numpy()
+        return self.parts.moments()
 
     def cdf(self, y: np.ndarray) -> np.ndarray:
-        return self._pointwise(y, lambda point: self.parts.cdf(point).mean(-1).clamp_(0, 1))
+        return self._pointwise(y, lambda point: self.parts.cdf(point).mean(-1).clip(0, 1))
 
     def sf(self, y: np.ndarray) -> np.ndarray:
-        return self._pointwise(y, lambda point: self.parts.sf(point).mean(-1).clamp_(0, 1))
+        return self._pointwise(y, lambda point: self.parts.sf(point).mean(-1).clip(0, 1))
 
     def draw_sf(self, y: np.ndarray) -> np.ndarray:
         """Return each draw's own `sf` at the (row, 1) `y`."""
-        return self.parts.sf(self.support.settle(as_double(y))).numpy()
+        return self.parts.sf(self.support.settle(y))
 
     def draw_levels(self, ranges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each draw's probability below (row, 2) ranges, and on them, exact values too."""
 
         def cdf(y: np.ndarray) -> np.ndarray:
-            return self.parts.cdf(self.support.settle(as_double(y))).numpy()
+            return self.parts.cdf(self.support.settle(y))
 
         exact = ranges[:, :1] == ranges[:, 1:]
         y = np.where(exact, ranges[:, :1], 0)
@@ -95,15 +92,15 @@ class Mixture(Marginal):
         return below.mean(1, keepdims=True), within.mean(1, keepdims=True)
 
     def logpdf(self, y: np.ndarray) -> np.ndarray:
-        def log_mean(point: Tensor) -> Tensor:
+        def log_mean(point: np.ndarray) -> np.ndarray:
             values = self.parts.logpdf(point)
-            return values.logsumexp(-1) - math.log(values.shape[-1])
+            return log_sum_exp(values, -1) - math.log(values.shape[-1])
 
         return self._pointwise(y, log_mean)
 
     def draw_logpdf(self, y: np.ndarray) -> np.ndarray:
         """Return each draw's own `logpdf` at the (row, 1) `y`."""
-        return self.parts.logpdf(self.support.settle(as_double(y))).numpy()
+        return self.parts.logpdf(self.support.settle(y))
 
     def draw_log_likelihoods(self, ranges: np.ndarray) -> np.ndarray:
         """Return that where (row, 2) ranges have no width, and else their log probability."""
@@ -114,13 +111,13 @@ class Mixture(Marginal):
 
     def ppf(self, levels: np.ndarray, tolerance: float = 1e-12) -> np.ndarray:
         values = [quantile(self.parts, level, tolerance) for level in levels.tolist()]
-        return torch.stack(values, dim=-1).numpy()
+        return np.stack(values, axis=-1)
 
     def sample(self, picks: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
         return self.parts.sample((picks * self.parts.n_draws).astype(np.intp), uniforms)
 
     def nearest_atom(self, y: np.ndarray) -> np.ndarray:
-        return self.support.nearest_atom(as_double(y)).numpy()
+        return self.support.nearest_atom(y)
 
     def is_atom(self, y: np.ndarray) -> np.ndarray:
         return np.abs(y - self.nearest_atom(y)) <= self.support.slack
@@ -140,7 +137,7 @@ class Mixture(Marginal):
         if not self.support.step:
             return None
         edges = self.ppf(self._panel_levels)
-        cuts = self.support.floor(as_double(y)).numpy() + np.array([0, self.support.step])
+        cuts = self.support.floor(y) + np.array([0, self.support.step])
         edges = np.sort(np.hstack([edges, np.clip(cuts, edges[:, :1], edges[:, -1:])]))
         start, end, weight = self._summands(edges)
         return LatticeGaps(start, end, self.cdf(start), weight, edges[:, [0, -1]])
@@ -155,9 +152,9 @@ class Mixture(Marginal):
         for start, end, weight in zip(
             *(a.T[..., None] for a in self._summands(edges)), strict=True
         ):
-            above = weight * self.parts.sf(as_double(start)).numpy()
+            above = weight * self.parts.sf(start)
             yield from (Node(end, above), Node(start, -above))
 
     def crps(self, y: np.ndarray) -> np.ndarray:
-        exact = self.parts.mixture_crps(as_double(y))
-        return super().crps(y) if exact is None else exact.numpy()
+        exact = self.parts.mixture_crps(y)
+        return super().crps(y) if exact is None else exact

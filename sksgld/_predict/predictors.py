@@ -7,7 +7,7 @@ from enum import IntEnum
 from typing import Any, Self, cast
 
 import numpy as np
-from torch import Tensor
+from scipy.special import log_softmax, softmax
 
 from sksgld._model.likelihoods.base import NumericLikelihood
 from sksgld._model.likelihoods.far_tail import FarTail, FarValues
@@ -19,7 +19,7 @@ from sksgld._predict.recall import Recall, recalling
 from sksgld._predict.result import class_moments
 from sksgld._table.encoding import TableEncoder, Unknowns
 from sksgld._table.rows import dense, row_hashes, told_apart
-from sksgld._utils.arrays import as_double, fill_by_chunks
+from sksgld._utils.arrays import fill_by_chunks, log_sum_exp
 from sksgld._utils.forks import cached_property
 from sksgld._utils.warn import warn
 
@@ -178,54 +178,54 @@ class Classification(Predictor):
     def plain(self) -> Self:
         return replace(super().plain(), factors=None)
 
-    def _logits(self, rows: Rows, apart: Apart = Apart.NONE) -> Tensor:
+    def _logits(self, rows: Rows, apart: Apart = Apart.NONE) -> np.ndarray:
         logits = self.ensemble.outputs(*self._inputs(rows, apart))
         if not self.recall:
             return logits
         return self.recall.look_up(dense(self.cells[rows])).logits(logits)
 
-    def _reduce(self, reduce: Callable[[Tensor], Sequence[np.ndarray]]) -> list[np.ndarray]:
+    def _reduce(self, reduce: Callable[[np.ndarray], Sequence[np.ndarray]]) -> list[np.ndarray]:
         """Apply `reduce` to the (draw, class, row) logits of each chunk of rows."""
         return self._fill(lambda rows: reduce(self._logits(rows)))
 
-    def _log_mean(self, logits: Tensor) -> Tensor:
-        sums = logits.log_softmax(1).logsumexp(0)
+    def _log_mean(self, logits: np.ndarray) -> np.ndarray:
+        sums = log_sum_exp(log_softmax(logits, 1), 0)
         if self.factors is not None:
-            sums += as_double(self.factors / self.factors.max()).clamp_min(1e-300).log()[:, None]
-        return sums.log_softmax(0)
+            sums += np.log((self.factors / self.factors.max()).clip(1e-300))[:, None]
+        return log_softmax(sums, 0)
 
-    def _each(self, logits: Tensor) -> Tensor:
-        probs = _softmax(logits)
-        return probs if self.factors is None else _with_mean(probs, self._log_mean(logits).exp())
+    def _each(self, logits: np.ndarray) -> np.ndarray:
+        probs = softmax(logits, 1)
+        return probs if self.factors is None else _with_mean(probs, np.exp(self._log_mean(logits)))
 
     def probabilities(self) -> np.ndarray:
         """Return the mean over draws."""
         if self.factors is not None:
             return np.exp(self.log_probabilities())
-        return self._reduce(lambda logits: [_softmax(logits).mean(0).T.numpy()])[0]
+        return self._reduce(lambda logits: [softmax(logits, 1).mean(0).T])[0]
 
     def log_probabilities(self) -> np.ndarray:
         """Return its logarithm, which stays finite where it rounds to 0."""
-        return self._reduce(lambda logits: [self._log_mean(logits).T.numpy()])[0]
+        return self._reduce(lambda logits: [self._log_mean(logits).T])[0]
 
     def moments(self) -> list[np.ndarray]:
         """Return `class_moments`."""
-        return self._reduce(lambda logits: class_moments([self._each(logits).mT.numpy()]))
+        return self._reduce(lambda logits: class_moments([self._each(logits).mT]))
 
     def draws(self, apart: Apart = Apart.LEVELS) -> np.ndarray:
         """Return each draw's probabilities."""
         (probs,) = self._fill(
-            lambda rows: [self._each(self._logits(rows, apart)).permute(2, 0, 1).numpy()]
+            lambda rows: [self._each(self._logits(rows, apart)).transpose(2, 0, 1)]
         )
         return self._by_chain(probs)
 
     def joint_probabilities(self, rows: Rows) -> np.ndarray:
         """Return (row, class, draw) probabilities without `factors`, right for all rows at once."""
-        return _softmax(self._logits(rows, Apart.CELLS)).permute(2, 1, 0).numpy()
+        return softmax(self._logits(rows, Apart.CELLS), 1).transpose(2, 1, 0)
 
     def log_likelihoods(self, y: np.ndarray) -> np.ndarray:
         def compute(rows: slice) -> list[np.ndarray]:
-            logs = self._logits(rows).log_softmax(1).permute(2, 0, 1).numpy()
+            logs = log_softmax(self._logits(rows), 1).transpose(2, 0, 1)
             return [np.take_along_axis(logs, y[rows, None, None], 2)[..., 0]]
 
         return self._by_chain(self._fill(compute)[0])
@@ -235,25 +235,20 @@ class Classification(Predictor):
         return (rng.random((*edges.shape[:-1], 1)) > edges).sum(-1)
 
 
-def _softmax(logits: Tensor) -> Tensor:
-    """torch's own is slow along a middle axis."""
-    powers = (logits - logits.amax(1, keepdim=True)).exp_()
-    return powers.div_(powers.sum(1, keepdim=True))
-
-
-def _with_mean(probs: Tensor, mean: Tensor) -> Tensor:
+def _with_mean(probs: np.ndarray, mean: np.ndarray) -> np.ndarray:
     """Shift the logits of all (draw, class, row) probabilities alike, until they have this mean.
 
     Reweighting each draw on its own would not do: a rare class owes its mean to a few draws.
     """
 
-    def ratios() -> Tensor:
-        return mean / probs.mean(0).clamp_min(_TINY)
+    def ratios() -> np.ndarray:
+        return mean / probs.mean(0).clip(_TINY)
 
     for _ in range(_SCALING_ROUNDS):
-        probs.mul_(ratios()).clamp_min_(_TINY)
-        probs.div_(probs.sum(1, keepdim=True))
+        probs *= ratios()
+        np.maximum(probs, _TINY, out=probs)
+        probs /= probs.sum(1, keepdims=True)
     # Take off what is still too much, and share it out among the classes that have too little.
-    probs.mul_(ratios().clamp_max_(1))
-    spare, lacking = 1 - probs.sum(1, keepdim=True), (mean - probs.mean(0)).clamp_min_(_TINY)
-    return probs.addcmul_(spare.clamp_min_(0), lacking / lacking.sum(0))
+    probs *= ratios().clip(max=1)
+    spare, lacking = 1 - probs.sum(1, keepdims=True), (mean - probs.mean(0)).clip(_TINY)
+    return probs + spare.clip(0) * (lacking / lacking.sum(0))

@@ -5,12 +5,13 @@ goes with them. Beside its propensity, a treatment is told only by where it depa
 (Hahn, Murray & Carvalho 2020).
 """
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from sksgld._model.model import Model
+from sksgld._predict.backends import ensemble_of
 from sksgld._predict.ensemble import Ensemble
 from sksgld._table.encoding import TableEncoder, Unknowns
 from sksgld._table.inputs import Input, derived
@@ -40,8 +41,13 @@ class WithPropensities(TableEncoder):
 
     @cached_property
     def ensemble(self) -> Ensemble:
-        """Always torch's, so that the inputs do not depend on the back end."""
+        """That of the regression."""
         return Ensemble(self.model, self.draws)
+
+    def on(self, backend: str) -> Self:
+        """Return a copy whose regression is evaluated by that back end."""
+        vars(own := replace(self))["ensemble"] = ensemble_of(backend, self.model, self.draws)
+        return own
 
     def describe(self) -> list[Input]:
         own = super().describe()
@@ -49,7 +55,7 @@ class WithPropensities(TableEncoder):
 
     def inputs(self, cells: Any) -> np.ndarray:
         own = super().inputs(cells)
-        return np.hstack([self.ensemble.outputs(own[:, self.taken]).mean(0).T.numpy(), own])
+        return np.hstack([self.ensemble.outputs(own[:, self.taken]).mean(0).T, own])
 
     def missingness(self, cells: np.ndarray, inputs: np.ndarray) -> np.ndarray | None:
         """A propensity's is the standard deviation that the unknown inputs give it."""
@@ -59,7 +65,7 @@ class WithPropensities(TableEncoder):
         if (rows := factors[:, self.taken].any(1)).any():
             own, unsure = inputs[rows, self.count :][:, self.taken], factors[rows][:, self.taken]
             changes = self.ensemble.outputs(own, unsure) - self.ensemble.outputs(own)
-            found[rows] = changes.square().mean(0).sqrt().T.numpy()
+            found[rows] = np.sqrt(np.square(changes).mean(0)).T
         return np.hstack([found, factors])
 
     def unknowns(

@@ -4,14 +4,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
+from scipy.special import log_softmax
 
 from sksgld._model.likelihoods.components import Components
 from sksgld._predict.blend import BlendedMixture
 from sksgld._predict.mixture import Mixture
 from sksgld._table.rows import row_hashes
-from sksgld._utils.arrays import as_double
+from sksgld._utils.arrays import quietly
 from sksgld._utils.saved import Saved
 
 
@@ -26,12 +25,13 @@ class Recalled(NamedTuple):
         """The network's share, as a column."""
         return 1 - self.shares.sum(1, keepdims=True)
 
-    def logits(self, logits: Tensor) -> Tensor:
+    @quietly
+    def logits(self, logits: np.ndarray) -> np.ndarray:
         """Return (draw, class, row) logits with the recalled classes mixed in."""
         chosen = self.values[..., None] == np.arange(logits.shape[1])
-        own = as_double((self.shares[..., None] * chosen).sum(1).T)
-        mixed = torch.logaddexp(logits.log_softmax(1) + as_double(self.rest.T).log(), own.log())
-        return mixed.where(own.any(0), logits)
+        own = (self.shares[..., None] * chosen).sum(1).T
+        mixed = np.logaddexp(log_softmax(logits, 1) + np.log(self.rest.T), np.log(own))
+        return np.where(own.any(0), mixed, logits)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,31 +62,32 @@ class Recall(Saved):
 class _Atoms(Components):
     """(row, k) `values` on a lattice, with their probabilities. All draws share them."""
 
-    values: Tensor
-    shares: Tensor
+    values: np.ndarray
+    shares: np.ndarray
 
-    def _mean(self, values: Tensor) -> Tensor:
-        return (self.shares * values).sum(1, keepdim=True)
+    def _mean(self, values: np.ndarray) -> np.ndarray:
+        return (self.shares * values).sum(1, keepdims=True)
 
-    def moments(self) -> tuple[Tensor, Tensor]:
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
         mean = self._mean(self.values)
-        return mean, self._mean((self.values - mean).square())
+        return mean, self._mean((self.values - mean) ** 2)
 
-    def logpdf(self, y: Tensor) -> Tensor:
-        return self._mean(self.values == y).log()
+    @quietly
+    def logpdf(self, y: np.ndarray) -> np.ndarray:
+        return np.log(self._mean(self.values == y))
 
-    def cdf(self, y: Tensor) -> Tensor:
+    def cdf(self, y: np.ndarray) -> np.ndarray:
         return self._mean(self.values <= y)
 
-    def sf(self, y: Tensor) -> Tensor:
+    def sf(self, y: np.ndarray) -> np.ndarray:
         return self._mean(self.values > y)
 
-    def bracket(self, level: float) -> tuple[Tensor, Tensor, Tensor]:
-        return self.values.amin(1), self.values[:, 0], self.values.amax(1)
+    def bracket(self, level: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self.values.min(1), self.values[:, 0], self.values.max(1)
 
     def sample(self, draws: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
-        picks = (uniforms[..., None] >= self.shares.numpy().cumsum(1)[:, None, :-1]).sum(2)
-        return np.take_along_axis(self.values.numpy(), picks, 1)
+        picks = (uniforms[..., None] >= self.shares.cumsum(1)[:, None, :-1]).sum(2)
+        return np.take_along_axis(self.values, picks, 1)
 
 
 def recalling(inner: Mixture, recalled: Recalled) -> Mixture:
@@ -96,5 +97,5 @@ def recalling(inner: Mixture, recalled: Recalled) -> Mixture:
         inner.nearest_atom(recalled.values),
         recalled.shares / np.where(share, share, 1),
     )
-    atoms = _Atoms(support=inner.support, values=as_double(values), shares=as_double(shares))
+    atoms = _Atoms(support=inner.support, values=values, shares=shares)
     return BlendedMixture(inner, atoms, share, above=False)

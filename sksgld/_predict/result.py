@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from scipy.special import entr
 
 
@@ -129,8 +128,7 @@ def class_moments(blocks: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray,
     moments, entropy = DrawMoments(), np.zeros(())
     for block in blocks:
         moments.add(block)
-        probs = torch.from_numpy(block)  # Its logarithm is vectorised, unlike `entr`.
-        logs = probs.clamp_min(np.finfo(block.dtype).tiny).log_().numpy()
+        logs = np.log(block.clip(np.finfo(block.dtype).tiny))
         entropy = entropy - np.einsum("i...,i...->...", block, logs).sum(-1)
     return moments.mean, moments.variance, entropy / moments.count
 

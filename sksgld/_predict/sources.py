@@ -13,7 +13,6 @@ from sksgld._predict.marginal import Marginal
 from sksgld._predict.mixture import Mixture
 from sksgld._predict.transformed import transformed
 from sksgld._table.rows import row_hashes, told_apart
-from sksgld._utils.arrays import as_double
 
 
 class Source(Protocol):
@@ -63,7 +62,7 @@ class Normals:
         return told_apart(row_hashes(cells, np.arange(len(cells))))
 
     def chunk(self, rows: np.ndarray, *, joint: bool = False) -> Sequence[Marginal]:
-        pairs = zip(as_double(self.loc[:, rows]), as_double(self.scale[:, rows]), strict=True)
+        pairs = zip(self.loc[:, rows], self.scale[:, rows], strict=True)
         return [Mixture(ShiftedNoise(family=Gaussian.family, loc=m, scale=s)) for m, s in pairs]
 
 

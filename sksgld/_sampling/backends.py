@@ -5,8 +5,9 @@ from types import ModuleType
 import torch
 
 from sksgld._model.model import Model
-from sksgld._predict.backends import choose_backend, load
+from sksgld._predict.backends import choose_backend
 from sksgld._sampling.settings import Settings
+from sksgld._utils.late import load
 from sksgld.samplers._base import Stepper
 from sksgld.samplers._sghmc import SGHMCStepper
 from sksgld.samplers._sgld import SGLDStepper

@@ -13,7 +13,6 @@ from joblib import Parallel, cpu_count, delayed, effective_n_jobs
 from sksgld._model.batches import TrainingData
 from sksgld._model.model import Model
 from sksgld._model.posterior import Posterior
-from sksgld._predict.ensemble import plain_torch
 from sksgld._sampling.backends import fused
 from sksgld._sampling.loop import ChainResults, LoopOptions, drive
 from sksgld._sampling.recovery import StepSizeError
@@ -21,8 +20,9 @@ from sksgld._sampling.settings import Settings
 from sksgld._utils.arrays import Arrays
 from sksgld._utils.blocks import total_size
 from sksgld._utils.forks import is_fork
+from sksgld._utils.late import plain_torch
 from sksgld._utils.random import RandomSource
-from sksgld._utils.threads import Team, torch_threads
+from sksgld._utils.threads import Team, limited_threads
 from sksgld.samplers._base import Stepper
 
 _THREAD_GRAIN = 32768  # torch gives a thread at least this many elements.
@@ -99,7 +99,7 @@ def _run_group(setup: ChainSetup, chains: np.ndarray) -> ChainResults:
         started, stepper = time.perf_counter(), start_chains(setup, chains, team)
         max_time = options.max_time and options.max_time - (time.perf_counter() - started)
         options = replace(options, max_time=max_time, verbose=options.verbose and chains[0] == 0)
-        stack.enter_context(torch_threads(_useful_threads(stepper, setup.batch_size)))
+        stack.enter_context(limited_threads(_useful_threads(stepper, setup.batch_size)))
         return drive(settings.sampler, stepper, options)
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
-import torch
 
 from sksgld._model.likelihoods import NUMERIC_LIKELIHOODS
 from sksgld._model.likelihoods.base import NoiseOptions
@@ -26,6 +25,7 @@ from sksgld._utils.checks import (
     is_integer,
     is_number,
 )
+from sksgld._utils.late import torch
 from sksgld._utils.saved import Saved
 from sksgld._utils.tuning import Tuning
 from sksgld.samplers._base import Sampler, SavedSampler, as_sampler
@@ -98,7 +98,7 @@ class Settings:
     burn_in: float
     thin: int | None
     batch_size: int | None
-    device: torch.device
+    device: "torch.device"
     backend: str
     max_time: float | None
     target_ess: float | None
@@ -121,7 +121,7 @@ class Settings:
         return "rich" if self.deep and isinstance(self.structure.prior_scale, str) else "plain"
 
     @property
-    def dtype(self) -> torch.dtype:
+    def dtype(self) -> "torch.dtype":
         """An accept step takes small differences of large energies; unscaled data may be huge."""
         single = self.structure.standardize and not self.sampler._exact
         return torch.float32 if single else torch.float64
@@ -152,7 +152,7 @@ def _layer_sizes(value: Any) -> tuple[int, ...] | str:
     return tuple(map(int, sizes))
 
 
-def _device(value: Any) -> torch.device:
+def _device(value: Any) -> "torch.device":
     if isinstance(value, str) and value == "auto":
         value = "cuda" if torch.cuda.is_available() else "cpu"
     try:

@@ -3,18 +3,19 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from sksgld._model.likelihoods.far_tail import FarTail
 from sksgld._model.model import Model
 from sksgld._predict.backends import choose_backend, ensemble_of
 from sksgld._predict.ensemble import Ensemble
+from sksgld._predict.propensity import WithPropensities
 from sksgld._predict.recall import Recall
 from sksgld._sampling.plan import Steps
 from sksgld._sampling.settings import Structure, check_backend
 from sksgld._table.encoding import TableEncoder
 from sksgld._utils.arrays import Arrays
 from sksgld._utils.forks import cached_property
+from sksgld._utils.late import torch
 from sksgld._utils.saved import Saved
 from sksgld.diagnostics import Diagnostics
 
@@ -60,20 +61,21 @@ class FittedModel(Saved):
         return self.draws["position"].shape[:2]
 
     @cached_property
-    def _ensembles(self) -> dict[str, Ensemble]:
-        """Those that have predicted so far, by back end. They are not saved."""
+    def _served(self) -> dict[str, tuple[TableEncoder, Ensemble]]:
+        """What has predicted so far, by the `backend` that was asked for. It is not saved."""
         return {}
 
-    def ensemble(self, asked: str, device: object) -> Ensemble:
+    def served(self, asked: str, device: object) -> tuple[TableEncoder, Ensemble]:
         """Return what predicts, given the estimator's `backend` and `device` as they are now."""
         check_backend(asked)
-        sampled_on = torch.device(self.steps.device)
-        if sampled_on.type != "cpu" and asked != "fused":
-            # Without that GPU it is still torch, so that the predictions stay the same.
-            usable = str(device) != "cpu" and (sampled_on.index or 0) < torch.cuda.device_count()
-            return Ensemble(self.model, self.draws, str(sampled_on) if usable else "cpu")
-        double = self.draws["position"].dtype != np.float32
-        obstacles = {"it works in float32, and this model was sampled in float64": double}
-        if (backend := choose_backend(asked, self.model, obstacles)) not in self._ensembles:
-            self._ensembles[backend] = ensemble_of(backend, self.model, self.draws)
-        return self._ensembles[backend]
+        if self.model.needs_torch and "cpu" not in (self.steps.device, str(device)):
+            usable = (torch.device(self.steps.device).index or 0) < torch.cuda.device_count()
+            if usable and asked != "fused":
+                return self.encoder, Ensemble(self.model, self.draws, self.steps.device)
+        if asked not in self._served:
+            double = self.draws["position"].dtype != np.float32
+            obstacles = {"it works in float32, and this model was sampled in float64": double}
+            backend, encoder = choose_backend(asked, self.model, obstacles), self.encoder
+            encoder = encoder.on(backend) if isinstance(encoder, WithPropensities) else encoder
+            self._served[asked] = encoder, ensemble_of(backend, self.model, self.draws)
+        return self._served[asked]

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
-from torch import Tensor
 
 from sksgld._utils.arrays import CHUNK_CELLS, WIDE_INTEGERS
 from sksgld._utils.forks import cached_property
+from sksgld._utils.late import is_tensor
 
 DATE_TYPES = (datetime.date, np.datetime64, pd.Period)
 DURATION_TYPES = (datetime.timedelta, np.timedelta64, datetime.time)
@@ -79,7 +79,7 @@ def plain_numbers(X: np.ndarray | pd.DataFrame) -> np.ndarray | None:
 
 def read_table(X: Any, estimator_name: str) -> Any:
     """Return a checked frame, array or CSR matrix."""
-    X = X.numpy(force=True) if isinstance(X, Tensor) else X
+    X = X.numpy(force=True) if is_tensor(X) else X
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
         return X
     frame = nw.from_native(X, pass_through=True)

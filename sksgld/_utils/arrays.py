@@ -5,22 +5,23 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-import torch
-from torch import Tensor
 
+from sksgld._utils.late import is_tensor
 from sksgld._utils.threads import for_each
 
 #: Named arrays, each with the chain first.
 Arrays = dict[str, np.ndarray]
 
 CHUNK_CELLS = 2**19
+#: Decorates a function whose arithmetic may pass through infinity or NaN on purpose.
+quietly = np.errstate(all="ignore")
 #: Those that a frame can have and NumPy cannot.
 WIDE_INTEGERS = nw.Int128, nw.UInt128
 
 
 def numpy_readable(data: Any) -> Any:
     """Return a tensor, or a table with `WIDE_INTEGERS`, as an array; other data as they are."""
-    if isinstance(data, Tensor):
+    if is_tensor(data):
         return data.numpy(force=True)
     table = nw.from_native(data, allow_series=True, pass_through=True)
     if isinstance(table, nw.Series) and table.dtype in WIDE_INTEGERS:
@@ -31,9 +32,12 @@ def numpy_readable(data: Any) -> Any:
     return data
 
 
-def as_double(array: np.ndarray) -> Tensor:
-    """Copy an array, which may be read-only, into a float64 tensor on the CPU."""
-    return torch.from_numpy(np.array(array, dtype=np.float64, order="C"))
+@quietly
+def log_sum_exp(values: np.ndarray, axis: int) -> np.ndarray:
+    """Do what SciPy's `logsumexp` does, which takes several times as long."""
+    top = values.max(axis, keepdims=True)
+    top[np.isinf(top)] = 0
+    return np.log(np.exp(values - top).sum(axis)) + top.squeeze(axis)
 
 
 def even_levels(count: int) -> np.ndarray:
@@ -68,4 +72,4 @@ def fill_by_chunks(
             results[place][rows] = part
 
     for_each(fill, chunks(n_rows, size), -(-n_rows // size) if threaded else 1)
-    return list(results.values())
+    return [results[place] for place in range(len(results))]

@@ -1,9 +1,9 @@
 """Flat positions seen as a list of matrices."""
 
 from collections.abc import Container, Sequence
+from itertools import accumulate, pairwise
 
-import torch
-from torch import Tensor
+from sksgld._utils.late import Array, Tensor, torch
 
 Shapes = Sequence[tuple[int, int]]
 
@@ -13,10 +13,10 @@ def total_size(shapes: Shapes) -> int:
     return sum(rows * columns for rows, columns in shapes)
 
 
-def split_blocks(flat: Tensor, shapes: Shapes) -> list[Tensor]:
-    """View a (chain, parameter) tensor as one (chain, rows, columns) tensor for each shape."""
-    parts = flat.split([rows * columns for rows, columns in shapes], dim=1)
-    return [part.unflatten(1, shape) for part, shape in zip(parts, shapes, strict=True)]
+def split_blocks(flat: Array, shapes: Shapes) -> list[Array]:
+    """View (chain, parameter) numbers as (chain, rows, columns) ones, for each shape."""
+    spans = pairwise(accumulate((rows * columns for rows, columns in shapes), initial=0))
+    return [flat[:, a:b].reshape(len(flat), *s) for (a, b), s in zip(spans, shapes, strict=True)]
 
 
 class BlockBuffer:

@@ -8,7 +8,6 @@ from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 import filelock  # noqa: F401  # Its hooks for a fork must be older than those of `fork_safe_lock`.
-import torch
 
 _IMPORTED_BY = os.getpid()
 
@@ -39,8 +38,13 @@ else:
             self.lock = nullcontext()
 
 
-# With more threads, a child would wait for ever for those of its parent's OpenMP pool.
+def _keep_one_thread() -> None:
+    """With more, a child would wait for ever for those of its parent's OpenMP pool."""
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
+    os.register_at_fork(after_in_child=_keep_one_thread)
 
 __all__ = ["cached_property", "fork_safe_lock", "is_fork"]

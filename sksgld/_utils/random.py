@@ -2,15 +2,15 @@
 
 import math
 
-import torch
 from numpy.random import SeedSequence
-from torch import Tensor
+
+from sksgld._utils.late import Tensor, torch
 
 
 class RandomSource:
     """The only source of randomness of a group of chains; global seeds are never touched."""
 
-    def __init__(self, seed: int, device: torch.device) -> None:
+    def __init__(self, seed: int, device: "torch.device") -> None:
         self.device = device
         self.generator = torch.Generator(device).manual_seed(seed)
 

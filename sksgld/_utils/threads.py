@@ -1,33 +1,49 @@
 """Plain threads for work that releases the GIL. A second OpenMP runtime would fight torch's."""
 
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import partial
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import cache, partial
 from itertools import islice
 from queue import SimpleQueue
-from typing import TypeVar
+from typing import Any, TypeVar
 
-import torch
+from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
+from sksgld._utils.late import torch
 from sksgld._utils.warn import Held, holding_warnings, warn
 
 _Item = TypeVar("_Item")
 _Inbox = SimpleQueue[tuple[Future[Held], Callable[[], Held]] | None]
 
-# `torch.set_num_threads` would also set them, for good, for any thread that has yet to use torch.
-_OPENMP = ThreadpoolController().select(user_api="openmp")
+
+@cache
+def _openmp(with_torch: bool) -> ThreadpoolController:
+    """Return scikit-learn's runtime, and torch's once that has been imported."""
+    return ThreadpoolController().select(user_api="openmp")
 
 
-def torch_threads(limit: int) -> AbstractContextManager[object]:
-    """Let torch use at most so many threads for the calling one."""
-    return _OPENMP.limit(limits=min(limit, torch.get_num_threads()))
+def _allowed_threads() -> int:
+    """Follow OpenMP's limit, which joblib lowers in its workers, or torch's if that is in use."""
+    if sys.modules.get("torch"):
+        return torch.get_num_threads()
+    limits = [runtime.num_threads for runtime in _openmp(False).lib_controllers]
+    return min([cpu_count(only_physical_cores=True), *limits])
+
+
+def limited_threads(limit: int) -> AbstractContextManager[object]:
+    """Let the calling thread use at most so many, in torch and in teams.
+
+    `torch.set_num_threads` would also set them, for good, for any thread that has yet to use torch.
+    """
+    return _openmp(bool(sys.modules.get("torch"))).limit(limits=min(limit, _allowed_threads()))
 
 
 def _serve(inbox: _Inbox) -> None:
-    with torch_threads(1):
+    with limited_threads(1):
         for future, work in iter(inbox.get, None):
             if future.set_running_or_notify_cancel():
                 try:
@@ -54,16 +70,16 @@ class Team:
     @classmethod
     @contextmanager
     def gathered(cls, limit: int) -> Iterator["Team"]:
-        """Take over up to `limit` of torch's threads, whose number joblib lowers in its workers."""
-        team = cls()
+        """Take over up to `limit` of the threads that are allowed."""
+        team, size = cls(), min(limit, _allowed_threads())
         try:
             with suppress(RuntimeError):  # If no more threads can be started, fewer do the work.
-                while team.size < min(limit, torch.get_num_threads()):
+                while team.size < size:
                     serve = partial(_serve, team._inbox)
                     helper = threading.Thread(target=serve, name="sksgld", daemon=True)
                     helper.start()
                     team._helpers.append(helper)
-            with torch_threads(1):
+            with limited_threads(1):
                 yield team
         finally:
             for _ in team._helpers:
@@ -79,7 +95,8 @@ class Team:
         Items are drawn in order, and none after a failure. No member is at work once this ends.
         """
         left, lock, failed = iter(items), threading.Lock(), threading.Event()
-        inference = torch.is_inference_mode_enabled()
+        inference = sys.modules.get("torch") and torch.is_inference_mode_enabled()
+        mode: Any = torch.inference_mode if inference else nullcontext
 
         def work(member: int) -> None:
             while not failed.is_set():
@@ -91,7 +108,7 @@ class Team:
 
         def help_out(member: int) -> Held:
             try:
-                with torch.inference_mode(inference), holding_warnings() as held:
+                with mode(), holding_warnings() as held:
                     work(member)
                 return held
             except BaseException:

@@ -3,12 +3,12 @@
 from typing import Any, Self
 
 import numpy as np
-from arviz_stats.base import array_stats
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 
 from sksgld._questions.wrappers import unwrap
+from sksgld._utils.late import load
 from sksgld.plots._axes import Display
 
 _MAX_LAG = 50
@@ -59,6 +59,7 @@ class TraceDisplay(Display):
         trace_ax, lag_ax = self._axes(ax, 2)
         lags = min(_MAX_LAG, self.traces.shape[1] // 2) + 1
         with np.errstate(invalid="ignore"):  # A chain that never moved is fully correlated.
+            array_stats = load("arviz_stats.base").array_stats
             correlations = np.nan_to_num(array_stats.autocorr(self.traces), nan=1.0)[:, :lags]
         for number, (trace, correlation) in enumerate(zip(self.traces, correlations, strict=True)):
             (line,) = trace_ax.plot(trace, linewidth=0.8)

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Protocol
 
-import torch
 from sklearn.base import BaseEstimator
-from torch import Tensor
 
 from sksgld._utils.blocks import Shapes
 from sksgld._utils.checks import check_option
+from sksgld._utils.late import Tensor, torch
 from sksgld._utils.random import RandomSource
 from sksgld._utils.saved import Saved
 from sksgld._utils.tuning import Tuning

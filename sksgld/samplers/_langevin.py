@@ -2,9 +2,7 @@
 
 from typing import Any
 
-import torch
-from torch import Tensor
-
+from sksgld._utils.late import Tensor, torch
 from sksgld.samplers._base import Phase
 from sksgld.samplers._metric import Metric
 from sksgld.samplers._metropolis import (

@@ -8,10 +8,8 @@ of EKFAC (George et al. 2018) and SOAP (Vyas et al. 2024). With no rotation it i
 
 import math
 
-import torch
-from torch import Tensor
-
 from sksgld._utils.blocks import BlockBuffer, split_blocks
+from sksgld._utils.late import Tensor, torch
 from sksgld.samplers._base import Phase, TargetDensity
 
 #: The metric makes the curvature about 1, where a step is stable only under this size. Beyond, it

@@ -3,9 +3,7 @@
 from abc import abstractmethod
 from typing import Any
 
-import torch
-from torch import Tensor
-
+from sksgld._utils.late import Tensor, torch
 from sksgld._utils.random import RandomSource
 from sksgld.samplers._base import Info, Phase, Stepper
 from sksgld.samplers._sgld import langevin_move

@@ -3,9 +3,7 @@
 import math
 from typing import Any
 
-import torch
-from torch import Tensor
-
+from sksgld._utils.late import Tensor, torch
 from sksgld._utils.random import CheapNoise
 from sksgld.samplers._base import Info, Phase, Stepper
 from sksgld.samplers._metric import UNSTABLE_STEP_SIZE, Metric

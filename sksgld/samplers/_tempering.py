@@ -3,9 +3,7 @@
 import math
 from typing import Any, cast
 
-import torch
-from torch import Tensor
-
+from sksgld._utils.late import Tensor, torch
 from sksgld._utils.random import RandomSource
 from sksgld.samplers._base import Info, Phase, Stepper, TargetDensity, as_sampler
 from sksgld.samplers._metropolis import MetropolisStepper, accept

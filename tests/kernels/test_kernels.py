@@ -421,7 +421,7 @@ def test_the_quantiles(name, noise):
 def test_the_summary_of_a_first_layer(name, hidden):
     fused, twin, _ = ensembles(name, hidden)
     likelihood, y = LIKELIHOODS[name]
-    sums = rng_for().normal_(torch.empty(21, fused.model.shapes[0][0]))
+    sums = rng_for().normal_(torch.empty(21, fused.model.shapes[0][0])).numpy()
     arguments = slice(1, 2), sums, likelihood.encode(observed(y))[:21]
     assert_close(fused.summary_of_sums(*arguments), twin.summary_of_sums(*arguments))
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from helpers import all_predictions, normals, quick, shifted, short_runs
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, stats
@@ -19,32 +18,33 @@ from sksgld._model.terms import TERMS
 from sksgld._model.terms.base import Term
 from sksgld._table import encoding
 from sksgld._table.columns.base import ColumnEncoder
+from sksgld._utils.late import libraries_of
 
 pytestmark = short_runs
 
 
 @dataclass(frozen=True, kw_only=True)
 class Gumbels(Components):
-    loc: torch.Tensor
+    loc: np.ndarray
 
     def moments(self):
-        return self.loc + np.euler_gamma, torch.full_like(self.loc, np.pi**2 / 6)
+        return self.loc + np.euler_gamma, np.full_like(self.loc, np.pi**2 / 6)
 
     def logpdf(self, y):
-        return self.loc - y - (self.loc - y).exp()
+        return self.loc - y - libraries_of(y)[0].exp(self.loc - y)
 
     def cdf(self, y):
-        return (-(self.loc - y).exp()).exp()
+        return np.exp(-np.exp(self.loc - y))
 
     def sf(self, y):
-        return -(-(self.loc - y).exp()).expm1()
+        return -np.expm1(-np.exp(self.loc - y))
 
     def bracket(self, level):
         ends = self.loc + stats.gumbel_r.ppf(level)
-        return ends.amin(1), ends.mean(1), ends.amax(1)
+        return ends.min(1), ends.mean(1), ends.max(1)
 
     def sample(self, draws, uniforms):
-        return self.loc.numpy()[:, draws] + stats.gumbel_r.ppf(uniforms)
+        return self.loc[:, draws] + stats.gumbel_r.ppf(uniforms)
 
 
 class UnitGumbel(NumericLikelihood):
@@ -96,8 +96,8 @@ class Sine(Term):
         return [Precisions("sine_precision", 0, slice(None), SHARED, shape=1, variance=1.0)]
 
     def evaluate(self, weights, read):
-        angles = self.frequency * read[..., :1, :]
-        return weights[0] @ torch.cat([angles.sin(), angles.cos()], dim=-2)
+        (xp, _), angles = libraries_of(read), self.frequency * read[..., :1, :]
+        return weights[0] @ xp.concatenate([xp.sin(angles), xp.cos(angles)], -2)
 
 
 @pytest.mark.parametrize("layers", [(), (4,)])

@@ -49,6 +49,10 @@ CASES = [("flexible", name) for name in TARGETS] + [
 CENSORING = ["flexible", "gaussian", "student_t"]
 
 
+def components(likelihood, outputs, hyper):
+    return likelihood.components(outputs.numpy(), {name: a.numpy() for name, a in hyper.items()})
+
+
 def at_random_outputs(family, values, spread=1.0):
     likelihood, like = learned(family, values), torch.zeros(3, 1).double()
     hyper = likelihood.initial_hyper(like) | likelihood.fixed_hyper(like, torch.arange(3))
@@ -81,11 +85,10 @@ def test_the_gradient_matches_differences_of_the_density(family, values, spread)
 def test_sampling_and_prediction_use_one_density(family, name):
     y = TARGETS[name]
     likelihood, outputs, targets, hyper = at_random_outputs(family, y)
-    (parts,) = likelihood.components(outputs, hyper)
-    point = torch.tensor(y)
-    jacobian = np.where(parts.support.nearest_atom(point) == point, 0, np.log(likelihood.scale))
+    (parts,) = components(likelihood, outputs, hyper)
+    jacobian = np.where(parts.support.nearest_atom(y) == y, 0, np.log(likelihood.scale))
     expected = likelihood.log_density(outputs, targets, hyper).T
-    assert_allclose(parts.logpdf(point).numpy() + jacobian, expected, atol=1e-6)
+    assert_allclose(parts.logpdf(y) + jacobian, expected, atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -94,9 +97,12 @@ def test_sampling_and_prediction_use_one_density(family, name):
 def test_the_density_of_censored_rows_matches_scipy(family, name):
     rows = censor(TARGETS[name] + 1)
     likelihood, outputs, targets, hyper = at_random_outputs(family, rows)
-    (parts,), (lower, upper) = likelihood.components(outputs, hyper), rows.ranges.T[..., None, None]
-    loc, scale = (a.numpy().reshape(200, 3, -1) for a in (parts.loc, parts.scale))
-    shares = parts.share.numpy() if family == "flexible" else 1
+    (parts,), (lower, upper) = (
+        components(likelihood, outputs, hyper),
+        rows.ranges.T[..., None, None],
+    )
+    loc, scale = (a.reshape(200, 3, -1) for a in (parts.loc, parts.scale))
+    shares = parts.share if family == "flexible" else 1
     exact = stats.t(4, loc, scale / 2**0.5) if family == "student_t" else stats.norm(loc, scale)
     if name == "counts":
         lower, upper = np.where(lower == upper, lower - 0.5, lower + 0.5), upper + 0.5
@@ -130,7 +136,7 @@ def random_mixture(support, width):
     share, loc = rng.dirichlet([1, 1], shape[:2]), rng.normal(1, 2 * max(width, 1), shape)
     scale = width * rng.lognormal(0, 0.7, shape)
     fields = {"share": share, "loc": loc, "scale": scale}
-    parts = NormalMixture(support=support, **{k: torch.tensor(v) for k, v in fields.items()})
+    parts = NormalMixture(support=support, **fields)
 
     def latent(method, x):
         return (getattr(stats.norm(loc, scale), method)(x[..., None, None, None]) * share).sum(-1)
@@ -188,14 +194,14 @@ def test_the_negative_binomial_matches_scipy(log_size):
     mean, size = likelihood.center * np.exp(outputs[:, 0].T.numpy()), np.exp(log_size)
     points = np.arange(2000.0)
     masses = stats.nbinom.pmf(points[:, None, None], size, size / (size + mean))
-    assert_matches_table(Mixture(*likelihood.components(outputs, hyper)), points, masses)
+    assert_matches_table(Mixture(*components(likelihood, outputs, hyper)), points, masses)
 
 
 def test_poisson_matches_scipy():
     likelihood, outputs, _, hyper = at_random_outputs("poisson", TARGETS["counts"][:4] + 2, 0.5)
     mean, points = likelihood.center * np.exp(outputs[:, 0].T.numpy()), np.arange(2000.0)
     masses = stats.poisson.pmf(points[:, None, None], mean)
-    assert_matches_table(Mixture(*likelihood.components(outputs, hyper)), points, masses)
+    assert_matches_table(Mixture(*components(likelihood, outputs, hyper)), points, masses)
 
 
 @pytest.mark.parametrize("family", ["negative_binomial", "poisson"])
@@ -259,7 +265,7 @@ def test_the_support_is_read_from_the_ties(values, low, high, step):
     assert support.low == low
     assert support.high == high or (step and support.outer[1] == high)  # Counts may tie by chance.
     assert support.step == pytest.approx(step, rel=1e-3)
-    assert support.holds(torch.tensor(values).double()).all()
+    assert support.holds(values.astype(float)).all()
 
 
 def test_a_sample_of_a_large_table_gives_the_noise_level_as_closely_as_all_rows():

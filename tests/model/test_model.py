@@ -164,7 +164,7 @@ def test_the_gradient_reaches_each_chains_own_embeddings(module):
     weights, first, second = leaf.split([plain.size, 2 * 5, 3 * 8], dim=1)
     looked_up = first.view(3, 2, 5)[..., codes[:, 0]], second.view(3, 3, 8)[..., codes[:, 1]]
     inputs = torch.cat([torch.tensor(x.T).expand(3, 1, 12), *looked_up, torch.ones(3, 1, 12)], 1)
-    if not module:  # Its activations write into buffers, which autograd cannot follow.
+    if not module:
         values = inputs[:, :-1]
         for number, layer in enumerate(split_blocks(weights, plain.shapes)):
             values = REFERENCE["silu"](values) if number else values
@@ -176,7 +176,7 @@ def test_the_gradient_reaches_each_chains_own_embeddings(module):
     gradient = make_posterior(model, X, targets, position).gradient(position)
     torch.testing.assert_close(gradient, torch.autograd.grad(energy, leaf)[0])
     ensemble = Ensemble(model, {"position": position[None].numpy()})
-    torch.testing.assert_close(ensemble.outputs(np.column_stack([X, np.ones(12)])), values)
+    np.testing.assert_allclose(ensemble.outputs(np.c_[X, np.ones(12)]), values.detach())
 
 
 def test_the_floor_of_a_rare_level_is_its_expected_squared_gradient_and_its_wait():

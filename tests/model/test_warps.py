@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import torch
 from helpers import shifted
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
@@ -27,13 +26,12 @@ def mixture_on(support, width):
     rng, shape = np.random.default_rng(shifted(1)), (4, 3, 2)
     share, loc = rng.dirichlet([1, 1], shape[:2]), rng.normal(1, 1.5, shape)
     fields = {"share": share, "loc": loc, "scale": width * rng.uniform(0.5, 1.5, shape)}
-    tensors = {name: torch.tensor(values) for name, values in fields.items()}
-    return Mixture(NormalMixture(support=support, stops=STOPS, **tensors)), *fields.values()
+    return Mixture(NormalMixture(support=support, stops=STOPS, **fields)), *fields.values()
 
 
 @pytest.mark.parametrize("name", CONTINUOUS)
 def test_a_warp_is_smooth_and_can_be_undone(name):
-    warp, u = CONTINUOUS[name].warp, torch.linspace(-2, 5, 701).double()
+    warp, u = CONTINUOUS[name].warp, np.linspace(-2, 5, 701)
     y = warp.inverse(u)
     assert_allclose(warp.forward(y), u, atol=1e-8)
     assert_allclose(2e-4 / (warp.inverse(u + 1e-4) - warp.inverse(u - 1e-4)), warp.slope(y), 1e-3)
@@ -47,7 +45,7 @@ def test_warped_normals_match_scipy(name, width):
     caps = np.where(STOPS[:, 1:], support.uncertain[1], INF)
 
     def y_at(z):
-        y = support.warp.inverse(torch.tensor(loc + scale * z)).numpy()
+        y = support.warp.inverse(loc + scale * z)
         return np.minimum(y.clip(support.low, support.high), caps)
 
     def mean_of(function):
@@ -98,6 +96,6 @@ def test_a_warped_lattice_matches_scipy(width):
     support = WarpedSupport(step=1.0, low=0.0, warp=Warp(unit=2.0, knees=(0, 60)))
     mixture, share, loc, scale = mixture_on(support, width)
     points = np.arange(600.0)
-    edges = np.r_[-INF, support.warp.forward(torch.tensor(points[1:] - 0.5)), INF]
+    edges = np.r_[-INF, support.warp.forward(points[1:] - 0.5), INF]
     levels = (stats.norm.cdf(edges[:, None, None, None], loc, scale) * share).sum(-1)
     assert_matches_table(mixture, points, np.diff(levels, axis=0), precision=2e-4)

@@ -30,9 +30,10 @@ from torch.utils._pytree import tree_leaves
 
 from sksgld._model.batches import TrainingData
 from sksgld._model.likelihoods.categorical import Categorical
-from sksgld._predict.ensemble import Ensemble, plain_torch
+from sksgld._predict.ensemble import Ensemble
 from sksgld._sampling import chains
 from sksgld._sampling.loop import LoopOptions
+from sksgld._utils.late import plain_torch
 from sksgld.samplers import _metric
 from sksgld.samplers._base import Phase, as_sampler
 from sksgld.skorch import SGLDNetRegressor
@@ -213,17 +214,16 @@ def test_a_failed_eigendecomposition_keeps_the_last_basis(data, monkeypatch):
 @pytest.mark.parametrize(
     ("n_gpus", "device", "expected"), [(2, "auto", "cuda:1"), (1, "auto", "cpu"), (2, "cpu", "cpu")]
 )
-def test_a_model_predicts_on_its_gpu_where_that_is_present(n_gpus, device, expected, data):
-    model = quick().fit(*data).set_params(device=device)
+def test_a_module_predicts_on_its_gpu_where_that_is_present(n_gpus, device, expected, data):
+    model = quick(module=Projected).fit(*data).set_params(device=device)
     model._state = replace(model._state, steps=replace(model._state.steps, device="cuda:1"))
     with mock.patch("torch.cuda.device_count", return_value=n_gpus):
         assert (type(model._ensemble), model._ensemble._device) == (Ensemble, expected)
 
 
 @short_runs
-@pytest.mark.parametrize("settings", [{}, {"categorical_features": [2]}, {"module": Projected}])
-def test_prediction_keeps_to_the_device_until_its_result_is_copied(settings, data, monkeypatch):
-    fitted = quick(n_steps=20, **settings).fit(np.c_[data[0][:, :2], np.arange(80) % 20], data[1])
+def test_a_module_keeps_to_the_device_until_its_result_is_copied(data, monkeypatch):
+    fitted = quick(n_steps=20, module=Projected).fit(*data)
     fitted, inputs = fitted._state, np.ones((5, fitted._state.model.n_inputs + 1))
     monkeypatch.setattr(torch, "autocast", mock.MagicMock())  # It knows no meta device.
     with OneDevice(), pytest.raises(NotImplementedError, match="copy out of meta"):

@@ -93,7 +93,7 @@ def test_it_predicts_and_goes_on_without_its_gpu(table):
         model = quick(device="cuda", n_steps=20).fit(X, y)
         expected, before = model.predict(new), CudaTensor.n_operations
         model.predict(new)
-        assert CudaTensor.n_operations > before
+        assert CudaTensor.n_operations == before  # The kernels serve it.
     loaded = pickle.loads(pickle.dumps(model))
     assert_allclose(loaded.predict(new), expected)
     assert loaded.set_params(device="cpu", warm_start=True).fit(X, y).n_draws_ == 6

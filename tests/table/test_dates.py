@@ -134,7 +134,7 @@ def test_the_future_wanders_as_the_past_did():
     assert (np.diff(stds) > 0).all()
     assert stds[0] < 0.1 < 0.4 < stds[2]
     model._state.draws["imputation"].fill(0)
-    model._state._ensembles.clear()
+    model._state._served.clear()
     assert model.predict_uq(as_table(ahead[2:3])).epistemic_var < (stds[2] / 2) ** 2
 
 

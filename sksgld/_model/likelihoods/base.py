@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from sksgld._model.likelihoods.components import Components
 from sksgld._model.likelihoods.support import ENDLESS, Pair
@@ -15,13 +13,14 @@ from sksgld._table.pilot import Pilot
 from sksgld._table.targets.bounds import Bounds
 from sksgld._table.targets.observations import Observations
 from sksgld._table.training_rows import TrainingRows
-from sksgld._utils.arrays import Arrays, as_double
+from sksgld._utils.arrays import Arrays
+from sksgld._utils.late import Array, Tensor, torch
 from sksgld._utils.random import RandomSource
 from sksgld._utils.saved import Saved
 from sksgld._utils.tuning import Tuning
 
-#: Named tensors, each with the chain first.
-Hyper = dict[str, Tensor]
+#: Named tensors, each with the chain first. A formula that prediction shares gets NumPy arrays.
+Hyper = dict[str, Array]
 #: Maps the (draw, row) f of one target to what a user must be told about those predictions.
 Caution = Callable[[np.ndarray], set[str]]
 
@@ -39,7 +38,7 @@ class Batch(NamedTuple):
 class Draws(Protocol):
     """A model at each of its draws, which come first in all results."""
 
-    hyper: Hyper
+    hyper: Arrays
     #: The chains and the draws of each, and their product.
     shape: tuple[int, ...]
     n_draws: int
@@ -49,7 +48,7 @@ class Draws(Protocol):
     def few(self, count: int) -> Self:
         """Take up to so many draws of each chain."""
 
-    def outputs(self, inputs: np.ndarray) -> Tensor:
+    def outputs(self, inputs: np.ndarray) -> np.ndarray:
         """Map (row, input) inputs to (draw, output, row) outputs."""
 
 
@@ -157,7 +156,9 @@ class Likelihood(Saved, ABC):
         """Return each row's `misfit` under a model that has learned nothing."""
 
     @abstractmethod
-    def summary(self, outputs: Tensor, targets: Tensor, hyper: Hyper) -> tuple[Tensor, Tensor]:
+    def summary(
+        self, outputs: np.ndarray, targets: np.ndarray, hyper: Arrays
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Return (chain, value, row) predictions for the diagnostics, and the noise variance."""
 
 
@@ -207,7 +208,7 @@ class NumericLikelihood(Likelihood):
         """Set the likelihood up for the y of the distinct training rows, or refuse them."""
 
     @abstractmethod
-    def components(self, outputs: Tensor, hyper: Hyper) -> list[Components]:
+    def components(self, outputs: np.ndarray, hyper: Arrays) -> list[Components]:
         """Return, for each target, what each draw predicts in y's units."""
 
     @property
@@ -230,11 +231,11 @@ class NumericLikelihood(Likelihood):
     def encode(self, observed: Observations) -> np.ndarray:
         return (self._to_scale(observed.values) - self.center) / self.scale
 
-    def predicting(self, outputs: Tensor, exposure: np.ndarray | None) -> Tensor:
+    def predicting(self, outputs: np.ndarray, exposure: np.ndarray | None) -> np.ndarray:
         """Map the network's outputs for any rows to those that `components` takes."""
         return outputs
 
-    def cautions(self, hyper: Hyper) -> list[Caution]:
+    def cautions(self, hyper: Arrays) -> list[Caution]:
         """Return one for each target, if predictions may need a warning."""
         return []
 
@@ -253,8 +254,10 @@ class NumericLikelihood(Likelihood):
     def null_misfit(self, targets: Tensor) -> Tensor:
         return targets[: self.n_targets].abs().mean(0)
 
-    def summary(self, outputs: Tensor, targets: Tensor, hyper: Hyper) -> tuple[Tensor, Tensor]:
+    def summary(
+        self, outputs: np.ndarray, targets: np.ndarray, hyper: Arrays
+    ) -> tuple[np.ndarray, np.ndarray]:
         moments = zip(*(part.moments() for part in self.components(outputs, hyper)), strict=True)
-        mean, variance = (torch.stack(parts).permute(2, 0, 1) for parts in moments)
-        center, scale = (as_double(a)[:, None] for a in (self.center, self.scale))
+        mean, variance = (np.stack(parts).transpose(2, 0, 1) for parts in moments)
+        center, scale = (a[:, None] for a in (self.center, self.scale))
         return (mean - center) / scale, variance / scale**2

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import torch
-from torch import Tensor
+from scipy.special import softmax
 
 from sksgld._kernels.constants import CATEGORICAL
 from sksgld._model.likelihoods.base import Batch, Hyper, Likelihood
 from sksgld._table.targets.observations import Observations
+from sksgld._utils.arrays import Arrays
+from sksgld._utils.late import Tensor, torch
 from sksgld._utils.tuning import Tuning
 
 
@@ -51,7 +52,9 @@ class Categorical(Likelihood):
     def null_misfit(self, targets: Tensor) -> Tensor:
         return torch.full_like(targets[0], math.log(self.n_classes))
 
-    def summary(self, outputs: Tensor, targets: Tensor, hyper: Hyper) -> tuple[Tensor, Tensor]:
+    def summary(
+        self, outputs: np.ndarray, targets: np.ndarray, hyper: Arrays
+    ) -> tuple[np.ndarray, np.ndarray]:
         # Not the label's own probability, which often rounds to 1 in every draw.
-        wrong = (outputs.softmax(1) * (1 - targets)).sum(1, keepdim=True)
+        wrong = (softmax(outputs, 1) * (1 - targets)).sum(1, keepdims=True)
         return wrong, wrong * (1 - wrong)

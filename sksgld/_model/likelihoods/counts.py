@@ -6,9 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from scipy import special
-from torch import Tensor
 
 from sksgld._kernels.constants import MAX_LOG_MEAN
 from sksgld._model.likelihoods.base import Hyper, NoiseOptions, NumericLikelihood, Tie
@@ -16,7 +14,8 @@ from sksgld._model.likelihoods.components import Components
 from sksgld._model.likelihoods.support import Support
 from sksgld._table.scaling import center_and_scale
 from sksgld._table.targets.observations import Observations
-from sksgld._utils.arrays import as_double
+from sksgld._utils.arrays import Arrays, quietly
+from sksgld._utils.late import Tensor, torch
 
 _SUPPORT = Support(low=0.0, step=1.0)
 _MAX_COUNT = 1e9  # Beyond, differences of log-gamma functions lose their digits.
@@ -29,10 +28,10 @@ class Counts(Components):
     """Distributions on 0, 1, 2, ..."""
 
     support: Support = _SUPPORT
-    log_mean: Tensor
+    log_mean: np.ndarray
 
     @abstractmethod
-    def _log_probability(self, y: Tensor) -> Tensor:
+    def _log_probability(self, y: np.ndarray) -> np.ndarray:
         """Return that of whole numbers."""
 
     @abstractmethod
@@ -43,29 +42,30 @@ class Counts(Components):
     def _quantiles(self, levels: np.ndarray, places: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
         """Return one quantile for each of the (row, draw) `places`."""
 
-    def logpdf(self, y: Tensor) -> Tensor:
+    @quietly
+    def logpdf(self, y: np.ndarray) -> np.ndarray:
         return self._never_impossible(self._log_probability(self.support.nearest(y)), y)
 
-    def _either_tail(self, y: Tensor, *, upper: bool) -> Tensor:
-        values = self._tail(y.floor().clamp(0, 1e30).numpy() + 1, upper=upper)
-        return torch.from_numpy(values).masked_fill(y < 0, float(upper))
+    def _either_tail(self, y: np.ndarray, *, upper: bool) -> np.ndarray:
+        values = self._tail(np.floor(y).clip(0, 1e30) + 1, upper=upper)
+        return np.where(y < 0, float(upper), values)
 
-    def cdf(self, y: Tensor) -> Tensor:
+    def cdf(self, y: np.ndarray) -> np.ndarray:
         return self._either_tail(y, upper=False)
 
-    def sf(self, y: Tensor) -> Tensor:
+    def sf(self, y: np.ndarray) -> np.ndarray:
         return self._either_tail(y, upper=True)
 
-    def bracket(self, level: float) -> tuple[Tensor, Tensor, Tensor]:
+    def bracket(self, level: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Cantelli's inequality gives the ends."""
         mean, variance = self.moments()
-        std, odds = variance.sqrt(), math.sqrt(level / (1 - level))
-        guess = (mean + std * float(special.ndtri(level))).median(1).values
-        return (mean - std / odds).amin(1).floor(), guess, (mean + std * odds).amax(1).ceil()
+        std, odds = np.sqrt(variance), math.sqrt(level / (1 - level))
+        guess = np.median(mean + std * special.ndtri(level), axis=1)
+        return np.floor((mean - std / odds).min(1)), guess, np.ceil((mean + std * odds).max(1))
 
     def sample(self, draws: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
         """SciPy's quantiles are slow, so zeros are found without them."""
-        zero = self._log_probability(self.log_mean.new_zeros(1, 1)).exp().numpy()
+        zero = np.exp(self._log_probability(np.zeros((1, 1))))
         samples, (rows, columns) = np.zeros(uniforms.shape), np.nonzero(uniforms > zero[:, draws])
         samples[rows, columns] = self._quantiles(uniforms[rows, columns], (rows, draws[columns]))
         return samples
@@ -141,17 +141,17 @@ class CountLikelihood(NumericLikelihood):
         logs = np.log(exposure, out=np.full(len(exposure), _LOG_OF_NOTHING), where=exposure > 0)
         return logs - math.log(self.mean_exposure)
 
-    def predicting(self, outputs: Tensor, exposure: np.ndarray | None) -> Tensor:
-        knees = as_double(self.knees)[:, None]
-        outputs = outputs.minimum(knees) + (outputs - knees).clamp_min_(0).log1p_()
-        return outputs if exposure is None else outputs.add_(as_double(self.offsets(exposure)))
+    def predicting(self, outputs: np.ndarray, exposure: np.ndarray | None) -> np.ndarray:
+        knees = self.knees[:, None]
+        outputs = np.minimum(outputs, knees) + np.log1p((outputs - knees).clip(0))
+        return outputs if exposure is None else outputs + self.offsets(exposure)
 
     def encode(self, observed: Observations) -> np.ndarray:
         exposure = np.ones(len(observed)) if observed.exposure is None else observed.exposure
         return np.column_stack([observed.values, self.offsets(exposure)])
 
     def scaled(self, targets: np.ndarray) -> np.ndarray:
-        return self._plain_outputs(as_double(targets.T)).T.numpy()
+        return self._plain_outputs(torch.from_numpy(targets.T.astype(np.float64))).T.numpy()
 
     def fixed_hyper(self, like: Tensor, chains: Tensor) -> Hyper:
         return {"log_center": like.new_tensor(np.log(self.center))[:, None].repeat(len(like), 1, 1)}
@@ -162,11 +162,13 @@ class CountLikelihood(NumericLikelihood):
         return targets[..., :-1, :], outputs + hyper["log_center"] + targets[..., -1:, :]
 
     @staticmethod
-    def _log_means(outputs: Tensor, hyper: Hyper) -> Tensor:
+    def _log_means(outputs: np.ndarray, hyper: Arrays) -> np.ndarray:
         """Return them as (target, row, draw), from outputs that include any `offsets`."""
-        return (outputs + hyper["log_center"]).clamp_max(MAX_LOG_MEAN).permute(1, 2, 0)
+        return (outputs + hyper["log_center"]).clip(max=MAX_LOG_MEAN).transpose(1, 2, 0).copy()
 
-    def summary(self, outputs: Tensor, targets: Tensor, hyper: Hyper) -> tuple[Tensor, Tensor]:
+    def summary(
+        self, outputs: np.ndarray, targets: np.ndarray, hyper: Arrays
+    ) -> tuple[np.ndarray, np.ndarray]:
         return super().summary(outputs + targets[-1], targets, hyper)
 
     def _plain_outputs(self, targets: Tensor) -> Tensor:

@@ -7,12 +7,11 @@ from typing import Self
 
 import numpy as np
 from scipy import special, stats
-from torch import Tensor
 
 from sksgld._model.likelihoods.components import Components, Node
 from sksgld._table.targets.observations import Observations
 from sksgld._table.weighting import FarRows
-from sksgld._utils.arrays import as_double, even_levels
+from sksgld._utils.arrays import even_levels, quietly
 from sksgld._utils.saved import Saved
 
 _OPEN_ROOM = 1000  # In mean excesses. With that much room, a beta distribution is a gamma one.
@@ -78,40 +77,40 @@ class FarValues(Components):
     def _values(self, levels: np.ndarray) -> np.ndarray:
         tail = self.tail
         part = special.betaincinv(*tail.shapes, levels if tail.reach > 0 else 1 - levels)
-        return self.support.nearest(as_double(tail.edge + tail.reach * part)).numpy()
+        return self.support.nearest(tail.edge + tail.reach * part)
 
-    def _beyond(self, y: Tensor, sign: int) -> Tensor:
+    @quietly
+    def _beyond(self, y: np.ndarray, sign: int) -> np.ndarray:
         tail, step = self.tail, self.support.step
-        edge = (self.support.floor(y) + step / 2 if step else y).numpy()
+        edge = self.support.floor(y) + step / 2 if step else y
         function = special.betaincc if sign * tail.reach > 0 else special.betainc
-        return as_double(function(*tail.shapes, ((edge - tail.edge) / tail.reach).clip(0, 1)))
+        return function(*tail.shapes, ((edge - tail.edge) / tail.reach).clip(0, 1))
 
-    def moments(self) -> tuple[Tensor, Tensor]:
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
         (first, second), edge, reach = self.tail.shapes, self.tail.edge, self.tail.reach
         mean = first / (first + second)
         variance = mean * (1 - mean) / (first + second + 1)
-        return as_double(np.array([[edge + reach * mean]])), as_double(
-            np.array([[reach**2 * variance]])
-        )
+        return np.array([[edge + reach * mean]]), np.array([[reach**2 * variance]])
 
-    def cdf(self, y: Tensor) -> Tensor:
+    def cdf(self, y: np.ndarray) -> np.ndarray:
         return self._beyond(y, -1)
 
-    def sf(self, y: Tensor) -> Tensor:
+    def sf(self, y: np.ndarray) -> np.ndarray:
         return self._beyond(y, 1)
 
-    def logpdf(self, y: Tensor) -> Tensor:
+    @quietly
+    def logpdf(self, y: np.ndarray) -> np.ndarray:
         tail, step = self.tail, self.support.step
         if step:
             sign = int(math.copysign(1, tail.reach))
             mass = sign * (self._beyond(y - step, sign) - self._beyond(y, sign))
-            return mass.clamp_min(0).log().where(self.support.holds(y), -math.inf)
-        part = (y.numpy() - tail.edge) / tail.reach
+            return np.where(self.support.holds(y), np.log(mass.clip(0)), -math.inf)
+        part = (y - tail.edge) / tail.reach
         inside = np.where((part > 0) & (part < 1), part, -1)
-        return as_double(stats.beta.logpdf(inside, *tail.shapes) - math.log(abs(tail.reach)))
+        return stats.beta.logpdf(inside, *tail.shapes) - math.log(abs(tail.reach))
 
-    def bracket(self, level: float) -> tuple[Tensor, Tensor, Tensor]:
-        value = as_double(self._values(np.array([level])))
+    def bracket(self, level: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        value = self._values(np.array([level]))
         return value, value, value
 
     def sample(self, draws: np.ndarray, uniforms: np.ndarray) -> np.ndarray:

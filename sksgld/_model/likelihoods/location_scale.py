@@ -6,9 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-import torch
 from scipy.special import ndtr
-from torch import Tensor
 
 from sksgld._model.likelihoods.base import Batch, Hyper
 from sksgld._model.likelihoods.components import Components, Node
@@ -16,6 +14,8 @@ from sksgld._model.likelihoods.noise_level import NoiseLevel
 from sksgld._model.likelihoods.ranges import is_point, range_targets
 from sksgld._model.likelihoods.support import LINE
 from sksgld._table.targets.observations import Observations
+from sksgld._utils.arrays import Arrays, quietly
+from sksgld._utils.late import Array, Tensor, libraries_of, torch
 from sksgld._utils.random import RandomSource
 
 # Normal tails are followed far enough for the variance of exp(6 z).
@@ -30,7 +30,7 @@ class NoiseFamily(ABC):
     heavy_tailed: ClassVar[bool] = False
 
     @abstractmethod
-    def log_density(self, z: Tensor) -> Tensor:
+    def log_density(self, z: Array) -> Array:
         """Return the log density."""
 
     @abstractmethod
@@ -42,7 +42,7 @@ class NoiseFamily(ABC):
         """Return z² times the latent precision, drawn given z, summed over `weights` copies."""
 
     @abstractmethod
-    def cdf(self, z: Tensor) -> Tensor:
+    def cdf(self, z: Array) -> Array:
         """Return the distribution function."""
 
     def cell(self, z: Tensor, below: Tensor, above: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -61,7 +61,7 @@ class NoiseFamily(ABC):
     def ppf(self, q: np.ndarray) -> np.ndarray:
         """Return the quantile function."""
 
-    def mixture_crps(self, loc: Tensor, scale: Tensor, y: Tensor) -> Tensor | None:
+    def mixture_crps(self, loc: np.ndarray, scale: np.ndarray, y: np.ndarray) -> np.ndarray | None:
         """Return the CRPS of (row, component) mixtures at (row,) `y`, given a closed form."""
         return None
 
@@ -71,34 +71,39 @@ class ShiftedNoise(Components):
     """Noise of one family, with a mean and a standard deviation for each row and draw."""
 
     family: NoiseFamily
-    loc: Tensor
-    scale: Tensor
+    loc: np.ndarray
+    scale: np.ndarray
 
     @property
     def heavy_tailed(self) -> bool:
         return self.family.heavy_tailed
 
-    def moments(self) -> tuple[Tensor, Tensor]:
-        return self.loc, self.scale.square()
+    @quietly
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.loc, self.scale**2
 
-    def logpdf(self, y: Tensor) -> Tensor:
-        return self.family.log_density((y - self.loc) / self.scale) - self.scale.log()
+    @quietly
+    def logpdf(self, y: np.ndarray) -> np.ndarray:
+        return self.family.log_density((y - self.loc) / self.scale) - np.log(self.scale)
 
-    def cdf(self, y: Tensor) -> Tensor:
+    @quietly
+    def cdf(self, y: np.ndarray) -> np.ndarray:
         return self.family.cdf((y - self.loc) / self.scale)
 
-    def sf(self, y: Tensor) -> Tensor:
+    @quietly
+    def sf(self, y: np.ndarray) -> np.ndarray:
         return self.family.cdf((self.loc - y) / self.scale)
 
-    def slope(self, y: Tensor) -> Tensor:
-        return self.family.log_density((y - self.loc) / self.scale).exp() / self.scale
+    @quietly
+    def slope(self, y: np.ndarray) -> np.ndarray:
+        return np.exp(self.family.log_density((y - self.loc) / self.scale)) / self.scale
 
-    def bracket(self, level: float) -> tuple[Tensor, Tensor, Tensor]:
+    def bracket(self, level: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         ends = self.loc + self.scale * float(self.family.ppf(np.array(level)))
-        return ends.amin(1), ends.mean(1), ends.amax(1)
+        return ends.min(1), ends.mean(1), ends.max(1)
 
     def sample(self, draws: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
-        return self.loc.numpy()[:, draws] + self.scale.numpy()[:, draws] * self.family.ppf(uniforms)
+        return self.loc[:, draws] + self.scale[:, draws] * self.family.ppf(uniforms)
 
     def quadrature(self) -> Iterator[Node]:
         """Gauss-Hermite, in the normal scores of the noise."""
@@ -106,9 +111,9 @@ class ShiftedNoise(Components):
         noises = np.copysign(self.family.ppf(ndtr(-np.abs(nodes))), nodes).tolist()
         outer = np.abs(nodes) > _OUTER_SHARE * nodes[-1]
         for noise, *rest in zip(noises, weights / weights.sum(), outer, strict=True):
-            yield Node((self.loc + self.scale * noise).numpy(), *rest)
+            yield Node((self.loc + self.scale * noise), *rest)
 
-    def mixture_crps(self, y: Tensor) -> Tensor | None:
+    def mixture_crps(self, y: np.ndarray) -> np.ndarray | None:
         exact = self.family.mixture_crps(self.loc, self.scale, y[:, 0])
         return None if exact is None else exact[:, None]
 
@@ -122,23 +127,24 @@ class LocationScale(NoiseLevel):
     def n_outputs(self) -> int:
         return self.n_targets * (2 if self.bounds else 1)
 
-    def components(self, outputs: Tensor, hyper: Hyper) -> list[Components]:
+    def components(self, outputs: np.ndarray, hyper: Arrays) -> list[Components]:
         mean, inverse = self.parameters(outputs, hyper)
         return [
             ShiftedNoise(
                 family=self.family,
-                loc=(mean[:, j].T * scale + center).contiguous(),
-                scale=(scale / inverse[:, j].T).contiguous(),
+                loc=np.ascontiguousarray(mean[:, j].T * scale + center),
+                scale=np.ascontiguousarray(scale / inverse[:, j].T),
             )
             for j, (center, scale) in enumerate(np.column_stack([self.center, self.scale]).tolist())
         ]
 
-    def parameters(self, outputs: Tensor, hyper: Hyper) -> tuple[Tensor, Tensor]:
+    def parameters(self, outputs: Array, hyper: Hyper) -> tuple[Array, Array]:
         """Return the mean and the reciprocal noise standard deviation, (chain, target, row)."""
+        xp, special = libraries_of(outputs)
         if not self.bounds:
-            return outputs, hyper["inverse_noise"].expand_as(outputs)
-        mean, raw = outputs.chunk(2, dim=1)
-        return mean, self._inverse_noise(raw.mul(self.damping).sigmoid_(), hyper)
+            return outputs, xp.broadcast_to(hyper["inverse_noise"], outputs.shape)
+        mean, raw = outputs[:, : self.n_targets], outputs[:, self.n_targets :]
+        return mean, self._inverse_noise(special.expit(raw * self.damping), hyper)
 
     def encode(self, observed: Observations) -> np.ndarray:
         if not observed.exact.all():
@@ -209,6 +215,8 @@ class LocationScale(NoiseLevel):
         )
         hyper["inverse_noise"].copy_(precision.sqrt())
 
-    def summary(self, outputs: Tensor, targets: Tensor, hyper: Hyper) -> tuple[Tensor, Tensor]:
+    def summary(
+        self, outputs: np.ndarray, targets: np.ndarray, hyper: Arrays
+    ) -> tuple[np.ndarray, np.ndarray]:
         mean, inverse = self.parameters(outputs, hyper)
         return mean, inverse**-2

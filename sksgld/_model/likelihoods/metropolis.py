@@ -3,10 +3,8 @@
 import math
 from collections.abc import Callable
 
-import torch
-from torch import Tensor
-
 from sksgld._model.likelihoods.base import Batch
+from sksgld._utils.late import Tensor, torch
 from sksgld._utils.random import RandomSource
 
 #: Maps (chain, target, 1) values to log densities and to their derivatives.

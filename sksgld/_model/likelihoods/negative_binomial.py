@@ -6,8 +6,6 @@ from typing import Self
 
 import numpy as np
 from scipy import special, stats
-from torch import Tensor
-from torch.nn.functional import logsigmoid
 
 from sksgld._kernels.constants import NEGATIVE_BINOMIAL
 from sksgld._model.likelihoods.base import Batch, Hyper, NoiseOptions
@@ -16,37 +14,44 @@ from sksgld._model.likelihoods.counts import CountLikelihood, Counts
 from sksgld._model.likelihoods.metropolis import metropolis_step
 from sksgld._table.targets.observations import Observations
 from sksgld._utils.arrays import Arrays
+from sksgld._utils.late import Array, Tensor, libraries_of
 from sksgld._utils.random import RandomSource
 
 _SIZE_PRIOR = (2.0, 3.0)
 
 
-def _log_probability(y: Tensor, log_mean: Tensor, log_size: Tensor) -> Tensor:
-    size, logit = log_size.exp(), log_mean - log_size
-    ways = (y + size).lgamma() - size.lgamma() - (y + 1).lgamma()
-    return ways + y * logsigmoid(logit) + size * logsigmoid(-logit)
+def _log_sigmoid(x: Array) -> Array:
+    xp, _ = libraries_of(x)
+    return -xp.logaddexp(xp.zeros_like(x), -x)
+
+
+def _log_probability(y: Array, log_mean: Array, log_size: Array) -> Array:
+    xp, special = libraries_of(log_mean)
+    size, logit = xp.exp(log_size), log_mean - log_size
+    ways = special.gammaln(y + size) - special.gammaln(size) - special.gammaln(y + 1)
+    return ways + y * _log_sigmoid(logit) + size * _log_sigmoid(-logit)
 
 
 @dataclass(frozen=True, kw_only=True)
 class DispersedCounts(Counts):
     """Negative binomial distributions."""
 
-    log_size: Tensor
+    log_size: np.ndarray
 
-    def moments(self) -> tuple[Tensor, Tensor]:
-        mean = self.log_mean.exp()
-        return mean, mean + (2 * self.log_mean - self.log_size).exp()
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        mean = np.exp(self.log_mean)
+        return mean, mean + np.exp(2 * self.log_mean - self.log_size)
 
-    def _log_probability(self, y: Tensor) -> Tensor:
+    def _log_probability(self, y: np.ndarray) -> np.ndarray:
         return _log_probability(y, self.log_mean, self.log_size)
 
     def _tail(self, after: np.ndarray, *, upper: bool) -> np.ndarray:
-        odds, shapes = self.log_mean - self.log_size, (self.log_size.exp().numpy(), after)
+        odds, shapes = self.log_mean - self.log_size, (np.exp(self.log_size), after)
         first, second = shapes[::-1] if upper else shapes
-        return special.betainc(first, second, (odds if upper else -odds).sigmoid().numpy())
+        return special.betainc(first, second, special.expit(odds if upper else -odds))
 
     def _quantiles(self, levels: np.ndarray, places: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-        log_mean, log_size = self.log_mean.numpy()[places], self.log_size.numpy()[places]
+        log_mean, log_size = self.log_mean[places], self.log_size[places]
         return stats.nbinom.ppf(levels, np.exp(log_size), special.expit(log_size - log_mean))
 
 
@@ -91,7 +96,7 @@ class NegativeBinomial(CountLikelihood):
         def rows(log_size: Tensor) -> tuple[Tensor, Tensor]:
             log_size = log_size.double()
             size, logit = log_size.exp(), log_mean - log_size
-            slope = (y + size).digamma() - size.digamma() + logsigmoid(-logit) + logit.sigmoid()
+            slope = (y + size).digamma() - size.digamma() + _log_sigmoid(-logit) + logit.sigmoid()
             return _log_probability(y, log_mean, log_size), size * slope - y * (-logit).sigmoid()
 
         def prior(log_size: Tensor) -> tuple[Tensor, Tensor]:
@@ -101,7 +106,7 @@ class NegativeBinomial(CountLikelihood):
 
         hyper["log_size"].copy_(metropolis_step(hyper["log_size"], rows, prior, batch, power, rng))
 
-    def components(self, outputs: Tensor, hyper: Hyper) -> list[Components]:
-        log_sizes = hyper["log_size"].expand_as(outputs).permute(1, 2, 0)
+    def components(self, outputs: np.ndarray, hyper: Arrays) -> list[Components]:
+        log_sizes = np.broadcast_to(hyper["log_size"], outputs.shape).transpose(1, 2, 0)
         pairs = zip(self._log_means(outputs, hyper), log_sizes, strict=True)
         return [DispersedCounts(log_mean=m, log_size=r) for m, r in pairs]

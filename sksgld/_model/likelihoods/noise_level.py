@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from typing import Any, Self, cast
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from sksgld._model.likelihoods.base import Batch, Hyper, NoiseOptions, NumericLikelihood
 from sksgld._model.likelihoods.metropolis import Density, metropolis_step
@@ -13,6 +11,7 @@ from sksgld._model.likelihoods.normal_cells import LOG2_E
 from sksgld._table.scaling import center_and_scale, has_spread
 from sksgld._table.targets.observations import Observations
 from sksgld._utils.arrays import Arrays
+from sksgld._utils.late import Array, Tensor, libraries_of, torch
 from sksgld._utils.random import RandomSource
 from sksgld._utils.tuning import Tuning
 
@@ -132,11 +131,10 @@ class NoiseLevel(NumericLikelihood):
         return self._distances(outputs, targets).mean(1)
 
     @staticmethod
-    def _inverse_noise(squashed: Tensor, hyper: Hyper) -> Tensor:
+    def _inverse_noise(squashed: Array, hyper: Hyper) -> Array:
         """Return 1 / σ, given the sigmoid of damping * g."""
-        # exp(b (1/2 - squashed)); torch's exp2 is faster than its exp.
-        bound = hyper["noise_bound"] * (LOG2_E / 2)
-        return torch.addcmul(bound, squashed, bound, value=-2).exp2_() * hyper["inverse_noise"]
+        power = (0.5 - squashed) * (hyper["noise_bound"] * LOG2_E)  # exp2 is faster than exp.
+        return libraries_of(power)[0].exp2(power) * hyper["inverse_noise"]
 
     def _noise_slope_(self, squashed: Tensor, hyper: Hyper) -> Tensor:
         """Turn that sigmoid, in place, into the derivative of log σ in g."""

@@ -1,12 +1,11 @@
 """A y that is known only as a range, for a likelihood: a point, and its reach below and above."""
 
 import numpy as np
-from torch import Tensor
 
 from sksgld._kernels.constants import POINT
 from sksgld._model.likelihoods.support import Support
 from sksgld._table.targets.observations import Observations
-from sksgld._utils.arrays import as_double
+from sksgld._utils.late import Tensor
 
 #: In scaled units: the reach of an open end.
 WHOLE_TAIL = 1e6
@@ -27,9 +26,9 @@ def range_targets(
     observed: Observations, support: Support, center: float, scale: float
 ) -> np.ndarray:
     """Return each row's scaled point and its two reaches. An exact row has no width."""
-    point = support.to_scale(as_double(observed.values)).numpy()
+    point = support.to_scale(observed.values)
     ranges = including_zero(observed.target_ranges[0], support.slack)
-    edges = support.edge(as_double(np.nan_to_num(ranges, posinf=0, neginf=0))).numpy()
+    edges = support.edge(np.nan_to_num(ranges, posinf=0, neginf=0))
     edges = np.where(np.isinf(ranges), ranges, edges)
     edges[observed.exact] = point[observed.exact]
     point = point.clip(edges[:, :1], edges[:, 1:])

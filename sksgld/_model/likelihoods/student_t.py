@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 from scipy.special import stdtrit
-from torch import Tensor
 
 from sksgld._kernels.constants import STUDENT_T
 from sksgld._model.likelihoods.location_scale import LocationScale, NoiseFamily
+from sksgld._utils.late import Array, Tensor, libraries_of
 from sksgld._utils.random import RandomSource
 
 
@@ -16,8 +16,8 @@ class StandardT(NoiseFamily):
 
     heavy_tailed = True
 
-    def log_density(self, z: Tensor) -> Tensor:
-        return math.log(3) - 2.5 * (2 + z.square()).log()
+    def log_density(self, z: Array) -> Array:
+        return math.log(3) - 2.5 * libraries_of(z)[0].log(2 + z * z)
 
     def score(self, z: Tensor) -> Tensor:
         return 5 * z / (2 + z.square())
@@ -27,12 +27,13 @@ class StandardT(NoiseFamily):
         squares = z.square()
         return squares * rng.gamma(2.5 * weights, 1 + squares / 2)
 
-    def cdf(self, z: Tensor) -> Tensor:
+    def cdf(self, z: Array) -> Array:
         # The tail is u² (3 - u) / 4 with u = 1 - |z| / √(2 + z²), here free of cancellation.
-        root = (2 + z.square()).sqrt()
-        u = 2 / (root * (root + z.abs()))
-        tail = u.square() * (3 - u) / 4
-        return tail.where(z < 0, 1 - tail)
+        xp, _ = libraries_of(z)
+        root = xp.sqrt(2 + z * z)
+        u = 2 / (root * (root + abs(z)))
+        tail = u * u * (3 - u) / 4
+        return xp.where(z < 0, tail, 1 - tail)
 
     def ppf(self, q: np.ndarray) -> np.ndarray:
         return stdtrit(4, q) * math.sqrt(0.5)

@@ -5,10 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from sksgld._utils.arrays import as_double
+from sksgld._utils.arrays import quietly
 from sksgld._utils.saved import Saved
 
 #: A value for the lower side, and one for the upper.
@@ -46,7 +44,7 @@ class Support(Saved):
         """The ends that are atoms off a lattice. All that would lie beyond is put on them."""
         return []
 
-    def to_scale(self, y: Tensor) -> Tensor:
+    def to_scale(self, y: np.ndarray) -> np.ndarray:
         """Map y to the scale on which it is modelled."""
         return y
 
@@ -61,44 +59,48 @@ class Support(Saved):
         """Whether it has only two values, its ends."""
         return self.high - self.low < 1.5 * self.step
 
-    def nearest(self, x: Tensor) -> Tensor:
+    @quietly
+    def nearest(self, x: np.ndarray) -> np.ndarray:
         """Return the nearest value of the support."""
         if self.step:
             x = ((x - self.origin) / self.step).round() * self.step + self.origin
         if len(self.spellings):
-            known = as_double(self.spellings)
-            places = torch.searchsorted(known, (x - self.step / 2).contiguous())
-            spelled = known[places.clamp_max(len(known) - 1)]
-            x = spelled.where((spelled - x).abs() < self.step / 2, x)
-        return x.clamp(self.low, self.high)
+            spelled = self.spellings.take(
+                self.spellings.searchsorted(x - self.step / 2), mode="clip"
+            )
+            x = np.where(np.abs(spelled - x) < self.step / 2, spelled, x)
+        return x.clip(self.low, self.high)
 
-    def nearest_atom(self, x: Tensor) -> Tensor:
+    @quietly
+    def nearest_atom(self, x: np.ndarray) -> np.ndarray:
         """Return the nearest atom, or an infinity if there is none."""
         if self.step:
             return self.nearest(x)
-        piles = x.new_tensor(self.piles or [math.inf])
-        return piles[(x[..., None] - piles).abs().argmin(-1)]
+        piles = np.array(self.piles or [math.inf])
+        return piles[np.abs(x[..., None] - piles).argmin(-1)]
 
-    def settle(self, y: Tensor) -> Tensor:
+    @quietly
+    def settle(self, y: np.ndarray) -> np.ndarray:
         """Move values that only rounding keeps from an atom onto it."""
         if not self.slack:
             return y
         atom = self.nearest_atom(y)
-        return atom.where((y - atom).abs() <= self.slack, y)
+        return np.where(np.abs(y - atom) <= self.slack, atom, y)
 
-    def floor(self, y: Tensor) -> Tensor:
+    def floor(self, y: np.ndarray) -> np.ndarray:
         """Return the greatest point of the lattice, ends aside, that is at most y."""
         point = self.nearest(y)
-        return point.where(point <= y, point - self.step)
+        return np.where(point <= y, point, point - self.step)
 
-    def edge(self, y: Tensor) -> Tensor:
+    def edge(self, y: np.ndarray) -> np.ndarray:
         """Return the greatest number of the model's scale that ends up at y or below."""
         edge = self.to_scale(self.floor(y) + self.step / 2 if self.step else y)
-        return edge.masked_fill(y < self.low, -math.inf).masked_fill(y >= self.high, math.inf)
+        return np.where(y >= self.high, math.inf, np.where(y < self.low, -math.inf, edge))
 
-    def holds(self, y: Tensor) -> Tensor:
+    @quietly
+    def holds(self, y: np.ndarray) -> np.ndarray:
         """Tell which values lie in the support, but for rounding."""
-        return (self.nearest(y) - y).abs() <= self.slack
+        return np.abs(self.nearest(y) - y) <= self.slack
 
 
 LINE = Support()

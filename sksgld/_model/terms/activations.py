@@ -1,18 +1,16 @@
-"""Activation functions with their derivatives, writing into given buffers."""
+"""Activation functions, and for sampling their forms that write into given buffers."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
-import torch
-from torch import Tensor
+from sksgld._utils.late import Array, Tensor, libraries_of, torch
 
-# The fused kernels behind autograd's own backward passes: one pass over memory each.
-_aten = torch.ops.aten
-_silu = _aten.silu.out
-_silu_backward = _aten.silu_backward.grad_input
-_relu_backward = _aten.threshold_backward.grad_input
-_tanh_backward = _aten.tanh_backward.grad_input
-_logistic_backward = _aten.sigmoid_backward.grad_input
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "relu": lambda z: z.clip(0),
+    "tanh": lambda z: libraries_of(z)[0].tanh(z),
+    "logistic": lambda z: libraries_of(z)[1].expit(z),
+    "silu": lambda z: z / (1 + libraries_of(z)[0].exp(-z)),
+}
 
 
 class Activation(NamedTuple):
@@ -27,18 +25,23 @@ def _tanh(z: Tensor, h: Tensor) -> Tensor:
     return torch.add(z, z, out=h).sigmoid_().mul_(2).sub_(1)
 
 
-ACTIVATIONS = {
-    "relu": Activation(
-        lambda z, h: torch.clamp_min(z, 0, out=h),
-        lambda delta, z, h: _relu_backward(delta, z, 0, grad_input=delta),
-    ),
-    "tanh": Activation(_tanh, lambda delta, z, h: _tanh_backward(delta, h, grad_input=delta)),
-    "logistic": Activation(
-        lambda z, h: torch.sigmoid(z, out=h),
-        lambda delta, z, h: _logistic_backward(delta, h, grad_input=delta),
-    ),
-    "silu": Activation(
-        lambda z, h: _silu(z, out=h),
-        lambda delta, z, h: _silu_backward(delta, z, grad_input=delta),
-    ),
-}
+def in_place(name: str) -> Activation:
+    """Use the fused kernels behind autograd's own backward passes: one pass over memory each."""
+    aten = torch.ops.aten
+    return {
+        "relu": Activation(
+            lambda z, h: torch.clamp_min(z, 0, out=h),
+            lambda delta, z, h: aten.threshold_backward.grad_input(delta, z, 0, grad_input=delta),
+        ),
+        "tanh": Activation(
+            _tanh, lambda delta, z, h: aten.tanh_backward.grad_input(delta, h, grad_input=delta)
+        ),
+        "logistic": Activation(
+            lambda z, h: torch.sigmoid(z, out=h),
+            lambda delta, z, h: aten.sigmoid_backward.grad_input(delta, h, grad_input=delta),
+        ),
+        "silu": Activation(
+            lambda z, h: aten.silu.out(z, out=h),
+            lambda delta, z, h: aten.silu_backward.grad_input(delta, z, grad_input=delta),
+        ),
+    }[name]

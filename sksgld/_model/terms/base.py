@@ -4,9 +4,6 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
-import torch
-from torch import Tensor
-
 from sksgld._model.batches import TrainingData
 from sksgld._model.gains import Span
 from sksgld._model.likelihoods.base import Hyper, Likelihood
@@ -15,13 +12,14 @@ from sksgld._table.inputs import Input
 from sksgld._table.training_rows import TrainingRows
 from sksgld._utils.arrays import Arrays
 from sksgld._utils.blocks import Shapes
+from sksgld._utils.late import Array, Tensor, torch
 from sksgld._utils.random import RandomSource
 from sksgld._utils.saved import Saved
 from sksgld._utils.tuning import Tuning
 
 #: A term's (chain, rows, columns) matrices, as views of a position or of anything laid out like
 #: one.
-Weights = list[Tensor]
+Weights = list[Array]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,6 +90,8 @@ class Term(Saved, ABC):
     name: ClassVar[str] = "one of the terms"
     #: Whether the kernels have a twin of it. A subclass must say so anew.
     kernel: ClassVar[bool] = False
+    #: Whether `evaluate` takes only tensors, so that prediction too imports torch.
+    needs_torch: ClassVar[bool] = False
 
     @classmethod
     @abstractmethod
@@ -104,8 +104,11 @@ class Term(Saved, ABC):
         """The rows and columns of its own matrices."""
 
     @abstractmethod
-    def evaluate(self, weights: Weights, read: Tensor) -> Tensor:
-        """Map what it reads, ([chain,] value, row), to its (chain, value, row) part."""
+    def evaluate(self, weights: Weights, read: Array) -> Array:
+        """Map what it reads, ([chain,] value, row), to its (chain, value, row) part.
+
+        Prediction gives it NumPy arrays, and autograd tensors: see `libraries_of`.
+        """
 
     @property
     def n_sums(self) -> int:

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
 from sksgld._model.priors import PER_COLUMN, PER_ROW, WEIGHTS, Precisions
 from sksgld._model.terms.base import Request, Term, Weights
 from sksgld._table.inputs import SCORES, Input, InputGroup, Tier, n_columns
 from sksgld._utils.arrays import Arrays
 from sksgld._utils.forks import cached_property
+from sksgld._utils.late import Tensor
 from sksgld._utils.random import RandomSource
 
 _INPUT_SHAPE = _BIAS_SHAPE = 1

@@ -9,9 +9,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import torch
 from scipy.linalg import block_diag
-from torch import Tensor
 
 from sksgld._model.batches import TrainingData
 from sksgld._model.likelihoods.base import Likelihood
@@ -23,6 +21,7 @@ from sksgld._table.inputs import Tier
 from sksgld._table.training_rows import TrainingRows
 from sksgld._utils.blocks import Shapes
 from sksgld._utils.forks import cached_property
+from sksgld._utils.late import Array, Tensor, libraries_of, torch
 
 #: The scale of the Cauchy prior on a level's intercept, in y's standard deviations. So small a one
 #: leaves ordinary levels to their embeddings.
@@ -102,9 +101,10 @@ class Embeddings(Term):
         counts = [np.bincount(places.astype(np.intp), minlength=n) for places, n in columns]
         return _LevelFloor(self.n_places, np.concatenate(counts) / data.n_rows, batch_size, like)
 
-    def evaluate(self, weights: Weights, read: Tensor) -> Tensor:
-        starts = torch.as_tensor(self.starts[:, None], device=read.device)
-        return weights[0][:, 0, read[self.feeds].long() + starts]
+    def evaluate(self, weights: Weights, read: Array) -> Array:
+        xp, _ = libraries_of(read)
+        places = xp.asarray(read[self.feeds], dtype=xp.int64)
+        return weights[0][:, 0, places + xp.asarray(self.starts[:, None], device=read.device)]
 
     def bind(self, binding: Binding) -> Pass:
         return _LookUp(self, binding)

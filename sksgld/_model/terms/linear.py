@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 from typing import NamedTuple, Self, cast
 
-from torch import Tensor
-
 from sksgld._model.gains import Span, input_span
 from sksgld._model.priors import Precisions
 from sksgld._model.terms.base import Binding, Pass, Request, Weights
 from sksgld._model.terms.input_layer import InputLayerTerm
 from sksgld._utils.arrays import Arrays
 from sksgld._utils.blocks import Shapes
+from sksgld._utils.late import Array, Tensor
 
 #: The standard deviation of an unshrunk input's weight: so many of y's, or so many logits, for one
 #: of its own. No real effect is nearly that large.
@@ -78,7 +77,7 @@ class Linear(InputLayerTerm):
     def exported(self, draws: Arrays) -> Arrays:
         return {} if self.gained else super().exported(draws)
 
-    def evaluate(self, weights: Weights, read: Tensor) -> Tensor:
+    def evaluate(self, weights: Weights, read: Array) -> Array:
         return read
 
     def bind(self, binding: Binding) -> Pass:

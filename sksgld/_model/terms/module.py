@@ -9,19 +9,16 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-import torch
-from torch import Tensor, nn
-from torch.func import functional_call, vmap
-from torch.nn.parameter import is_lazy
 
 from sksgld._model.priors import SHARED, Precisions
 from sksgld._model.terms.base import Request, Term, Weights
 from sksgld._utils.blocks import Shapes, split_blocks
 from sksgld._utils.forks import cached_property, fork_safe_lock
+from sksgld._utils.late import Module, Tensor, torch
 from sksgld._utils.random import RandomSource
 from sksgld._utils.warn import warn
 
-ModuleFactory = Callable[[int, int], nn.Module]
+ModuleFactory = Callable[[int, int], Module]
 
 _TRIAL_ROWS = 64  # On few rows, dropout would often give the same outputs twice.
 # The shape of the gamma prior on a tensor's precision is 1, and 1 more for every so many weights.
@@ -30,7 +27,7 @@ _WEIGHTS_PER_SHAPE = 10
 _GLOBAL_STATE_LOCK = fork_safe_lock()
 
 
-def refuse_batch_norm(module: nn.Module) -> None:
+def refuse_batch_norm(module: Module) -> None:
     """Raise if the module normalises over the batch, which leaves a row with no likelihood."""
     for name, layer in module.named_modules():
         if any("BatchNorm" in kind.__name__ for kind in type(layer).__mro__):
@@ -42,10 +39,10 @@ def refuse_batch_norm(module: nn.Module) -> None:
 
 
 @contextmanager
-def evaluating(module: nn.Module) -> Iterator[None]:
+def evaluating(module: Module) -> Iterator[None]:
     """Switch dropout off, and afterwards give each layer its own mode back."""
     modes = [(layer, layer.training) for layer in module.modules()]
-    rates = [(layer, layer.dropout) for layer, _ in modes if isinstance(layer, nn.RNNBase)]
+    rates = [(layer, layer.dropout) for layer, _ in modes if isinstance(layer, torch.nn.RNNBase)]
     nested: list[Any] = [layer for layer, _ in modes if getattr(layer, "use_nested_tensor", False)]
     module.eval()
     for recurrent, _ in rates:  # cuDNN has no backward pass for one in eval mode.
@@ -76,22 +73,24 @@ def _seeded(seed: int) -> Iterator[None]:
         yield
 
 
-def _build(factory: ModuleFactory, n_inputs: int, n_outputs: int, seed: int) -> nn.Module:
+def _build(factory: ModuleFactory, n_inputs: int, n_outputs: int, seed: int) -> Module:
     with _seeded(seed):
         module = factory(n_inputs, n_outputs)
-        if not isinstance(module, nn.Module):
+        if not isinstance(module, torch.nn.Module):
             raise TypeError(
                 f"module(n_inputs, n_outputs) must return a torch module; got {module!r}."
             )
         refuse_batch_norm(module)
         module.eval()  # Dropout is off: the posterior takes its place.
         tensors = [*module.parameters(), *module.buffers()]
-        if any(map(is_lazy, tensors)):  # Lazy layers make their weights in their first call.
+        if any(
+            map(torch.nn.parameter.is_lazy, tensors)
+        ):  # Lazy layers make their weights in their first call.
             module(torch.zeros(3, n_inputs, dtype=tensors[0].dtype))
     return module
 
 
-def _trainable(module: nn.Module) -> dict[str, Tensor]:
+def _trainable(module: Module) -> dict[str, Tensor]:
     return {name: value for name, value in module.named_parameters() if value.requires_grad}
 
 
@@ -99,7 +98,7 @@ def _constants(
     factory: ModuleFactory, n_inputs: int, n_outputs: int, seed: int
 ) -> dict[str, np.ndarray]:
     """Check the module, and return the buffers and frozen parameters that all chains share."""
-    if isinstance(factory, nn.Module) or not callable(factory):
+    if isinstance(factory, torch.nn.Module) or not callable(factory):
         raise TypeError(
             "module must be a class or function (n_inputs, n_outputs) -> torch.nn.Module, so that "
             f"each chain can start from its own weights; got {factory!r}."
@@ -121,7 +120,7 @@ def _constants(
 class ModuleNetwork(Term):
     """Each trainable tensor is one matrix, with its first axis as the rows."""
 
-    name = "a module"
+    name, needs_torch = "a module", True
 
     n_inputs: int
     n_outputs: int
@@ -155,14 +154,14 @@ class ModuleNetwork(Term):
             rows = torch.rand(2, _TRIAL_ROWS, self.n_inputs).to(start)
             return split_blocks(position, self.shapes), rows
 
-    @torch.no_grad()
     def _check_rows(self) -> None:
         """A row has a likelihood only if its output follows from it and the weights alone."""
         weights, rows = self._trial()
         others_changed = torch.cat([rows[1, :1], rows[0, 1:2], rows[1, 2:]])
-        first, again, moved = (
-            self._one_by_one(weights, batch) for batch in (rows[0], rows[0], others_changed)
-        )
+        with torch.no_grad():
+            first, again, moved = (
+                self._one_by_one(weights, batch) for batch in (rows[0], rows[0], others_changed)
+            )
         same = partial(torch.allclose, rtol=1e-4, atol=1e-6, equal_nan=True)
         if not same(first, again):
             raise ValueError(
@@ -183,7 +182,7 @@ class ModuleNetwork(Term):
     def __repr__(self) -> str:
         return " ".join(f"{self._module} with weights of shapes {self.shapes}".split())
 
-    def _new_module(self, seed: int) -> nn.Module:
+    def _new_module(self, seed: int) -> Module:
         return _build(self.factory, self.n_inputs, self.n_outputs, seed)
 
     @cached_property
@@ -191,7 +190,7 @@ class ModuleNetwork(Term):
         return threading.local()
 
     @property
-    def _module(self) -> nn.Module:
+    def _module(self) -> Module:
         """One for each thread, because `functional_call` swaps a module's weights."""
         if not hasattr(self._local, "module"):
             self._local.module = self._new_module(0)
@@ -268,9 +267,9 @@ class ModuleNetwork(Term):
         named, constants = self._named(weights)
 
         def call(own: dict[str, Tensor], rows: Tensor) -> Tensor:
-            return functional_call(self._module, (own, constants), (rows,))
+            return torch.func.functional_call(self._module, (own, constants), (rows,))
 
-        return vmap(call, (0, 0 if rows.ndim == 3 else None))(named, rows)
+        return torch.func.vmap(call, (0, 0 if rows.ndim == 3 else None))(named, rows)
 
     def _one_by_one(self, weights: Weights, rows: Tensor) -> Tensor:
         (named, constants), outputs = self._named(weights), []
@@ -278,5 +277,7 @@ class ModuleNetwork(Term):
             for chain, batch in enumerate(rows.expand(len(weights[0]), -1, -1)):
                 # Copies, since a layer may change its input in place, and cuDNN moves weights.
                 own = {name: value[chain].clone() for name, value in named.items()}
-                outputs.append(functional_call(self._module, (own, constants), (batch.clone(),)))
+                outputs.append(
+                    torch.func.functional_call(self._module, (own, constants), (batch.clone(),))
+                )
         return torch.stack(outputs)

@@ -4,17 +4,16 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from sksgld._model.gains import Effect, Span, input_span
 from sksgld._model.priors import PER_COLUMN, PER_ROW, SHARED, WEIGHTS, Precisions
-from sksgld._model.terms.activations import ACTIVATIONS
+from sksgld._model.terms.activations import ACTIVATIONS, in_place
 from sksgld._model.terms.base import Binding, Pass, Request, Weights
 from sksgld._model.terms.input_layer import InputLayerTerm
 from sksgld._model.terms.linear import has_linear_term
 from sksgld._utils.arrays import Arrays
 from sksgld._utils.blocks import Shapes
+from sksgld._utils.late import Array, Tensor, torch
 
 # A shape is that of a gamma prior on a precision: the larger, the firmer. The hidden layers' is
 # firm, as the data say little about their scales. With hundreds of weights behind each, a slightly
@@ -91,12 +90,9 @@ class MLP(InputLayerTerm):
         output = Span(places[-1], request.likelihood.n_targets, effects, ceilings)
         return [inputs, output] if has_linear_term(request) else [inputs]
 
-    def evaluate(self, weights: Weights, read: Tensor) -> Tensor:
+    def evaluate(self, weights: Weights, read: Array) -> Array:
         for layer in weights[1:]:
-            padded = read.new_empty(len(read), layer.shape[2], read.shape[2])
-            padded[:, -1] = 1
-            ACTIVATIONS[self.activation].forward(read, padded[:, :-1])
-            read = torch.bmm(layer, padded)
+            read = layer[:, :, :-1] @ ACTIVATIONS[self.activation](read) + layer[:, :, -1:]
         return read
 
     def bind(self, binding: Binding) -> Pass:
@@ -110,7 +106,7 @@ class _MLPPass:
     """
 
     def __init__(self, network: MLP, binding: Binding) -> None:
-        self._activate, self._differentiate = ACTIVATIONS[network.activation]
+        self._activate, self._differentiate = in_place(network.activation)
         (like, *layers), n_rows = binding.weights, binding.n_rows
         self._sums = [like.new_empty(len(like), layer.shape[1], n_rows) for layer in layers]
         padded = [like.new_ones(len(like), layer.shape[2], n_rows) for layer in layers]

@@ -4,8 +4,6 @@ from functools import cache
 from typing import Any, cast
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from sksgld._kernels.draws import evaluate, evaluate_few
 from sksgld._kernels.network import BLOCK_ROWS, Layers
@@ -16,7 +14,6 @@ from sksgld._predict.ensemble import Ensemble
 from sksgld._predict.fused.mixture import FlexibleTarget, FusedMixture
 from sksgld._predict.mixture import Mixture
 from sksgld._table.encoding import Unknowns
-from sksgld._utils.arrays import as_double
 from sksgld._utils.blocks import total_size
 from sksgld._utils.forks import cached_property
 
@@ -77,10 +74,10 @@ class FusedEnsemble(Ensemble):
         if not (self._few_rows if few else self._rows)(inputs, missingness, out):
             return None
         if unknowns and missingness is not None and unknowns.keys.any():
-            # The kernel has one imputation for all rows, so torch does these again.
+            # The kernel has one imputation for all rows, so NumPy does these again.
             rows = np.flatnonzero(unknowns.keys.any(1))
             own = inputs[rows], missingness[rows], unknowns._replace(keys=unknowns.keys[rows])
-            out[..., rows] = super().outputs(*own).numpy()
+            out[..., rows] = super().outputs(*own)
         return out
 
     def outputs(
@@ -88,10 +85,10 @@ class FusedEnsemble(Ensemble):
         inputs: np.ndarray,
         missingness: np.ndarray | None = None,
         unknowns: Unknowns | None = None,
-    ) -> Tensor:
+    ) -> np.ndarray:
         if (out := self._evaluate(inputs, missingness, unknowns)) is None:
             return super().outputs(inputs, missingness, unknowns)
-        return as_double(out[..., : len(inputs)])
+        return out[..., : len(inputs)].astype(np.float64)
 
     def mixtures(
         self,
@@ -104,7 +101,9 @@ class FusedEnsemble(Ensemble):
         given = inputs, missingness, unknowns
         if type(likelihood) is not Flexible or (out := self._evaluate(*given)) is None:
             return super().mixtures(*given, exposure)
-        components = cache(lambda: likelihood.components(as_double(out[..., :n_rows]), self.hyper))
+        components = cache(
+            lambda: likelihood.components(out[..., :n_rows].astype(float), self.hyper)
+        )
         return [FusedMixture(target, out, n_rows, components) for target in self._targets]
 
     @cached_property
@@ -112,18 +111,16 @@ class FusedEnsemble(Ensemble):
         likelihood = cast(Flexible, self.model.likelihood)
         return [FlexibleTarget(likelihood, j, self.hyper) for j in range(likelihood.n_targets)]
 
-    def summary_of_sums(self, draw: slice, sums: Tensor, targets: np.ndarray) -> Tensor:
+    def summary_of_sums(self, draw: slice, sums: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """The sums are the inputs of a network whose first layer is the identity."""
         model, likelihood, (n_rows, n_units) = self.model, self.model.likelihood, sums.shape
-        identity, columns = np.eye(n_units, dtype=np.float32), padded(sums.numpy().T)
+        identity, columns = np.eye(n_units, dtype=np.float32), padded(sums.T)
         weights = self._positions[draw, total_size(model.layers[:1]) : total_size(model.layers)]
         layers = layers_of(model, n_units, columns.shape[1], first=(n_units, n_units))
         out = floats(1, likelihood.n_outputs, columns.shape[1])
         positions = np.hstack([identity.reshape(1, -1), weights])
         sound = evaluate(layers, positions, columns, NOTHING, NOTHING, out)
         if type(likelihood) is not Flexible or not sound:
-            return self._summary(draw, as_double(out[..., :n_rows]), targets)
+            return self._summary(draw, out[..., :n_rows], targets)
         means = [t.mean_in_y(t.moments(out, draw)[0, 0, :n_rows]) for t in self._targets]
-        return torch.from_numpy(
-            (np.array(means) - likelihood.center[:, None]) / likelihood.scale[:, None]
-        )
+        return (np.array(means) - likelihood.center[:, None]) / likelihood.scale[:, None]

@@ -11,7 +11,6 @@ from sksgld._kernels.moments import moments
 from sksgld._kernels.noise import HYPER, Density
 from sksgld._kernels.warps import BENT_END, DECAY, END, N_FIELDS, STRETCH
 from sksgld._model.fused import NOTHING, density_of, floats, padded, write_hyper
-from sksgld._model.likelihoods.base import Hyper
 from sksgld._model.likelihoods.components import Components
 from sksgld._model.likelihoods.flexible.likelihood import Flexible
 from sksgld._model.likelihoods.flexible.mixture import NormalMixture, ends_by_draw
@@ -19,7 +18,7 @@ from sksgld._model.likelihoods.flexible.reading import stops_of
 from sksgld._model.likelihoods.flexible.warp import WarpedSupport
 from sksgld._predict.marginal import PANEL_LEVELS, PANEL_TOLERANCE, Marginal
 from sksgld._predict.mixture import Mixture
-from sksgld._utils.arrays import as_double
+from sksgld._utils.arrays import Arrays
 from sksgld._utils.forks import cached_property
 
 _NEAR_END = 4  # In scales of y, from its centre.
@@ -31,7 +30,7 @@ _LEAST_TAIL, _TOLERANCE = 1e-9, 1e-4
 class FlexibleTarget:
     """One target of the flexible likelihood. Its `moments` are in `unit`s, from an `origin`."""
 
-    def __init__(self, likelihood: Flexible, number: int, hyper: Hyper) -> None:
+    def __init__(self, likelihood: Flexible, number: int, hyper: Arrays) -> None:
         support, center = likelihood.supports[number], likelihood.center[number]
         self._likelihood, self.number, self.support = likelihood, number, support
         n_draws = len(hyper["inverse_noise"])
@@ -42,7 +41,7 @@ class FlexibleTarget:
             self.origin, self.unit = 0.0, warp.unit
         else:  # Measured from an end, a tiny mean keeps its digits.
             near = ends[np.abs(ends - center) < _NEAR_END * scale]
-            self.origin = near[0] if len(near) else support.nearest(as_double(center)).item()
+            self.origin = near[0] if len(near) else support.nearest(center).item()
             self.unit = support.step or scale
         lattice = np.array([support.step, support.origin % (support.step or 1)]) / self.unit
         frame = [scale / self.unit, (center - self.origin) / self.unit, *lattice]
@@ -55,7 +54,7 @@ class FlexibleTarget:
         inner = ends.clip(*warp.knees)
         sides[..., END], sides[..., BENT_END] = (
             ((a - self.origin) / self.unit).clip(-_NO_END, _NO_END)
-            for a in (inner, warp.bend(as_double(inner)).numpy())
+            for a in (inner, warp.bend(inner))
         )
         if self.support.step and not warp.curved:
             sides = sides.round()
@@ -133,8 +132,8 @@ class FusedMixture(Mixture):
         found = self._target.tails(
             self._outputs, table, floats(len(levels), self._outputs.shape[2])
         )
-        warped = as_double(center + scale * (first + found[:, : len(first)]).T)
-        return self.support.nearest(self.support.warp.inverse(warped)).numpy()
+        warped = center + scale * (first + found[:, : len(first)]).T
+        return self.support.nearest(self.support.warp.inverse(warped))
 
     def ppf(self, levels: np.ndarray, tolerance: float = 1e-12) -> np.ndarray:
         """The probability beyond a quantile is right to about five digits."""
@@ -166,6 +165,6 @@ class _RoughMixture(FusedMixture):
 
     def cdf(self, y: np.ndarray) -> np.ndarray:
         (center, scale), first = self._target.scaling, self.outputs[0]
-        points = padded((self.support.edge(as_double(y)).numpy().T - center) / scale - first)
+        points = padded((self.support.edge(y).T - center) / scale - first)
         found = self._target.tails(self._outputs, NOTHING, points)
         return found[:, : len(y)].T.astype(np.float64).clip(0, 1)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
-import torch
 
 from sksgld._table.columns.ambiguity import first_non_number
 from sksgld._table.columns.base import ColumnEncoder, Sample
@@ -115,8 +114,7 @@ class Numbers(ColumnEncoder):
         if self.harmonics:
             sources, frequencies, heights = self._waves
             ranks = np.array([item.ranks(scaled) for item in self.harmonics]).T
-            angles = torch.from_numpy(ranks.take(sources, axis=1) * frequencies)
-            parts.append(angles.cos_().numpy() * heights)  # NumPy's cosine is not vectorised.
+            parts.append(np.cos(ranks.take(sources, axis=1) * frequencies) * heights)
         if self.scores:
             parts.append(np.array([scores(scaled) for scores in self.scores]).T)
         return np.concatenate(parts, axis=1)

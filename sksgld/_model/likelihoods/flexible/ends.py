@@ -16,7 +16,7 @@ from sksgld._model.likelihoods.flexible.mixture import NormalMixture
 from sksgld._model.likelihoods.flexible.warp import WarpedSupport
 from sksgld._model.likelihoods.support import ENDLESS, SIGNS
 from sksgld._table.training_rows import TrainingRows
-from sksgld._utils.arrays import as_double, fill_by_chunks
+from sksgld._utils.arrays import fill_by_chunks
 from sksgld._utils.forks import cached_property
 
 _MAX_TIES, _GAPS = 256, 5
@@ -38,13 +38,13 @@ def evidence_for_end(
     # A tie may come from rounding, so it stands for a cell as wide as the next few gaps.
     nearest = np.unique(np.delete(y, tied))[-_GAPS:]
     half = (y.max() - nearest[0]) / len(nearest) / 2
-    edges = support.to_scale(as_double(sign * (y.max() + np.array([-half, half]))))
+    edges = support.to_scale(sign * (y.max() + np.array([-half, half])))
 
     def piece(some: slice) -> list[np.ndarray]:
         outputs = draws.outputs(training.inputs(numbers[some]))
         parts = cast(NormalMixture, likelihood.components(outputs, draws.hyper)[target])
         reached, passed = (parts.log_beyond(edge, sign) for edge in edges)
-        return [(-(passed - reached).expm1()).clamp_min(1e-300).log().numpy()]
+        return [np.log((-np.expm1(passed - reached)).clip(1e-300))]
 
     (stopped,) = fill_by_chunks(len(numbers), draws.chunk_rows, piece)
     weights = training.observed.weights

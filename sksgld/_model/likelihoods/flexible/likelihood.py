@@ -1,13 +1,12 @@
 """A likelihood that learns its shape: skew, heavy tails, several modes, a lattice and piles."""
 
 import math
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from sksgld._kernels.constants import FLEXIBLE, POINT
 from sksgld._model.likelihoods.base import Batch, Hyper, NoiseOptions
@@ -18,7 +17,8 @@ from sksgld._model.likelihoods.noise_level import reach
 from sksgld._model.likelihoods.normal_cells import LOG2_E, LOG_ROOT_TAU, Cell
 from sksgld._model.likelihoods.ranges import is_point
 from sksgld._table.targets.observations import Observations
-from sksgld._utils.arrays import as_double
+from sksgld._utils.arrays import Arrays
+from sksgld._utils.late import Array, Tensor, libraries_of, torch
 from sksgld._utils.random import RandomSource
 
 _Matrix = tuple[tuple[float, ...], ...]
@@ -29,11 +29,11 @@ _OFFSETS = (-0.75, -0.25, 0.25, 0.75)
 class _Shape(NamedTuple):
     """Of each normal, (chain, k, target, row). `squashed` is the sigmoid behind `log_scale`."""
 
-    offset: Tensor
-    log_scale: Tensor
-    share: Tensor
-    log_share: Tensor
-    squashed: Tensor
+    offset: Array
+    log_scale: Array
+    share: Array
+    log_share: Array
+    squashed: Array
 
 
 class _Terms(NamedTuple):
@@ -48,13 +48,11 @@ class _Terms(NamedTuple):
 
 
 @lru_cache(maxsize=16)
-def _constants(
-    origin: _Matrix, dampings: tuple[float, ...], dtype: torch.dtype, device: torch.device
-) -> tuple[Tensor, Tensor]:
+def _constants(origin: _Matrix, dampings: tuple, xp: Any, dtype: Any, device: Any) -> list[Array]:
     """Keep them on the device, so that a step copies nothing from the host."""
-    with torch.inference_mode(False):
-        first, second = (torch.tensor(a, dtype=dtype, device=device) for a in (origin, dampings))
-        return first[:, :, None, None], second[:, None, None, None]
+    with nullcontext() if xp is np else torch.inference_mode(False):
+        first, second = (xp.asarray(a, dtype=dtype, device=device) for a in (origin, dampings))
+        return [first[:, :, None, None], second[:, None, None, None]]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -108,24 +106,23 @@ class Flexible(Reading):
     def annealed(self) -> tuple[str, ...]:
         return (*super().annealed, "shape_freedom")
 
-    def _read(self, outputs: Tensor, hyper: Hyper) -> tuple[Tensor, Tensor, _Shape]:
+    def _read(self, outputs: Array, hyper: Hyper) -> tuple[Array, Array, _Shape]:
         """Return f, the sigmoid of damping * g, and the shape."""
-        blocks = outputs.unflatten(1, (-1, self.n_targets))
+        (xp, special), (n_chains, _, n_rows) = libraries_of(outputs), outputs.shape
+        blocks = outputs.reshape(n_chains, -1, self.n_targets, n_rows)
         origin, dampings = _constants(
-            self.origin, self.shape_damping, outputs.dtype, outputs.device
+            self.origin, self.shape_damping, xp, outputs.dtype, outputs.device
         )
-        freedom = hyper["shape_freedom"][:, None]
-        damped = torch.addcmul(
-            origin, blocks[:, 2:].unflatten(1, (3, -1)), dampings * freedom[:, None]
-        )
-        offset, raw, logit = damped.unbind(1)
-        squashed = raw.mul(2 / self.scale_bound).sigmoid_()
-        log_scale = squashed.mul(2 * self.scale_bound).sub_(self.scale_bound)
-        log_share, share = logit.log_softmax(1), logit.softmax(1)
+        factors = dampings * hyper["shape_freedom"][:, None, None]
+        damped = origin + blocks[:, 2:].reshape(n_chains, 3, -1, self.n_targets, n_rows) * factors
+        offset, raw, logit = damped.swapaxes(0, 1)
+        squashed = special.expit(raw * (2 / self.scale_bound))
+        log_scale = squashed * (2 * self.scale_bound) - self.scale_bound
+        share = xp.exp(log_share := special.log_softmax(logit, 1))
         # With z centred, τ cannot move the mean. Otherwise a precise mean would hold τ fast.
-        offset = offset - (offset * share).sum(1, keepdim=True)
+        offset = offset - (offset * share).sum(1, keepdims=True)
         shape = _Shape(offset, log_scale, share, log_share, squashed)
-        return blocks[:, 0], blocks[:, 1].mul(self.damping).sigmoid_(), shape
+        return blocks[:, 0], special.expit(blocks[:, 1] * self.damping), shape
 
     def _terms(self, mean: Tensor, inverse: Tensor, shape: _Shape, targets: Tensor) -> _Terms:
         """`log_joint` leaves out what all normals have in common: see `_log_density`."""
@@ -201,20 +198,22 @@ class Flexible(Reading):
             if not support.is_binary:  # Two tails tell only f / σ. As in a probit model, τ stays.
                 level[:, j] = moved[:, j]
 
-    def components(self, outputs: Tensor, hyper: Hyper) -> list[Components]:
+    def components(self, outputs: np.ndarray, hyper: Arrays) -> list[Components]:
         mean, squashed, shape = self._read(outputs, hyper)
-        center, scale = (as_double(a)[:, None] for a in (self.center, self.scale))
+        center, scale = (a[:, None] for a in (self.center, self.scale))
         noise = (scale / self._inverse_noise(squashed, hyper))[:, None]
         fields = {
             "share": shape.share,
             "loc": (mean * scale + center)[:, None] + noise * shape.offset,
-            "scale": noise * shape.log_scale.exp(),
+            "scale": noise * np.exp(shape.log_scale),
         }
+        # In memory the normals come first, since NumPy is slow to sum over a short last axis.
+        fields = {name: a.transpose(2, 1, 3, 0).copy() for name, a in fields.items()}
         return [
             NormalMixture(
                 support=support,
                 stops=stops_of(hyper, j),
-                **{name: a[:, :, j].permute(2, 0, 1).contiguous() for name, a in fields.items()},
+                **{name: a[j].transpose(1, 2, 0) for name, a in fields.items()},
             )
             for j, support in enumerate(self.supports)
         ]

@@ -13,7 +13,6 @@ from sksgld._model.likelihoods.support import SIGNS
 from sksgld._table.pilot import Pilot
 from sksgld._table.scaling import normal_scores
 from sksgld._table.targets.observations import Observations
-from sksgld._utils.arrays import as_double
 from sksgld._utils.tuning import Tuning
 
 _DEGREE = 2
@@ -69,7 +68,7 @@ def _with_knees(
             least = own.max() * np.mean(own > 0) / tuning.max_straight_ratio
             knee = max(usual, least, shortfall * np.sort(sign * fitted)[-_WILD_GUESSES])
             knee = sign * (min(knee, own.max()) + TERMS * support.step)
-            knees[side] = support.nearest(as_double(np.array([knee]))).item()
+            knees[side] = support.nearest(np.array([knee])).item()
     return replace(support, warp=replace(support.warp, knees=(knees[0], knees[1])))
 
 
@@ -98,9 +97,9 @@ def choose_scale(
     count = int(np.clip(np.log2(sizes.max() / least) + 1, 1, _MAX_UNITS))
     units = np.geomspace(least, max(sizes.max(), least), count).tolist()
     choices = [support, *(with_warp(start, y, unit) for unit in units)]
-    points = as_double(some - sides * support.step / 2)
-    values = np.array([c.warp.forward(points).numpy() for c in choices]) / sizes.max()
-    slopes = np.array([c.warp.slope(points).numpy() for c in choices])
+    points = some - sides * support.step / 2
+    values = np.array([c.warp.forward(points) for c in choices]) / sizes.max()
+    slopes = np.array([c.warp.slope(points) for c in choices])
     # Each scale gets a fit of its own, and a curve in one fit of the ranks, which serves them all.
     of_ranks, *guesses = pilot.predict(numbers, np.c_[own.scores()[:, target], values.T]).T
     curve = np.vander(normal_scores(of_ranks), _DEGREE + 1)
@@ -118,5 +117,5 @@ def choose_scale(
         return support
     if not observed.exact.all():
         return choices[best]
-    fitted = choices[best].warp.inverse(as_double(guesses[best] * sizes.max())).numpy()
+    fitted = choices[best].warp.inverse(guesses[best] * sizes.max())
     return _with_knees(choices[best], y, fitted, tuning)

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from sksgld._kernels.constants import POINT
-from sksgld._model.likelihoods.base import Caution, Draws, Hyper, NoiseOptions, Tie
+from sksgld._model.likelihoods.base import Caution, Draws, NoiseOptions, Tie
 from sksgld._model.likelihoods.flexible.ends import Clipping, evidence_for_end, with_ends
 from sksgld._model.likelihoods.flexible.log_scale import choose_scale
 from sksgld._model.likelihoods.flexible.ties import censored_support, half_widths, learn_support
@@ -21,7 +21,7 @@ from sksgld._table.targets.censoring import Censored
 from sksgld._table.targets.labels import name_target
 from sksgld._table.targets.observations import Observations
 from sksgld._table.training_rows import TrainingRows
-from sksgld._utils.arrays import Arrays, as_double, even_levels, fill_by_chunks
+from sksgld._utils.arrays import Arrays, even_levels, fill_by_chunks
 from sksgld._utils.tuning import Tuning
 
 #: Among the draws: (target, 2) flags for those that stop at an uncertain pile.
@@ -32,14 +32,14 @@ _DRAWS_A_CHAIN, _MAX_ROWS, _EXTREMES = 16, 1000, 50
 _CLIPPING_MARGIN = 0.3
 
 
-def stops_of(hyper: Hyper, target: int) -> np.ndarray | None:
+def stops_of(hyper: Arrays, target: int) -> np.ndarray | None:
     """Return those marks for one target, if the draws have any."""
-    return hyper[STOPS_AT_TIES][:, target].numpy() if STOPS_AT_TIES in hyper else None
+    return hyper[STOPS_AT_TIES][:, target] if STOPS_AT_TIES in hyper else None
 
 
 def _warped(supports: tuple[WarpedSupport, ...], values: np.ndarray) -> np.ndarray:
-    columns = zip(supports, as_double(values.T), strict=True)
-    return np.column_stack([support.warp.forward(y).numpy() for support, y in columns])
+    columns = zip(supports, values.T, strict=True)
+    return np.column_stack([support.warp.forward(y) for support, y in columns])
 
 
 def _supports(
@@ -127,7 +127,7 @@ class Reading(NoiseLevel):
         reaches = np.empty((2, *values.shape))
         for j, (support, y) in enumerate(zip(self.supports, values.T, strict=True)):
             half = half_widths(y, support)
-            cell = support.warp.forward(as_double(np.stack([y - half, y, y + half]))).numpy()
+            cell = support.warp.forward(np.stack([y - half, y, y + half]))
             piles = y <= support.low + support.slack, y >= support.high - support.slack
             widths = np.diff(cell, axis=0) / self.scale[j]
             reaches[..., j] = np.where(piles, WHOLE_TAIL, np.minimum(widths, WHOLE_TAIL))
@@ -169,7 +169,7 @@ class Reading(NoiseLevel):
         numbers = np.union1d(training.sample(_MAX_ROWS)[0], extremes)
 
         def piece(some: slice) -> list[np.ndarray]:
-            outputs = draws.outputs(training.inputs(numbers[some])).numpy()
+            outputs = draws.outputs(training.inputs(numbers[some]))
             return [clipping.chances(outputs[:, j]) for j, clipping in enumerate(clippings)]
 
         found = fill_by_chunks(len(numbers), draws.chunk_rows, piece)
@@ -179,18 +179,18 @@ class Reading(NoiseLevel):
         )
         return replace(self, supports=tuple(supports))
 
-    def _clippings(self, hyper: Hyper) -> list[Clipping]:
+    def _clippings(self, hyper: Arrays) -> list[Clipping]:
         return [
             Clipping(
                 name_target(j, self.n_targets),
                 support,
                 (support.thresholds - self.center[j]) / self.scale[j],
-                np.mean(hyper["inverse_noise"].numpy()[:, j] ** -2),
+                np.mean(hyper["inverse_noise"][:, j] ** -2),
             )
             for j, support in enumerate(self.supports)
         ]
 
-    def cautions(self, hyper: Hyper) -> list[Caution]:
+    def cautions(self, hyper: Arrays) -> list[Caution]:
         return [*self._clippings(hyper)]
 
     def assumptions(self) -> list[str]:

@@ -5,11 +5,9 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from sksgld._model.likelihoods.support import ENDLESS, SIGNS, Pair, Support, with_side
-from sksgld._utils.arrays import as_double
+from sksgld._utils.arrays import quietly
 from sksgld._utils.forks import cached_property
 from sksgld._utils.saved import Saved
 
@@ -25,10 +23,10 @@ class Tail(NamedTuple):
     #: The distance from the knee to the limit, which may be infinite.
     room: float
 
-    def excess(self, beyond: Tensor) -> Tensor:
+    def excess(self, beyond: np.ndarray) -> np.ndarray:
         """Map a distance beyond the knee from the warped scale to y's."""
         straight = beyond * self.stretch
-        return straight if math.isinf(self.room) else -self.room * (-straight / self.room).expm1()
+        return straight if math.isinf(self.room) else -self.room * np.expm1(-straight / self.room)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,13 +49,14 @@ class Warp(Saved):
         """Whether it is anything but y between the knees."""
         return math.isfinite(self.unit)
 
-    def bend(self, y: Tensor) -> Tensor:
+    @quietly
+    def bend(self, y: np.ndarray) -> np.ndarray:
         """Map y to u, as if there were no knees."""
-        return (y / self.unit).asinh_().mul_(self.unit) if self.curved else y
+        return np.arcsinh(y / self.unit) * self.unit if self.curved else y
 
-    def unbend(self, u: Tensor) -> Tensor:
+    def unbend(self, u: np.ndarray) -> np.ndarray:
         """Undo `bend`."""
-        return (u / self.unit).sinh_().mul_(self.unit) if self.curved else u
+        return np.sinh(u / self.unit) * self.unit if self.curved else u
 
     def _bent(self, y: float) -> float:
         return self.unit * math.asinh(y / self.unit) if self.curved else y
@@ -71,40 +70,43 @@ class Warp(Saved):
             if math.isfinite(knee)
         ]
 
-    def _tails_reached(self, y: Tensor) -> list[Tail]:
+    def _tails_reached(self, y: np.ndarray) -> list[Tail]:
         return [
             tail for tail in self.tails if (y > tail.knee if tail.sign > 0 else y < tail.knee).any()
         ]
 
-    def forward(self, y: Tensor) -> Tensor:
+    @quietly
+    def forward(self, y: np.ndarray) -> np.ndarray:
         """Map y to u. At a limit and beyond, that is infinite."""
-        u = self.bend(y.clamp(*self.knees))
+        u = self.bend(y.clip(*self.knees))
         for sign, knee, _, stretch, room in self._tails_reached(y):
-            beyond = (sign * (y - knee)).clamp_min(0)
+            beyond = (sign * (y - knee)).clip(0)
             if math.isfinite(room):
-                left = (sign * (self.limits[sign > 0] - y) / room).clamp(0, 1)
-                beyond = -room * left.log()
+                left = (sign * (self.limits[sign > 0] - y) / room).clip(0, 1)
+                beyond = -room * np.log(left)
             u = u + sign / stretch * beyond
         return u
 
-    def inverse(self, u: Tensor) -> Tensor:
+    @quietly
+    def inverse(self, u: np.ndarray) -> np.ndarray:
         """Map u to y."""
-        y = self.unbend(u.clamp(*map(self._bent, self.knees)))
+        y = self.unbend(u.clip(self._bent(self.knees[0]), self._bent(self.knees[1])))
         for sign, knee, start, stretch, room in self.tails:
             beyond = sign * stretch * (u - start)
             if math.isfinite(room):  # From the limit, so that a value near it keeps its digits.
-                outer = self.limits[sign > 0] - sign * room * (-beyond / room).exp()
+                outer = self.limits[sign > 0] - sign * room * np.exp(-beyond / room)
             else:
                 outer = knee + sign * beyond
-            y = outer.where(beyond > 0, y)
+            y = np.where(beyond > 0, outer, y)
         return y
 
-    def slope(self, y: Tensor) -> Tensor:
+    @quietly
+    def slope(self, y: np.ndarray) -> np.ndarray:
         """Return du/dy."""
-        slope = torch.hypot(y.clamp(*self.knees) / self.unit, y.new_ones(())).reciprocal()
+        slope = 1 / np.hypot(y.clip(*self.knees) / self.unit, 1)
         for sign, _, _, _, room in self._tails_reached(y):
             if math.isfinite(room):
-                slope = slope / (sign * (self.limits[sign > 0] - y) / room).clamp(1e-300, 1)
+                slope = slope / (sign * (self.limits[sign > 0] - y) / room).clip(1e-300, 1)
         return slope
 
 
@@ -148,9 +150,9 @@ class WarpedSupport(Support):
                 # A straight line on from the knee, or from the last value, is at the limit by now.
                 gaps = self.seen[side] - limit, self.warp.knees[side] - limit
                 ends[side] = limit + min(gaps, key=abs) / math.e
-        return np.where(np.isinf(ends), ends, self.warp.forward(as_double(ends)).numpy())
+        return np.where(np.isinf(ends), ends, self.warp.forward(ends))
 
-    def to_scale(self, y: Tensor) -> Tensor:
+    def to_scale(self, y: np.ndarray) -> np.ndarray:
         return self.warp.forward(y)
 
     def widened(self, side: int, end: float, last: float) -> Self:
