@@ -77,7 +77,7 @@ def measure_importances(
     whole: Ensemble, training: TrainingRows, *, hurried: bool
 ) -> np.ndarray | None:
     """Return each column's share, or None if a term reads the inputs in a way of its own."""
-    if not all(term.n_sums or term.feeds for term in whole.model.terms):
+    if not whole.model.starts_with_sums:
         return None
     ensemble = whole.few(-(-_DRAWS // whole.shape[0]))
     sources, n_columns = [i.column for i in training.encoder.describe()], training.encoder.n_columns

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_consistent_length
@@ -26,7 +27,8 @@ from sksgld._storage import export
 from sksgld._storage.fitted import FittedModel
 from sksgld._storage.subsample import subsampled
 from sksgld._table.encoding import TableEncoder
-from sksgld._table.frames import has_columns, named_like, plain_numbers, read_table
+from sksgld._table.few_rows import few_values
+from sksgld._table.frames import named_like, read_table
 from sksgld._table.pilot import Pilot
 from sksgld._table.rows import check_weights
 from sksgld._table.targets.observations import Observations
@@ -99,6 +101,7 @@ class BaseSGLD(FittedAttributes, ABC):
         return self
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> FittedModel:
+        fit_model = load("sksgld._estimators.fit").fit_model  # Prediction needs none of that.
         settings, started = self._settings(), time.perf_counter()
         previous = vars(self).get("_state") if settings.warm_start else None
         if previous:
@@ -119,18 +122,18 @@ class BaseSGLD(FittedAttributes, ABC):
             rows = new_rows(settings, encoder, cells, observed)
         learn = partial(self._learn_likelihood, settings)
         names = list(range(self.n_features_in_)) if names is None else names.tolist()
-        fit_model = load("sksgld._estimators.fit").fit_model  # Prediction needs none of that.
         fitted = fit_model(settings, rows, learn, previous, names, started, continuing=bool(same))
         return replace(fitted, class_factors=class_factors)
 
     def _cells(self, X: Any) -> Any:
         """Check X against the fit, and return it as numbers."""
-        encoder = self._fitted.encoder
-        known = has_columns(X, vars(self).get("feature_names_in_"), self.n_features_in_)
-        if known and encoder.all_numbers and (cells := plain_numbers(X)) is not None:
+        encoder, names = self._fitted.encoder, vars(self).get("feature_names_in_")
+        names = None if names is None else names.tolist()
+        values = few_values(X, names, self.n_features_in_)
+        if values is not None and (cells := encoder.row_reader(values, names)) is not None:
             return cells
         table = read_table(X, type(self).__name__)
-        if not known:
+        if not (type(X) is pd.DataFrame and X.columns.tolist() == names):  # This check is slow.
             validate_data(self, named_like(X, table), skip_check_array=True, reset=False)
         return encoder.read(table)
 

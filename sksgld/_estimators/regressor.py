@@ -130,8 +130,10 @@ class RegressorMethods(RegressorMixin, BaseSGLD):
         ndarray of shape (n_samples,) or (n_samples, n_targets), or a pair of them
             The mean, or the mean and the standard deviation.
         """
+        if not return_std:
+            return self._predictor(X).distribution().mean()
         uq = self.predict_uq(X)
-        return (uq.mean, np.sqrt(uq.total_var)) if return_std else uq.mean
+        return uq.mean, np.sqrt(uq.total_var)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R², the share of y's variance that `predict` explains.

@@ -132,7 +132,6 @@ class KernelCache(NullCache):
         """Give Numba what was found."""
         if self._content is None:
             return None
-        context.refresh()
         return CompileResult._rebuild(context, *pickle.loads(self._content))
 
     def save_overload(self, signature: Any, result: CompileResult) -> None:

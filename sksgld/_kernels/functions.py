@@ -1,4 +1,4 @@
-"""The exponential and the normal distribution for vectors, to about the precision of float32."""
+"""exp, log and the normal distribution for vectors, to about the precision of float32."""
 
 import math
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 from scipy.special import erfcx
 
 from sksgld._kernels.compiling import inline
-from sksgld._kernels.vectors import Vector, shifted_bits
+from sksgld._kernels.vectors import Vector, bits_as_number, nearest_whole, shifted_bits
 
 _LN_2, _LOG2_E, ROOT_TAU = math.log(2), math.log2(math.e), math.sqrt(2 * math.pi)
 # Adding this rounds to a whole number, and leaves it in the lowest bits as a biased exponent.
@@ -54,6 +54,15 @@ def exp(x: Vector) -> Vector:
     """Return eˣ, held between about 1e-24 and 1e24."""
     whole, rest = _split(x * _LOG2_E)
     return _polynomial(rest, _EXP2) * whole
+
+
+@inline
+def log(x: Vector) -> Vector:
+    """Return the logarithm of a positive x, by the series of atanh once its power of 2 is out."""
+    power = nearest_whole(bits_as_number(x) * 2.0**-23 - 127)
+    rest = x * shifted_bits(_ROUNDER - power)
+    ratio = (rest - 1) / (rest + 1)
+    return power * _LN_2 + ratio * _polynomial(ratio * ratio, (2 / 9, 2 / 7, 2 / 5, 2 / 3, 2.0))
 
 
 @inline

@@ -11,6 +11,7 @@ from sksgld._kernels.compiling import Integers, Matrix, PackedMatrix, inner
 from sksgld._kernels.vectors import LANES, load, store
 
 _wide_tile = tiles.product_tile(tiles.HEIGHT, tiles.BREADTH, LANES)
+_short_tile = tiles.product_tile(tiles.HEIGHT - 1, tiles.BREADTH, LANES)
 _double_tile = tiles.product_tile(tiles.HEIGHT, 2, LANES)
 _NARROW = 4  # A table has an input, the constant, a target and a weight.
 _square_gather, _narrow_gather = map(tiles.gather_tile, (LANES, _NARROW))
@@ -57,7 +58,11 @@ def product(a: Matrix, b: Matrix, out: Matrix) -> None:
                 _double_tile(a, b, out, i, j)
             j += 2 * LANES
         else:
-            for i in range(0, n_rows, tiles.HEIGHT):
+            # Short tiles come first, so that the last one need not repeat rows.
+            short = min(-n_rows % tiles.HEIGHT * (tiles.HEIGHT - 1), n_rows)
+            for i in range(0, short, tiles.HEIGHT - 1):
+                _short_tile(a, b, out, i, j)
+            for i in range(short, n_rows, tiles.HEIGHT):
                 _wide_tile(a, b, out, i, j)
             j += tiles.BREADTH * LANES
 

@@ -1,40 +1,46 @@
 """The tails and quantiles of each row's mixture of normals over all draws.
 
-Values are in units of the scaled target, from the row's f in the first draw. So a narrow mixture
-keeps its digits.
+Values are in units of the scaled target, from the row's f in the first draw that is mixed. So a
+narrow mixture keeps its digits.
 """
 
 import math
 
 import numpy as np
 
-from sksgld._kernels.compiling import Matrix, PackedMatrix, Stack, entry, inner
+from sksgld._kernels.compiling import Integers, Matrix, PackedMatrix, Stack, entry, inline, inner
 from sksgld._kernels.flexible import NARROWING, OFFSET, SHARE, read_shape
-from sksgld._kernels.functions import density, mills
+from sksgld._kernels.functions import density, log, mills
 from sksgld._kernels.noise import Density, noise_at
-from sksgld._kernels.vectors import LANES, Vector, any_lane, load, log, store, vector, where
+from sksgld._kernels.vectors import LANES, Vector, any_lane, load, root, store, vector, where
 
 # Where each quantity of a normal lies in its row of `normals`.
 _SHARE, _LOC, _INVERSE, NORMAL_SIZE = range(0, 4 * LANES, LANES)
 _MAX_ITERATIONS = 60
+_SCORE_ERROR = 0.004  # That of `_normal_score`.
+_SAMPLE_TOLERANCE = 1e-3  # Before the last Newton step, which squares it.
 
 
 @inner
-def _read_normals(likelihood: Density, outputs: Stack, j: int, r: int, normals: Matrix) -> None:
-    shape, first = likelihood.normals, load(outputs[0], j, r)
-    for draw in range(len(outputs)):
+def _read_normals(
+    likelihood: Density, outputs: Stack, start: int, j: int, r: int, normals: Matrix
+) -> None:
+    """Fill `normals` from as many draws as it has room for, from the one numbered `start`."""
+    shape, first = likelihood.normals, load(outputs[start], j, r)
+    count = len(normals) // len(shape)
+    for draw in range(start, start + count):
         own = outputs[draw, :, :]
         read_shape(likelihood, draw, own, j, r)
         inverse = noise_at(likelihood, draw, j, load(own, likelihood.hyper.shape[1] + j, r))[0]
         for k in range(len(shape)):
-            n = draw * len(shape) + k
-            store(normals, n, _SHARE, load(shape, k, SHARE) / len(outputs))
+            n = (draw - start) * len(shape) + k
+            store(normals, n, _SHARE, load(shape, k, SHARE) / count)
             store(normals, n, _LOC, (load(own, j, r) - first) + load(shape, k, OFFSET) / inverse)
             store(normals, n, _INVERSE, load(shape, k, NARROWING) * inverse)
 
 
 @inner
-def _tail(normals: Matrix, sign: np.float32, x: Vector) -> tuple[Vector, Vector]:
+def _tail(normals: Matrix, sign: Vector, x: Vector) -> tuple[Vector, Vector]:
     """Return P(sign * Y > x) and the density there."""
     tail, height = 0, 0
     for n in range(len(normals)):
@@ -46,15 +52,23 @@ def _tail(normals: Matrix, sign: np.float32, x: Vector) -> tuple[Vector, Vector]
     return tail, height
 
 
+@inline
+def _normal_score(tail: Vector) -> Vector:
+    """Return roughly the z with that P(Z > z), by Abramowitz & Stegun's 26.2.22."""
+    t = root(-2 * log(tail))
+    return t - (2.30753 + 0.27061 * t) / (1 + t * (0.99229 + 0.04481 * t))
+
+
 @inner
-def _quantile(
-    normals: Matrix, sign: np.float32, wanted: np.float32, score: np.float32, tolerance: np.float32
-) -> Vector:
+def _quantile(normals: Matrix, level: Vector, tolerance: np.float32) -> Vector:
     """Use Newton's method on the logarithm of the tail, within a bracket."""
+    sign, wanted, score = where(level < 0, -1, 1), abs(level), _normal_score(abs(level))
     low, high, x, going = vector(math.inf), vector(-math.inf), vector(0), vector(1)
     for n in range(len(normals)):
-        end = sign * load(normals, n, _LOC) + score / load(normals, n, _INVERSE)
-        low, high, x = min(end, low), max(end, high), x + end * load(normals, n, _SHARE)
+        scale = 1 / load(normals, n, _INVERSE)
+        end, error = sign * load(normals, n, _LOC) + score * scale, _SCORE_ERROR * scale
+        low, high = min(end - error, low), max(end + error, high)
+        x += end * load(normals, n, _SHARE)
     for _ in range(_MAX_ITERATIONS):
         tail, height = _tail(normals, sign, x)
         excess = log(tail / wanted)
@@ -80,15 +94,38 @@ def tails(
 ) -> None:
     """Write the (level, row) quantiles to `values` or, with no `levels`, replace those by P(Y ≤ y).
 
-    A level is the sign of the nearer tail, its probability, its normal score and a tolerance.
+    A level is the probability of the nearer tail, negative for the lower one, and a tolerance.
     `normals` is memory, with a row for each normal of each draw.
     """
     memory = normals[:, :]
     for r in range(0, values.shape[1], LANES):
-        _read_normals(likelihood, outputs, target, r, memory)
+        _read_normals(likelihood, outputs, np.int64(0), target, r, memory)
         for i in range(len(values)):
             if len(levels):
-                found = _quantile(memory, levels[i, 0], levels[i, 1], levels[i, 2], levels[i, 3])
+                found = _quantile(memory, vector(levels[i, 0]), levels[i, 1])
             else:
-                found = _tail(memory, np.float32(-1), -load(values, i, r))[0]
+                found = _tail(memory, vector(-1), -load(values, i, r))[0]
             store(values, i, r, found)
+
+
+@entry
+def samples(
+    likelihood: Density,
+    outputs: Stack,
+    target: int,
+    normals: PackedMatrix,
+    draws: Integers,
+    values: PackedMatrix,
+) -> None:
+    """Replace (sample, row) levels by the quantiles of each sample's own one of `draws`.
+
+    Samples of one draw are faster side by side. `normals` has a row for each normal of one draw.
+    """
+    memory = normals[:, :]
+    for r in range(0, values.shape[1], LANES):
+        for i in range(len(values)):
+            if not i or draws[i] != draws[i - 1]:
+                _read_normals(likelihood, outputs, draws[i], target, r, memory)
+            store(
+                values, i, r, _quantile(memory, load(values, i, r), np.float32(_SAMPLE_TOLERANCE))
+            )

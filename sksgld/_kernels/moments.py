@@ -1,6 +1,17 @@
 """Each draw's mean and variance under the flexible likelihood; `normal_cells` has the reasoning."""
 
-from sksgld._kernels.compiling import Floats, Stack, entry, inline
+import numpy as np
+
+from sksgld._kernels.compiling import (
+    Floats,
+    Integers,
+    Matrix,
+    PackedMatrix,
+    Stack,
+    entry,
+    inline,
+    inner,
+)
 from sksgld._kernels.constants import MIDPOINT_TERMS, TERMS
 from sksgld._kernels.flexible import NARROWING, OFFSET, SHARE, read_shape
 from sksgld._kernels.functions import density, mills
@@ -15,15 +26,16 @@ from sksgld._kernels.vectors import (
     vector,
     where,
 )
-from sksgld._kernels.warps import END, curved_moments, with_tails
+from sksgld._kernels.warps import END, FAR, curved_moments, with_tails
 
-_FAR = 10  # Standard deviations, beyond which `density` is flat.
+# Where each quantity lies in a normal's row of the queue. A vector may be written from any lane on.
+_F, _SHARE, _OFFSET, _SCALE, QUEUE_SIZE = range(0, 10 * LANES, 2 * LANES)
 
 
 @inline
 def _overshoot(gap: Vector, scale: Vector, whole: bool) -> tuple[Vector, Vector]:
-    z = min(gap / scale, _FAR)
-    height = where(z < _FAR, density(z), 0)
+    z = min(gap / scale, FAR)
+    height = where(z < FAR, density(z), 0)
     tail = height * mills(z)
     first = scale * (height - z * tail)
     second = scale * scale * tail - gap * first
@@ -47,7 +59,7 @@ def _clipped(
     for sign in (-1, 1):
         end = low if sign < 0 else high
         gap = sign * (end - loc)
-        if any_lane(abs(gap) < _FAR * scale):  # Otherwise every term is 0.
+        if any_lane(abs(gap) < FAR * scale):  # Otherwise every term is 0.
             beyond, squared = _overshoot(abs(gap), scale, whole)
             first -= sign * beyond
             second += where(gap < 0, squared, -squared) - 2 * abs(end - center) * beyond
@@ -61,62 +73,99 @@ def _rounded(loc: Vector, scale: Vector, low: Vector, high: Vector) -> tuple[Vec
     for sign in (-1, 1):
         room, gap = sign * ((low if sign < 0 else high) - center), sign * (center - loc)
         for steps in range(1, TERMS + 1):
-            z = where(room > steps - 0.5, (gap + (steps - 0.5)) * inverse, _FAR)
-            if not any_lane(z < _FAR):
+            z = where(room > steps - 0.5, (gap + (steps - 0.5)) * inverse, FAR)
+            if not any_lane(z < FAR):
                 break
-            reached = where(z < _FAR, density(z) * mills(z), 0)
+            reached = where(z < FAR, density(z) * mills(z), 0)
             first += sign * reached
             second += (2 * steps - 1) * reached
     return center + first, max(second - first * first, 0)
+
+
+@inner
+def _queue(
+    likelihood: Density,
+    outputs: Matrix,
+    draw: int,
+    j: int,
+    r: int,
+    frame: Floats,
+    queue: Matrix,
+    at: int,
+) -> None:
+    """Write the normals of a vector of rows, in the results' units, from the lane `at` on."""
+    normals, g = likelihood.normals, load(outputs, likelihood.hyper.shape[1] + j, r)
+    read_shape(likelihood, draw, outputs, j, r)
+    noise = frame[0] / noise_at(likelihood, draw, j, g)[0]
+    store(queue, 0, _F + at, load(outputs, j, r) * frame[0] + frame[1])
+    for k in range(len(normals)):
+        store(queue, k, _SHARE + at, load(normals, k, SHARE))
+        store(queue, k, _OFFSET + at, noise * load(normals, k, OFFSET))
+        store(queue, k, _SCALE + at, noise / load(normals, k, NARROWING))
+
+
+@inner
+def _mixed(
+    queue: Matrix, frame: Floats, ends: Matrix, curved: bool, both: bool
+) -> tuple[Vector, Vector]:
+    """Return the mean of the first vector of mixtures and, if `both`, their variance."""
+    f, whole, least, most = load(queue, 0, _F), frame[2] > 0, ends[0, END], ends[1, END]
+    # Measured from a nearby point of the support, a narrow mixture keeps its digits.
+    anchor = vector(0) if curved else min(max(nearest_whole(f) if whole else f, least), most)
+    low, high = least - anchor, most - anchor
+    total, squares = 0, 0
+    for k in range(len(queue)):
+        loc, scale = (f - anchor) + load(queue, k, _OFFSET), load(queue, k, _SCALE)
+        if curved:
+            mean, variance = curved_moments(loc, scale, ends, frame[2], frame[3], both)
+        else:
+            mean, variance = _clipped(loc, scale, low, high, whole)
+            if whole and any_lane(scale < 1):
+                narrow = _rounded(loc, scale, low, high)
+                mean = where(scale < 1, narrow[0], mean)
+                variance = where(scale < 1, narrow[1], variance)
+        mean, variance = with_tails(loc, scale, ends, anchor, mean, variance, both)
+        total += load(queue, k, _SHARE) * mean
+        squares += load(queue, k, _SHARE) * variance
+        store(queue, k, _OFFSET, mean)
+    for k in range(len(queue)):
+        gap = load(queue, k, _OFFSET) - total
+        squares += load(queue, k, _SHARE) * gap * gap
+    return anchor + total, squares
 
 
 @entry
 def moments(
     likelihood: Density,
     outputs: Stack,
+    n_rows: int,
     target: int,
     frame: Floats,
     sides: Stack,
+    kinds: Integers,
     curved: bool,
-    out: Stack,
+    queue: PackedMatrix,
+    out: PackedMatrix,
 ) -> None:
-    """Write the (mean or variance, draw, row) moments of one target.
+    """Write one target's means and, given a second row of `out`, its variances.
+
+    The rows of all draws lie end to end there, before a spare vector. Few rows share a vector with
+    those of the next draws, if these have the same one of the `kinds` of `sides`. `queue` is memory
+    for that, with a row for each normal.
 
     `frame` has a factor and a shift that take the scaled target to the results' units, and then the
     step and a point of any lattice. Unless the warp is `curved`, that is the whole numbers.
     """
-    normals, n_targets = likelihood.normals, likelihood.hyper.shape[1]
-    factor, shift, whole = frame[0], frame[1], frame[2] > 0
+    memory, done, waiting = queue[:, :], 0, np.int64(0)
     for draw in range(len(outputs)):
-        own, ends = outputs[draw, :, :], sides[draw, :, :]
-        least, most = ends[0, END], ends[1, END]
-        for r in range(0, own.shape[1], LANES):
-            read_shape(likelihood, draw, own, target, r)
-            noise = factor / noise_at(likelihood, draw, target, load(own, n_targets + target, r))[0]
-            # Measured from a nearby point of the support, a narrow mixture keeps its digits.
-            f = load(own, target, r) * factor + shift
-            anchor = (
-                vector(0) if curved else min(max(nearest_whole(f) if whole else f, least), most)
-            )
-            low, high = least - anchor, most - anchor
-            total, squares = 0, 0
-            for k in range(len(normals)):
-                loc = (f - anchor) + noise * load(normals, k, OFFSET)
-                scale = noise / load(normals, k, NARROWING)
-                if curved:
-                    mean, variance = curved_moments(loc, scale, ends, frame[2], frame[3])
-                else:
-                    mean, variance = _clipped(loc, scale, low, high, whole)
-                    if whole and any_lane(scale < 1):
-                        narrow = _rounded(loc, scale, low, high)
-                        mean = where(scale < 1, narrow[0], mean)
-                        variance = where(scale < 1, narrow[1], variance)
-                mean, variance = with_tails(loc, scale, ends, anchor, mean, variance)
-                total += load(normals, k, SHARE) * mean
-                squares += load(normals, k, SHARE) * variance
-                store(normals, k, OFFSET, mean)
-            for k in range(len(normals)):
-                gap = load(normals, k, OFFSET) - total
-                squares += load(normals, k, SHARE) * gap * gap
-            store(out[0], draw, r, anchor + total)
-            store(out[1], draw, r, squares)
+        joins_next = draw + 1 < len(outputs) and kinds[draw + 1] == kinds[draw]
+        for r in range(0, n_rows, LANES):
+            _queue(likelihood, outputs[draw, :, :], draw, target, r, frame, memory, waiting)
+            waiting += min(LANES, n_rows - r)
+            if waiting + n_rows > LANES or not joins_next:
+                mean, variance = _mixed(
+                    memory, frame, sides[kinds[draw], :, :], curved, len(out) > 1
+                )
+                store(out, len(out) - 1, done, variance)
+                store(out, 0, done, mean)
+                done, waiting = done + waiting, np.int64(0)

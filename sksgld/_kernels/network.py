@@ -92,10 +92,12 @@ def end_layer(layers: Layers, layer: int, n_rows: int, training: np.bool) -> Non
 
 
 @inner
-def forward(layers: Layers, position: Floats, n_rows: int, training: np.bool) -> None:
-    """Fill in every layer's values. `backward` can follow only in `training`."""
+def forward(
+    layers: Layers, position: Floats, n_rows: int, start_at: int, training: np.bool
+) -> None:
+    """Fill in the layers from `start_at` on. `backward` can follow only in `training`."""
     values, places = layers.values[:, :n_rows], layers.places
-    for layer in range(len(places)):
+    for layer in range(start_at, len(places)):
         start, n_units, n_inputs, inputs, sums = places[layer]
         weights = block(position, start, n_units, n_inputs)
         product(weights, values[inputs:], values[sums : sums + n_units])
@@ -110,7 +112,7 @@ def pass_over(
     n_rows = -(-len(rows) // LANES) * LANES
     gather(table, rows, layers.values)
     look_up(layers, position, n_rows)
-    forward(layers, position, n_rows, training)
+    forward(layers, position, n_rows, np.int64(0), training)
     return n_rows
 
 

@@ -132,8 +132,8 @@ def any_lane(mask: Any) -> Any:
     """Tell whether the mask holds anywhere."""
 
 
-def log(x: Vector) -> Vector:
-    """Return the logarithm, one lane at a time."""
+def bits_as_number(x: Vector) -> Vector:
+    """Return the integer that has the bits of `x`, rounded to float32."""
 
 
 def root(x: Vector) -> Vector:
@@ -165,7 +165,7 @@ for _operator, _code in ((operator.lt, "<"), (operator.gt, ">")):
     _define(_operator, _mask(_vector, _vector), lambda b, x, y, c=_code: b.fcmp_ordered(c, x, y))
 _define(operator.neg, _UNARY, lambda builder, x: builder.fneg(x))
 _define(abs, _UNARY, _llvm("fabs"))
-_define(log, _UNARY, _llvm("log"))
+_define(bits_as_number, _UNARY, lambda b, x: b.sitofp(b.bitcast(x, _INTS), FLOATS))
 _define(root, _UNARY, _llvm("sqrt"))
 _define(nearest_whole, _UNARY, _llvm("nearbyint"))
 _define(shifted_bits, _UNARY, _shifted_bits)

@@ -47,16 +47,11 @@ def by_lanes(values: np.ndarray) -> np.ndarray:
     return result
 
 
-def layers_of(
-    model: Model, n_columns: int, n_rows: int, first: tuple[int, int] | None = None
-) -> network.Layers:
-    """Lay out the terms for a table of `n_columns`, and for up to `n_rows` rows at once.
-
-    A `first` layer of another shape may take the input layer's place. Nothing is then looked up.
-    """
-    shapes = [first or model.layers[0], *model.layers[1:]]
+def layers_of(model: Model, n_columns: int, n_rows: int) -> network.Layers:
+    """Lay out the terms for a table of `n_columns`, and for up to `n_rows` rows at once."""
+    shapes = model.layers
     activation = getattr(model.terms[0], "activation", network.ACTIVATIONS[0])
-    looked_up = [t.starts for t in model.terms if isinstance(t, Embeddings) and not first]
+    looked_up = [t.starts for t in model.terms if isinstance(t, Embeddings)]
     places, start, inputs, free = [], 0, 0, n_columns
     for rows, columns in shapes:
         places.append((start, rows, columns, inputs, free))
@@ -98,3 +93,8 @@ def density_of(likelihood: Likelihood, hyper: np.ndarray) -> noise.Density:
         np.float32(getattr(likelihood, "scale_bound", 0)),
         floats(origin.shape[1], flexible.NORMAL_SIZE),
     )
+
+
+def input_layer_of(layers: network.Layers) -> network.Layers:
+    """Return the layout whose outputs are the sums of the first layer."""
+    return layers._replace(places=layers.places[:1], linear=np.zeros(2, dtype=np.int64))

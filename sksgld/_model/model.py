@@ -105,6 +105,11 @@ class Model(Saved):
         return not all(by_hand) or type(self.likelihood).gradient is Likelihood.gradient
 
     @property
+    def starts_with_sums(self) -> bool:
+        """Whether the outputs depend on the inputs only through the input layer's sums."""
+        return all(term.n_sums or term.feeds for term in self.terms)
+
+    @property
     def needs_torch(self) -> bool:
         """Whether prediction does."""
         return any(term.needs_torch for term in self.terms)

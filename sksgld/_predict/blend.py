@@ -26,8 +26,6 @@ class _Blend(Components):
     other: Components
     #: (row, draw or 1)
     share: np.ndarray
-    #: Whether the other's samples come from the highest uniform numbers, and not the lowest.
-    above: bool
 
     @property
     def n_draws(self) -> int:
@@ -66,15 +64,7 @@ class _Blend(Components):
         return np.minimum(low, first), near, np.maximum(high, last)
 
     def sample(self, draws: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
-        share = self.share.take(draws, 1, mode="clip")
-        levels = 1 - uniforms if self.above else uniforms
-        taken = levels < share
-        levels = np.where(taken, levels / share.clip(_TINY), (levels - share) / (1 - share))
-        levels = (1 - levels if self.above else levels).clip(_TINY, 1 - _TINY)
-        samples, rows = self.own.sample(draws, levels), np.flatnonzero(taken.any(1))
-        other = self.other.select(rows).sample(draws, levels[rows] * taken[rows])
-        samples[rows] = np.where(taken[rows], other, samples[rows])
-        return samples
+        raise NotImplementedError  # `BlendedMixture` does that.
 
     def quadrature(self) -> Iterator[Node]:
         share = self.share
@@ -83,7 +73,10 @@ class _Blend(Components):
 
 
 class BlendedMixture(Mixture):
-    """It lies on the `other`'s support. Moments keep the inner mixture's fast path."""
+    """It lies on the `other`'s support. Moments and samples keep the inner mixture's fast paths.
+
+    If `above`, the other's samples come from the highest uniform numbers, and not the lowest.
+    """
 
     def __init__(
         self, inner: Mixture, other: Components, share: np.ndarray, *, above: bool
@@ -94,9 +87,22 @@ class BlendedMixture(Mixture):
     @cached_property
     def parts(self) -> Components:  # type: ignore[override]
         own, share = self._inner.parts, self._share
-        return _Blend(
-            support=self.support, own=own, other=self._other, share=share, above=self._above
-        )
+        return _Blend(support=self.support, own=own, other=self._other, share=share)
 
     def component_moments(self) -> tuple[np.ndarray, np.ndarray]:
         return _moments(self._inner.component_moments(), self._other.moments(), self._share)
+
+    def component_means(self) -> np.ndarray:
+        means = self._inner.component_means()
+        return means + self._share * (self._other.moments()[0] - means)
+
+    def sample(self, picks: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+        draws = (picks * self._share.shape[1]).astype(np.intp)
+        share, levels = self._share[:, draws], 1 - uniforms if self._above else uniforms
+        taken = levels < share
+        levels = np.where(taken, levels / share.clip(_TINY), (levels - share) / (1 - share))
+        levels = (1 - levels if self._above else levels).clip(_TINY, 1 - _TINY)
+        samples, (rows, columns) = self._inner.sample(picks, levels), np.nonzero(taken)
+        other = self._other.select(rows).sample(draws[:1], levels[rows, columns, None])
+        samples[rows, columns] = other[:, 0]
+        return samples

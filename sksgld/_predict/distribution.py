@@ -56,7 +56,11 @@ class PredictiveDistribution:
 
     def mean(self) -> np.ndarray:
         """Return the mean, of shape (n_samples,)."""
-        return self._moments()[0]
+        if any(source.follow_up < np.inf for source in self._sources):
+            return self._moments()[0]  # Its warning goes by the variance too.
+        means = self._map(1, lambda part, _: part.mean()[:, None])[:, 0]
+        self._warn_of_infinity(means, "mean")
+        return means
 
     def std(self) -> np.ndarray:
         """Return the standard deviation, noise included, of shape (n_samples,)."""
@@ -115,7 +119,7 @@ class PredictiveDistribution:
         levels = [(1 - coverage) / 2, (1 + coverage) / 2]
 
         def ends(part: Marginal, _: None) -> np.ndarray:
-            return np.quantile(part.component_moments()[0], levels, axis=1, method="hazen").T
+            return np.quantile(part.component_means(), levels, axis=1, method="hazen").T
 
         return self._map(2, ends)
 
@@ -168,7 +172,7 @@ class PredictiveDistribution:
         """Sample from the draws at the shares `picks`. With no `rng`, there is no noise."""
 
         def function(part: Marginal, _: None) -> np.ndarray:
-            means = part.component_moments()[0]
+            means = part.component_means()
             return means[:, (picks * means.shape[1]).astype(np.intp)]
 
         if rng is None:

@@ -1,6 +1,7 @@
 """A model evaluated at every stored draw."""
 
-from typing import Self, cast
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -16,6 +17,26 @@ from sksgld._utils.forks import cached_property
 from sksgld._utils.late import plain_torch, torch
 
 _ROW_MULTIPLE = 16  # Of a chunk: whole vectors on any processor.
+
+
+class Outputs(NamedTuple):
+    """(draw, output, row) outputs. The kernels' are float32, and are padded to whole vectors."""
+
+    stored: np.ndarray
+    n_rows: int
+
+    def exact(self) -> np.ndarray:
+        """Return a float64 copy of the rows' own."""
+        return self.stored[..., : self.n_rows].astype(np.float64)
+
+
+def _checked(outputs: np.ndarray) -> Outputs:
+    if not np.abs(outputs).max() < 1e150:
+        raise ValueError(
+            "The network overflows on these rows of X: they are too far from the scale of the "
+            "training data. Check their units."
+        )
+    return Outputs(outputs, outputs.shape[2])
 
 
 class Ensemble:
@@ -66,61 +87,82 @@ class Ensemble:
             tensors = (torch.as_tensor(a, device=self._device) for a in (weights, inputs))
             return self.model.outputs(*tensors).numpy(force=True)
 
-    @quietly
-    def outputs(
+    def _by_draws(
         self,
+        compute: Callable[[np.ndarray, np.ndarray], np.ndarray],
         inputs: np.ndarray,
         missingness: np.ndarray | None = None,
         unknowns: Unknowns | None = None,
     ) -> np.ndarray:
-        """Map (row, input) inputs to (draw, output, row) outputs.
-
-        Those with any `missingness` are imputed, and any `unknowns` each for itself.
-        """
+        """Join what is computed from the weights and the fed inputs of a few draws at a time."""
         model, columns = self.model, inputs.T.astype(np.float64, "C")
         differ = missingness is not None or any(term.feeds for term in model.terms)
 
+        @quietly
         def at(draws: slice) -> np.ndarray:
             own = model.feed(self.weights(draws), columns) if differ else columns
             if missingness is not None:
-                own += self._imputations.values(draws, unknowns) * missingness.T
-            return self._of_fed(self.weights(draws).astype(np.float64), own)
+                own += self._imputations.stored[draws, :, None] * missingness.T
+            if missingness is not None and unknowns:
+                cells = np.nonzero(unknowns.keys)
+                own.mT[:, *cells] += self._imputations.changes(draws, unknowns) * missingness[cells]
+            return compute(self.weights(draws).astype(np.float64), own)
 
         width = model.width + differ * inputs.shape[1]
         size = chunk_size(max(width * len(inputs), total_size(model.layers)))
-        outputs = np.concatenate([at(draws) for draws in chunks(self.n_draws, size)])
-        if not np.abs(outputs).max() < 1e150:
-            raise ValueError(
-                "The network overflows on these rows of X: they are too far from the scale of the "
-                "training data. Check their units."
-            )
-        return outputs
+        return np.concatenate([at(draws) for draws in chunks(self.n_draws, size)])
 
-    def mixtures(
+    def evaluate(
         self,
         inputs: np.ndarray,
         missingness: np.ndarray | None = None,
         unknowns: Unknowns | None = None,
-        exposure: np.ndarray | None = None,
-    ) -> list[Mixture]:
+    ) -> Outputs:
+        """Map (row, input) inputs to outputs.
+
+        Those with any `missingness` are imputed, and any `unknowns` each for itself.
+        """
+        return _checked(self._by_draws(self._of_fed, inputs, missingness, unknowns))
+
+    def outputs(self, *given: Any) -> np.ndarray:
+        """Return what `evaluate` does, as a float64 array."""
+        return self.evaluate(*given).exact()
+
+    def sums(self, *given: Any) -> np.ndarray:
+        """Map the arguments of `evaluate` to the input layer's (draw, unit, row) sums."""
+        return self._by_draws(lambda weights, own: self.model.matrices(weights)[0] @ own, *given)
+
+    @quietly
+    def _of_sums(self, sums: np.ndarray, shifts: np.ndarray, n_rows: int, draws: slice) -> Outputs:
+        weights, own = self.weights(draws), sums[..., :n_rows] + shifts[..., None].astype(float)
+        parts = chunks(len(own), chunk_size(self.model.width * n_rows))
+        return _checked(
+            np.concatenate([self.model.outputs(weights[s], None, own[s]) for s in parts])
+        )
+
+    def shifted(self, shifts: np.ndarray, *given: Any) -> Iterator[Outputs]:
+        """Yield what `evaluate` gives with each (draw, unit) shift added to the `sums`."""
+        sums = self.sums(*given)
+        return (self._of_sums(sums, own, len(given[0]), np.s_[:]) for own in shifts)
+
+    def mixtures(self, outputs: Outputs, exposure: np.ndarray | None = None) -> list[Mixture]:
         """Return each target's distributions under a numeric likelihood."""
         likelihood = cast(NumericLikelihood, self.model.likelihood)
-        outputs = likelihood.predicting(self.outputs(inputs, missingness, unknowns), exposure)
-        targets = enumerate(likelihood.components(outputs, self.hyper))
-        return [Mixture(parts, outputs[:, j]) for j, parts in targets]
+        own = likelihood.predicting(outputs.exact(), exposure)
+        targets = enumerate(likelihood.components(own, self.hyper))
+        return [Mixture(parts, own[:, j]) for j, parts in targets]
 
     def training_mixtures(self, training: TrainingRows, numbers: np.ndarray) -> list[Mixture]:
         """Return the `mixtures` of some training rows."""
         exposure = training.observed.exposure
         own = None if exposure is None else exposure[numbers]
-        return self.mixtures(training.inputs(numbers), exposure=own)
+        return self.mixtures(self.evaluate(training.inputs(numbers)), own)
 
-    @quietly
     def summary_of_sums(self, draw: slice, sums: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """Map the (row, unit) sums of the input layer to one draw's (value, row) summary."""
-        sums = sums.T[None].copy()
-        return self._summary(draw, self.model.outputs(self.weights(draw), sums, sums), targets)
+        outputs = self._of_sums(sums.T[None], np.zeros((1, sums.shape[1])), len(sums), draw)
+        return self._summary(draw, outputs, targets)
 
-    def _summary(self, draw: slice, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    def _summary(self, draw: slice, outputs: Outputs, targets: np.ndarray) -> np.ndarray:
         hyper = {name: values[draw] for name, values in self.hyper.items()}
-        return self.model.likelihood.summary(outputs.astype(np.float64), targets.T, hyper)[0][0]
+        return self.model.likelihood.summary(outputs.exact(), targets.T, hyper)[0][0]

@@ -63,18 +63,23 @@ class Imputations:
             found.append((fed, roots))
         return units, found
 
-    def values(self, draws: slice, unknowns: Unknowns | None) -> np.ndarray:
-        """Return (draw, input, row) values. With no `unknowns`, one row stands for all."""
-        stored = self.stored[draws, :, None]
-        if unknowns is None:
-            return stored
+    def changes(self, draws: slice, unknowns: Unknowns) -> np.ndarray:
+        """Return what each draw adds to its stored value, for each of the keys that is not 0."""
         (units, roots), (rows, inputs) = self._units, np.nonzero(unknowns.keys)
+        keys, places = np.unique(unknowns.keys[rows, inputs], return_inverse=True)
         salts = scramble(np.arange(1, len(units) + 1, dtype=np.uint64))[draws, None]
-        lenders = scramble(scramble(unknowns.keys[rows, inputs]) + salts) % np.uint64(len(units))
-        common = unknowns.common_shares[inputs]
-        changes = np.zeros((len(stored), *unknowns.keys.T.shape))
-        changes[:, inputs, rows] = (np.sqrt(common) - 1) * units[draws, inputs]
-        changes[:, inputs, rows] += np.sqrt(1 - common) * units[lenders, inputs]
+        lenders = (scramble(scramble(keys) + salts) % np.uint64(len(units))).view(np.int64)
+        changes = units.take((lenders * units.shape[1]).take(places, 1) + inputs)
+        if (common := unknowns.common_shares[inputs]).any():
+            changes *= np.sqrt(1 - common)
+            changes += (np.sqrt(common) - 1) * units[draws].take(inputs, 1)
+        else:
+            changes -= units[draws].take(inputs, 1)
         for fed, own in roots:
-            changes[:, fed] = own[draws] @ changes[:, fed]
-        return stored + changes
+            first = fed.indices(units.shape[1])[0]
+            if (chosen := inputs >= first).any():
+                at = inputs[chosen] - first, np.unique(rows[chosen], return_inverse=True)[1]
+                noise = np.zeros((len(changes), own.shape[1], at[1].max() + 1))
+                noise[:, *at] = changes[:, chosen]
+                changes[:, chosen] = (own[draws] @ noise)[:, *at]
+        return changes

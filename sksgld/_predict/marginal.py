@@ -112,6 +112,14 @@ class Marginal(ABC):
         atoms = self.is_atom(y)
         return np.exp(np.where(atoms, self.logpdf(y), -np.inf)) if atoms.any() else 0.0 * atoms
 
+    def component_means(self) -> np.ndarray:
+        """Return the first of the `component_moments`, which may be cheaper alone."""
+        return self.component_moments()[0]
+
+    def mean(self) -> np.ndarray:
+        """Return the first of the `moments`."""
+        return self.component_means().mean(-1)
+
     def moments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the mean, the epistemic variance and the noise variance."""
         means, variances = self.component_moments()

@@ -1,19 +1,20 @@
 """The predictions of a fitted model for given rows, made a chunk at a time."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any, Self, cast
 
 import numpy as np
-from scipy.special import log_softmax, softmax
+from scipy import sparse
+from scipy.special import log_softmax
 
 from sksgld._model.likelihoods.base import NumericLikelihood
 from sksgld._model.likelihoods.far_tail import FarTail, FarValues
 from sksgld._predict.blend import BlendedMixture
 from sksgld._predict.distribution import PredictiveDistribution, from_source
-from sksgld._predict.ensemble import Ensemble
+from sksgld._predict.ensemble import Ensemble, Outputs
 from sksgld._predict.mixture import Mixture
 from sksgld._predict.recall import Recall, recalling
 from sksgld._predict.result import class_moments
@@ -82,13 +83,41 @@ class Predictor(ABC):
     def _inputs(
         self, rows: Rows, apart: Apart
     ) -> tuple[np.ndarray, np.ndarray | None, Unknowns | None]:
-        """Return the arguments of `Ensemble.outputs`."""
+        """Return the arguments of `Ensemble.evaluate`."""
         cells, unknowns = dense(self.cells[rows]), None
         missingness = self.encoder.missingness(cells, inputs := self.encoder.inputs(cells))
         if apart and missingness is not None:
             row_keys = self.keys[rows] if apart == Apart.CELLS else None
             unknowns = self.encoder.unknowns(cells, missingness, row_keys)
-        return inputs, missingness, unknowns
+        return inputs, missingness, unknowns if unknowns and unknowns.keys.any() else None
+
+    def outputs(self, rows: Rows, apart: Apart = Apart.NONE) -> Outputs:
+        """Evaluate the model on a chunk of rows."""
+        return self.ensemble.evaluate(*self._inputs(rows, apart))
+
+    def shifted(self, rows: Rows, shifts: np.ndarray) -> Iterator[Outputs]:
+        """Evaluate it jointly over rows, under each of the `shifts` of `Ensemble.shifted`."""
+        return self.ensemble.shifted(shifts, *self._inputs(rows, Apart.CELLS))
+
+    def shift_to(self, changed: "Predictor") -> np.ndarray | None:
+        """Return the shift that turns these rows into their `changed` copies, if one does for all.
+
+        That is so where some columns each go from one value in all rows to another.
+        """
+        model, before, after = self.ensemble.model, self.cells, changed.cells
+        if sparse.issparse(before) or sparse.issparse(after) or not model.starts_with_sums:
+            return None
+        differ = ((before != after) & ((before == before) | (after == after))).any(0)
+        if not self.encoder.separates(np.flatnonzero(differ).tolist()):
+            return None
+        if any((cells[:, differ] != cells[0, differ]).any() for cells in (before, after)):
+            return None
+        # A new level or a later date is imputed, and rows may differ in how.
+        pair = np.vstack([before[0], after[0]])
+        if self.encoder.imputes(pair, differ):
+            return None
+        sums = self.ensemble.sums(self.encoder.inputs(pair), None, None)
+        return sums[..., 1] - sums[..., 0]
 
     def _fill(self, compute: Callable[[slice], Sequence[np.ndarray]]) -> list[np.ndarray]:
         return fill_by_chunks(self.cells.shape[0], self.chunk_rows, compute, threaded=self.threaded)
@@ -117,11 +146,12 @@ class Regression(Predictor):
 
     def chunk(self, rows: Rows, *, joint: bool = False) -> list[Mixture]:
         """Return each target's mixtures for some rows."""
-        return self._mixtures(rows, Apart.CELLS if joint else Apart.NONE)
+        return self.mixtures(rows, self.outputs(rows, Apart.CELLS if joint else Apart.NONE))
 
-    def _mixtures(self, rows: Rows, apart: Apart) -> list[Mixture]:
+    def mixtures(self, rows: Rows, outputs: Outputs) -> list[Mixture]:
+        """Return them, given the rows' `outputs`."""
         exposure = None if self.exposure is None else self.exposure[rows]
-        mixtures = self.ensemble.mixtures(*self._inputs(rows, apart), exposure)
+        mixtures = self.ensemble.mixtures(outputs, exposure)
         self._caution(mixtures)
         if self.recall:
             mixtures = [recalling(mixtures[0], self.recall.look_up(dense(self.cells[rows])))]
@@ -151,7 +181,9 @@ class Regression(Predictor):
     def draws(self) -> np.ndarray:
         """Return each draw's means."""
         means = self._fill(
-            lambda rows: [t.component_moments()[0] for t in self._mixtures(rows, Apart.LEVELS)]
+            lambda rows: [
+                t.component_means() for t in self.mixtures(rows, self.outputs(rows, Apart.LEVELS))
+            ]
         )
         return self._by_chain(np.stack(means, axis=-1) if len(means) > 1 else means[0])
 
@@ -179,7 +211,10 @@ class Classification(Predictor):
         return replace(super().plain(), factors=None)
 
     def _logits(self, rows: Rows, apart: Apart = Apart.NONE) -> np.ndarray:
-        logits = self.ensemble.outputs(*self._inputs(rows, apart))
+        return self._recalling(rows, self.outputs(rows, apart))
+
+    def _recalling(self, rows: Rows, outputs: Outputs) -> np.ndarray:
+        logits = outputs.exact()
         if not self.recall:
             return logits
         return self.recall.look_up(dense(self.cells[rows])).logits(logits)
@@ -195,14 +230,14 @@ class Classification(Predictor):
         return log_softmax(sums, 0)
 
     def _each(self, logits: np.ndarray) -> np.ndarray:
-        probs = softmax(logits, 1)
-        return probs if self.factors is None else _with_mean(probs, np.exp(self._log_mean(logits)))
+        mean = None if self.factors is None else np.exp(self._log_mean(logits))
+        return _softmax(logits) if mean is None else _with_mean(_softmax(logits), mean)
 
     def probabilities(self) -> np.ndarray:
         """Return the mean over draws."""
         if self.factors is not None:
             return np.exp(self.log_probabilities())
-        return self._reduce(lambda logits: [softmax(logits, 1).mean(0).T])[0]
+        return self._reduce(lambda logits: [_softmax(logits).mean(0).T])[0]
 
     def log_probabilities(self) -> np.ndarray:
         """Return its logarithm, which stays finite where it rounds to 0."""
@@ -219,9 +254,9 @@ class Classification(Predictor):
         )
         return self._by_chain(probs)
 
-    def joint_probabilities(self, rows: Rows) -> np.ndarray:
-        """Return (row, class, draw) probabilities without `factors`, right for all rows at once."""
-        return softmax(self._logits(rows, Apart.CELLS), 1).transpose(2, 1, 0)
+    def draw_probabilities(self, rows: Rows, outputs: Outputs) -> np.ndarray:
+        """Return (row, class, draw) probabilities without `factors`, given the `outputs`."""
+        return _softmax(self._recalling(rows, outputs)).transpose(2, 1, 0)
 
     def log_likelihoods(self, y: np.ndarray) -> np.ndarray:
         def compute(rows: slice) -> list[np.ndarray]:
@@ -233,6 +268,14 @@ class Classification(Predictor):
     def replicates(self, rng: np.random.RandomState) -> np.ndarray:
         edges = self.draws(Apart.CELLS).cumsum(-1)[..., :-1]
         return (rng.random((*edges.shape[:-1], 1)) > edges).sum(-1)
+
+
+def _softmax(logits: np.ndarray) -> np.ndarray:
+    """Work in place, as SciPy's does not."""
+    logits -= logits.max(1, keepdims=True)
+    np.exp(logits, out=logits)
+    logits /= logits.sum(1, keepdims=True)
+    return logits
 
 
 def _with_mean(probs: np.ndarray, mean: np.ndarray) -> np.ndarray:

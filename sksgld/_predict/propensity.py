@@ -5,6 +5,7 @@ goes with them. Beside its propensity, a treatment is told only by where it depa
 (Hahn, Murray & Carvalho 2020).
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -48,6 +49,9 @@ class WithPropensities(TableEncoder):
         """Return a copy whose regression is evaluated by that back end."""
         vars(own := replace(self))["ensemble"] = ensemble_of(backend, self.model, self.draws)
         return own
+
+    def separates(self, columns: Collection[int]) -> bool:
+        return super().separates(columns) and set(columns) <= set(self.unshrunk)
 
     def describe(self) -> list[Input]:
         own = super().describe()

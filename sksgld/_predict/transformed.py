@@ -11,6 +11,7 @@ from sklearn.base import TransformerMixin
 from sksgld._model.likelihoods.components import Node
 from sksgld._predict.edges import Map, find_edge
 from sksgld._predict.marginal import LatticeGaps, Marginal
+from sksgld._utils.arrays import quietly
 
 _ROUNDING = 1e-10  # The relative error that a trip through a transformer and back may bring.
 _HUGE = 1e150  # Much more cannot be squared.
@@ -172,7 +173,7 @@ class Transformed(Marginal):
         return LatticeGaps(end, start, 1 - gaps.level, gaps.weight, span[:, ::-1])
 
     def component_moments(self) -> tuple[np.ndarray, np.ndarray]:
-        center = _defined(self._inverse(self._inner.component_moments()[0]))
+        center = _defined(self._inverse(self._inner.component_means()))
         endless = np.abs(center) > _HUGE
         center = np.where(endless, 0, center)
         sums, outer = np.zeros((2, 3, *center.shape))
@@ -196,6 +197,10 @@ class Transformed(Marginal):
         infinity = np.copysign(np.inf, shift.sum(1, keepdims=True))
         variances = np.where(no_variance, np.inf, np.maximum(square - shift**2, 0))
         return np.where(no_mean, infinity, center + shift), variances
+
+    @quietly
+    def mean(self) -> np.ndarray:
+        return super().mean()
 
     def moments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         with np.errstate(invalid="ignore"):

@@ -1,6 +1,8 @@
 """How the mean prediction changes when one column is set to other values."""
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -8,6 +10,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from sksgld._predict.predictors import Classification
+from sksgld._questions.chunks import Chunk
 from sksgld._questions.columns import (
     as_numbers,
     as_series,
@@ -36,6 +39,10 @@ def _changed_categories(changed: Outcomes, original: Outcomes) -> list[tuple[Lev
         if isinstance(encoder, Levels)
         and not np.array_equal(now[:, encoder.columns], before[:, encoder.columns], equal_nan=True)
     ]
+
+
+def _each_at(outcomes: list[Outcomes], rows: np.ndarray) -> Iterator[Chunk]:
+    return (own.at(rows) for own in outcomes)
 
 
 @dataclass(frozen=True)
@@ -100,17 +107,40 @@ class Feature:
         self, values: pd.Index, groups: Groups, coverage: float, *, relative: bool
     ) -> pd.DataFrame:
         """Return each group's mean prediction at each value, perhaps less that at the first."""
-        first, figures = self.set_to(values.tolist()[0]) if relative else None, []
-        size = self.original.block_rows(self.original.n_draws)
-        for value in values.tolist()[relative:]:
-            outcomes = self.set_to(value)
+        first, n_draws = self.set_to(values.tolist()[0]), self.original.n_draws
 
-            def changes(rows: np.ndarray, outcomes: Outcomes = outcomes) -> np.ndarray:
-                return outcomes.means(rows) - (first.means(rows) if first else 0)
+        def figures(compute: Callable[[np.ndarray], Iterable[Chunk]], count: int) -> np.ndarray:
+            """Summarise `count` values. If `relative`, the first of them is the baseline."""
+            parts = []
+            for sums in first.sums(
+                groups, lambda r: (c.means() for c in compute(r)), n_draws, count
+            ):
+                sums = sums.reshape(*sums.shape[:2], count, n_draws)
+                sums = sums - sums[:, :, :1] if relative else sums
+                parts.append(summarise(sums.mean(3), sums, coverage, "hazen"))
+            return (
+                np.concatenate(parts).swapaxes(1, 2)
+                / np.bincount(groups.codes)[:, None, None, None]
+            )
 
-            parts = [summarise(s.mean(2), s, coverage, "hazen") for s in groups.sums(size, changes)]
-            figures.append(np.concatenate(parts) / np.bincount(groups.codes)[:, None, None])
-        found, labels = np.stack([0 * figures[0]] * relative + figures, 1), self.original.labels
+        # Values that only shift the first layer's sums share that layer.
+        shifts, alone = {0: first.predictor.shift_to(first.predictor)}, {}
+        for place, value in list(enumerate(values.tolist()))[1:]:
+            changed = self.set_to(value)
+            if (shift := first.predictor.shift_to(changed.predictor)) is not None:
+                shifts[place] = shift
+            else:
+                alone[place] = figures(
+                    partial(_each_at, [first] * relative + [changed]), 1 + relative
+                )[:, -1]
+        if len(shifts) > 1:
+            shared = figures(
+                partial(first.shifted, shifts=np.array(list(shifts.values()))), len(shifts)
+            )
+        else:
+            shared = figures(partial(_each_at, [first]), 1)
+        by_place = alone | dict(zip(shifts, shared.swapaxes(0, 1), strict=True))
+        found, labels = np.stack([by_place[j] for j in range(len(values))], 1), self.original.labels
         if len(values.unique()) > 1 and (found == found[:, :1]).all():
             warn(
                 f"The model makes no use of column {values.name!r}: it did not vary in fit, or a "
@@ -184,8 +214,9 @@ def effect_curve(
 ) -> pd.DataFrame:
     """Return the mean prediction with `feature` set to each value: its partial dependence.
 
-    Each value costs one prediction of all the rows, so pass a sample of a large table. To compare
-    two values use `average_effect`, since their bands share much of their uncertainty.
+    Each value costs about a third of a prediction of all the rows, so pass a sample of a large
+    table. To compare two values use `average_effect`, since their bands share much of their
+    uncertainty.
 
     Parameters
     ----------

@@ -1,6 +1,6 @@
 """The `by` argument, sums over its groups, and the frame that a question returns."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -10,7 +10,17 @@ import pandas as pd
 
 from sksgld._predict.result import index_of
 from sksgld._questions.columns import as_series, column_names, column_of, find_column, tidied
-from sksgld._utils.arrays import chunks
+from sksgld._utils.arrays import chunk_size, chunks
+from sksgld._utils.threads import for_each
+
+_CHUNKS_AT_ONCE = 4  # At least, for threads to share.
+
+
+def _sums(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """`reduceat` is several times slower than `sum`."""
+    if len(starts) > 1:
+        return np.add.reduceat(values, starts, dtype=np.float64)
+    return values.sum(0, np.float64, keepdims=True)
 
 
 def _key(by: Any, table: Any) -> pd.Series:
@@ -63,26 +73,44 @@ class Groups:
         used, codes = np.unique(self.codes[rows], return_inverse=True)
         return type(self)(codes, None if self.labels is None else self.labels[used])
 
-    def sums(self, size: int, compute: Callable[[np.ndarray], np.ndarray]) -> Iterator[np.ndarray]:
-        """Add up what is computed for `size` rows at a time, and yield the groups as they end.
+    def sums(
+        self,
+        compute: Callable[[np.ndarray], Iterable[np.ndarray]],
+        chunk_rows: int,
+        width: int,
+        *,
+        threaded: bool,
+    ) -> Iterator[np.ndarray]:
+        """Add up the (row, ...) arrays of each chunk of rows, which have `width` cells a row.
 
-        So neither all the rows' nor all the groups' draws are ever held.
+        Yield their sums, joined along the last axis, as the groups end. So neither all the rows'
+        nor all the groups' draws are ever held.
         """
-        order, carried = np.argsort(self.codes, kind="stable"), 0
-        codes = np.append(self.codes[order], -1)
-        for part in chunks(len(order), size):
-            own, end = self.codes[order[part]], min(part.stop, len(order))
-            sums = np.add.reduceat(compute(order[part]), np.flatnonzero(np.diff(own, prepend=-1)))
-            sums[0] += carried
-            goes_on = int(codes[end] == own[-1])
-            carried = sums[-1] if goes_on else 0
-            yield sums[: len(sums) - goes_on]
+        order = np.argsort(self.codes, kind="stable")
+        codes, parts = self.codes[order], list(chunks(len(order), chunk_rows))
+        most = max(np.ptp(codes[part]) + 1 for part in parts)
+        found: dict[int, np.ndarray] = {}
+
+        def add_up(part: slice) -> None:
+            starts = np.flatnonzero(np.diff(codes[part], prepend=-1))
+            found[part.start] = np.concatenate([_sums(a, starts) for a in compute(order[part])], -1)
+
+        carried: Any = 0
+        for block in chunks(len(parts), max(_CHUNKS_AT_ONCE, chunk_size(most * width))):
+            for_each(add_up, parts[block], len(parts[block]) if threaded else 1)
+            for part in parts[block]:
+                sums = found.pop(part.start)
+                sums[0] += carried
+                goes_on = int(part.stop < len(codes) and codes[part.stop] == codes[part.stop - 1])
+                carried = sums[-1] if goes_on else 0
+                if len(sums) > goes_on:
+                    yield sums[: len(sums) - goes_on]
 
 
 def summarise(estimates: np.ndarray, draws: np.ndarray, coverage: float, method: Any) -> np.ndarray:
-    """Return (group, outcome, 3) estimates, and intervals of (group, outcome, draw) draws."""
-    ends = np.quantile(draws, [(1 - coverage) / 2, (1 + coverage) / 2], axis=2, method=method)
-    return np.stack([estimates, *ends], axis=2)
+    """Return (..., 3) estimates, and intervals of (..., draw) draws."""
+    ends = np.quantile(draws, [(1 - coverage) / 2, (1 + coverage) / 2], axis=-1, method=method)
+    return np.stack([estimates, *ends], axis=-1)
 
 
 def as_frame(figures: np.ndarray, axes: list[pd.Index | None]) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """What each posterior draw predicts for chosen rows, through any wrappers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, cast
 
@@ -10,20 +10,19 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from sksgld._estimators.base import BaseSGLD
-from sksgld._predict.follow_up import warn_of_means
+from sksgld._predict.ensemble import Outputs
 from sksgld._predict.marginal import Marginal
-from sksgld._predict.noise import uniforms
-from sksgld._predict.predictors import Classification, Predictor, Regression
+from sksgld._predict.predictors import Apart, Classification, Predictor, Regression
 from sksgld._predict.transformed import transformed
+from sksgld._questions.chunks import Chunk, ClassChunk, TargetChunk
+from sksgld._questions.groups import Groups
 from sksgld._questions.wrappers import unwrap
-from sksgld._utils.arrays import chunk_size, fill_by_chunks
-
-_CHUNKS_AT_ONCE = 4  # For threads to share.
+from sksgld._utils.arrays import chunk_size
 
 
 @dataclass(frozen=True)
 class Outcomes(ABC):
-    """An outcome is a target, or whether a row has a class. Results are (row, outcome, ...)."""
+    """An outcome is a target, or whether a row has a class."""
 
     predictor: Predictor
     #: None for a single target.
@@ -50,55 +49,29 @@ class Outcomes(ABC):
     def _threaded(self) -> bool:
         return self.predictor.threaded
 
-    def _chunk_rows(self, width: int) -> int:
-        n_outcomes = 1 if self.labels is None else len(self.labels)
-        return min(self.predictor.chunk_rows, chunk_size(width * n_outcomes))
+    def sums(
+        self,
+        groups: Groups,
+        compute: Callable[[np.ndarray], Iterable[np.ndarray]],
+        size: int,
+        count: int = 1,
+    ) -> Iterator[np.ndarray]:
+        """Return `Groups.sums` of `count` arrays, which have `size` numbers for each outcome."""
+        width = size * (1 if self.labels is None else len(self.labels))
+        chunk_rows = min(self.predictor.chunk_rows, chunk_size(width))
+        return groups.sums(compute, chunk_rows, width * count, threaded=self._threaded)
 
-    def block_rows(self, width: int) -> int:
-        """Return how many rows to ask for at a time, if each outcome takes `width` numbers."""
-        return _CHUNKS_AT_ONCE * self._chunk_rows(width)
+    def at(self, rows: np.ndarray) -> Chunk:
+        """Return what is predicted for a chunk of rows, jointly with all others."""
+        return self._chunk(rows, self.predictor.outputs(rows, Apart.CELLS))
 
-    def _fill(
-        self, rows: np.ndarray, width: int, compute: Callable[[np.ndarray], np.ndarray]
-    ) -> np.ndarray:
-        (found,) = fill_by_chunks(
-            len(rows),
-            self._chunk_rows(width),
-            lambda some: [compute(rows[some])],
-            threaded=self._threaded,
-        )
-        if not np.isfinite(found).all():
-            raise ValueError(
-                "Through the target's transformer, some rows have an infinite mean: their "
-                "predictions reach far beyond the data, or past the transformer's range. Fit y as "
-                "it is."
-            )
-        return found
-
-    def means(self, rows: np.ndarray) -> np.ndarray:
-        """Return each draw's means."""
-        return self._fill(rows, self.n_draws, self._means)
-
-    def samples(self, rows: np.ndarray, count: int) -> np.ndarray:
-        """Return the mean over draws, and then `count` joint samples with their noise."""
-        salts = np.random.default_rng(0).integers(2**64, size=(1, count), dtype=np.uint64)
-        picks = (np.arange(count) + 0.5) / count
-
-        def compute(own: np.ndarray) -> np.ndarray:
-            means, samples = self._samples(own, picks, uniforms(self.keys[own], salts, None)[:, 0])
-            return np.concatenate([means.mean(2, keepdims=True), samples], axis=2)
-
-        return self._fill(rows, count, compute)
+    def shifted(self, rows: np.ndarray, shifts: np.ndarray) -> Iterator[Chunk]:
+        """Yield that under each of the `shifts`."""
+        return (self._chunk(rows, outputs) for outputs in self.predictor.shifted(rows, shifts))
 
     @abstractmethod
-    def _means(self, rows: np.ndarray) -> np.ndarray:
-        """Return `means` for one chunk."""
-
-    @abstractmethod
-    def _samples(
-        self, rows: np.ndarray, picks: np.ndarray, levels: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return those, and the samples of the draws at the shares `picks` at uniform `levels`."""
+    def _chunk(self, rows: np.ndarray, outputs: Outputs) -> Chunk:
+        """Return what the rows' `outputs` predict."""
 
 
 @dataclass(frozen=True)
@@ -109,40 +82,17 @@ class _Targets(Outcomes):
     def _threaded(self) -> bool:
         return super()._threaded and not self.transformers  # Those need not be safe in threads.
 
-    def _marginals(self, rows: np.ndarray) -> Sequence[Marginal]:
-        found: Sequence[Marginal] = cast(Regression, self.predictor).chunk(rows, joint=True)
+    def _chunk(self, rows: np.ndarray, outputs: Outputs) -> Chunk:
+        predictor = cast(Regression, self.predictor)
+        found: Sequence[Marginal] = predictor.mixtures(rows, outputs)
         for transformer in self.transformers:
             found = transformed(found, transformer)
-        return found
-
-    def _draw_means(self, part: Marginal) -> np.ndarray:
-        means, variances = part.component_moments()
-        if (last := cast(Regression, self.predictor).follow_up) < np.inf:
-            warn_of_means(last, means.mean(1), means.var(1) + variances.mean(1))
-        return means
-
-    def _means(self, rows: np.ndarray) -> np.ndarray:
-        return np.stack([self._draw_means(part) for part in self._marginals(rows)], axis=1)
-
-    def _samples(
-        self, rows: np.ndarray, picks: np.ndarray, levels: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        pairs = [(self._draw_means(t), t.sample(picks, levels)) for t in self._marginals(rows)]
-        means, samples = (np.stack(parts, axis=1) for parts in zip(*pairs, strict=True))
-        return means, samples
+        return TargetChunk(found, predictor.follow_up)
 
 
 class _Classes(Outcomes):
-    def _means(self, rows: np.ndarray) -> np.ndarray:
-        return cast(Classification, self.predictor).joint_probabilities(rows)
-
-    def _samples(
-        self, rows: np.ndarray, picks: np.ndarray, levels: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        means = self._means(rows)
-        edges = means.cumsum(1)[:, :-1, (picks * self.n_draws).astype(np.intp)]
-        classes = (levels[:, None] > edges).sum(1, keepdims=True)
-        return means, classes == np.arange(means.shape[1])[:, None]
+    def _chunk(self, rows: np.ndarray, outputs: Outputs) -> Chunk:
+        return ClassChunk(cast(Classification, self.predictor).draw_probabilities(rows, outputs))
 
 
 def outcomes_of(model: BaseEstimator, X: Any) -> Outcomes:

@@ -14,6 +14,8 @@ from sksgld._table.columns.durations import Durations
 from sksgld._table.columns.exposure import Exposure
 from sksgld._table.columns.levels import Levels
 from sksgld._table.columns.numbers import Numbers
+from sksgld._table.columns.tabulated import Tabulated
+from sksgld._table.few_rows import RowReader
 from sksgld._table.frames import Column, as_columns, is_numeric_matrix
 from sksgld._table.inputs import PLAIN, SCORES, Input, Tier
 from sksgld._table.rows import column_ranges, dense, scramble
@@ -94,6 +96,10 @@ class TableEncoder(Saved):
         """Return each row's exposure, if there is such a column."""
         return self.exposure.values(cells, fitting=fitting) if self.exposure else None
 
+    def separates(self, columns: Collection[int]) -> bool:
+        """Tell whether these columns give only inputs, to which no other column adds."""
+        return not self.exposure or self.exposure.columns[0] not in columns
+
     @property
     def all_numbers(self) -> bool:
         """Whether a matrix of numbers is its own cells."""
@@ -114,6 +120,11 @@ class TableEncoder(Saved):
         marked = {int(e.columns[0]) for e in self.encoders if isinstance(e, Levels)}
         return self._read_columns(as_columns(table, marked), fitting=fitting)
 
+    @cached_property
+    def row_reader(self) -> RowReader:
+        """A faster `read` for a few rows."""
+        return RowReader(self.encoders)
+
     def _read_columns(self, columns: Sequence[Column], *, fitting: bool) -> np.ndarray:
         cells = np.empty((len(columns[0].values), len(columns)))
         for encoder in self.encoders:
@@ -123,8 +134,10 @@ class TableEncoder(Saved):
                 cells[:, number] = column
         return cells
 
-    def _own(self, encoder: ColumnEncoder, cells: Any, rows: np.ndarray | None = None) -> Any:
-        if len(encoder.columns) == cells.shape[1]:
+    def _own(
+        self, encoder: ColumnEncoder | Tabulated, cells: Any, rows: np.ndarray | None = None
+    ) -> Any:
+        if len(encoder.columns) == cells.shape[1] and not isinstance(encoder, Tabulated):
             return cells if rows is None else cells[rows]
         return cells[:, encoder.columns] if rows is None else cells[np.ix_(rows, encoder.columns)]
 
@@ -176,22 +189,45 @@ class TableEncoder(Saved):
         """Say what each input is. With no column that varies there is one, always 0."""
         return self._ordered[0]
 
-    def _joined(self, parts: list[np.ndarray], constant: float) -> np.ndarray:
-        """Put the encoders' (..., input) numbers in order."""
-        values, (inputs, order) = np.concatenate(parts, axis=-1), self._ordered
-        joined = np.zeros((*values.shape[:-1], len(inputs) + 1))
-        joined[..., : len(order)], joined[..., -1] = values.take(order, -1), constant
-        return joined
+    @cached_property
+    def _batched(self) -> tuple[list[ColumnEncoder | Tabulated], np.ndarray]:
+        """The fewest steps that give all inputs, and the order of what they give."""
+        levels = [giver for giver in self._givers if isinstance(giver, Levels)]
+        steps: list[Any] = [giver for giver in self._givers if not isinstance(giver, Levels)]
+        counts = [len(giver.describe()) for giver in self._givers]
+        tabulated = np.repeat([isinstance(giver, Levels) for giver in self._givers], counts)
+        places = np.argsort(np.argsort(tabulated, kind="stable"))
+        return [*steps, Tabulated(levels)] if levels else steps, places[self._ordered[1]]
+
+    def _joined(self, parts: list[np.ndarray], order: np.ndarray, constant: float) -> np.ndarray:
+        """Put (..., input) numbers in order, and the `constant` after them.
+
+        In memory each input's numbers lie side by side, as the kernels want them.
+        """
+        # With no column that varies, the one input is 0.
+        joined = np.zeros((len(self._ordered[0]) + 1, *parts[0].T.shape[1:]))
+        values = np.concatenate([part.T for part in parts]) if len(parts) > 1 else parts[0].T
+        joined[: len(order)], joined[-1] = values[order], constant
+        return joined.T
 
     def inputs(self, cells: Any) -> np.ndarray:
         """Return the float64 inputs of a chunk of rows, and after them the constant 1."""
-        cells = dense(cells)
-        return self._joined([e.inputs(self._own(e, cells)) for e in self._givers], 1)
+        cells, (steps, order) = dense(cells), self._batched
+        return self._joined([step.inputs(self._own(step, cells)) for step in steps], order, 1)
 
     def missingness(self, cells: np.ndarray, inputs: np.ndarray) -> np.ndarray | None:
         """Return the factors on the `imputations` for each of those inputs, unless all are 0."""
-        parts = [encoder.missingness(self._own(encoder, cells)) for encoder in self._givers]
-        return self._joined(parts, 0) if any(part.any() for part in parts) else None
+        steps, order = self._batched
+        parts = [step.missingness(self._own(step, cells)) for step in steps]
+        return self._joined(parts, order, 0) if any(part.any() for part in parts) else None
+
+    def imputes(self, cells: np.ndarray, columns: np.ndarray) -> bool:
+        """Tell whether any of these cells is unknown in the columns of a mask."""
+        return any(
+            e.missingness(self._own(e, cells))[:, columns[[i.column for i in e.describe()]]].any()
+            for e in self.encoders
+            if columns[e.columns].any()
+        )
 
     def unknowns(
         self, cells: np.ndarray, missingness: np.ndarray, row_keys: np.ndarray | None
@@ -211,6 +247,5 @@ class TableEncoder(Saved):
         self, cells: Any, shape: tuple[int, ...], rng: np.random.Generator
     ) -> np.ndarray:
         """Return what each (chain, draw) takes unknown inputs to be, given some training cells."""
-        return self._joined(
-            [e.imputations(self._own(e, cells), shape, rng) for e in self._givers], 0
-        )
+        parts = [e.imputations(self._own(e, cells), shape, rng) for e in self._givers]
+        return self._joined(parts, self._ordered[1], 0).copy()

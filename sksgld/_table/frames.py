@@ -3,7 +3,7 @@
 import datetime
 import unicodedata
 from collections.abc import Container
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
-from sksgld._utils.arrays import CHUNK_CELLS, WIDE_INTEGERS
+from sksgld._utils.arrays import WIDE_INTEGERS
 from sksgld._utils.forks import cached_property
 from sksgld._utils.late import is_tensor
 
@@ -45,6 +45,12 @@ class Column:
         merged, values = pd.factorize(np.fromiter(tidied, dtype=object))
         return values.tolist(), np.append(merged, -1)[places]
 
+    def take(self, rows: np.ndarray) -> "Column":
+        """Return the column of these rows, among which is each of its `distinct` values."""
+        found = replace(self, values=self.values[rows])
+        found.distinct = self.distinct[0], self.distinct[1][rows]
+        return found
+
     def by_cell(self, numbers: Any, blank: float = np.nan) -> np.ndarray:
         """Give each cell the number of its `distinct` value."""
         return np.append(np.asarray(numbers, dtype=np.float64), blank)[self.distinct[1]]
@@ -55,26 +61,6 @@ def tidy(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     return " ".join(unicodedata.normalize("NFKC", value).split()) or None
-
-
-def has_columns(X: Any, names: np.ndarray | None, n_columns: int) -> bool:
-    """Tell whether X is an array or a pandas frame with just these columns.
-
-    This and `plain_numbers` spare sound rows the full checks, which take longer than the prediction
-    of one row. Those are left to say what is wrong with any others.
-    """
-    if type(X) is pd.DataFrame and names is not None:
-        return bool(X.columns.tolist() == names.tolist())
-    return type(X) is np.ndarray and names is None and X.shape[1:] == (n_columns,)
-
-
-def plain_numbers(X: np.ndarray | pd.DataFrame) -> np.ndarray | None:
-    """Return a small table as float64, if it holds only numbers and none is infinite."""
-    if not 0 < X.size <= CHUNK_CELLS:
-        return None
-    values = X.to_numpy() if isinstance(X, pd.DataFrame) else X
-    sound = values.dtype.kind in "biuf" and not np.isinf(values).any()
-    return values.astype(np.float64) if sound else None
 
 
 def read_table(X: Any, estimator_name: str) -> Any:
@@ -112,7 +98,8 @@ def is_numeric_matrix(table: Any) -> bool:
     return not isinstance(table, nw.DataFrame) and table.dtype.kind in "biuf"
 
 
-def _column(name: Any, values: np.ndarray, declared: bool) -> Column:
+def as_column(name: Any, values: np.ndarray, declared: bool) -> Column:
+    """Return a column of any dtype. If it is `declared` a category, its numbers are codes."""
     if values.dtype.kind in "biufmM" and not declared:
         return Column(name, values if values.dtype.kind in "mM" else values.astype(np.float64))
     # Through pandas, because NumPy turns a time in nanoseconds into an integer.
@@ -149,17 +136,23 @@ def _numbers_in(frame: Any, marked: Container[int]) -> dict[int, np.ndarray]:
 
 def _series_column(series: Any, marked: bool | None) -> Column:
     if series.dtype in (nw.Datetime, nw.Date, nw.Duration):
-        column = _column(series.name, series.to_numpy(), bool(marked))  # In UTC, if it has a zone.
+        column = as_column(
+            series.name, series.to_numpy(), bool(marked)
+        )  # In UTC, if it has a zone.
         if zone := getattr(series.dtype, "time_zone", None):
             column.zone, column.local = zone, series.dt.replace_time_zone(None).to_numpy()
         return column
-    values = np.fromiter(series.to_list(), dtype=object, count=len(series))
+    places, native = None, series.to_native()
+    if isinstance(getattr(native, "dtype", None), pd.StringDtype | pd.CategoricalDtype):
+        places, distinct = native.factorize()  # Only those need any work.
+    items = series.to_list() if places is None else [*distinct, None]
+    values = np.fromiter(items, dtype=object, count=len(items))
     coded = series.dtype in (nw.Categorical, nw.Enum)
     declared = coded and (marked is None or any(isinstance(value, str) for value in values))
-    column = _column(series.name, values, bool(marked) or declared)
+    column = as_column(series.name, values, bool(marked) or declared)
     if column.declared and series.dtype == nw.Enum:  # As narwhals calls an ordered one of pandas.
         column.order = tuple(series.dtype.categories)
-    return column
+    return column if places is None else column.take(places)
 
 
 def as_columns(table: Any, marked: Container[int] | None) -> list[Column]:
@@ -169,7 +162,7 @@ def as_columns(table: Any, marked: Container[int] | None) -> list[Column]:
     """
     if not isinstance(table, nw.DataFrame):
         array = table.toarray() if sparse.issparse(table) else table
-        return [_column(j, values, j in (marked or ())) for j, values in enumerate(array.T)]
+        return [as_column(j, values, j in (marked or ())) for j, values in enumerate(array.T)]
     numbers = _numbers_in(table, marked or ())
     return [
         Column(name, numbers[j])

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.linear_model import RidgeCV
+import sklearn  # Its modules load on first use, and prediction needs none of these.
 
 from sksgld._table.encoding import TableEncoder
 
@@ -40,7 +40,9 @@ class Pilot:
         errors = (values - values.mean(0)).reshape(len(values), -1)
         errors /= (unit := np.abs(errors).max(0).clip(np.finfo(float).tiny))
         inputs = self.design(numbers, errors[:, 0])
-        ridge = RidgeCV(len(inputs) * _PENALTIES, alpha_per_target=True, store_cv_results=True)
+        ridge = sklearn.linear_model.RidgeCV(
+            len(inputs) * _PENALTIES, alpha_per_target=True, store_cv_results=True
+        )
         ridge.fit(inputs, errors)
         # It keeps the squares of the misses. Leaving a row out does not change the sign of its own.
         squares = ridge.cv_results_.reshape(*errors.shape, -1)

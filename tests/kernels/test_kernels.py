@@ -30,11 +30,11 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_array_max_
 
 from sksgld._kernels.draws import evaluate
 from sksgld._kernels.random import draw_rows
-from sksgld._model.fused import NOTHING, floats, layers_of
+from sksgld._model.fused import floats, layers_of
 from sksgld._model.likelihoods.categorical import Categorical
 from sksgld._model.likelihoods.flexible.ties import with_warp
 from sksgld._predict.ensemble import Ensemble
-from sksgld._predict.fused.ensemble import FusedEnsemble
+from sksgld._predict.fused.ensemble import _KNOWN, FusedEnsemble
 from sksgld._sampling.fused import stepper_type
 from sksgld._utils.blocks import total_size
 from sksgld.samplers import SGHMC, SGLD
@@ -347,6 +347,10 @@ def test_the_noise_is_white_and_does_not_depend_on_the_stretches():
     assert max(largest_z(noise, 0), largest_z(products, np.eye(24).ravel())) < 5.5
 
 
+def mixtures(ensemble, inputs):
+    return ensemble.mixtures(ensemble.evaluate(inputs))
+
+
 def ensembles(name, *args, noise=1.0, **settings):
     model, table, position = problem(name, *args, **settings)
     target, _ = posteriors(model, table, position)
@@ -372,7 +376,7 @@ def test_the_outputs(hidden, n_rows, embedded):
 
 @pytest.mark.parametrize("size", [1e20, 1e60])
 @pytest.mark.parametrize("n_rows", [1, 37])
-def test_outputs_beyond_float32_come_from_torch(size, n_rows):
+def test_outputs_beyond_float32_come_from_numpy(size, n_rows):
     fused, twin, inputs = ensembles("line", n_rows=n_rows)
     assert_array_equal(fused.outputs(size * inputs), twin.outputs(size * inputs))
 
@@ -381,7 +385,7 @@ def test_outputs_beyond_float32_come_from_torch(size, n_rows):
 @pytest.mark.parametrize("noise", [1e-3, 0.2, 1, 5])
 def test_the_moments_and_the_crps(name, noise):
     fused, twin, inputs = ensembles(name, n_rows=19, noise=noise)
-    pairs = zip(fused.mixtures(inputs, None), twin.mixtures(inputs, None), strict=True)
+    pairs = zip(mixtures(fused, inputs), mixtures(twin, inputs), strict=True)
     for (found, expected), y, unit in zip(
         pairs, TARGETS[name].T, LIKELIHOODS[name][0].scale, strict=True
     ):
@@ -391,7 +395,7 @@ def test_the_moments_and_the_crps(name, noise):
         assert_allclose(*variances, rtol=5e-3, atol=(unit * noise) ** 2 * 1e-5)
         for values in (y[:19, None], np.full((19, 1), -1e3 * unit)):
             assert_allclose(found.crps(values), expected.crps(values), rtol=1e-3, atol=unit * 2e-4)
-    alone = fused.mixtures(inputs[-1:], None)[-1].component_moments()
+    alone = mixtures(fused, inputs[-1:])[-1].component_moments()
     assert_array_equal(alone, np.array(found.component_moments())[:, -1:])
 
 
@@ -402,7 +406,7 @@ def test_the_quantiles(name, noise):
     fused, twin, inputs = ensembles(name, n_rows=19, noise=noise)
     levels = np.array([0, 1e-12, 1e-8, 0.05, 0.5, 0.9, 1 - 1e-6, 1])
     margins = 1e-4 * np.minimum(levels, 1 - levels)
-    pairs = zip(fused.mixtures(inputs, None), twin.mixtures(inputs, None), strict=True)
+    pairs = zip(mixtures(fused, inputs), mixtures(twin, inputs), strict=True)
     for (found, expected), unit in zip(pairs, LIKELIHOODS[name][0].scale, strict=True):
         quantiles, low, high = (
             found.ppf(levels),
@@ -411,8 +415,8 @@ def test_the_quantiles(name, noise):
         assert_allclose(
             quantiles, quantiles.clip(low, high), rtol=1e-4 * (name in UNITS), atol=1e-4 * unit
         )
-    # On some processors, the last bit of torch's sinh depends on a number's place in its tensor.
-    alone = fused.mixtures(inputs[-1:], None)[-1].ppf(levels[3:5])
+    # On some processors, the last bit of sinh depends on a number's place in its array.
+    alone = mixtures(fused, inputs[-1:])[-1].ppf(levels[3:5])
     assert_array_max_ulp(alone, quantiles[-1:, 3:5], 4)
 
 
@@ -433,11 +437,9 @@ def test_the_summary_of_a_first_layer(name, hidden):
 def test_the_bounds_checks_are_on(n_weights, n_outputs, n_columns):
     model = make_model(Categorical.of(2, TUNING), (), "relu", n_inputs=2)
     layers, inputs = layers_of(model, 3, 16), floats(3, 16)
-    evaluate(layers, floats(1, 6), inputs, NOTHING, NOTHING, floats(1, 2, 16))
+    evaluate(layers, floats(1, 6), inputs, _KNOWN, floats(1, 2, 16))
     with pytest.raises(IndexError):
-        evaluate(
-            layers, floats(1, n_weights), inputs, NOTHING, NOTHING, floats(1, n_outputs, n_columns)
-        )
+        evaluate(layers, floats(1, n_weights), inputs, _KNOWN, floats(1, n_outputs, n_columns))
 
 
 def test_a_likelihood_that_the_kernels_do_not_know_is_refused(monkeypatch):

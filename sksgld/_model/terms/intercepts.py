@@ -7,7 +7,7 @@ fit starts there. The prior takes it back if the network can do without.
 
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import Ridge
+import sklearn  # Its modules load on first use, and prediction needs none of these.
 
 from sksgld._model.likelihoods.base import Likelihood
 from sksgld._table.training_rows import TrainingRows
@@ -35,7 +35,9 @@ def standing_out(
     numbers = training.sample(_MAX_CELLS // len(items) + 1)[0]
     inputs, y = training.inputs(numbers), likelihood.scaled(training.targets[numbers])
     others = np.delete(inputs, looked_up, axis=1)
-    errors = pd.DataFrame(y - Ridge().fit(others, y).predict(others).reshape(y.shape))
+    errors = pd.DataFrame(
+        y - sklearn.linear_model.Ridge().fit(others, y).predict(others).reshape(y.shape)
+    )
     found: dict[tuple[int, int], float] = {}
     for number, item in enumerate(items):
         if item.target in range(likelihood.n_targets):

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import cast
 
 import numpy as np
-from scipy.special import ndtri
 
-from sksgld._kernels.mixtures import NORMAL_SIZE, tails
-from sksgld._kernels.moments import moments
+from sksgld._kernels.mixtures import NORMAL_SIZE, samples, tails
+from sksgld._kernels.moments import QUEUE_SIZE, moments
 from sksgld._kernels.noise import HYPER, Density
+from sksgld._kernels.vectors import LANES
 from sksgld._kernels.warps import BENT_END, DECAY, END, N_FIELDS, STRETCH
 from sksgld._model.fused import NOTHING, density_of, floats, padded, write_hyper
 from sksgld._model.likelihoods.components import Components
@@ -25,6 +25,11 @@ _NEAR_END = 4  # In scales of y, from its centre.
 _NO_END = 1e30  # Unlike infinity, it gives 0 when multiplied by 0.
 # Of a quantile: the least tail that float32 resolves, and its error before the last Newton step.
 _LEAST_TAIL, _TOLERANCE = 1e-9, 1e-4
+
+
+def _nearer_tails(levels: np.ndarray) -> np.ndarray:
+    """Return levels as the kernels take them, in a form that keeps their digits in float32."""
+    return (levels > 0.5) - levels
 
 
 class FlexibleTarget:
@@ -46,10 +51,13 @@ class FlexibleTarget:
         lattice = np.array([support.step, support.origin % (support.step or 1)]) / self.unit
         frame = [scale / self.unit, (center - self.origin) / self.unit, *lattice]
         self._frame = np.array(frame, dtype=np.float32)
-        self._sides = self._describe(ends_by_draw(support, stops_of(hyper, number), n_draws))
+        #: (draw, 2)
+        self.ends = ends_by_draw(support, stops_of(hyper, number), n_draws)
+        distinct, kinds = np.unique(self.ends, axis=0, return_inverse=True)
+        self._sides, self._kinds = self._describe(distinct), kinds.ravel().astype(np.int64)
 
     def _describe(self, ends: np.ndarray) -> np.ndarray:
-        """Return the (draw, 2, field) sides that the kernel takes."""
+        """Return the (kind, 2, field) sides that the kernel takes."""
         warp, sides = self.support.warp, np.zeros((*ends.shape, N_FIELDS))
         inner = ends.clip(*warp.knees)
         sides[..., END], sides[..., BENT_END] = (
@@ -75,17 +83,36 @@ class FlexibleTarget:
         tails(self._density(np.s_[:]), outputs, self.number, normals, levels, values)
         return values
 
+    def samples(self, outputs: np.ndarray, draws: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Return the `values` that the kernel of this name leaves."""
+        normals = floats(len(self._common.normals), NORMAL_SIZE)
+        samples(self._density(np.s_[:]), outputs, self.number, normals, draws, values)
+        return values
+
+    def in_y(self, scaled: np.ndarray) -> np.ndarray:
+        """Map values of the scaled target to the support."""
+        center, scale = self.scaling
+        return self.support.nearest(self.support.warp.inverse(center + scale * scaled))
+
     @property
     def scaling(self) -> tuple[float, float]:
         """The centre and the scale of the warped y."""
         return self._likelihood.center[self.number], self._likelihood.scale[self.number]
 
-    def moments(self, outputs: np.ndarray, draws: slice) -> np.ndarray:
-        """Map some draws' (draw, output, row) outputs to (mean or variance, draw, row) moments."""
-        density, curved = self._density(draws), self.support.warp.curved
-        out = floats(2, len(outputs), outputs.shape[2])
-        moments(density, outputs, self.number, self._frame, self._sides[draws], curved, out)
-        return out
+    def moments(
+        self, outputs: np.ndarray, n_rows: int, count: int, draws: slice = np.s_[:]
+    ) -> np.ndarray:
+        """Map some draws' (draw, output, row) outputs to `count` (draw, row) moments: 1 or 2."""
+        density, sides = (
+            self._density(draws),
+            (self._sides, self._kinds[draws], self.support.warp.curved),
+        )
+        queue, out = (
+            floats(len(density.normals), QUEUE_SIZE),
+            floats(count, len(outputs) * n_rows + LANES),
+        )
+        moments(density, outputs, n_rows, self.number, self._frame, *sides, queue, out)
+        return out[:, :-LANES].reshape(count, len(outputs), n_rows)
 
     def mean_in_y(self, mean: np.ndarray) -> np.ndarray:
         """Return a mean in y's units, and in float64."""
@@ -106,7 +133,7 @@ class FusedMixture(Mixture):
         components: Callable[[], list[Components]],
     ) -> None:
         self._target, self._components, self._outputs = target, components, outputs
-        self._own_moments = lambda: target.moments(outputs, np.s_[:])[..., :n_rows]
+        self._own_moments = lambda count: target.moments(outputs, n_rows, count)
         self.outputs: np.ndarray = outputs[:, target.number, :n_rows]
         self._lie_on(target.support)
 
@@ -115,25 +142,38 @@ class FusedMixture(Mixture):
         return cast(NormalMixture, self._components()[self._target.number])
 
     def component_moments(self) -> tuple[np.ndarray, np.ndarray]:
-        target, (means, variances) = self._target, self._own_moments()
+        target, (means, variances) = self._target, self._own_moments(2)
         return target.mean_in_y(means.T), target.unit**2 * variances.T.astype(np.float64)
 
+    def component_means(self) -> np.ndarray:
+        return self._target.mean_in_y(self._own_moments(1)[0].T)
+
+    def mean(self) -> np.ndarray:
+        (means,) = self._own_moments(1)
+        return self._target.mean_in_y(means.sum(0, dtype=np.float64) / len(means))
+
     def moments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        target, both = self._target, self._own_moments()
+        target, both = self._target, self._own_moments(2)
         mean, noise = both.sum(1, dtype=np.float64) / both.shape[1]
         spread = np.square(both[0] - mean).sum(0) / both.shape[1]
         return target.mean_in_y(mean), target.unit**2 * spread, target.unit**2 * noise
 
     def _rough_quantiles(self, levels: np.ndarray, tolerance: float) -> np.ndarray:
         """A quantile of the warped scale maps to one of y, whether or not that is an atom."""
-        (center, scale), first = self._target.scaling, self.outputs[0].astype(np.float64)
-        table, nearer = floats(len(levels), 4), np.minimum(levels, 1 - levels)
-        table.T[:3], table.T[3] = (np.where(levels > 0.5, 1, -1), nearer, -ndtri(nearer)), tolerance
-        found = self._target.tails(
-            self._outputs, table, floats(len(levels), self._outputs.shape[2])
+        table, values = floats(len(levels), 2), floats(len(levels), self._outputs.shape[2])
+        table[:, 0], table[:, 1] = _nearer_tails(levels), tolerance
+        found = self._target.tails(self._outputs, table, values)[:, : self.outputs.shape[1]]
+        return self._target.in_y((self.outputs[0].astype(np.float64) + found).T)
+
+    def sample(self, picks: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+        draws, n_rows = (picks * len(self.outputs)).astype(np.int64), len(uniforms)
+        order = np.argsort(draws)
+        levels = padded(_nearer_tails(uniforms).T[order])
+        found = self._target.samples(self._outputs, draws[order], levels)[order.argsort(), :n_rows]
+        values = self._target.in_y(np.add(found, self.outputs[draws], dtype=np.float64).T)
+        return (
+            values.clip(*self._target.ends[draws].T) if self.support.has_uncertain_ends else values
         )
-        warped = center + scale * (first + found[:, : len(first)]).T
-        return self.support.nearest(self.support.warp.inverse(warped))
 
     def ppf(self, levels: np.ndarray, tolerance: float = 1e-12) -> np.ndarray:
         """The probability beyond a quantile is right to about five digits."""

@@ -1,5 +1,6 @@
 """The cycles of the calendar: smooth waves, and single hours, days and months that come round."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -27,7 +28,7 @@ _FADE_IN = (0.75, 1.25)
 
 
 def _in_units(seconds: np.ndarray, unit: str) -> np.ndarray:
-    return np.nan_to_num(seconds).astype("M8[s]").astype(f"M8[{unit}]")
+    return np.where(np.isnan(seconds), 0, seconds).astype("M8[s]").astype(f"M8[{unit}]", copy=False)
 
 
 def _places(seconds: np.ndarray, step: str, unit: str) -> np.ndarray:
@@ -53,11 +54,20 @@ class Wave(Saved):
     #: Less than 1 for a cycle that the training dates only just span.
     size: float = 1.0
 
-    def __call__(self, seconds: np.ndarray) -> np.ndarray:
-        time, start = _in_units(seconds, "s"), _in_units(seconds, self.unit)
-        length = (start + np.ones((), f"m8[{self.unit}]")).astype(time.dtype) - start
-        angle = 2 * np.pi * self.order * ((time - start) / length)
-        return np.hstack([np.cos(angle), np.sin(angle)]) * (np.sqrt(2 / self.order) * self.size)
+
+def _phases(seconds: np.ndarray, unit: str) -> np.ndarray:
+    time, start = _in_units(seconds, "s"), _in_units(seconds, unit)
+    length = (start + np.ones((), f"m8[{unit}]")).astype(time.dtype) - start
+    return (time - start) / length
+
+
+def wave_inputs(waves: Sequence[Wave], seconds: np.ndarray) -> np.ndarray:
+    """Return the cosine and the sine of each wave in turn, for a column of times."""
+    phases = {unit: _phases(seconds, unit) for unit in {wave.unit for wave in waves}}
+    turns = np.concatenate([seconds[:, :0], *(phases[wave.unit] for wave in waves)], axis=1)
+    orders, sizes = np.array([(wave.order, wave.size) for wave in waves]).reshape(-1, 2).T
+    points = np.exp(2j * np.pi * orders * turns, order="C") * (np.sqrt(2 / orders) * sizes)
+    return points.view(np.float64)
 
 
 def waves_of(sample: Sample, *, first: bool) -> list[Wave]:
@@ -66,7 +76,7 @@ def waves_of(sample: Sample, *, first: bool) -> list[Wave]:
     for unit, most in zip(_CYCLE_DAYS, _MAX_ORDERS, strict=True):
         size = float(np.interp(_spanned(sample, unit), _FADE_IN, (0, 1)))
         if size > 0:
-            n_phases = len(np.unique(Wave(unit, 1)(seconds).round(6), axis=0))
+            n_phases = len(np.unique(wave_inputs([Wave(unit, 1)], seconds).round(6), axis=0))
             orders = range(1, min(most, n_phases // 2) + 1)
             waves += [Wave(unit, order, size) for order in orders if (order == 1) == first]
     return sorted(waves, key=lambda wave: wave.order)

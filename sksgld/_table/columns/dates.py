@@ -8,7 +8,7 @@ import numpy as np
 
 from sksgld._table.columns.ambiguity import look_like_dates
 from sksgld._table.columns.base import Sample
-from sksgld._table.columns.calendar import DayValues, Season, Wave, waves_of
+from sksgld._table.columns.calendar import DayValues, Season, Wave, wave_inputs, waves_of
 from sksgld._table.columns.clocks import Clock
 from sksgld._table.columns.durations import Durations
 from sksgld._table.frames import DATE_TYPES, Column
@@ -95,7 +95,7 @@ class Dates(Durations):
     def inputs(self, cells: np.ndarray) -> np.ndarray:
         cells = self.known(cells)
         marks = [mark(cells) for mark in self.marks]
-        inputs = np.hstack([super().inputs(cells), *(wave(cells) for wave in self.waves), *marks])
+        inputs = np.hstack([super().inputs(cells), wave_inputs(self.waves, cells), *marks])
         inputs[np.isnan(cells[:, 0]), self._n_plain :] = 0  # Their mean.
         return np.hstack([inputs, *(s.inputs(s.codes(cells)) for s in self.seasons)])
 

@@ -1,5 +1,6 @@
 """The levels of a category, and which of them a cell means however it is spelled."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -21,6 +22,7 @@ from sksgld._utils.warn import warn
 BLANK = ""
 # Among more levels than this, rows that all have new ones are new customers, not a new spelling.
 _FEW_LEVELS = 16
+_WHOLE = re.compile("0|-?[1-9][0-9]{0,14}")
 
 
 def _float_label(value: Any) -> str:
@@ -64,6 +66,12 @@ class Levels(ColumnEncoder):
     @cached_property
     def _codes(self) -> dict[str, int]:
         return {level: code for code, level in enumerate(self.levels)}
+
+    @cached_property
+    def known_cells(self) -> dict[Any, float]:
+        """What `read` makes of None, of each level's name, and of a whole number so named."""
+        whole = {int(level): code for level, code in self._codes.items() if _WHOLE.fullmatch(level)}
+        return {**self._codes, **whole, None: self._codes.get(BLANK, np.nan)}
 
     @cached_property
     def _spellings(self) -> dict[object, list[str]]:

@@ -101,23 +101,26 @@ class Numbers(ColumnEncoder):
         return inputs
 
     @cached_property
-    def _waves(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each derived input: the number of its `Harmonics`, πk and √(2/k)."""
-        pairs = [(n, k + 1) for n, item in enumerate(self.harmonics) for k in range(item.count)]
+    def _waves(self) -> tuple[int, np.ndarray, np.ndarray]:
+        """The highest order, and for each harmonic its place among all orders, and √(2/k)."""
+        pairs = [(n, k) for n, item in enumerate(self.harmonics) for k in range(item.count)]
         sources, orders = np.array(pairs, dtype=np.intp).reshape(-1, 2).T
-        return sources, np.pi * orders, np.sqrt(2 / orders)
+        most = int(orders.max(initial=0)) + 1
+        return most, orders * len(self.harmonics) + sources, np.sqrt(2 / (orders[:, None] + 1))
 
     def inputs(self, cells: np.ndarray) -> np.ndarray:
         parts = [scaled := super().inputs(cells)]
         if len(self.indicated):
             parts.append(np.isnan(cells[:, self.indicated]) * self.blank_effects)
         if self.harmonics:
-            sources, frequencies, heights = self._waves
-            ranks = np.array([item.ranks(scaled) for item in self.harmonics]).T
-            parts.append(np.cos(ranks.take(sources, axis=1) * frequencies) * heights)
+            most, places, heights = self._waves
+            ranks = np.array([item.ranks(scaled) for item in self.harmonics])
+            parts.append(
+                (_cosines(np.pi * ranks, most).reshape(-1, len(cells))[places] * heights).T
+            )
         if self.scores:
             parts.append(np.array([scores(scaled) for scores in self.scores]).T)
-        return np.concatenate(parts, axis=1)
+        return np.concatenate([part.T for part in parts]).T
 
     @cached_property
     def _imputed_shares(self) -> np.ndarray:
@@ -126,7 +129,20 @@ class Numbers(ColumnEncoder):
         return shares[self._input_columns] * [item.tier != Tier.MISSING for item in self.describe()]
 
     def missingness(self, cells: np.ndarray) -> np.ndarray:
+        if not np.isnan(cells).any():
+            return np.zeros((len(cells), len(self._imputed_shares)))
         return super().missingness(cells) * self._imputed_shares
+
+
+def _cosines(angles: np.ndarray, count: int) -> np.ndarray:
+    """Return those of 1 to `count` times the angles. Complex products cost less than `cos`."""
+    powers, done = np.empty((count, *angles.shape), complex), 1
+    np.exp(1j * angles, out=powers[0])
+    while done < count:
+        more = min(done, count - done)
+        np.multiply(powers[:more], powers[done - 1], out=powers[done : done + more])
+        done += more
+    return powers.real
 
 
 def _read_numbers(column: Column, *, empty: bool, fitting: bool) -> np.ndarray:

@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import sklearn  # Its modules load on first use, and prediction needs none of these.
 from scipy import stats
-from sklearn.linear_model import Ridge
-from sklearn.tree import DecisionTreeClassifier
 
 from sksgld._table.inputs import Tier
 from sksgld._table.pilot import Pilot
@@ -29,7 +28,9 @@ def _explained(pilot: Pilot, gaps: np.ndarray, far: np.ndarray) -> np.ndarray:
     numbers = np.union1d(pilot.sample(), some[:: -(-len(some) // _MAX_FAR_ROWS)])
     own, sizes = far[numbers], gaps[numbers].clip(-1)
     inputs = pilot.design(numbers, 1.0 * own)[:, [not item.order for item in items]]
-    tree = DecisionTreeClassifier(criterion="entropy", max_depth=_DEPTH, random_state=0)
+    tree = sklearn.tree.DecisionTreeClassifier(
+        criterion="entropy", max_depth=_DEPTH, random_state=0
+    )
     nodes = tree.fit(inputs, own).decision_path(inputs).toarray() > 0
     hits, counts, splits = (1 * own) @ nodes, nodes.sum(0), tree.tree_.compute_node_depths() - 1
     # The first condition is an end of a column, and each later one may cut anywhere.
@@ -37,7 +38,10 @@ def _explained(pilot: Pilot, gaps: np.ndarray, far: np.ndarray) -> np.ndarray:
     chance = stats.hypergeom.sf(hits - 1, len(own), own.sum(), counts) * tries
     found = nodes[:, (chance < _CHANCE * hits) & (2 * hits > counts) & (hits > 1)].any(1)
     inputs = pilot.design(numbers, sizes.clip(max=1))[:, [i.tier != Tier.DERIVED for i in items]]
-    found |= Ridge().fit(inputs[~own], sizes[~own]).predict(inputs) > np.abs(sizes) ** 0.25
+    found |= (
+        sklearn.linear_model.Ridge().fit(inputs[~own], sizes[~own]).predict(inputs)
+        > np.abs(sizes) ** 0.25
+    )
     explained = np.full(len(far), found[own].mean() > 0.5)
     explained[numbers] = found
     return explained

@@ -72,8 +72,9 @@ class Clipping:
 
     def chances(self, outputs: np.ndarray) -> np.ndarray:
         """Return roughly each row's (row, 2) chance of passing an end, from its (draw, row) f."""
-        mean = outputs.sum(0, float) / len(outputs)
-        variance = np.square(outputs - mean).sum(0) / len(outputs) + self.noise
+        mean = outputs.sum(0) / len(outputs)
+        gaps = outputs - mean
+        variance = np.einsum("dr,dr->r", gaps, gaps) / len(outputs) + self.noise
         return ndtr(SIGNS * (mean[:, None] - self.thresholds) / np.sqrt(variance)[:, None])
 
     @cached_property
