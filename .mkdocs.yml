@@ -6,6 +6,7 @@ nav:
   - effects.md
   - survival.md
   - recipes.md
+  - serving.md
   - inputs.md
   - methods.md
   - torch.md

@@ -18,8 +18,8 @@ _LIKELIHOOD_ROWS, _PREDICTION_ROWS = 128, 32
 def log_densities(ensemble: Ensemble, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Return the (draw, row) log densities that were sampled, of (value, row) targets."""
     hyper = {name: torch.from_numpy(values) for name, values in ensemble.hyper.items()}
-    tensors = (torch.from_numpy(a.astype(np.float64)) for a in (outputs, targets))
-    return ensemble.model.likelihood.log_density(*tensors, hyper).numpy()
+    own, y = (torch.from_numpy(a.astype(np.float64)) for a in (outputs, targets))
+    return ensemble.model.likelihood.log_density(own, y, hyper).numpy()
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,6 @@ from sksgld._estimators.rows import new_rows
 from sksgld._estimators.warm_start import check_warm_start, refuse_few_rows, same_rows
 from sksgld._model.likelihoods.base import Likelihood
 from sksgld._predict.ensemble import Ensemble
-from sksgld._predict.predictors import Predictor
 from sksgld._predict.recall import Recall
 from sksgld._sampling.settings import Settings, Structure, check_settings
 from sksgld._storage import export
@@ -70,8 +69,12 @@ class BaseSGLD(FittedAttributes, ABC):
         """Check y against the fit, and return it as `Predictor.log_likelihoods` takes it."""
 
     @abstractmethod
-    def _predictor(self, X: Any) -> Predictor:
+    def _predictor_of(self, cells: Any) -> Any:
+        """Bind cells to the draws, in a `Predictor`."""
+
+    def _predictor(self, X: Any) -> Any:
         """Check X against the fit, and bind it to the draws."""
+        return self._predictor_of(self._cells(X))
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Sample the posterior. If that fails, the estimator is left as it was.
@@ -141,9 +144,9 @@ class BaseSGLD(FittedAttributes, ABC):
     def _ensemble(self) -> Ensemble:
         return self._fitted.served(self.backend, self.device)[1]
 
-    def _predictor_parts(self, X: Any) -> tuple[Any, TableEncoder, Ensemble, Recall | None]:
+    def _predictor_parts(self, cells: Any) -> tuple[Any, TableEncoder, Ensemble, Recall | None]:
         """Return the fields of a `Predictor`."""
-        cells, fitted = self._cells(X), self._fitted
+        fitted = self._fitted
         return cells, *fitted.served(self.backend, self.device), fitted.recall
 
     def subsample_draws(self, n_draws: int) -> Self:

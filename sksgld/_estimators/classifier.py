@@ -48,9 +48,9 @@ class ClassifierMethods(ClassifierMixin, BaseSGLD):
             )
         return np.searchsorted(self.classes_, labels)
 
-    def _predictor(self, X: Any) -> Classification:
+    def _predictor_of(self, cells: Any) -> Classification:
         factors = cast(np.ndarray, self._fitted.class_factors)
-        return Classification(*self._predictor_parts(X), factors if np.ptp(factors) else None)
+        return Classification(*self._predictor_parts(cells), factors if np.ptp(factors) else None)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the most probable class of each row."""

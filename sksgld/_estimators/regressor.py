@@ -108,11 +108,11 @@ class RegressorMethods(RegressorMixin, BaseSGLD):
         pairs = [tuple(end if np.isfinite(end) else None for end in pair) for pair in ends]
         return pairs if len(pairs) > 1 else pairs[0]
 
-    def _predictor(self, X: Any) -> Regression:
-        parts, fitted = self._predictor_parts(X), self._fitted
-        exposure = fitted.encoder.exposures(parts[0])
+    def _predictor_of(self, cells: Any) -> Regression:
+        parts, fitted = self._predictor_parts(cells), self._fitted
+        exposure = fitted.encoder.exposures(cells)
         if fitted.fences is not None:
-            warn_of_far_cells(parts[0], fitted.fences, vars(self).get("feature_names_in_"))
+            warn_of_far_cells(cells, fitted.fences, vars(self).get("feature_names_in_"))
         return Regression(*parts, fitted.correlation, exposure, fitted.follow_up, fitted.far_tails)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:

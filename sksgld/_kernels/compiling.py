@@ -24,6 +24,9 @@ IntegerMatrix = Annotated[np.ndarray, types.int64[:, ::1]]
 IntegerStack = Annotated[np.ndarray, types.int64[:, :, ::1]]
 Words = Annotated[np.ndarray, types.uint64[::1]]
 
+#: A constant is passed as `np.int64`, or Numba would compile the function anew for its value.
+Whole = int | np.int64
+
 _SCALARS = {bool: types.boolean, int: types.int64, float: types.float64, np.float32: types.float32}
 # Kernels allocate nothing, so they need no reference counts, for which threads would contend.
 # There is no fast-math either, so a NaN gets through to where divergence is checked.

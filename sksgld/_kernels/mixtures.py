@@ -8,7 +8,16 @@ import math
 
 import numpy as np
 
-from sksgld._kernels.compiling import Integers, Matrix, PackedMatrix, Stack, entry, inline, inner
+from sksgld._kernels.compiling import (
+    Integers,
+    Matrix,
+    PackedMatrix,
+    Stack,
+    Whole,
+    entry,
+    inline,
+    inner,
+)
 from sksgld._kernels.flexible import NARROWING, OFFSET, SHARE, read_shape
 from sksgld._kernels.functions import density, log, mills
 from sksgld._kernels.noise import Density, noise_at
@@ -23,7 +32,7 @@ _SAMPLE_TOLERANCE = 1e-3  # Before the last Newton step, which squares it.
 
 @inner
 def _read_normals(
-    likelihood: Density, outputs: Stack, start: int, j: int, r: int, normals: Matrix
+    likelihood: Density, outputs: Stack, start: Whole, j: int, r: int, normals: Matrix
 ) -> None:
     """Fill `normals` from as many draws as it has room for, from the one numbered `start`."""
     shape, first = likelihood.normals, load(outputs[start], j, r)
@@ -40,16 +49,20 @@ def _read_normals(
 
 
 @inner
-def _tail(normals: Matrix, sign: Vector, x: Vector) -> tuple[Vector, Vector]:
-    """Return P(sign * Y > x) and the density there."""
-    tail, height = 0, 0
+def _tails(normals: Matrix, x: Vector) -> tuple[Vector, Vector, Vector]:
+    """Return P(Y ≤ x), P(Y > x) and the density there."""
+    below, above, height = 0, 0, 0
     for n in range(len(normals)):
-        z = (x - sign * load(normals, n, _LOC)) * load(normals, n, _INVERSE)
-        peak = density(z) * load(normals, n, _SHARE)
+        z, share = (
+            (x - load(normals, n, _LOC)) * load(normals, n, _INVERSE),
+            load(normals, n, _SHARE),
+        )
+        peak = density(z) * share
         beyond = peak * mills(abs(z))
-        tail += where(z > 0, beyond, load(normals, n, _SHARE) - beyond)
+        below += where(z > 0, share - beyond, beyond)
+        above += where(z > 0, beyond, share - beyond)
         height += peak * load(normals, n, _INVERSE)
-    return tail, height
+    return below, above, height
 
 
 @inline
@@ -70,7 +83,8 @@ def _quantile(normals: Matrix, level: Vector, tolerance: np.float32) -> Vector:
         low, high = min(end - error, low), max(end + error, high)
         x += end * load(normals, n, _SHARE)
     for _ in range(_MAX_ITERATIONS):
-        tail, height = _tail(normals, sign, x)
+        below, above, height = _tails(normals, sign * x)
+        tail = where(sign < 0, below, above)
         excess = log(tail / wanted)
         low, high = where(excess > 0, x, low), where(excess > 0, high, x)
         newton, middle = x + excess * tail / height, (low + high) * 0.5
@@ -90,22 +104,24 @@ def tails(
     target: int,
     normals: PackedMatrix,
     levels: PackedMatrix,
-    values: PackedMatrix,
+    values: Stack,
 ) -> None:
-    """Write the (level, row) quantiles to `values` or, with no `levels`, replace those by P(Y ≤ y).
+    """Write (1, level, row) quantiles to `values`.
+
+    With no `levels`, the first of its three layers holds points, and their `_tails` are written.
 
     A level is the probability of the nearer tail, negative for the lower one, and a tolerance.
     `normals` is memory, with a row for each normal of each draw.
     """
     memory = normals[:, :]
-    for r in range(0, values.shape[1], LANES):
+    for r in range(0, values.shape[2], LANES):
         _read_normals(likelihood, outputs, np.int64(0), target, r, memory)
-        for i in range(len(values)):
+        for i in range(values.shape[1]):
             if len(levels):
-                found = _quantile(memory, vector(levels[i, 0]), levels[i, 1])
+                store(values[0], i, r, _quantile(memory, vector(levels[i, 0]), levels[i, 1]))
             else:
-                found = _tail(memory, vector(-1), -load(values, i, r))[0]
-            store(values, i, r, found)
+                for layer, found in enumerate(_tails(memory, load(values[0], i, r))):
+                    store(values[layer], i, r, found)
 
 
 @entry

@@ -8,6 +8,7 @@ from sksgld._kernels.compiling import (
     Matrix,
     PackedMatrix,
     Stack,
+    Whole,
     entry,
     inline,
     inner,
@@ -26,7 +27,7 @@ from sksgld._kernels.vectors import (
     vector,
     where,
 )
-from sksgld._kernels.warps import END, FAR, curved_moments, with_tails
+from sksgld._kernels.warps import END, FAINT, FAR, curved_moments, with_tails
 
 # Where each quantity lies in a normal's row of the queue. A vector may be written from any lane on.
 _F, _SHARE, _OFFSET, _SCALE, QUEUE_SIZE = range(0, 10 * LANES, 2 * LANES)
@@ -59,8 +60,10 @@ def _clipped(
     for sign in (-1, 1):
         end = low if sign < 0 else high
         gap = sign * (end - loc)
-        if any_lane(abs(gap) < FAR * scale):  # Otherwise every term is 0.
-            beyond, squared = _overshoot(abs(gap), scale, whole)
+        # An end that lies far outside takes nothing from the mean that float32 could show.
+        distance = where(gap < FAINT * scale, abs(gap), 2 * FAR * scale)
+        if any_lane(distance < FAR * scale):
+            beyond, squared = _overshoot(distance, scale, whole)
             first -= sign * beyond
             second += where(gap < 0, squared, -squared) - 2 * abs(end - center) * beyond
     return center + first, max(second - first * first, 0)
@@ -91,7 +94,7 @@ def _queue(
     r: int,
     frame: Floats,
     queue: Matrix,
-    at: int,
+    at: Whole,
 ) -> None:
     """Write the normals of a vector of rows, in the results' units, from the lane `at` on."""
     normals, g = likelihood.normals, load(outputs, likelihood.hyper.shape[1] + j, r)
@@ -156,7 +159,7 @@ def moments(
     `frame` has a factor and a shift that take the scaled target to the results' units, and then the
     step and a point of any lattice. Unless the warp is `curved`, that is the whole numbers.
     """
-    memory, done, waiting = queue[:, :], 0, np.int64(0)
+    memory, done, waiting = queue[:, :], np.int64(0), np.int64(0)
     for draw in range(len(outputs)):
         joins_next = draw + 1 < len(outputs) and kinds[draw + 1] == kinds[draw]
         for r in range(0, n_rows, LANES):

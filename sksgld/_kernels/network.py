@@ -10,6 +10,7 @@ from sksgld._kernels.compiling import (
     Integers,
     Matrix,
     PackedMatrix,
+    Whole,
     inline,
     inner,
 )
@@ -78,7 +79,7 @@ def look_up(layers: Layers, position: Floats, n_rows: int) -> None:
 
 
 @inner
-def end_layer(layers: Layers, layer: int, n_rows: int, training: np.bool) -> None:
+def end_layer(layers: Layers, layer: Whole, n_rows: int, training: np.bool) -> None:
     """Go from a layer's sums to its units or, in the last layer, to the outputs."""
     values, places, sums = layers.values[:, :n_rows], layers.places, layers.places[layer, 4]
     if layer + 1 < len(places):
@@ -93,7 +94,7 @@ def end_layer(layers: Layers, layer: int, n_rows: int, training: np.bool) -> Non
 
 @inner
 def forward(
-    layers: Layers, position: Floats, n_rows: int, start_at: int, training: np.bool
+    layers: Layers, position: Floats, n_rows: int, start_at: Whole, training: np.bool
 ) -> None:
     """Fill in the layers from `start_at` on. `backward` can follow only in `training`."""
     values, places = layers.values[:, :n_rows], layers.places

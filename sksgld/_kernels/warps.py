@@ -11,7 +11,7 @@ from sksgld._kernels.vectors import Vector, any_lane, nearest_whole, root, vecto
 # there; and one over the room that the tail has.
 END, BENT_END, STRETCH, DECAY, N_FIELDS = range(5)
 # A tail that starts so many standard deviations out is lost in float32; one with a limit, sooner.
-_FAINT, _FAINT_IF_LIMITED = 5.5, 4.0
+FAINT, _FAINT_IF_LIMITED = 5.5, 4.0
 _SERIES = 0.05  # Up to here, a series keeps more digits than a difference.
 #: In standard deviations. Beyond, `density` is flat.
 FAR = 10
@@ -46,9 +46,7 @@ def _odd_mills(z: Vector) -> Vector:
 
 
 @inner
-def _past(
-    u: Vector, z: Vector, scale: Vector, center: Vector, both: np.bool
-) -> tuple[Vector, Vector]:
+def _past(u: Vector, z: Vector, scale: Vector, center: Vector, both: bool) -> tuple[Vector, Vector]:
     """Return what y = sinh(u) adds to the moments of y - `center` by going on past u.
 
     That is `z` ≥ 0 standard deviations out. A normal's exponential moments are Mills' ratios.
@@ -75,7 +73,7 @@ def _past(
 
 @inner
 def curved_moments(
-    loc: Vector, scale: Vector, ends: Matrix, step: np.float32, origin: np.float32, both: np.bool
+    loc: Vector, scale: Vector, ends: Matrix, step: np.float32, origin: np.float32, both: bool
 ) -> tuple[Vector, Vector]:
     """Return the mean of sinh(u), clipped and put on any lattice, and if `both` its variance."""
     middle, inverse = min(max(loc, ends[0, BENT_END]), ends[1, BENT_END]), 1 / scale
@@ -147,13 +145,13 @@ def with_tails(
     anchor: Vector,
     mean: Vector,
     variance: Vector,
-    both: np.bool,
+    both: bool,
 ) -> tuple[Vector, Vector]:
     """Let y go on beyond the knees. `loc` and `mean` are measured from the `anchor`."""
     for side in range(2):
         sign, stretch, decay = 2 * side - 1, ends[side, STRETCH], ends[side, DECAY]
         edge = sign * ((ends[side, BENT_END] - anchor) - loc) / scale
-        faint = _FAINT_IF_LIMITED if decay > 1 else _FAINT
+        faint = _FAINT_IF_LIMITED if decay > 1 else FAINT
         if stretch == 0 or not any_lane(edge < faint):
             continue
         shift = sign * _mean_excess(max(edge, -1e8), scale * stretch, decay)

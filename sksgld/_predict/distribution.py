@@ -26,6 +26,7 @@ from sksgld._utils.warn import warn
 
 _AtValues = Callable[[Marginal, np.ndarray], np.ndarray]
 _MAX_SAMPLES = 10**7
+_MANY_ROWS = 128  # So many take longer to predict than a few draws take to copy.
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -166,7 +167,11 @@ class PredictiveDistribution:
                 "fewer samples or rows at a time; predict_dist and predict_total need none."
             )
         rng = check_random_state(random_state)
-        return self._sample_at(rng.random_sample(n), rng if include_noise else None)
+        dist, picks = self, rng.random_sample(n)
+        if len(self._sources) == 1 and len(self) >= _MANY_ROWS:
+            source, picks = self._sources[0].narrowed(picks)
+            dist = replace(self, _sources=(source,))
+        return dist._sample_at(picks, rng if include_noise else None)
 
     def _sample_at(self, picks: np.ndarray, rng: np.random.RandomState | None) -> np.ndarray:
         """Sample from the draws at the shares `picks`. With no `rng`, there is no noise."""

@@ -45,8 +45,6 @@ class Ensemble:
     It works in float64, on NumPy. Only a user's module needs torch, and runs on `device`.
     """
 
-    #: Whether chunks of rows should be shared out among threads, as its methods use only one.
-    threaded = False
     _max_chunk_rows = 512
 
     def __init__(self, model: Model, draws: Arrays, device: str = "cpu") -> None:
@@ -57,12 +55,33 @@ class Ensemble:
         self._positions = np.require(flat.pop("position"), requirements=["C", "W"])
         self.hyper = {name: a.astype(np.float64) for name, a in flat.items() if name != IMPUTATION}
         self.n_draws = len(self._positions)
+        #: Which of the draws of the `whole` ensemble it has.
+        self.numbers, self._whole = np.arange(self.n_draws), cast(Ensemble | None, None)
         row_size = max(self.n_draws * model.likelihood.n_outputs, model.n_inputs + 1)
         rows = chunk_size(row_size * _ROW_MULTIPLE) * _ROW_MULTIPLE
         self.chunk_rows = min(rows, self._max_chunk_rows)
 
+    @property
+    def threaded(self) -> bool:
+        """Whether chunks of rows should be shared out among threads. torch has its own."""
+        return not self.model.needs_torch
+
+    @property
+    def whole(self) -> "Ensemble":
+        """Itself, unless it has `only` some draws of another."""
+        return self._whole or self
+
+    def only(self, numbers: np.ndarray) -> Self:
+        """Return some draws as one chain. Each predicts just what it does here."""
+        chosen = np.unravel_index(numbers[None], self.shape)
+        own = type(self)(self.model, {n: a[chosen] for n, a in self._draws.items()}, self._device)
+        own.numbers, own._whole = numbers, self
+        return own
+
     @cached_property
     def _imputations(self) -> Imputations:
+        if self._whole:
+            return self._whole._imputations
         stored = self._draws[IMPUTATION].reshape(self.n_draws, -1)
         return Imputations(stored, self.weights(np.s_[:]), self.model)
 
@@ -102,10 +121,11 @@ class Ensemble:
         def at(draws: slice) -> np.ndarray:
             own = model.feed(self.weights(draws), columns) if differ else columns
             if missingness is not None:
-                own += self._imputations.stored[draws, :, None] * missingness.T
+                own += self._imputations.stored[self.numbers[draws], :, None] * missingness.T
             if missingness is not None and unknowns:
-                cells = np.nonzero(unknowns.keys)
-                own.mT[:, *cells] += self._imputations.changes(draws, unknowns) * missingness[cells]
+                rows, places = np.nonzero(unknowns.keys)
+                changes = self._imputations.changes(self.numbers[draws], unknowns)
+                own[:, places, rows] += changes * missingness[rows, places]
             return compute(self.weights(draws).astype(np.float64), own)
 
         width = model.width + differ * inputs.shape[1]

@@ -63,7 +63,7 @@ class Imputations:
             found.append((fed, roots))
         return units, found
 
-    def changes(self, draws: slice, unknowns: Unknowns) -> np.ndarray:
+    def changes(self, draws: np.ndarray, unknowns: Unknowns) -> np.ndarray:
         """Return what each draw adds to its stored value, for each of the keys that is not 0."""
         (units, roots), (rows, inputs) = self._units, np.nonzero(unknowns.keys)
         keys, places = np.unique(unknowns.keys[rows, inputs], return_inverse=True)

@@ -25,6 +25,7 @@ from sksgld._utils.forks import cached_property
 from sksgld._utils.warn import warn
 
 _SCALING_ROUNDS, _TINY = 20, 1e-200
+_CAUTION_DRAWS = 16  # So many are kept in any case, for a `Caution` to go by.
 
 Rows = np.ndarray | slice
 
@@ -99,25 +100,26 @@ class Predictor(ABC):
         """Evaluate it jointly over rows, under each of the `shifts` of `Ensemble.shifted`."""
         return self.ensemble.shifted(shifts, *self._inputs(rows, Apart.CELLS))
 
-    def shift_to(self, changed: "Predictor") -> np.ndarray | None:
-        """Return the shift that turns these rows into their `changed` copies, if one does for all.
+    def is_shifted_in(self, changed: "Predictor") -> bool:
+        """Tell whether `changed` copies of these rows have their sums, but for a common shift.
 
-        That is so where some columns each go from one value in all rows to another.
+        That is so where some columns each go from one known value in all rows to another.
         """
         model, before, after = self.ensemble.model, self.cells, changed.cells
         if sparse.issparse(before) or sparse.issparse(after) or not model.starts_with_sums:
-            return None
+            return False
         differ = ((before != after) & ((before == before) | (after == after))).any(0)
-        if not self.encoder.separates(np.flatnonzero(differ).tolist()):
-            return None
-        if any((cells[:, differ] != cells[0, differ]).any() for cells in (before, after)):
-            return None
-        # A new level or a later date is imputed, and rows may differ in how.
-        pair = np.vstack([before[0], after[0]])
-        if self.encoder.imputes(pair, differ):
-            return None
-        sums = self.ensemble.sums(self.encoder.inputs(pair), None, None)
-        return sums[..., 1] - sums[..., 0]
+        return (
+            self.encoder.separates(np.flatnonzero(differ).tolist())
+            and all((cells[:, differ] == cells[0, differ]).all() for cells in (before, after))
+            and not self.encoder.imputes(np.vstack([before[0], after[0]]), differ)
+        )
+
+    def shifts(self, copies: np.ndarray) -> np.ndarray:
+        """Return the (copy, draw, unit) shifts from the first of such copies of a row to each."""
+        inputs = self.encoder.inputs(copies)
+        sums = self.ensemble.sums(inputs, None, None)[..., : len(inputs)].transpose(2, 0, 1)
+        return sums - sums[0]
 
     def _fill(self, compute: Callable[[slice], Sequence[np.ndarray]]) -> list[np.ndarray]:
         return fill_by_chunks(self.cells.shape[0], self.chunk_rows, compute, threaded=self.threaded)
@@ -144,6 +146,14 @@ class Regression(Predictor):
         """Return a predictor that shares no memory with the caller's X."""
         return replace(self, cells=self.cells.copy())
 
+    def narrowed(self, picks: np.ndarray) -> tuple[Self, np.ndarray]:
+        """Return one with the draws at the shares `picks`, and their shares in it."""
+        count = self.ensemble.n_draws
+        draws = (picks * count).astype(np.intp)
+        kept = np.union1d(draws, np.arange(0, count, -(-count // _CAUTION_DRAWS)))
+        shares = (kept.searchsorted(draws) + 0.5) / len(kept)
+        return replace(self, ensemble=self.ensemble.only(kept)), shares
+
     def chunk(self, rows: Rows, *, joint: bool = False) -> list[Mixture]:
         """Return each target's mixtures for some rows."""
         return self.mixtures(rows, self.outputs(rows, Apart.CELLS if joint else Apart.NONE))
@@ -159,7 +169,7 @@ class Regression(Predictor):
             own, above = mixtures[tail.target], tail.reach > 0
             sizes = np.ones(self.cells[rows].shape[0]) if exposure is None else exposure
             far = FarValues(support=own.support.widened(above, tail.end, tail.last), tail=tail)
-            shares = tail.shares(sizes, self.ensemble.n_draws)
+            shares = tail.shares(sizes, self.ensemble.whole.n_draws)[:, self.ensemble.numbers]
             mixtures[tail.target] = BlendedMixture(own, far, shares, above=above)
         return mixtures
 

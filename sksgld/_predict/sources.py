@@ -1,7 +1,7 @@
 """What a predictive distribution gets its rows from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -38,6 +38,9 @@ class Source(Protocol):
     def follow_up(self) -> float:
         """The value of y past which no training row was watched, or infinity."""
 
+    def narrowed(self, picks: np.ndarray) -> tuple["Source", np.ndarray]:
+        """Return one that may have only the draws at the shares `picks`, and their shares in it."""
+
     def chunk(self, rows: np.ndarray, *, joint: bool = False) -> Sequence[Marginal]:
         """Return each target's distributions for the rows numbered `rows`.
 
@@ -60,6 +63,9 @@ class Normals:
     def keys(self) -> np.ndarray:
         cells = np.hstack([*self.loc, *self.scale])
         return told_apart(row_hashes(cells, np.arange(len(cells))))
+
+    def narrowed(self, picks: np.ndarray) -> tuple[Source, np.ndarray]:
+        return self, picks
 
     def chunk(self, rows: np.ndarray, *, joint: bool = False) -> Sequence[Marginal]:
         pairs = zip(self.loc[:, rows], self.scale[:, rows], strict=True)
@@ -84,6 +90,10 @@ class TransformedSource:
     @property
     def correlation(self) -> np.ndarray | None:
         return self.inner.correlation
+
+    def narrowed(self, picks: np.ndarray) -> tuple[Source, np.ndarray]:
+        inner, picks = self.inner.narrowed(picks)
+        return replace(self, inner=inner), picks
 
     def chunk(self, rows: np.ndarray, *, joint: bool = False) -> Sequence[Marginal]:
         return transformed(self.inner.chunk(rows, joint=joint), self.transformer)

@@ -14,7 +14,7 @@ from sksgld._predict.mixture import Mixture
 from sksgld._predict.noise import uniforms
 from sksgld._utils.arrays import even_levels, quietly
 
-_POINTS = 24  # Of each row's noise, from which its higher moments are estimated.
+_POINTS = 32  # Of each row's noise, from which its higher moments are estimated.
 _REACH = 16  # Their levels have log odds up to this size.
 
 
@@ -33,8 +33,8 @@ class Chunk(Protocol):
     def samples(self, picks: np.ndarray, levels: np.ndarray) -> np.ndarray:
         """Turn (row, sample) uniform `levels` into samples of the draws at the shares `picks`."""
 
-    def lattices(self) -> np.ndarray:
-        """Return each outcome's step, or 0, and a point of its lattice. They have no row axis."""
+    def supports(self) -> np.ndarray:
+        """Return each outcome's step, origin, low and high, as a `Support` has them."""
 
 
 def _stacked(parts: Sequence[np.ndarray]) -> np.ndarray:
@@ -77,7 +77,7 @@ class TargetChunk:
         salts = np.arange(_POINTS, dtype=np.uint64)[None]
         places = (np.arange(_POINTS) + uniforms(keys, salts, None)[:, 0]) / _POINTS
         levels = expit(_REACH * (2 * places - 1))
-        picks = (even_levels(_POINTS) + keys[0] / 2**64) % 1
+        picks = even_levels(_POINTS)
         errors = self.samples(picks, levels) - means[..., (picks * means.shape[2]).astype(np.intp)]
         squares = errors**2 * (levels * (1 - levels) * (2 * _REACH / _POINTS))[:, None]
         powers = squares, squares * errors, squares * errors**2
@@ -86,9 +86,9 @@ class TargetChunk:
     def samples(self, picks: np.ndarray, levels: np.ndarray) -> np.ndarray:
         return _stacked([target.sample(picks, levels) for target in self.targets])
 
-    def lattices(self) -> np.ndarray:
+    def supports(self) -> np.ndarray:
         own = [t.support if isinstance(t, Mixture) else LINE for t in self.targets]
-        return np.array([(support.step, support.origin) for support in own])
+        return np.array([(s.step, s.origin, s.low, s.high) for s in own])
 
 
 @dataclass(frozen=True)
@@ -112,5 +112,5 @@ class ClassChunk:
         edges = self.probabilities.cumsum(1)[:, :-1, (picks * n_draws).astype(np.intp)]
         return (levels[:, None] > edges).sum(1, keepdims=True) == np.arange(n_classes)[:, None]
 
-    def lattices(self) -> np.ndarray:
-        return np.tile([1.0, 0.0], (self.probabilities.shape[1], 1))
+    def supports(self) -> np.ndarray:
+        return np.tile([1.0, 0.0, 0.0, 1.0], (self.probabilities.shape[1], 1))

@@ -1,12 +1,14 @@
 """How the mean prediction changes when one column is set to other values."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from sksgld._predict.predictors import Classification
@@ -24,6 +26,7 @@ from sksgld._questions.outcomes import Outcomes, outcomes_of
 from sksgld._questions.wrappers import unwrap
 from sksgld._table.columns.levels import Levels
 from sksgld._table.frames import read_table
+from sksgld._table.rows import dense
 from sksgld._utils.checks import check_fraction
 from sksgld._utils.warn import warn
 
@@ -54,6 +57,8 @@ class Feature:
     number: int
     column: pd.Series
     original: Outcomes
+    #: The first row of X, if the estimator gets X as it is.
+    first_row: Any
 
     @classmethod
     def of(cls, estimator: BaseEstimator, X: Any, feature: Any) -> Self:
@@ -66,8 +71,10 @@ class Feature:
         own = number if inner_X is X else names.index(column.name) if column.name in names else None
         if own is not None and isinstance(original.predictor.encoder.encoder_of(own), Levels):
             column = column.astype("category")
+        direct = inner_X is X and not sparse.issparse(table)
+        first_row = nw.to_native(table[:1], pass_through=True) if direct else None
         name = f"x{number}" if column.name is None else column.name
-        return cls(estimator, X, number, column.rename(name), original)
+        return cls(estimator, X, number, column.rename(name), original, first_row)
 
     def values(self, given: Any, shares: np.ndarray) -> pd.Index:
         """Check the `values` argument. By default a continuous column gives its quantiles."""
@@ -79,7 +86,13 @@ class Feature:
 
     def set_to(self, value: Any) -> Outcomes:
         """Return the outcomes of X with that value in every row."""
-        found = outcomes_of(self.estimator, with_value(self.X, self.number, value))
+        if self.first_row is None:
+            found = outcomes_of(self.estimator, with_value(self.X, self.number, value))
+        else:
+            inner, cells = unwrap(self.estimator)[0], dense(self.original.predictor.cells)
+            row = inner._cells(with_value(self.first_row, self.number, value))
+            cells[:, self.number] = row[0, self.number]
+            found = replace(self.original, predictor=inner._predictor_of(cells))
         self._check_level(value, _changed_categories(found, self.original))
         return found.like(self.original)
 
@@ -124,22 +137,20 @@ class Feature:
             )
 
         # Values that only shift the first layer's sums share that layer.
-        shifts, alone = {0: first.predictor.shift_to(first.predictor)}, {}
+        copies, by_place = {}, {}
         for place, value in list(enumerate(values.tolist()))[1:]:
-            changed = self.set_to(value)
-            if (shift := first.predictor.shift_to(changed.predictor)) is not None:
-                shifts[place] = shift
+            if first.predictor.is_shifted_in((changed := self.set_to(value)).predictor):
+                copies[place] = changed.predictor.cells[0].copy()
             else:
-                alone[place] = figures(
-                    partial(_each_at, [first] * relative + [changed]), 1 + relative
-                )[:, -1]
-        if len(shifts) > 1:
-            shared = figures(
-                partial(first.shifted, shifts=np.array(list(shifts.values()))), len(shifts)
-            )
-        else:
-            shared = figures(partial(_each_at, [first]), 1)
-        by_place = alone | dict(zip(shifts, shared.swapaxes(0, 1), strict=True))
+                alone = [first] * relative + [changed]
+                by_place[place] = figures(partial(_each_at, alone), len(alone))[:, -1]
+        compute = partial(_each_at, [first])
+        if copies:
+            shifts = first.predictor.shifts(np.array([first.predictor.cells[0], *copies.values()]))
+            compute = partial(first.shifted, shifts=shifts)
+        by_place |= dict(
+            zip([0, *copies], figures(compute, 1 + len(copies)).swapaxes(0, 1), strict=True)
+        )
         found, labels = np.stack([by_place[j] for j in range(len(values))], 1), self.original.labels
         if len(values.unique()) > 1 and (found == found[:, :1]).all():
             warn(

@@ -20,8 +20,8 @@ _POINTS = 4000  # Evenly spread ones, that stand for a total which is not sample
 
 
 # A total's noise is nearly normal if the rows' fourth moments sum to less than this share of its
-# squared variance: as for 30 normal rows, or for 10 rare events.
-_MAX_LYAPUNOV_RATIO, _MIN_ROWS = 0.1, 30
+# squared variance: as for 10 normal rows, or for 3 rare events. Fewer rows are quick to sample.
+_MAX_LYAPUNOV_RATIO, _MIN_ROWS = 0.3, 30
 
 
 def _count(outcomes: Outcomes, wanted: int) -> int:
@@ -67,11 +67,10 @@ def _from_moments(
 
     parts = outcomes.sums(groups, lambda s: outcomes.at(rows[s]).moments(keys[rows[s]]), n_draws, 2)
     found = np.concatenate([figures(sums) for sums in parts])
-    step, origin = np.hsplit(outcomes.at(rows[:1]).lattices(), 2)
-    start, ends = np.bincount(groups.codes)[:, None, None] * origin, found[..., 1:]
-    np.copyto(
-        ends, start + step * np.round((ends - start) / np.where(step, step, 1)), where=step > 0
-    )
+    step, origin, low, high = np.hsplit(outcomes.at(rows[:1]).supports(), 4)
+    sizes, ends = np.bincount(groups.codes)[:, None, None], found[..., 1:]
+    steps = np.round((ends - sizes * origin) / np.where(step, step, 1))
+    ends[:] = np.where(step, sizes * origin + step * steps, ends).clip(sizes * low, sizes * high)
     return found
 
 

@@ -39,7 +39,8 @@ def limited_threads(limit: int) -> AbstractContextManager[object]:
 
     `torch.set_num_threads` would also set them, for good, for any thread that has yet to use torch.
     """
-    return _openmp(bool(sys.modules.get("torch"))).limit(limits=min(limit, _allowed_threads()))
+    limit = min(limit, _allowed_threads())  # It waits for any import of torch to end.
+    return _openmp(bool(sys.modules.get("torch"))).limit(limits=limit)
 
 
 def _serve(inbox: _Inbox) -> None:

@@ -147,8 +147,13 @@ class SurvivalDisplay(Display):
         times = (
             _default_times(dist, ranges) if times is None else np.unique(as_floats("times", times))
         )
-        size = chunk_size(len(times) * _N_DRAWS)
-        sums = groups.sums(size, lambda own: dist[own]._draw_sf(times, _N_DRAWS))
+        width = len(times) * _N_DRAWS
+        sums = groups.sums(
+            lambda own: [dist[own]._draw_sf(times, _N_DRAWS)],
+            chunk_size(width),
+            width,
+            threaded=False,
+        )
         draws = np.concatenate(list(sums)) / np.bincount(groups.codes)[:, None, None]
         figures = summarise(draws.mean(2), draws, coverage, "hazen")
         if len(dist._sources) > 1:

@@ -382,7 +382,7 @@ def test_outputs_beyond_float32_come_from_numpy(size, n_rows):
 
 
 @pytest.mark.parametrize("name", TARGETS)
-@pytest.mark.parametrize("noise", [1e-3, 0.2, 1, 5])
+@pytest.mark.parametrize("noise", [1e-3, 0.03, 0.2, 1, 5])
 def test_the_moments_and_the_crps(name, noise):
     fused, twin, inputs = ensembles(name, n_rows=19, noise=noise)
     pairs = zip(mixtures(fused, inputs), mixtures(twin, inputs), strict=True)
@@ -418,6 +418,38 @@ def test_the_quantiles(name, noise):
     # On some processors, the last bit of sinh depends on a number's place in its array.
     alone = mixtures(fused, inputs[-1:])[-1].ppf(levels[3:5])
     assert_array_max_ulp(alone, quantiles[-1:, 3:5], 4)
+
+
+@pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.parametrize("noise", [0.03, 0.2, 5])
+def test_samples_and_the_probabilities_at_them(name, noise):
+    fused, twin, inputs = ensembles(name, n_rows=19, noise=noise)
+    rng = np.random.default_rng(shifted(0))
+    picks, levels = (
+        rng.random(40),
+        np.c_[rng.random((19, 38)), np.tile([1e-12, 1 - 1e-12], (19, 1))],
+    )
+    pairs = zip(mixtures(fused, inputs), mixtures(twin, inputs), strict=True)
+    for (found, expected), unit in zip(pairs, LIKELIHOODS[name][0].scale, strict=True):
+        y = expected.sample(picks, levels)
+        # On a lattice, rounding may move a sample to the next point.
+        near = np.isclose(found.sample(picks, levels) - y[0, 0], y - y[0, 0], 1e-4, 1e-4 * unit)
+        assert near.mean() >= (0.99 if expected.on_lattice else 1)
+        y = np.c_[y, y[:, :1] + 0.3, np.tile([-1e4, 1e4], (19, 1)) * unit]
+        for method in ("cdf", "sf"):
+            assert_allclose(getattr(found, method)(y), getattr(expected, method)(y), rtol=1e-2)
+        assert_allclose(found.logpdf(y), expected.logpdf(y), rtol=1e-3, atol=3e-3)
+        assert_array_equal(found.component_means(), found.component_moments()[0])
+
+
+@pytest.mark.parametrize("n_rows", [3, 37])
+def test_shifted_sums_give_the_outputs_of_changed_inputs(n_rows):
+    *both, inputs = ensembles("19 classes", n_rows=n_rows, embedded=True)
+    changed = inputs + np.array([2, 0, 0, 0])
+    for ensemble in both:
+        shift = (ensemble.sums(changed, None, None) - ensemble.sums(inputs, None, None))[..., 0]
+        (found,) = ensemble.shifted(shift[None], inputs, None, None)
+        assert_close(found.exact(), both[1].outputs(changed))
 
 
 @pytest.mark.parametrize("hidden", [(), (9, 5)])

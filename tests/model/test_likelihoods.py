@@ -28,6 +28,7 @@ from sksgld._model.likelihoods.flexible.mixture import NormalMixture
 from sksgld._model.likelihoods.flexible.ties import half_widths, learn_support
 from sksgld._model.likelihoods.flexible.warp import WarpedSupport
 from sksgld._model.likelihoods.normal_cells import Cell
+from sksgld._model.likelihoods.student_t import StandardT
 from sksgld._predict.mixture import Mixture
 from sksgld._table.targets.censoring import Censored
 from sksgld.samplers import Langevin
@@ -311,7 +312,7 @@ def geweke_z(family, name, observe=observed):
     inputs, _, weights, _ = target._batches.current
 
     def predictive():
-        return likelihood.components(model.outputs(position, inputs), target._all_hyper)[0]
+        return components(likelihood, model.outputs(position, inputs), target._all_hyper)[0]
 
     for _ in range(15):
         y = predictive().sample(np.arange(n), numpy_rng.random((4, n)))
@@ -388,3 +389,18 @@ def test_autograds_gradient_is_the_one_written_by_hand(family):
     batch = Batch(None, targets, torch.linspace(0.5, 2, targets.shape[1]).double())
     expected = likelihood.gradient(outputs, batch, hyper)
     torch.testing.assert_close(Likelihood.gradient(likelihood, outputs, batch, hyper), expected)
+
+
+@pytest.mark.parametrize("family", ["negative_binomial", "poisson"])
+def test_sampled_counts_are_scipys_quantiles(family):
+    likelihood, outputs, _, hyper = at_random_outputs(family, TARGETS["counts"], spread=3)
+    (parts,), draws = components(likelihood, outputs, hyper), np.arange(30) % 3
+    levels = np.random.default_rng(shifted(0)).random((200, 30))
+    mean = parts.moments()[0][:, draws]
+    exact = stats.poisson(mean) if family == "poisson" else stats.nbinom(1, 1 / (1 + mean))
+    assert_array_equal(parts.sample(draws, levels), exact.ppf(levels))
+
+
+def test_the_quantiles_of_students_t_match_scipy():
+    levels = np.array([1e-30, 1e-9, 0.05, 0.499, 0.5, 0.7, 1 - 1e-9])
+    assert_allclose(StandardT().ppf(levels), stats.t(4).ppf(levels) / 2**0.5, rtol=1e-9, atol=1e-15)

@@ -132,3 +132,17 @@ def test_sums_of_targets_are_covered_through_wrappers_and_saving():
     assert np.mean((low < totals) & (totals < high)) == pytest.approx(0.9, abs=0.035)
     loaded = pickle.loads(pickle.dumps(model))
     assert_array_equal(sksgld.predict_dist(loaded, X_new).sample(400, 0), samples)
+
+
+def test_samples_are_the_same_whichever_draws_are_left_out(backend, monkeypatch):
+    """With few samples of many rows, only the draws that they come from are evaluated."""
+    rng = np.random.default_rng(shifted(0))
+    X = pd.DataFrame({"x": rng.normal(size=300), "shop": [f"shop {i % 20}" for i in range(300)]})
+    y = X["x"] + rng.normal(size=300) + np.r_[300, 500, 900, 1500, np.zeros(296)]
+    with pytest.warns(UserWarning, match="far"):
+        model = quick(backend=backend, thin=2).fit(X, y)
+    X = X.assign(x=X["x"].mask(X["x"] > 1), shop=X["shop"].mask(X["x"] < -1, "new"))
+    found = model.sample_y(X, 9)
+    monkeypatch.setattr("sksgld._predict.distribution._MANY_ROWS", np.inf)
+    assert model._state.far_tails
+    assert_allclose(found, model.sample_y(X, 9), rtol=1e-9)

@@ -1,6 +1,7 @@
 """Totals and effects are what loops over the draws would give, for any kind of table."""
 
 import tracemalloc
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import sksgld
-from sksgld import SGLDClassifier, average_effect, effect_curve, predict_total
+from sksgld import SGLDClassifier, SGLDRegressor, average_effect, effect_curve, predict_total
+from sksgld._predict.predictors import Predictor
+from sksgld._questions import totals
+from sksgld._questions.groups import Groups
+from sksgld._questions.outcomes import outcomes_of
 
 pytestmark = short_runs
 
@@ -114,25 +119,62 @@ def test_through_wrappers(table):
 def test_totals_hold_the_noise(model, table):
     X = table[0]
     labels = np.where(X["age"] > 60, None, X["arm"])
-    totals, samples = predict_total(model, X, by=labels), model.sample_y(X, 8000, shifted(0))
-    assert totals["estimate"].sum() == pytest.approx(model.predict(X).sum(), abs=1e-4)
-    assert totals.index[:2].tolist() == ["control", "drug"]
+    found, samples = predict_total(model, X, by=labels), model.sample_y(X, 8000, shifted(0))
+    assert found["estimate"].sum() == pytest.approx(model.predict(X).sum(), abs=1e-4)
+    assert found.index[:2].tolist() == ["control", "drug"]
     blank = samples[X["age"] > 60].sum(0)
-    assert_allclose(totals.iloc[2, 1:], np.quantile(blank, [0.05, 0.95]), atol=0.25 * blank.std())
-    assert_allclose(predict_total(model, X[::-1], by=labels[::-1]), totals, atol=1e-4)
+    assert_allclose(found.iloc[2, 1:], np.quantile(blank, [0.05, 0.95]), atol=0.25 * blank.std())
+    assert_allclose(predict_total(model, X[::-1], by=labels[::-1]), found, atol=1e-4)
     for by in (["arm", "size"], X.columns[1:3], ["arm", X["size"]]):
         assert predict_total(model, X, by=by).index.names == ["arm", "size"]
+
+
+TOTALS = {
+    "claims": lambda rng: (SGLDRegressor, rng.lognormal(size=3000) * (rng.random(3000) < 0.1)),
+    "counts": lambda rng: (SGLDRegressor, rng.poisson(0.3, 3000)),
+    "rare events": lambda rng: (SGLDClassifier, rng.random(3000) < 0.01),
+}
+
+
+@pytest.mark.parametrize("name", TOTALS)
+def test_a_total_keeps_its_skew_whether_or_not_it_is_sampled(name, monkeypatch):
+    rng = np.random.default_rng(shifted(0))
+    X, (kind, y) = rng.normal(size=(3000, 2)), TOTALS[name](rng)
+    model, by = quick(kind, n_steps=600).fit(X, y), np.digitize(np.arange(3000), [5, 45, 445])
+    sampled, spy = totals._sampled, mock.Mock(wraps=totals._sampled)
+    monkeypatch.setattr(totals, "_sampled", spy)
+    found = predict_total(model, X, by=by).to_numpy()
+    assert 5 <= len(spy.call_args.args[1]) <= 445  # The small groups, and not the largest.
+    monkeypatch.setattr(totals, "_MIN_SAMPLES", 8000)
+    monkeypatch.setattr(totals, "_MAX_SAMPLES", 8000)
+    expected = sampled(outcomes_of(model, X), np.arange(3000), Groups(by, None), 0.9).reshape(-1, 3)
+    whole = y.dtype.kind != "f"
+    assert (np.abs(found - expected) <= 0.15 * np.ptp(expected, 1, keepdims=True) + whole).all()
+    assert found.min() >= 0
+    assert not whole or not (found[:, 1:] % 1).any()
+
+
+@pytest.mark.parametrize("settings", [{}, {"backend": "torch"}, {"unshrunk_features": ["arm"]}])
+def test_values_that_share_the_first_layer_get_what_they_would_alone(settings, table, monkeypatch):
+    X = table[0].assign(shop=[f"shop {i % 20}" for i in range(120)])
+    model, X = quick(**settings).fit(X, table[1]), X.assign(age=X["age"].mask(X["x"] > 1))
+    asked = [("x", None), ("arm", None), ("shop", ["shop 1", "shop 2"])]
+    asked += [("day", pd.to_datetime(["2024-02-01", "2024-03-01", "2025-01-01"]))]
+    found = [average_effect(model, X, *arguments, by="size") for arguments in asked]
+    monkeypatch.setattr(Predictor, "is_shifted_in", lambda *_: False)
+    for frame, arguments in zip(found, asked, strict=True):
+        assert_frame_equal(frame, average_effect(model, X, *arguments, by="size"), atol=1e-5)
 
 
 def test_counts_of_classes_ignore_class_weight(table):
     X, y = table[0], np.array(["a", "b", "c"])[np.digitize(table[1], [0, 1])]
     plain, weighted = (quick(SGLDClassifier, class_weight=w).fit(X, y) for w in (None, {"a": 9}))
-    totals = predict_total(weighted, X, coverage=0.8)
-    assert totals.index.tolist() == ["a", "b", "c"]
-    assert_allclose(totals["estimate"], plain.predict_proba(X).sum(0), rtol=1e-6)
+    found = predict_total(weighted, X, coverage=0.8)
+    assert found.index.tolist() == ["a", "b", "c"]
+    assert_allclose(found["estimate"], plain.predict_proba(X).sum(0), rtol=1e-6)
     chances = plain.predict_draws(X)[..., 1].reshape(-1, len(X))
     counts = stats.bernoulli.rvs(np.tile(chances, (200, 1)), random_state=shifted(0)).sum(1)
-    assert_allclose(totals.iloc[1, 1:], np.quantile(counts, [0.1, 0.9]), atol=1)
+    assert_allclose(found.iloc[1, 1:], np.quantile(counts, [0.1, 0.9]), atol=1)
     effects = average_effect(weighted, X, "arm").loc["drug", "estimate"]
     assert effects.index.tolist() == ["a", "b", "c"]
     assert effects.sum() == pytest.approx(0, abs=1e-9)

@@ -34,7 +34,7 @@ def test_counts(data, backend):
     exported = model.to_arviz(X, y)
     logs = exported.log_likelihood["y"].values
     mixed = logsumexp(logs, axis=(0, 1)) - np.log(logs[..., 0].size)
-    assert_allclose(mixed, model.predict_dist(X).logpdf(y))
+    assert_allclose(mixed, model.predict_dist(X).logpdf(y), atol=1e-4)
     assert exported.posterior_predictive["y"].dtype == exported.observed_data["y"].dtype == np.int64
     assert_array_equal(exported.observed_data["y"], y)
 

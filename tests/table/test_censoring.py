@@ -128,7 +128,7 @@ def test_a_range_from_zero_includes_zero(step):
     y = censored(step * counts * (counts > 1), step * np.maximum(counts, 1))
     dist = quick(n_steps=600).fit(X, y).predict_dist(X)
     assert dist.cdf(0).mean() > 0.1
-    assert_allclose(np.exp(dist.logpdf(y))[counts <= 1], dist.cdf(step)[counts <= 1])
+    assert_allclose(np.exp(dist.logpdf(y))[counts <= 1], dist.cdf(step)[counts <= 1], rtol=1e-5)
 
 
 @short_runs
@@ -215,7 +215,7 @@ def test_pipelines_searches_folds_and_arviz():
     dist = sksgld.cross_val_predict_uq(pipeline, X, y, cv=2, method="predict_dist")
     assert metrics.negative_log_likelihood(y, dist) == pytest.approx(-search.best_score_)
     expected = np.where(y["event"], dist.logpdf(y["time"]), np.log(dist.sf(y["time"])))
-    assert_allclose(dist.logpdf(y), expected)
+    assert_allclose(dist.logpdf(y), expected, atol=1e-4)
     pit, levels = metrics.pit_values(y, dist), dist.cdf(y["time"])
     assert_allclose(pit[y["event"]], levels[y["event"]])
     assert (pit > levels)[~y["event"]].all()

@@ -396,7 +396,7 @@ def test_a_small_table_skips_checks_but_no_result_or_error_changes(data, monkeyp
         with pytest.raises(ValueError, match=message):
             model.predict(table)
     found = [model.predict(table) for table in tables]
-    monkeypatch.setattr("sksgld._estimators.base.has_columns", lambda *_: False)
+    monkeypatch.setattr("sksgld._estimators.base.few_values", lambda *_: None)
     assert_array_equal(found, [model.predict(table) for table in tables])
 
 

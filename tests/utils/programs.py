@@ -3,6 +3,7 @@
 Each runs in a fork of one that has imported the libraries, and prints its name when it is done.
 """
 
+import importlib
 import multiprocessing
 import sys
 import threading
@@ -111,7 +112,7 @@ def a_fork_while_the_kernels_load():
         compile_kernel(*arguments)
 
     KernelCache.compile = slowly
-    thread = threading.Thread(target=sys.modules["sksgld._sampling.backends"].fused)
+    thread = threading.Thread(target=importlib.import_module("sksgld._sampling.backends").fused)
     thread.start()
     loading.wait()
     found = in_a_fork(fit_and_predict)

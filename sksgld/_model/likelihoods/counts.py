@@ -20,6 +20,7 @@ from sksgld._utils.late import Tensor, torch
 _SUPPORT = Support(low=0.0, step=1.0)
 _MAX_COUNT = 1e9  # Beyond, differences of log-gamma functions lose their digits.
 _LOG_OF_NOTHING = -1e6  # Unlike minus infinity, it gives 0 when multiplied by 0.
+_SMALL_MEAN, _MAX_TERMS, _LAST_LEVEL = 100, 400, 1 - 1e-9  # Of samples that are summed up to.
 _OUTPUT_GAIN = 1  # For the logarithm of the mean.
 
 
@@ -64,10 +65,26 @@ class Counts(Components):
         return np.floor((mean - std / odds).min(1)), guess, np.ceil((mean + std * odds).max(1))
 
     def sample(self, draws: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
-        """SciPy's quantiles are slow, so zeros are found without them."""
-        zero = np.exp(self._log_probability(np.zeros((1, 1))))
-        samples, (rows, columns) = np.zeros(uniforms.shape), np.nonzero(uniforms > zero[:, draws])
-        samples[rows, columns] = self._quantiles(uniforms[rows, columns], (rows, draws[columns]))
+        """SciPy's quantiles are slow, so small counts are found by adding up probabilities."""
+        zero = np.exp(self._log_probability(np.zeros((1, 1))))[:, draws]
+        samples, (rows, columns) = np.zeros(uniforms.shape), np.nonzero(uniforms > zero)
+        mean, variance = (a[rows, draws[columns]] for a in self.moments())
+        levels, found = uniforms[rows, columns], np.zeros(len(rows))
+        going = np.flatnonzero((mean < _SMALL_MEAN) & (levels < _LAST_LEVEL))
+        # Panjer's recursion: P(k + 1) = P(k) (first + k * growth) / (k + 1).
+        ratio, mass = (mean / variance)[going], zero[rows, columns][going]
+        state = np.array([mean[going] * ratio, 1 - ratio, mass, levels[going] - mass])
+        for count in range(_MAX_TERMS):
+            first, growth, mass, left = state
+            mass *= (first + count * growth) / (count + 1)
+            left -= mass
+            found[going[left <= 0]] = count + 1
+            going, state = going[left > 0], state.compress(left > 0, axis=1)
+            if not len(going):
+                break
+        rest = found == 0
+        found[rest] = self._quantiles(levels[rest], (rows[rest], draws[columns[rest]]))
+        samples[rows, columns] = found
         return samples
 
 

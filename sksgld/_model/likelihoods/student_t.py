@@ -3,10 +3,10 @@
 import math
 
 import numpy as np
-from scipy.special import stdtrit
 
 from sksgld._kernels.constants import STUDENT_T
 from sksgld._model.likelihoods.location_scale import LocationScale, NoiseFamily
+from sksgld._utils.arrays import quietly
 from sksgld._utils.late import Array, Tensor, libraries_of
 from sksgld._utils.random import RandomSource
 
@@ -35,8 +35,12 @@ class StandardT(NoiseFamily):
         tail = u * u * (3 - u) / 4
         return xp.where(z < 0, tail, 1 - tail)
 
+    @quietly
     def ppf(self, q: np.ndarray) -> np.ndarray:
-        return stdtrit(4, q) * math.sqrt(0.5)
+        # The roots of that cubic, for u and for 1 - u, each in the form that keeps its digits.
+        angle = np.arcsin(np.sqrt(np.minimum(q, 1 - q))) / 3
+        u = 4 * np.cos(math.pi / 6 - angle) * np.sin(angle)
+        return 2 * np.sin(np.arcsin(2 * q - 1) / 3) / np.sqrt(u * (1 - u / 2))
 
 
 class StudentT(LocationScale):

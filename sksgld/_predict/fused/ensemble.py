@@ -36,7 +36,6 @@ _NO_STACK = floats(0, 0, 0)
 class FusedEnsemble(Ensemble):
     """Its methods use one thread each, and release the GIL."""
 
-    threaded = True
     _max_chunk_rows = BLOCK_ROWS
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -55,7 +54,7 @@ class FusedEnsemble(Ensemble):
 
     @cached_property
     def _stored(self) -> np.ndarray:
-        return self._imputations.stored.astype(np.float32, "C")
+        return self._imputations.stored[self.numbers].astype(np.float32, "C")
 
     def _imputed(self, missingness: np.ndarray | None, unknowns: Unknowns | None) -> Imputed:
         if missingness is None:
@@ -67,7 +66,7 @@ class FusedEnsemble(Ensemble):
         if not unknowns:
             return found
         rows, inputs = np.nonzero(unknowns.keys)
-        changes = self._imputations.changes(np.s_[:], unknowns) * missingness[rows, inputs]
+        changes = self._imputations.changes(self.numbers, unknowns) * missingness[rows, inputs]
         return found._replace(cells=np.c_[inputs, rows], changes=changes.astype(np.float32, "C"))
 
     def _through(
@@ -131,12 +130,11 @@ class FusedEnsemble(Ensemble):
     def mixtures(self, outputs: Outputs, exposure: np.ndarray | None = None) -> list[Mixture]:
         if not self._has_kernel(outputs):
             return super().mixtures(outputs, exposure)
-        likelihood, made = cast(Flexible, self.model.likelihood), []
+        likelihood = cast(Flexible, self.model.likelihood)
 
-        def components() -> list[Components]:
-            if not made:
-                made.extend(likelihood.components(outputs.exact(), self.hyper))
-            return made
+        def components(rows: Any) -> list[Components]:
+            own = outputs.stored[..., : outputs.n_rows][..., rows]
+            return likelihood.components(own.astype(np.float64), self.hyper)
 
         return [FusedMixture(target, *outputs, components) for target in self._targets]
 

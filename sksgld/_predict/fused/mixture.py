@@ -1,7 +1,7 @@
 """Mixtures of normals over draws, with kernels where single precision is enough."""
 
 from collections.abc import Callable
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,13 +18,14 @@ from sksgld._model.likelihoods.flexible.reading import stops_of
 from sksgld._model.likelihoods.flexible.warp import WarpedSupport
 from sksgld._predict.marginal import PANEL_LEVELS, PANEL_TOLERANCE, Marginal
 from sksgld._predict.mixture import Mixture
-from sksgld._utils.arrays import Arrays
+from sksgld._utils.arrays import Arrays, quietly
 from sksgld._utils.forks import cached_property
 
 _NEAR_END = 4  # In scales of y, from its centre.
 _NO_END = 1e30  # Unlike infinity, it gives 0 when multiplied by 0.
 # Of a quantile: the least tail that float32 resolves, and its error before the last Newton step.
 _LEAST_TAIL, _TOLERANCE = 1e-9, 1e-4
+_LEAST_SHARE = 0.003  # Of a tail, that a difference of two of them resolves.
 
 
 def _nearer_tails(levels: np.ndarray) -> np.ndarray:
@@ -130,7 +131,7 @@ class FusedMixture(Mixture):
         target: FlexibleTarget,
         outputs: np.ndarray,
         n_rows: int,
-        components: Callable[[], list[Components]],
+        components: Callable[[Any], list[Components]],
     ) -> None:
         self._target, self._components, self._outputs = target, components, outputs
         self._own_moments = lambda count: target.moments(outputs, n_rows, count)
@@ -139,7 +140,10 @@ class FusedMixture(Mixture):
 
     @cached_property
     def parts(self) -> NormalMixture:  # type: ignore[override]
-        return cast(NormalMixture, self._components()[self._target.number])
+        return cast(NormalMixture, self._components(np.s_[:])[self._target.number])
+
+    def _exact(self, rows: np.ndarray) -> Mixture:
+        return Mixture(self._components(rows)[self._target.number])
 
     def component_moments(self) -> tuple[np.ndarray, np.ndarray]:
         target, (means, variances) = self._target, self._own_moments(2)
@@ -160,9 +164,9 @@ class FusedMixture(Mixture):
 
     def _rough_quantiles(self, levels: np.ndarray, tolerance: float) -> np.ndarray:
         """A quantile of the warped scale maps to one of y, whether or not that is an atom."""
-        table, values = floats(len(levels), 2), floats(len(levels), self._outputs.shape[2])
+        table, values = floats(len(levels), 2), floats(1, len(levels), self._outputs.shape[2])
         table[:, 0], table[:, 1] = _nearer_tails(levels), tolerance
-        found = self._target.tails(self._outputs, table, values)[:, : self.outputs.shape[1]]
+        found = self._target.tails(self._outputs, table, values)[0, :, : self.outputs.shape[1]]
         return self._target.in_y((self.outputs[0].astype(np.float64) + found).T)
 
     def sample(self, picks: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
@@ -178,12 +182,67 @@ class FusedMixture(Mixture):
     def ppf(self, levels: np.ndarray, tolerance: float = 1e-12) -> np.ndarray:
         """The probability beyond a quantile is right to about five digits."""
         far = np.minimum(levels, 1 - levels) < _LEAST_TAIL
-        if self.support.has_uncertain_ends or far.all():
-            return super().ppf(levels, tolerance)
         found = self._rough_quantiles(np.where(far, 0.5, levels), max(tolerance, _TOLERANCE))
-        if far.any():
-            found[:, far] = super().ppf(levels[far], tolerance)
+        unsure = far | ~self._in_all_draws(found)
+        if unsure.any():
+            rows, columns = unsure.any(1), unsure.any(0)
+            exact = self._exact(rows).ppf(levels[columns], tolerance)
+            found[unsure] = exact[unsure[rows][:, columns]]
         return found
+
+    def _tails(self, warped: np.ndarray) -> np.ndarray:
+        """Return the probability below and above (row, point) warped values, and the density."""
+        (center, scale), values = (
+            self._target.scaling,
+            floats(3, warped.shape[1], self._outputs.shape[2]),
+        )
+        values[0] = padded((warped.T - center) / scale - self.outputs[0])
+        found = self._target.tails(self._outputs, NOTHING, values)[..., : len(warped)]
+        below, above, height = found.mT.astype(np.float64)
+        # Rounding leaves the nearer tail the more digits.
+        below, above = np.where(below < above, [below, 1 - below], [1 - above, above])
+        ends = np.array([warped > 0, warped < 0, np.zeros(warped.shape)])
+        return np.where(np.isinf(warped), ends, [below, above, height / scale])
+
+    def _in_all_draws(self, y: np.ndarray) -> np.ndarray:
+        """Tell which values lie short of the piles that only some draws have."""
+        return (y > self.support.uncertain[0]) & (y < self.support.uncertain[1])
+
+    def _refined(self, found: np.ndarray, sure: np.ndarray, name: str, y: np.ndarray) -> np.ndarray:
+        """Let the method of that name, in float64, take the rows whose results are not `sure`."""
+        sure = sure & self._in_all_draws(y)
+        if len(rows := np.flatnonzero(~sure.all(1))):
+            found[rows] = np.where(
+                sure[rows], found[rows], getattr(self._exact(rows), name)(y[rows])
+            )
+        return found
+
+    def _tail(self, y: np.ndarray, name: str) -> np.ndarray:
+        edges = self.support.edge(y := self.support.settle(y))
+        found = self._tails(edges)[int(name == "sf")]
+        return self._refined(found, (found > _LEAST_TAIL) | np.isinf(edges), name, y)
+
+    def cdf(self, y: np.ndarray) -> np.ndarray:
+        return self._tail(y, "cdf")
+
+    def sf(self, y: np.ndarray) -> np.ndarray:
+        return self._tail(y, "sf")
+
+    @quietly
+    def logpdf(self, y: np.ndarray) -> np.ndarray:
+        """An atom's probability is a difference of tails, where that leaves it enough digits."""
+        support, warp = self.support, self.support.warp
+        atoms = support.nearest_atom(y := support.settle(y)) == y
+        start = np.where(atoms & (y <= support.low), -np.inf, warp.forward(y - support.step / 2))
+        below, above, found = self._tails(start)
+        sure, found = found * self._target.scaling[1] > _LEAST_TAIL, found * warp.slope(y)
+        if atoms.any():
+            up_to, beyond, _ = self._tails(support.edge(y))
+            tail, masses = np.where(up_to < above, [up_to, up_to - below], [above, above - beyond])
+            sure = np.where(atoms, masses > np.maximum(_LEAST_SHARE * tail, _LEAST_TAIL), sure)
+            found = np.where(atoms, masses, found)
+        sure &= support.holds(y) & (atoms | (support.step == 0))
+        return self._refined(np.log(found), sure, "logpdf", y)
 
     def crps(self, y: np.ndarray) -> np.ndarray:
         if self.support.has_uncertain_ends:
@@ -193,7 +252,7 @@ class FusedMixture(Mixture):
 
 
 class _RoughMixture(FusedMixture):
-    """Its `cdf` is right to about 1e-6 and its quantiles are rough, which is all the CRPS needs."""
+    """Its far tails and its quantiles are rough, which is all that the CRPS needs."""
 
     @property
     def _panel_levels(self) -> np.ndarray:
@@ -204,7 +263,4 @@ class _RoughMixture(FusedMixture):
         return self._rough_quantiles(levels, tolerance)
 
     def cdf(self, y: np.ndarray) -> np.ndarray:
-        (center, scale), first = self._target.scaling, self.outputs[0]
-        points = padded((self.support.edge(y).T - center) / scale - first)
-        found = self._target.tails(self._outputs, NOTHING, points)
-        return found[:, : len(y)].T.astype(np.float64).clip(0, 1)
+        return self._tails(self.support.edge(y))[0]

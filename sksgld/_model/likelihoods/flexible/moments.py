@@ -13,6 +13,11 @@ from sksgld._model.likelihoods.normal_cells import (
 from sksgld._model.likelihoods.support import SIGNS, Pair
 from sksgld._utils.arrays import quietly
 
+# Wide noise meets a limit within a small part of the range.
+_FINE_RULE = [
+    (a + b * node, b * weight) for a, b in ((0, 0.1), (0.1, 0.9)) for node, weight in RULE
+]
+
 
 def _curved(
     loc: np.ndarray, scale: np.ndarray, warp: Warp, ends: Pair, origin: float, step: float
@@ -67,7 +72,7 @@ def _add_tail(
     first, second = -typical * inside, typical**2 * inside
     middle = edge.clip(0)
     for near, length in ((middle, REACH), (edge.clip(-REACH), (-edge).clip(0, REACH))):
-        for node, weight in RULE:
+        for node, weight in _FINE_RULE:
             z = near + length * node
             gap = tail.excess((z - edge) * scale) - typical
             term = weight * density(z) * length * gap
