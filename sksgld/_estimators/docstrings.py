@@ -61,12 +61,12 @@ _PARTS = {
         `(n_inputs, n_outputs) -> torch.nn.Module`, in place of the MLP; `hidden_layer_sizes` and
         `activation` are then unused. Dropout is switched off, and batch norm is refused.
     device : str, default="cpu"
-        Where to sample: "cpu", "cuda", "cuda:N", or "auto" for CUDA where there is one. A model
+        Where to sample: "cpu", "cuda", "cuda:N", or "auto" for CUDA where there is one. A `module`
         that was fitted on a GPU predicts on it too, where it is present.
     backend : {"auto", "fused", "torch"}, default="auto"
         What samples and predicts. "fused" is compiled float32 kernels for the built-in MLP on the
         CPU, and is refused where they do not apply. "torch" serves every model, and predicts in
-        float64. "auto" is "fused" wherever it applies. It may be changed after `fit`.
+        float64, by NumPy. "auto" is "fused" wherever it applies. It may be changed after `fit`.
     max_time : float or None, default=None
         Seconds after which `fit` ends; the burn-in shrinks to suit. Loading or compiling kernels
         does not count. The result depends on the machine's speed as well as on `random_state`.

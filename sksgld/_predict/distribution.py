@@ -19,7 +19,7 @@ from sksgld._predict.sources import Normals, Source, TransformedSource
 from sksgld._table.rows import told_apart
 from sksgld._table.targets.censoring import read_ranges, refuse_censored
 from sksgld._table.targets.labels import as_floats, is_censored
-from sksgld._utils.arrays import chunk_size, chunks
+from sksgld._utils.arrays import chunk_size, chunks, quietly
 from sksgld._utils.checks import check_count, check_fraction
 from sksgld._utils.threads import for_each
 from sksgld._utils.warn import warn
@@ -279,6 +279,7 @@ class PredictiveDistribution:
         """
         result = np.full((len(self), size, self._n_targets), np.nan)
 
+        @quietly
         def fill(source: Source, rows: np.ndarray) -> None:
             arguments = given(source, rows) if given else None
             for j, target in enumerate(source.chunk(self._index[rows, 1], joint=joint)):

@@ -30,6 +30,15 @@ class Outputs(NamedTuple):
         return self.stored[..., : self.n_rows].astype(np.float64)
 
 
+class Shifts(NamedTuple):
+    """What copies of some rows add to the input layer's sums, where each changes all rows alike."""
+
+    #: Which inputs are first set to 0, so that no copy's size takes the digits of another's.
+    cleared: np.ndarray
+    #: (copy, draw, unit)
+    sums: np.ndarray
+
+
 def _checked(outputs: np.ndarray) -> Outputs:
     if not np.abs(outputs).max() < 1e150:
         raise ValueError(
@@ -160,10 +169,24 @@ class Ensemble:
             np.concatenate([self.model.outputs(weights[s], None, own[s]) for s in parts])
         )
 
-    def shifted(self, shifts: np.ndarray, *given: Any) -> Iterator[Outputs]:
-        """Yield what `evaluate` gives with each (draw, unit) shift added to the `sums`."""
-        sums = self.sums(*given)
-        return (self._of_sums(sums, own, len(given[0]), np.s_[:]) for own in shifts)
+    def shifts(self, inputs: np.ndarray) -> Shifts:
+        """Return what takes the place of those of the (copy, input) inputs that differ."""
+        differ = (inputs != inputs[0]).any(0)
+        cleared = differ.copy()
+        for term in self.model.terms:
+            cleared[term.feeds or slice(0)] = False  # The place of a level has no 0.
+
+        def compute(weights: np.ndarray, own: np.ndarray) -> np.ndarray:
+            own = own[..., differ, :]
+            return self.model.matrices(weights)[0][..., differ] @ (own[..., 1:] - own[..., :1])
+
+        sums = self._by_draws(compute, np.vstack([inputs[0] * ~cleared, inputs]))
+        return Shifts(cleared, sums.transpose(2, 0, 1))
+
+    def shifted(self, shifts: Shifts, inputs: np.ndarray, *unknown: Any) -> Iterator[Outputs]:
+        """Yield what `evaluate` gives for each copy, from the arguments for the first."""
+        sums = self.sums(inputs * ~shifts.cleared, *unknown)
+        return (self._of_sums(sums, own, len(inputs), np.s_[:]) for own in shifts.sums)
 
     def mixtures(self, outputs: Outputs, exposure: np.ndarray | None = None) -> list[Mixture]:
         """Return each target's distributions under a numeric likelihood."""

@@ -14,7 +14,7 @@ from sksgld._model.likelihoods.base import NumericLikelihood
 from sksgld._model.likelihoods.far_tail import FarTail, FarValues
 from sksgld._predict.blend import BlendedMixture
 from sksgld._predict.distribution import PredictiveDistribution, from_source
-from sksgld._predict.ensemble import Ensemble, Outputs
+from sksgld._predict.ensemble import Ensemble, Outputs, Shifts
 from sksgld._predict.mixture import Mixture
 from sksgld._predict.recall import Recall, recalling
 from sksgld._predict.result import class_moments
@@ -96,7 +96,7 @@ class Predictor(ABC):
         """Evaluate the model on a chunk of rows."""
         return self.ensemble.evaluate(*self._inputs(rows, apart))
 
-    def shifted(self, rows: Rows, shifts: np.ndarray) -> Iterator[Outputs]:
+    def shifted(self, rows: Rows, shifts: Shifts) -> Iterator[Outputs]:
         """Evaluate it jointly over rows, under each of the `shifts` of `Ensemble.shifted`."""
         return self.ensemble.shifted(shifts, *self._inputs(rows, Apart.CELLS))
 
@@ -115,11 +115,9 @@ class Predictor(ABC):
             and not self.encoder.imputes(np.vstack([before[0], after[0]]), differ)
         )
 
-    def shifts(self, copies: np.ndarray) -> np.ndarray:
-        """Return the (copy, draw, unit) shifts from the first of such copies of a row to each."""
-        inputs = self.encoder.inputs(copies)
-        sums = self.ensemble.sums(inputs, None, None)[..., : len(inputs)].transpose(2, 0, 1)
-        return sums - sums[0]
+    def shifts(self, copies: np.ndarray) -> Shifts:
+        """Return them, given the cells of the first row here and in such changed copies."""
+        return self.ensemble.shifts(self.encoder.inputs(copies))
 
     def _fill(self, compute: Callable[[slice], Sequence[np.ndarray]]) -> list[np.ndarray]:
         return fill_by_chunks(self.cells.shape[0], self.chunk_rows, compute, threaded=self.threaded)
@@ -137,6 +135,7 @@ class Regression(Predictor):
     exposure: np.ndarray | None
     follow_up: float
     far_tails: tuple[FarTail, ...]
+    _warned: set[str] = field(default_factory=set)
 
     @property
     def _likelihood(self) -> NumericLikelihood:
@@ -172,10 +171,6 @@ class Regression(Predictor):
             shares = tail.shares(sizes, self.ensemble.whole.n_draws)[:, self.ensemble.numbers]
             mixtures[tail.target] = BlendedMixture(own, far, shares, above=above)
         return mixtures
-
-    @cached_property
-    def _warned(self) -> set[str]:
-        return set()
 
     def _caution(self, mixtures: list[Mixture]) -> None:
         for caution, mixture in zip(self.ensemble.cautions, mixtures, strict=False):

@@ -10,7 +10,7 @@ import pandas as pd
 
 from sksgld._predict.result import index_of
 from sksgld._questions.columns import as_series, column_names, column_of, find_column, tidied
-from sksgld._utils.arrays import chunk_size, chunks
+from sksgld._utils.arrays import chunk_size, chunks, quietly
 from sksgld._utils.threads import for_each
 
 _CHUNKS_AT_ONCE = 4  # At least, for threads to share.
@@ -91,6 +91,7 @@ class Groups:
         most = max(np.ptp(codes[part]) + 1 for part in parts)
         found: dict[int, np.ndarray] = {}
 
+        @quietly
         def add_up(part: slice) -> None:
             starts = np.flatnonzero(np.diff(codes[part], prepend=-1))
             found[part.start] = np.concatenate([_sums(a, starts) for a in compute(order[part])], -1)

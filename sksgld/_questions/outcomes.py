@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from sksgld._estimators.base import BaseSGLD
-from sksgld._predict.ensemble import Outputs
+from sksgld._predict.ensemble import Outputs, Shifts
 from sksgld._predict.marginal import Marginal
 from sksgld._predict.predictors import Apart, Classification, Predictor, Regression
 from sksgld._predict.transformed import transformed
@@ -65,7 +65,7 @@ class Outcomes(ABC):
         """Return what is predicted for a chunk of rows, jointly with all others."""
         return self._chunk(rows, self.predictor.outputs(rows, Apart.CELLS))
 
-    def shifted(self, rows: np.ndarray, shifts: np.ndarray) -> Iterator[Chunk]:
+    def shifted(self, rows: np.ndarray, shifts: Shifts) -> Iterator[Chunk]:
         """Yield that under each of the `shifts`."""
         return (self._chunk(rows, outputs) for outputs in self.predictor.shifted(rows, shifts))
 

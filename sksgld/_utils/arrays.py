@@ -65,6 +65,7 @@ def fill_by_chunks(
     """Assemble arrays with the row first, holding only one chunk's work for each thread."""
     results: dict[int, np.ndarray] = {}
 
+    @quietly
     def fill(rows: slice) -> None:
         for place, part in enumerate(compute(rows)):
             if place not in results:  # Another thread may yet come first.

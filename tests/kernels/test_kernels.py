@@ -445,10 +445,11 @@ def test_samples_and_the_probabilities_at_them(name, noise):
 @pytest.mark.parametrize("n_rows", [3, 37])
 def test_shifted_sums_give_the_outputs_of_changed_inputs(n_rows):
     *both, inputs = ensembles("19 classes", n_rows=n_rows, embedded=True)
-    changed = inputs + np.array([2, 0, 0, 0])
+    inputs[:, 0] = 1e8
+    changed = np.where([True, False, False, False], 2, inputs)
     for ensemble in both:
-        shift = (ensemble.sums(changed, None, None) - ensemble.sums(inputs, None, None))[..., 0]
-        (found,) = ensemble.shifted(shift[None], inputs, None, None)
+        shifts = ensemble.shifts(np.array([inputs[0], changed[0]]))
+        _, found = ensemble.shifted(shifts, inputs, None, None)
         assert_close(found.exact(), both[1].outputs(changed))
 
 

@@ -166,6 +166,14 @@ def test_values_that_share_the_first_layer_get_what_they_would_alone(settings, t
         assert_frame_equal(frame, average_effect(model, X, *arguments, by="size"), atol=1e-5)
 
 
+def test_a_wild_cell_in_one_row_leaves_the_effect_on_the_others_alone(data):
+    model, X = quick(hidden_layer_sizes=()).fit(*data), data[0].copy()
+    X[0, 1] = 1e8
+    with pytest.warns(UserWarning, match="far outside"):
+        found = average_effect(model, X, 0, [0, 1], by=np.arange(80) > 0)
+    assert_allclose(found.loc[True], average_effect(model, X[1:], 0, [0, 1]), atol=1e-5)
+
+
 def test_counts_of_classes_ignore_class_weight(table):
     X, y = table[0], np.array(["a", "b", "c"])[np.digitize(table[1], [0, 1])]
     plain, weighted = (quick(SGLDClassifier, class_weight=w).fit(X, y) for w in (None, {"a": 9}))
