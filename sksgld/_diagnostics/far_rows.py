@@ -16,7 +16,8 @@ _NOTABLE_SHARE = 0.05  # Of the total. A smaller tail does no harm if it is one 
 def _positions(far: FarRows, training: TrainingRows, listed: Observations) -> np.ndarray:
     """Return every listing of the rows."""
     alike = np.flatnonzero(np.isin(listed.values[:, far.target], far.values) & (listed.weights > 0))
-    return alike[np.isin(row_hashes(training.cells, alike), row_hashes(training.cells, far.rows))]
+    own, wanted = (row_hashes(training.cells, rows) for rows in (alike, far.rows))
+    return alike[np.isin(own, wanted, kind="sort")]  # NumPy 2.0's other way overflows on them.
 
 
 def _part_of_total(own: float, rest: float, size: float) -> str:

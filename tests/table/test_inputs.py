@@ -402,6 +402,7 @@ def test_a_small_table_skips_checks_but_no_result_or_error_changes(data, monkeyp
 
 @pytest.mark.parametrize("dispatch", [False, True])
 def test_tensors_are_taken_as_arrays(kind, dispatch, data, monkeypatch):
+    pytest.importorskip("scipy", "1.14" if dispatch else None)
     arrays = data[0], target_for(kind, data[1]), np.linspace(1, 2, 80)
     expected = quick(kind).fit(*arrays)
     X, y, weights = map(torch.tensor, arrays)
