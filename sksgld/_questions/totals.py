@@ -20,8 +20,9 @@ _POINTS = 4000  # Evenly spread ones, that stand for a total which is not sample
 
 
 # A total's noise is nearly normal if the rows' fourth moments sum to less than this share of its
-# squared variance: as for 10 normal rows, or for 3 rare events. Fewer rows are quick to sample.
-_MAX_LYAPUNOV_RATIO, _MIN_ROWS = 0.3, 30
+# squared variance: as for 6 normal rows, or for 2 rare events. Its interval is then as exact as one
+# from 2,000 samples. Fewer rows are quick to sample.
+_MAX_LYAPUNOV_RATIO, _MIN_ROWS = 0.5, 30
 
 
 def _count(outcomes: Outcomes, wanted: int) -> int:

@@ -50,6 +50,7 @@ TARGETS = {
     "binary": 1.0 * (NORMAL[:, :1] > 0),
     "half stars": np.round(2 * NORMAL[:, :1].clip(-1, 1)) / 2,
     "counts": np.floor(np.exp(1 + NORMAL[:, :1])),
+    "cents": np.round(30 * NORMAL[:, :1], 2),
     "rounded and exact": np.c_[np.round(30 * NORMAL[:, 0]), NORMAL[:, 1]],
 }
 #: The unit of the warp, for those on a log scale.

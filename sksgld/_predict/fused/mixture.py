@@ -26,6 +26,7 @@ _NO_END = 1e30  # Unlike infinity, it gives 0 when multiplied by 0.
 # Of a quantile: the least tail that float32 resolves, and its error before the last Newton step.
 _LEAST_TAIL, _TOLERANCE = 1e-9, 1e-4
 _LEAST_SHARE = 0.003  # Of a tail, that a difference of two of them resolves.
+_FLAT = 0.01  # The change of a density across a cell, up to which a trapezoid has five digits.
 
 
 def _nearer_tails(levels: np.ndarray) -> np.ndarray:
@@ -230,17 +231,19 @@ class FusedMixture(Mixture):
 
     @quietly
     def logpdf(self, y: np.ndarray) -> np.ndarray:
-        """An atom's probability is a difference of tails, where that leaves it enough digits."""
+        """An atom's probability is a difference of tails, or a trapezoid if its cell is narrow."""
         support, warp = self.support, self.support.warp
         atoms = support.nearest_atom(y := support.settle(y)) == y
         start = np.where(atoms & (y <= support.low), -np.inf, warp.forward(y - support.step / 2))
-        below, above, found = self._tails(start)
-        sure, found = found * self._target.scaling[1] > _LEAST_TAIL, found * warp.slope(y)
+        below, above, height = self._tails(start)
+        sure, found = height * self._target.scaling[1] > _LEAST_TAIL, height * warp.slope(y)
         if atoms.any():
-            up_to, beyond, _ = self._tails(support.edge(y))
+            up_to, beyond, last_height = self._tails(end := support.edge(y))
             tail, masses = np.where(up_to < above, [up_to, up_to - below], [above, above - beyond])
-            sure = np.where(atoms, masses > np.maximum(_LEAST_SHARE * tail, _LEAST_TAIL), sure)
-            found = np.where(atoms, masses, found)
+            wide = masses > np.maximum(_LEAST_SHARE * tail, _LEAST_TAIL)
+            flat = sure & (np.abs(last_height - height) < _FLAT * height) & (end > start)
+            masses = np.where(wide, masses, (height + last_height) / 2 * (end - start))
+            sure, found = np.where(atoms, wide | flat, sure), np.where(atoms, masses, found)
         sure &= support.holds(y) & (atoms | (support.step == 0))
         return self._refined(np.log(found), sure, "logpdf", y)
 
