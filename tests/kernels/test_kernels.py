@@ -434,7 +434,8 @@ def test_samples_and_the_probabilities_at_them(name, noise):
     for (found, expected), unit in zip(pairs, LIKELIHOODS[name][0].scale, strict=True):
         y = expected.sample(picks, levels)
         # On a lattice, rounding may move a sample to the next point.
-        near = np.isclose(found.sample(picks, levels) - y[0, 0], y - y[0, 0], 1e-4, 1e-4 * unit)
+        middle = np.median(y)
+        near = np.isclose(found.sample(picks, levels) - middle, y - middle, 1e-4, 1e-4 * unit)
         assert near.mean() >= (0.99 if expected.on_lattice else 1)
         y = np.c_[y, y[:, :1] + 0.3, np.tile([-1e4, 1e4], (19, 1)) * unit]
         for method in ("cdf", "sf"):

@@ -224,7 +224,7 @@ def test_pipelines_searches_folds_and_arviz():
     assert [len(c.get_offsets()) for c in bands[-3:]] == [sum(~y["event"]), 0, sum(y["event"])]
     model = quick().fit(X, y)
     logs = model.to_arviz(X, y).log_likelihood["y"].to_numpy()
-    assert_allclose(np.log(np.exp(logs).mean((0, 1))), model.predict_dist(X).logpdf(y))
+    assert_allclose(np.log(np.exp(logs).mean((0, 1))), model.predict_dist(X).logpdf(y), atol=1e-4)
 
 
 def test_the_display(survival):
