@@ -108,6 +108,7 @@ class SGLDRegressor(RegressorMethods):
         exposure: str | int | None = None,
         categorical_features: ArrayLike | str | None = "from_dtype",
         unshrunk_features: ArrayLike | None = None,
+        time: str | int | None = "auto",
         weighting: str = "auto",
         standardize: bool = True,
         module: ModuleFactory | None = None,
@@ -138,6 +139,7 @@ class SGLDRegressor(RegressorMethods):
         self.exposure = exposure
         self.categorical_features = categorical_features
         self.unshrunk_features = unshrunk_features
+        self.time = time
         self.weighting = weighting
         self.standardize = standardize
         self.module = module
@@ -187,6 +189,7 @@ class SGLDClassifier(ClassifierMethods):
         class_weight: Mapping[Any, float] | str | None = None,
         categorical_features: ArrayLike | str | None = "from_dtype",
         unshrunk_features: ArrayLike | None = None,
+        time: str | int | None = "auto",
         weighting: str = "auto",
         standardize: bool = True,
         module: ModuleFactory | None = None,
@@ -213,6 +216,7 @@ class SGLDClassifier(ClassifierMethods):
         self.class_weight = class_weight
         self.categorical_features = categorical_features
         self.unshrunk_features = unshrunk_features
+        self.time = time
         self.weighting = weighting
         self.standardize = standardize
         self.module = module

@@ -47,6 +47,9 @@ class Diagnostics(Saved):
         What was read from the data and then relied on: whole numbers, a floor or a ceiling, a log
         scale, far rows by their positions, rows taken for copies, an exposure that is an input too,
         and how odd columns were read.
+    backtest : tuple of str
+        How forecasts along the time column did within the training rows, and what later rows get
+        for that. It is empty without such a column.
     fit_check : dict of float
         From up to 4,000 training rows. `"mean_error"` is
         the mean prediction less y's mean, in standard deviations of y. `"pit_distance"` is the
@@ -76,6 +79,7 @@ class Diagnostics(Saved):
     n_dropped_chains: int
     approximations: tuple[str, ...]
     assumptions: tuple[str, ...]
+    backtest: tuple[str, ...] = ()
     fit_check: dict[str, float]
     traces: dict[str, np.ndarray]
 
@@ -103,6 +107,7 @@ class Diagnostics(Saved):
         clean = f"No sampling problem was found{', and no sign of a wrong model' if check else ''}."
         verdict = self.problems or (clean,)
         lines = [*rows.items(), *(("assumed", text) for text in self.assumptions)]
+        lines += [("backtest", text) for text in self.backtest]
         return "\n".join([*verdict, *(f"  {name:<16}{value}" for name, value in lines)])
 
     def __repr__(self) -> str:

@@ -19,7 +19,7 @@ LAYERS = [
     ["_model"],
     ["_predict"],
     ["_sampling"],
-    ["_diagnostics", "_storage"],
+    ["_diagnostics", "_forecast", "_storage"],
     ["_estimators"],
     ["_questions", "_scorer", "torch"],
     ["metrics", "skorch"],

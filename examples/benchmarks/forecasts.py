@@ -62,7 +62,10 @@ def by_series(forecast: Callable[..., Any], table: Series, seed: int) -> Forecas
             own = season if 1 < season <= min(MAX_SEASON, len(values) / 3) else 0
             center, sampled = forecast(values.to_numpy(), own, ahead.max(), rng)
             scatter = rng.choice(past["y"] - means[past["step"]].to_numpy(), (len(future), PATHS))
-            mean[future.index], paths[future.index] = center[ahead - 1], sampled[ahead - 1] + scatter
+            mean[future.index], paths[future.index] = (
+                center[ahead - 1],
+                sampled[ahead - 1] + scatter,
+            )
     return of_paths(table, mean[later], paths[later])
 
 
@@ -77,7 +80,8 @@ def best_of(models: Callable[..., list], values: np.ndarray, season: int, *more:
     if len(values) < 5 or not unit:
         return last_value(values, season, *more)
     best = min(models(pd.Series(values / unit), season), key=lambda fit: fit.aicc)
-    paths = np.asarray(best.simulate(steps, anchor="end", repetitions=PATHS, random_state=rng))
+    steps = int(steps)
+    paths = np.asarray(best.simulate(steps, anchor="end", repetitions=PATHS, rng=rng))
     return unit * np.asarray(best.forecast(steps)), unit * paths.reshape(steps, PATHS)
 
 
@@ -151,10 +155,15 @@ def scores(method: str, table: Series, seed: int) -> dict[str, float]:
     (mean, intervals), seconds = timed(METHODS[method], table, seed)
     y = table.y[table.later]
     found = {"seconds": seconds, "rmse": np.sqrt(np.mean((y - mean) ** 2))}
-    for view, by, (lower, upper) in zip(VIEWS, labels(table), map(np.transpose, intervals), strict=True):
+    for view, by, (lower, upper) in zip(
+        VIEWS, labels(table), map(np.transpose, intervals), strict=True
+    ):
         true = sums(y, by)[:, 0]
         missed = np.maximum(lower - true, true - upper).clip(0)
-        found |= {view: np.mean(upper - lower + missed / TAIL), f"{view} covered": np.mean(missed == 0)}
+        found |= {
+            view: np.mean(upper - lower + missed / TAIL),
+            f"{view} covered": np.mean(missed == 0),
+        }
     return found
 
 

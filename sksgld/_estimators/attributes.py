@@ -87,6 +87,14 @@ class FittedAttributes(BaseEstimator):
         return self._fitted.weighting
 
     @property
+    def time_(self) -> str | int | None:
+        """The name or number of the column along which rows are forecast, or None."""
+        if (time := self._fitted.encoder.time) is None:
+            return None
+        names, column = vars(self).get("feature_names_in_"), int(time.columns[0])
+        return column if names is None else str(names[column])
+
+    @property
     def device_(self) -> str:
         """The device that sampled."""
         return self._fitted.steps.device

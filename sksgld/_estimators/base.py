@@ -19,8 +19,10 @@ from sksgld._estimators.columns import read_columns
 from sksgld._estimators.rows import new_rows
 from sksgld._estimators.warm_start import check_warm_start, refuse_few_rows, same_rows
 from sksgld._model.likelihoods.base import Likelihood
+from sksgld._predict.drift import Drift
 from sksgld._predict.ensemble import Ensemble
 from sksgld._predict.recall import Recall
+from sksgld._predict.row_numbers import without_new_numbers
 from sksgld._sampling.settings import Settings, Structure, check_settings
 from sksgld._storage import export
 from sksgld._storage.fitted import FittedModel
@@ -130,6 +132,9 @@ class BaseSGLD(FittedAttributes, ABC):
 
     def _cells(self, X: Any) -> Any:
         """Check X against the fit, and return it as numbers."""
+        return without_new_numbers(self._read(X), self._fitted.row_numbers)
+
+    def _read(self, X: Any) -> Any:
         encoder, names = self._fitted.encoder, vars(self).get("feature_names_in_")
         names = None if names is None else names.tolist()
         values = few_values(X, names, self.n_features_in_)
@@ -144,10 +149,14 @@ class BaseSGLD(FittedAttributes, ABC):
     def _ensemble(self) -> Ensemble:
         return self._fitted.served(self.backend, self.device)[1]
 
-    def _predictor_parts(self, cells: Any) -> tuple[Any, TableEncoder, Ensemble, Recall | None]:
+    def _predictor_parts(
+        self, cells: Any
+    ) -> tuple[Any, TableEncoder, Ensemble, Recall | None, Drift | None]:
         """Return the fields of a `Predictor`."""
-        fitted = self._fitted
-        return cells, *fitted.served(self.backend, self.device), fitted.recall
+        fitted, drift = self._fitted, self._fitted.drift
+        if drift and drift.caution and drift.span.horizons(fitted.encoder.times(cells)).any():
+            warn(drift.caution)
+        return cells, *fitted.served(self.backend, self.device), fitted.recall, drift
 
     def subsample_draws(self, n_draws: int) -> Self:
         """Return a lighter fitted copy, for serving and explaining.

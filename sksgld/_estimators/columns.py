@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from sksgld._estimators.time import with_time
 from sksgld._sampling.settings import Structure
 from sksgld._table.columns.durations import Durations
 from sksgld._table.columns.exposure import Exposure
@@ -29,6 +30,7 @@ def read_columns(
     refuse_two_readings("unshrunk_features", asked.unshrunk_features, table)
     unshrunk = marked("unshrunk_features", asked.unshrunk_features)
     encoder, cells = TableEncoder.of(table, categories)
+    encoder = with_time(encoder, cells, asked.time, table, names)
     if asked.exposure is None:
         return replace(encoder, unshrunk=unshrunk), cells
     refuse_two_readings("exposure", (asked.exposure,), table)

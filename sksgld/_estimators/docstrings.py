@@ -46,6 +46,11 @@ _PARTS = {
         The names, numbers or mask of columns whose effect is to be measured, such as a treatment.
         Their linear term has a wide prior, and what the other columns predict of them becomes an
         input, so that shrinking those columns does not bias the effect.
+    time : "auto", str, int or None, default="auto"
+        The name or number of the column along which rows are forecast: dates, durations or any
+        ordered numbers. "auto" finds a column of dates or of whole years, and of several the
+        latest. A backtest in `fit` then measures how errors grow beyond the training times, and
+        how rows share them. With None, or without such a column, there is no backtest.
     weighting : {"auto", "frequency", "relative", "copies"}, default="auto"
         How much evidence `sample_weight` and repeated rows are. With "frequency", a weight of 2 or
         a row listed twice is two observations. With "relative", equal rows are merged and only the
@@ -90,7 +95,7 @@ _PARTS = {
     feature_importances_ : ndarray of shape (n_features_in_,)
         Each column's share of the squared change in the predictions when its cells are swapped
         between training rows. Not with a `module`.
-    hidden_layer_sizes_, sampler_, step_size_, batch_size_, weighting_, device_, backend_
+    hidden_layer_sizes_, sampler_, step_size_, batch_size_, weighting_, time_, device_, backend_
         What these arguments came to.
     n_steps_, burn_in_, thin_, n_chains_, n_draws_ : int
         The steps of each chain, the chains that were kept, and the draws of each.

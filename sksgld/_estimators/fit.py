@@ -16,6 +16,7 @@ from sksgld._estimators.columns import check_unshrunk
 from sksgld._estimators.propensity import with_propensity
 from sksgld._estimators.rows import Rows
 from sksgld._estimators.warm_start import last_positions
+from sksgld._forecast.measure import measure_drift
 from sksgld._model.likelihoods.base import Likelihood
 from sksgld._model.likelihoods.far_tail import FarTail
 from sksgld._model.model import Model
@@ -23,6 +24,7 @@ from sksgld._predict.backends import ensemble_of
 from sksgld._predict.copies import NOTHING_RECALLED, learn_recall
 from sksgld._predict.correlation import learn_correlation
 from sksgld._predict.far_cells import find_fences
+from sksgld._predict.row_numbers import find_row_numbers
 from sksgld._sampling.backends import sampling_backend
 from sksgld._sampling.defaults import choose_model
 from sksgld._sampling.loop import ChainResults
@@ -33,6 +35,8 @@ from sksgld._storage.fitted import FittedModel
 from sksgld._table.pilot import Pilot
 from sksgld._table.targets.observations import Observations
 from sksgld._table.training_rows import TrainingRows
+
+_BACKTEST_SHARE, _LEAST_SECONDS = 0.4, 1e-3  # Of max_time.
 
 
 def fit_model(
@@ -61,6 +65,8 @@ def fit_model(
     spent = time.perf_counter() - started  # Before the back end is loaded, which does not count.
     settings = replace(settings, backend=sampling_backend(settings, model))
     started = time.perf_counter() - spent
+    if (limit := settings.max_time) and rows.encoder.time and not same:
+        settings = replace(settings, max_time=(1 - _BACKTEST_SHARE) * limit)
     if rows.encoder.unshrunk and not same:
         training = with_propensity(settings, training, seed, started)
         model = choose_model(settings, training.encoder.describe(), len(training), likelihood, seed)
@@ -82,7 +88,16 @@ def fit_model(
         replace(model, likelihood=likelihood),
         replace(results, draws=results.draws | added),
     )
-    return _finish(settings, model, training, rows.listed, results, steps, names)
+    fitted = _finish(settings, model, training, rows.listed, results, steps, names)
+    if same or not training.encoder.time:
+        drift, words = (same.drift, same.diagnostics.backtest) if same else (None, ())
+    else:
+        left = limit and max(limit - (time.perf_counter() - started), _LEAST_SECONDS)
+        kinds, ensemble = None if results.interrupted else rows.kinds, evaluator(results.draws)
+        drift, words = measure_drift(
+            replace(settings, max_time=left), kinds, training, ensemble, names, seed
+        )
+    return replace(fitted, drift=drift, diagnostics=replace(fitted.diagnostics, backtest=words))
 
 
 def _finish(
@@ -101,6 +116,12 @@ def _finish(
     recall = learn_recall(training, ensemble) if evidence.weighting == "copies" else None
     if evidence.weighting == "copies" and not recall:
         report = replace(report, problems=(*report.problems, NOTHING_RECALLED))
+    row_numbers = find_row_numbers(training, ensemble)
+    assumed = (
+        f"column {names[c]!r} only numbers the rows, so a new number counts as a blank"
+        for c in row_numbers
+    )
+    report = replace(report, assumptions=(*report.assumptions, *assumed))
     return FittedModel(
         structure=settings.structure,
         encoder=training.encoder,
@@ -118,6 +139,8 @@ def _finish(
         n_rows=len(training),
         n_listed=int(np.count_nonzero(listed.weights)),
         far_tails=tuple(FarTail.of(far, evidence.observed) for far in evidence.far if far.real),
+        drift=None,
+        row_numbers=row_numbers,
         fences=find_fences(training) if settings.structure.likelihood else None,
         correlation=learn_correlation(training, ensemble),
     )

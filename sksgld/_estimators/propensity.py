@@ -69,7 +69,7 @@ def with_propensity(
         raise KeyboardInterrupt
     every = max(1, math.prod(results.draws["position"].shape[:2]) // _DRAWS)
     draws = {name: array[:, ::-every].copy() for name, array in results.draws.items()}
-    parts = encoder.encoders, encoder.ignored, encoder.exposure, encoder.unshrunk
+    parts = encoder.encoders, encoder.ignored, encoder.exposure, encoder.unshrunk, encoder.time
     return replace(
         training, encoder=WithPropensities(*parts, model=model, draws=draws, taken=taken)
     )

@@ -20,6 +20,8 @@ class Rows(NamedTuple):
     listed: Observations
     encoder: TableEncoder
     evidence: Evidence
+    #: The encoder before it learned anything. None where the rows are those of the last fit.
+    kinds: TableEncoder | None = None
 
     @property
     def pilot(self) -> Pilot:
@@ -46,7 +48,7 @@ def weighed(settings: Settings, encoder: TableEncoder, cells: Any, observed: Obs
 
 def new_rows(settings: Settings, encoder: TableEncoder, cells: Any, observed: Observations) -> Rows:
     """Learn all from these rows, given only the kinds of their columns."""
-    rows = weighed(settings, encoder, cells, observed)
+    rows = weighed(settings, encoder, cells, observed)._replace(kinds=encoder)
     distinct = cells, rows.evidence.rows, rows.evidence.observed
     count = count_intercepts(settings, observed)
     encoder = encoder.learn(*distinct, settings.scaling, settings.tuning, count)

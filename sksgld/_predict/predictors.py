@@ -14,8 +14,10 @@ from sksgld._model.likelihoods.base import NumericLikelihood
 from sksgld._model.likelihoods.far_tail import FarTail, FarValues
 from sksgld._predict.blend import BlendedMixture
 from sksgld._predict.distribution import PredictiveDistribution, from_source
+from sksgld._predict.drift import Drift
 from sksgld._predict.ensemble import Ensemble, Outputs, Shifts
 from sksgld._predict.mixture import Mixture
+from sksgld._predict.paths import Places
 from sksgld._predict.recall import Recall, recalling
 from sksgld._predict.result import class_moments
 from sksgld._table.encoding import TableEncoder, Unknowns
@@ -49,6 +51,7 @@ class Predictor(ABC):
     encoder: TableEncoder
     ensemble: Ensemble
     recall: Recall | None
+    drift: Drift | None
     #: The `keys` of the rows that these are changed copies of.
     given_keys: np.ndarray | None = field(default=None, kw_only=True)
 
@@ -94,11 +97,25 @@ class Predictor(ABC):
 
     def outputs(self, rows: Rows, apart: Apart = Apart.NONE) -> Outputs:
         """Evaluate the model on a chunk of rows."""
-        return self.ensemble.evaluate(*self._inputs(rows, apart))
+        return self._drifted(rows, self.ensemble.evaluate(*self._inputs(rows, apart)), apart)
+
+    def _drifted(self, rows: Rows, outputs: Outputs, apart: Apart) -> Outputs:
+        """Add the drift in place, to the rows that lie beyond the training times."""
+        if (
+            self.drift
+            and (horizons := self.drift.span.horizons(self.encoder.times(self.cells[rows]))).any()
+        ):
+            own = np.s_[: len(horizons)] if horizons.all() else np.flatnonzero(horizons)
+            keys = self.keys[rows][own] if apart else None
+            places = Places(dense(self.cells[rows])[own], horizons[own], keys)
+            f = outputs.stored[:, : len(self.drift.variances)]
+            f[..., own] = self.drift.added(f[..., own], places, self.ensemble)
+        return outputs
 
     def shifted(self, rows: Rows, shifts: Shifts) -> Iterator[Outputs]:
         """Evaluate it jointly over rows, under each of the `shifts` of `Ensemble.shifted`."""
-        return self.ensemble.shifted(shifts, *self._inputs(rows, Apart.CELLS))
+        found = self.ensemble.shifted(shifts, *self._inputs(rows, Apart.CELLS))
+        return (self._drifted(rows, outputs, Apart.CELLS) for outputs in found)
 
     def is_shifted_in(self, changed: "Predictor") -> bool:
         """Tell whether `changed` copies of these rows have their sums, but for a common shift.
@@ -111,6 +128,7 @@ class Predictor(ABC):
         differ = ((before != after) & ((before == before) | (after == after))).any(0)
         return (
             self.encoder.separates(np.flatnonzero(differ).tolist())
+            and not (self.drift and differ[list(self.drift.columns)].any())
             and all((cells[:, differ] == cells[0, differ]).all() for cells in (before, after))
             and not self.encoder.imputes(np.vstack([before[0], after[0]]), differ)
         )

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from sksgld._table.columns import KINDS
 from sksgld._table.columns.base import ColumnEncoder
+from sksgld._table.columns.dates import Dates
 from sksgld._table.columns.levels import Levels
 from sksgld._table.frames import as_columns, read_table, tidy
 from sksgld._table.marking import check_column, marked_columns, refuse_two_readings
@@ -62,6 +63,16 @@ def as_numbers(column: pd.Series) -> tuple[ColumnEncoder, np.ndarray] | None:
     if type(encoder) is KINDS[-1] and own.values.dtype == object:
         return None
     return encoder, encoder.read([own], fitting=True)[0]
+
+
+def as_dates(column: pd.Series) -> pd.Series | None:
+    """Return a column as pandas' dates, if it holds dates in any form that `fit` takes."""
+    if isinstance(column.dtype, pd.DatetimeTZDtype | np.dtypes.DateTime64DType):
+        return column
+    if not ((found := as_numbers(column)) and isinstance(dates := found[0], Dates)):
+        return None
+    seconds = dates.clock.read(as_columns(nw.from_native(column.to_frame("feature")), None)[0])
+    return pd.Series(pd.to_datetime(seconds, unit="s"), column.index, name=column.name)
 
 
 def is_discrete(column: pd.Series) -> bool:

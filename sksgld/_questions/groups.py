@@ -1,5 +1,6 @@
 """The `by` argument, sums over its groups, and the frame that a question returns."""
 
+import copy
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
@@ -9,7 +10,14 @@ import numpy as np
 import pandas as pd
 
 from sksgld._predict.result import index_of
-from sksgld._questions.columns import as_series, column_names, column_of, find_column, tidied
+from sksgld._questions.columns import (
+    as_dates,
+    as_series,
+    column_names,
+    column_of,
+    find_column,
+    tidied,
+)
 from sksgld._utils.arrays import chunk_size, chunks, quietly
 from sksgld._utils.threads import for_each
 
@@ -23,8 +31,29 @@ def _sums(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
     return values.sum(0, np.float64, keepdims=True)
 
 
+def _periods(by: pd.Grouper, table: Any) -> pd.Series:
+    """Return the label that pandas gives each row. Dates may be text, as in `fit`."""
+    key: Any = by.key
+    if key is None:
+        if (index := index_of(nw.to_native(table, pass_through=True))) is None:
+            raise ValueError("by is a Grouper with no key, and X has no index. Give it key=.")
+        key = index.get_level_values(by.level or 0)
+    values = _key(key, table)
+    if by.freq is None:
+        return values
+    if (found := as_dates(values)) is None:
+        raise ValueError(f"by has a freq, which needs dates, but {values.name!r} has none.")
+    dates = pd.DatetimeIndex(found.dropna().unique()).sort_values()
+    own = copy.copy(by)
+    own.key = own.level = None
+    counts = dates.to_series().groupby(own).size()
+    return found.map(pd.Series(counts.index.repeat(counts), dates))
+
+
 def _key(by: Any, table: Any) -> pd.Series:
     """Return the labels that a column's name or number stands for, or those that are given."""
+    if isinstance(by, pd.Grouper):
+        return _periods(by, table)
     if isinstance(by, str) or not hasattr(by, "__len__"):
         return column_of(table, find_column("by", by, table))
     if np.shape(by) != table.shape[:1]:
@@ -47,9 +76,20 @@ def _keys(by: Any, table: Any) -> list[pd.Series]:
     names = column_names(table) or []
     if isinstance(by, list | tuple | pd.Index) and 0 < len(by) <= table.shape[1] + 1:
         named = isinstance(by[0], str) and (by[0] in names or len(by) != table.shape[0])
-        if named or np.ndim(by[0]) == 1:
+        if named or isinstance(by[0], pd.Grouper) or np.ndim(by[0]) == 1:
             return [_key(key, table) for key in by]
     return [_key(by, table)]
+
+
+def _first_spellings(labels: pd.Series) -> pd.Series:
+    """Labels that differ only by spacing are one, as in `fit`, and are spelled as the first."""
+    if labels.dtype.kind != "O" or (tidy := tidied(labels)).astype(object).equals(
+        labels.astype(object)
+    ):
+        return labels
+    codes = pd.factorize(tidy)[0]
+    numbers, firsts = np.unique(codes, return_index=True)
+    return labels.iloc[firsts[numbers.searchsorted(codes)]].reset_index(drop=True).where(codes >= 0)
 
 
 @dataclass(frozen=True)
@@ -64,7 +104,7 @@ class Groups:
         """Read the argument. With None, all rows are one group."""
         if by is None:
             return cls(np.zeros(table.shape[0], dtype=np.intp), None)
-        keys = [tidied(key).reset_index(drop=True) for key in _keys(by, table)]
+        keys = [_first_spellings(key.reset_index(drop=True)) for key in _keys(by, table)]
         grouped = keys[0].groupby(keys, dropna=False, observed=True)
         return cls(grouped.ngroup().to_numpy(), grouped.size().index)
 

@@ -9,6 +9,7 @@ from sksgld._model.model import Model
 from sksgld._model.terms.base import Request
 from sksgld._sampling.plan import StepPlan, Steps
 from sksgld._sampling.settings import Settings
+from sksgld._table.columns.timeline import SHOCKS
 from sksgld._table.inputs import Input
 from sksgld._table.targets.observations import Observations
 from sksgld._table.training_rows import TrainingRows
@@ -80,7 +81,8 @@ def _batch_growth(settings: Settings, training: TrainingRows) -> float:
     """
     if settings.batch_size or settings.sampler._exact:
         return 1
-    n_levels = max(item.n_levels for item in training.encoder.describe())
+    # The shocks of times are left out: forecasts do not use them.
+    n_levels = max(i.n_levels * (i.group.name != SHOCKS) for i in training.encoder.describe())
     wanted = min(n_levels, settings.tuning.max_batch_size)
     return max(1, wanted / _usual_batch(settings.tuning, len(training)))
 

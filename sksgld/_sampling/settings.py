@@ -50,6 +50,7 @@ class Arguments(Protocol):
     prior_scale: float | str
     categorical_features: Any
     unshrunk_features: Any
+    time: str | int | None
     weighting: str
     standardize: bool
     module: ModuleFactory | None
@@ -77,6 +78,7 @@ class Structure(Saved):
     n_chains: int | str
     categorical_features: Marks | str
     unshrunk_features: Marks
+    time: str | int | None
     weighting: str
     noise: float | str | None = None
     noise_prior: tuple[float, float] | str | None = None
@@ -225,6 +227,7 @@ def check_settings(arguments: Arguments, tuning: Tuning) -> Settings:
             "categorical_features", e.categorical_features, "from_dtype"
         ),
         unshrunk_features=unshrunk,
+        time=None if e.time is None else check_column("time", e.time),
         weighting=e.weighting,
     )
     return Settings(

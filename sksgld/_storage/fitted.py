@@ -7,6 +7,7 @@ import numpy as np
 from sksgld._model.likelihoods.far_tail import FarTail
 from sksgld._model.model import Model
 from sksgld._predict.backends import choose_backend, ensemble_of
+from sksgld._predict.drift import Drift
 from sksgld._predict.ensemble import Ensemble
 from sksgld._predict.propensity import WithPropensities
 from sksgld._predict.recall import Recall
@@ -52,6 +53,10 @@ class FittedModel(Saved):
     n_listed: int
     #: What is predicted beside the network, where some rows lay far out and were taken for real.
     far_tails: tuple[FarTail, ...]
+    #: What is added beyond the training times, if a column is the time.
+    drift: Drift | None
+    #: The training range of each column that only numbers the rows. Beyond it, it is blank.
+    row_numbers: dict[int, tuple[float, float]]
     #: (2, column): the values past which a regressor warns of a cell, or NaN.
     fences: np.ndarray | None
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from scipy import sparse
@@ -10,11 +10,13 @@ from sklearn.utils import assert_all_finite
 
 from sksgld._table.columns import KINDS
 from sksgld._table.columns.base import ColumnEncoder, Sample
+from sksgld._table.columns.dates import Dates
 from sksgld._table.columns.durations import Durations
 from sksgld._table.columns.exposure import Exposure
 from sksgld._table.columns.levels import Levels
 from sksgld._table.columns.numbers import Numbers
 from sksgld._table.columns.tabulated import Tabulated
+from sksgld._table.columns.timeline import Timeline
 from sksgld._table.few_rows import RowReader
 from sksgld._table.frames import Column, as_columns, is_numeric_matrix
 from sksgld._table.inputs import PLAIN, SCORES, Input, Tier
@@ -65,6 +67,7 @@ class TableEncoder(Saved):
     exposure: Exposure | None = None
     #: The raw columns of `unshrunk_features`.
     unshrunk: tuple[int, ...] = ()
+    time: Timeline | None = None
 
     @classmethod
     def of(cls, table: Any, marked: Collection[int] | None) -> tuple[Self, Any]:
@@ -153,26 +156,38 @@ class TableEncoder(Saved):
         """Return the encoder with scales and derived inputs from the distinct training `rows`."""
         samples, n_rows, scores = [], len(rows), observed.scores()
         ranges = column_ranges(cells, rows)
-        for encoder in self.encoders:
+        for encoder in (*self.encoders, *filter(None, [self.time])):
             low, high, missing = (values[encoder.columns] for values in ranges)
             most = np.clip(_SAMPLE_CELLS // len(low), 1000, _SAMPLE_ROWS)
             every = 1 if encoder.needs_every_row else -(-n_rows // most)
             some = self._own(encoder, cells, rows[::every])
             own = some, observed.weights[::every], scores[::every]
             samples.append(Sample(*own, n_rows, low, high, missing, scaling, tuning, n_intercepts))
+        time = self.time and self.time.learn(samples.pop())
         encoders = [e.learn(sample) for e, sample in zip(self.encoders, samples, strict=True)]
         if scaling == "rich":
             encoders = _enriched(encoders, samples, n_rows, tuning)
-        return replace(self, encoders=tuple(encoders))
+        return replace(self, encoders=tuple(encoders), time=time)
 
     @property
     def plain(self) -> "TableEncoder":
         """The encoder without any inputs that are made from several columns."""
-        return TableEncoder(self.encoders, self.ignored, self.exposure, self.unshrunk)
+        return TableEncoder(self.encoders, self.ignored, self.exposure, self.unshrunk, self.time)
+
+    @property
+    def without_shocks(self) -> Self:
+        """The encoder for which every time is a new one."""
+        return replace(self, time=self.time and replace(self.time, times=np.full(1, np.inf)))
+
+    def times(self, cells: Any) -> np.ndarray:
+        """Return each row's time, or NaN for a blank."""
+        (column,) = cast(Timeline, self.time).columns
+        times, own = dense(cells[:, [column]])[:, 0], self.encoder_of(column)
+        return own.known(times) if isinstance(own, Dates) else times
 
     @property
     def _givers(self) -> tuple[ColumnEncoder, ...]:
-        return (*self.encoders, self.exposure) if self.exposure else self.encoders
+        return (*self.encoders, *filter(None, (self.exposure, self.time)))
 
     @cached_property
     def _ordered(self) -> tuple[list[Input], np.ndarray]:
@@ -225,19 +240,23 @@ class TableEncoder(Saved):
         """Tell whether any of these cells is unknown in the columns of a mask."""
         return any(
             e.missingness(self._own(e, cells))[:, columns[[i.column for i in e.describe()]]].any()
-            for e in self.encoders
+            for e in self._givers
             if columns[e.columns].any()
         )
 
     def unknowns(
         self, cells: np.ndarray, missingness: np.ndarray, row_keys: np.ndarray | None
     ) -> Unknowns:
-        """Give each new level a key and, if there are `row_keys`, each missing cell."""
+        """Give each new level or time a key and, if there are `row_keys`, each missing cell."""
         keys, shares = np.zeros(cells.shape, dtype=np.uint64), np.zeros(self.n_columns)
         for encoder in self.encoders:
             shares[own := encoder.columns] = encoder.common_share
             if isinstance(encoder, Levels):
                 keys[:, own] = cells[:, own].view(np.uint64) + 1
+        if self.time:
+            own = self.time.columns
+            keys[:, own] = (cells[:, own] + 0.0).view(np.uint64) + 1
+            shares[own] = self.time.shocks.common_share if self.time.shocks else 0
         np.copyto(keys, 0 if row_keys is None else row_keys[:, None], where=np.isnan(cells))
         keys *= scramble(np.arange(1, self.n_columns + 1, dtype=np.uint64)) | 1
         columns = [*(item.column for item in self.describe()), 0]  # The constant is never unknown.

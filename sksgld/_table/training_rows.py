@@ -1,7 +1,7 @@
 """The distinct training rows, whose inputs are made when they are asked for."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -26,6 +26,16 @@ class TrainingRows:
     def observed(self) -> Observations:
         """Their y, and how many observations each counts for."""
         return self.evidence.observed
+
+    def take(self, numbers: np.ndarray) -> Self:
+        """Return some of the rows."""
+        evidence = replace(
+            self.evidence,
+            rows=self.evidence.rows[numbers],
+            observed=self.observed.take(numbers, self.observed.weights[numbers]),
+            listings=self.evidence.listings[numbers],
+        )
+        return replace(self, evidence=evidence, targets=self.targets[numbers])
 
     def inputs(self, numbers: np.ndarray) -> np.ndarray:
         """Return the network's inputs for some of the rows."""

@@ -52,6 +52,12 @@ def label_dates(ax: Any, x: np.ndarray) -> None:
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
 
 
+def as_text(label: Any) -> str:
+    """Keep Matplotlib from reading a label as a formula, or from hiding it for an underscore."""
+    text = str(label).replace("$", r"\$")
+    return f" {text}" if text.startswith("_") else text
+
+
 def name_of(estimator: BaseEstimator, name: str | None) -> str:
     """Return `name`, or else the class of the innermost estimator."""
     return name or type(unwrap(estimator)[0]).__name__

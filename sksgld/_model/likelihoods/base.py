@@ -161,6 +161,13 @@ class Likelihood(Saved, ABC):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return (chain, value, row) predictions for the diagnostics, and the noise variance."""
 
+    @abstractmethod
+    def errors(self, outputs: np.ndarray, targets: np.ndarray, hyper: Arrays) -> list[np.ndarray]:
+        """Return the draws' f, the change in it that each y asks for, and its noise's variance.
+
+        The last two are (target, row): the working residual of a linear model, and 1 / its weight.
+        """
+
 
 @dataclass(frozen=True)
 class NoiseOptions:
@@ -261,3 +268,8 @@ class NumericLikelihood(Likelihood):
         mean, variance = (np.stack(parts).transpose(2, 0, 1) for parts in moments)
         center, scale = (a[:, None] for a in (self.center, self.scale))
         return (mean - center) / scale, variance / scale**2
+
+    def errors(self, outputs: np.ndarray, targets: np.ndarray, hyper: Arrays) -> list[np.ndarray]:
+        mean, variance = self.summary(outputs, targets, hyper)
+        errors = self.scaled(targets.T).T - mean.mean(0)
+        return [outputs[:, : self.n_targets], errors, variance.mean(0)]

@@ -14,6 +14,8 @@ from sksgld._utils.arrays import Arrays
 from sksgld._utils.late import Tensor, torch
 from sksgld._utils.tuning import Tuning
 
+_LEAST = 1e-4  # A smaller probability would let one row ask for any change.
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Categorical(Likelihood):
@@ -58,3 +60,9 @@ class Categorical(Likelihood):
         # Not the label's own probability, which often rounds to 1 in every draw.
         wrong = (softmax(outputs, 1) * (1 - targets)).sum(1, keepdims=True)
         return wrong, wrong * (1 - wrong)
+
+    def errors(self, outputs: np.ndarray, targets: np.ndarray, hyper: Arrays) -> list[np.ndarray]:
+        """Each class is set against the rest, and the logits are centred."""
+        probs, share = softmax(outputs, 1).mean(0).clip(_LEAST, 1 - _LEAST), 1 - 1 / self.n_classes
+        steps = share / (probs * (1 - probs))
+        return [outputs - outputs.mean(1, keepdims=True), (targets - probs) * steps, share * steps]

@@ -21,6 +21,7 @@ _SUPPORT = Support(low=0.0, step=1.0)
 _MAX_COUNT = 1e9  # Beyond, differences of log-gamma functions lose their digits.
 _LOG_OF_NOTHING = -1e6  # Unlike minus infinity, it gives 0 when multiplied by 0.
 _SMALL_MEAN, _MAX_TERMS, _LAST_LEVEL = 100, 400, 1 - 1e-9  # Of samples that are summed up to.
+_LEAST_MEAN = 1e-6
 _OUTPUT_GAIN = 1  # For the logarithm of the mean.
 
 
@@ -187,6 +188,12 @@ class CountLikelihood(NumericLikelihood):
         self, outputs: np.ndarray, targets: np.ndarray, hyper: Arrays
     ) -> tuple[np.ndarray, np.ndarray]:
         return super().summary(outputs + targets[-1], targets, hyper)
+
+    def errors(self, outputs: np.ndarray, targets: np.ndarray, hyper: Arrays) -> list[np.ndarray]:
+        scaled = self.summary(outputs, targets, hyper)
+        mean, variance = (a.mean(0) * self.scale[:, None] ** n for n, a in enumerate(scaled, 1))
+        mean = (mean + self.center[:, None]).clip(_LEAST_MEAN)
+        return [outputs, targets[:-1] / mean - 1, np.maximum(variance, _LEAST_MEAN) / mean**2]
 
     def _plain_outputs(self, targets: Tensor) -> Tensor:
         """Return outputs that would about fit each count."""

@@ -146,6 +146,9 @@ class LocationScale(NoiseLevel):
         mean, raw = outputs[:, : self.n_targets], outputs[:, self.n_targets :]
         return mean, self._inverse_noise(special.expit(raw * self.damping), hyper)
 
+    def _noise_variances(self, outputs: np.ndarray, hyper: Arrays) -> np.ndarray:
+        return self.summary(outputs, outputs, hyper)[1]
+
     def encode(self, observed: Observations) -> np.ndarray:
         if not observed.exact.all():
             return range_targets(observed, LINE, self.center[0], self.scale[0])

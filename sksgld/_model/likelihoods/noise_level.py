@@ -1,5 +1,6 @@
 """The size of the noise: an overall level for each target, and a bounded factor for each row."""
 
+from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any, Self, cast
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from sksgld._model.likelihoods.base import Batch, Hyper, NoiseOptions, NumericLikelihood
 from sksgld._model.likelihoods.metropolis import Density, metropolis_step
-from sksgld._model.likelihoods.normal_cells import LOG2_E
+from sksgld._model.likelihoods.normal_cells import LOG2_E, Cell
 from sksgld._table.scaling import center_and_scale, has_spread
 from sksgld._table.targets.observations import Observations
 from sksgld._utils.arrays import Arrays
@@ -20,6 +21,7 @@ _CONSTANT_TARGET_WIDTH = 1e-6
 _BOUND = 4.0  # How far the log noise variance may move from its overall level.
 # The chains' under "mixed". The 0 guards the others against a confident miss.
 _MIXED_BOUNDS = (3.0, 0.0, 4.0, 2.0)
+_NARROW = 0.01  # In noise scales: a range that is as good as a point.
 _PRIOR_SHAPE = 0.1  # The prior on τ² is nearly flat in its logarithm.
 
 
@@ -129,6 +131,27 @@ class NoiseLevel(NumericLikelihood):
 
     def misfit(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return self._distances(outputs, targets).mean(1)
+
+    @abstractmethod
+    def _noise_variances(self, outputs: np.ndarray, hyper: Arrays) -> np.ndarray:
+        """Return them for the scaled targets, (draw, target, row)."""
+
+    def errors(self, outputs: np.ndarray, targets: np.ndarray, hyper: Arrays) -> list[np.ndarray]:
+        """A range takes one Newton step, as if the errors were normal."""
+        f, (values, *reaches) = (
+            outputs[:, : self.n_targets],
+            np.split(targets, len(targets) // self.n_targets),
+        )
+        errors, variances = values - f.mean(0), self._noise_variances(outputs, hyper).mean(0)
+        if not reaches:
+            return [f, errors, variances]
+        scale = np.sqrt(variances + f.var(0))
+        cell = Cell.around(*(torch.from_numpy(a / scale) for a in (errors, *reaches)))
+        first, second = (moment.numpy() for moment in cell.moments())
+        exact = sum(reaches) < _NARROW * scale
+        told = np.where(exact, 1, (first**2 - second).clip(_NARROW, 1))
+        errors = np.where(exact, errors, scale * first / told)
+        return [f, errors, variances + scale**2 * (1 / told - 1)]
 
     @staticmethod
     def _inverse_noise(squashed: Array, hyper: Hyper) -> Array:

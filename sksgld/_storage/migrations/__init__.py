@@ -15,4 +15,5 @@ OLD_BEHAVIOUR: dict[str, object] = {
     "bounds": "auto",
     "exposure": None,
     "unshrunk_features": None,
+    "time": None,
 }

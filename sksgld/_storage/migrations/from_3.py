@@ -46,7 +46,12 @@ def _dates(old: Plain) -> Plain:
     dates["outliers"] = dates.pop("strays")
     # Format 2 had all times in UTC.
     dates["clock"] = dates["clock"] or tagged("Clock", zone="UTC", offsets=(0.0, 0.0), plain=True)
-    return dates | {"seasons": tuple(seasons), "marks": tuple(marks)}
+    return dates | {
+        "seasons": tuple(seasons),
+        "marks": tuple(marks),
+        "wanders": True,
+        "period": None,
+    }
 
 
 def _column(old: Plain, *, apart: bool) -> Plain:
@@ -63,7 +68,7 @@ def _column(old: Plain, *, apart: bool) -> Plain:
 
 def _encoder(old: Plain, *, apart: bool) -> Plain:
     encoders = tuple(_column(column, apart=apart) for column in old["encoders"])
-    found = _without(old, "propensity") | {"encoders": encoders}
+    found = _without(old, "propensity") | {"encoders": encoders, "time": None}
     if exposure := old["exposure"]:
         empty = dict.fromkeys(("used", "fill", "center", "scale"), np.arange(0))
         found["exposure"] = _without(exposure, "column") | {
@@ -158,4 +163,10 @@ def migrate(old: Plain) -> Plain:
     n_rows = int(batches[1]) if batches else fitted["steps"]["batch_size"]
     encoder = _encoder(fitted["encoder"], apart=fitted.pop("tells_unknowns_apart"))
     fitted |= {"encoder": encoder, "model": model, "draws": draws, "far_tails": (), "fences": None}
+    fitted["structure"] = fitted["structure"] | {"time": None}
+    fitted |= {
+        "drift": None,
+        "row_numbers": {},
+        "diagnostics": fitted["diagnostics"] | {"backtest": ()},
+    }
     return {"format": 4, "fitted": fitted | {"n_rows": n_rows, "n_listed": n_rows}}

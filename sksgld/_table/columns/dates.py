@@ -11,6 +11,7 @@ from sksgld._table.columns.base import Sample
 from sksgld._table.columns.calendar import DayValues, Season, Wave, wave_inputs, waves_of
 from sksgld._table.columns.clocks import Clock
 from sksgld._table.columns.durations import Durations
+from sksgld._table.columns.periods import Period
 from sksgld._table.frames import DATE_TYPES, Column
 from sksgld._table.inputs import Input, Tier, derived
 from sksgld._table.rows import column_ranges
@@ -31,6 +32,10 @@ class Dates(Durations):
     needs_every_row = True
 
     clock: Clock
+    #: What each date stands for, if they are all a week, a month, a quarter or a year apart.
+    period: Period | None = None
+    #: Whether to guess how far the trend wanders. That of the time is measured instead.
+    wanders: bool = True
     waves: tuple[Wave, ...] = ()
     marks: tuple[DayValues, ...] = ()
     seasons: tuple[Season, ...] = ()
@@ -39,14 +44,17 @@ class Dates(Durations):
 
     @classmethod
     def claim(cls, columns: Mapping[int, Column]) -> list[Self]:
-        return [
-            cls(columns=np.array([number]), empty=np.array([False]), clock=Clock.of(column))
-            for number, column in columns.items()
-            if _holds_dates(column)
-        ]
+        found = []
+        for number, column in columns.items():
+            if _holds_dates(column):
+                clock, own = Clock.of(column), np.array([number])
+                period = Period.of(clock.read(column))
+                found.append(cls(columns=own, empty=np.array([False]), clock=clock, period=period))
+        return found
 
     def read(self, columns: Sequence[Column], *, fitting: bool) -> list[np.ndarray]:
-        return [self.clock.read(columns[0])]
+        seconds = self.clock.read(columns[0])
+        return [self.period(seconds) if self.period else seconds]
 
     def known(self, cells: np.ndarray) -> np.ndarray:
         """Return the cells with NaN for the outliers."""
@@ -86,7 +94,10 @@ class Dates(Durations):
 
     def assumptions(self) -> list[str]:
         dates = ", ".join(np.datetime_as_string(self.outliers[:3].astype("M8[s]"), "D"))
-        return [f"has dates far from its others ({dates}), which count as blanks"] if dates else []
+        found = [f"has dates far from its others ({dates}), which count as blanks"] * bool(dates)
+        return found + (
+            [f"holds {self.period.name}s, whichever day stamps one"] if self.period else []
+        )
 
     @property
     def _n_plain(self) -> int:
@@ -105,13 +116,13 @@ class Dates(Durations):
         return np.concatenate([values[..., :count], *own], axis=-1)
 
     def missingness(self, cells: np.ndarray) -> np.ndarray:
-        """Outside the training dates, each harmonic of the trend wanders as far as it did inside.
+        """If it `wanders`, each harmonic of the trend wanders as far as it did inside.
 
         The harmonic of order k changes by πkh of its amplitude over a share h of the dates' span,
         and by no more than two independent values differ.
         """
         missingness = super().missingness(cells := self.known(cells))
-        for item in self.harmonics:
+        for item in self.harmonics * self.wanders:
             scaled, (first, last) = self.scaler(cells), item.knots[0, [0, -1]]
             horizon = np.abs(scaled - scaled.clip(first, last)) / (last - first)
             change = np.minimum(np.pi * np.arange(1, item.count + 1) * horizon, np.sqrt(2))

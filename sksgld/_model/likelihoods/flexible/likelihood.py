@@ -198,6 +198,11 @@ class Flexible(Reading):
             if not support.is_binary:  # Two tails tell only f / σ. As in a probit model, τ stays.
                 level[:, j] = moved[:, j]
 
+    def _noise_variances(self, outputs: np.ndarray, hyper: Arrays) -> np.ndarray:
+        _, squashed, shape = self._read(outputs, hyper)
+        spread = (shape.share * (shape.offset**2 + np.exp(2 * shape.log_scale))).sum(1)
+        return spread / self._inverse_noise(squashed, hyper) ** 2
+
     def components(self, outputs: np.ndarray, hyper: Arrays) -> list[Components]:
         mean, squashed, shape = self._read(outputs, hyper)
         center, scale = (a[:, None] for a in (self.center, self.scale))

@@ -1,0 +1,58 @@
+"""Which column is the time."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from sksgld._table.columns.dates import Dates
+from sksgld._table.columns.numbers import Numbers
+from sksgld._table.columns.timeline import Timeline
+from sksgld._table.encoding import TableEncoder
+from sksgld._table.marking import marked_columns, refuse_two_readings
+from sksgld._table.rows import column_ranges
+
+_FIRST_YEAR, _LAST_YEAR = 1600, 2100
+_YEAR = 365.2425 * 86400
+
+
+def _latest_column(encoder: TableEncoder, cells: Any) -> int | None:
+    """Return the column of dates or years that lies latest, as a sale does after a birth.
+
+    The time of an observation is seldom blank, so of such columns the fullest come first.
+    """
+    if sparse.issparse(cells):
+        return None
+    low, high, _ = column_ranges(cells, np.arange(len(cells)))
+    dates = [int(own.columns[0]) for own in encoder.encoders if isinstance(own, Dates)]
+    found = {}
+    for column in [*dates, *np.flatnonzero((low >= _FIRST_YEAR) & (high <= _LAST_YEAR)).tolist()]:
+        values = cells[~np.isnan(cells[:, column]), column]
+        years = type(encoder.encoder_of(column)) is Numbers and not (values % 1).any()
+        if (years or column in dates) and low[column] < high[column]:
+            middle = (np.median(values) - 1970) * _YEAR if years else np.median(values)
+            found[column] = round(len(values) / len(cells), 1), middle
+    return max(found, key=found.__getitem__, default=None)
+
+
+def with_time(
+    encoder: TableEncoder, cells: Any, asked: str | int | None, table: Any, names: np.ndarray | None
+) -> TableEncoder:
+    """Return the encoder with the column that `time=` stands for, if any."""
+    column = _latest_column(encoder, cells) if asked == "auto" else None
+    if asked not in ("auto", None):
+        refuse_two_readings("time", (asked,), table)
+        (column,) = marked_columns("time", (asked,), table.shape[1], names)
+        if not isinstance(encoder.encoder_of(column), Numbers):
+            raise ValueError(
+                f"The time, column {asked!r}, must hold dates, durations or numbers, and no "
+                "categories or text. Convert it, as by pandas.to_datetime."
+            )
+    if column is None:
+        return encoder
+    encoders = tuple(
+        replace(own, wanders=False) if isinstance(own, Dates) and column in own.columns else own
+        for own in encoder.encoders
+    )
+    return replace(encoder, encoders=encoders, time=Timeline(columns=np.array([column])))

@@ -1,0 +1,126 @@
+"""How far to trust the latest level of each series against the model.
+
+Four forecasts are blended: f; f plus its latest error; f plus its recent errors; and the latest
+level alone. The backtest gives their weights, for near and for far horizons.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import nnls
+
+from sksgld._forecast.backtest import Errors, Trial
+from sksgld._forecast.groups import Columns
+from sksgld._predict.drift import Anchors, Span
+from sksgld._predict.paths import group_keys
+
+# Three forecasts choose badly on their own, so the weights are drawn towards these.
+_PRIOR, _STRENGTH = np.array([4.0, 2, 4, 1]), 2
+_FAR, _RECENT = 0.25, 0.05  # Shares of the span.
+_BANDWIDTH = 1.2  # In the logarithm of the horizon.
+_POOLED_CHANGES = 3  # A series' unit is drawn towards the others', as by so many changes.
+_TINY = 1e-100
+
+
+def _means(codes: np.ndarray, weights: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Return each series' weighted mean of (row, target) values."""
+    pairs = zip(weights.T, values.T, strict=True)
+    return np.array([np.bincount(codes, w * v) / np.bincount(codes, w) for w, v in pairs]).T
+
+
+def _units(codes: np.ndarray, recent: Errors) -> np.ndarray:
+    """Return each series' mean change, over that of all. It takes one row for each time."""
+    changes = pd.DataFrame(recent.seen).groupby(codes).diff().abs().mean(axis=1)
+    sums, counts = changes.groupby(codes).agg(["sum", "count"]).to_numpy().T
+    if pd.MultiIndex.from_arrays([codes, recent.times]).has_duplicates or not sums.any():
+        return np.ones(len(sums))
+    return (sums / changes.mean() + _POOLED_CHANGES) / (counts + _POOLED_CHANGES)
+
+
+class Latest(NamedTuple):
+    """Where each series stood at the end of a fit."""
+
+    columns: Columns
+    keys: np.ndarray
+    horizons: np.ndarray
+    #: (forecast, series, target): what each of the four adds to f, or puts in its place.
+    levels: np.ndarray
+    units: np.ndarray
+
+    @classmethod
+    def of(cls, recent: Errors, columns: Columns, span: Span) -> Self:
+        """The `recent` rows must be in the order of their times."""
+        keys, codes = np.unique(group_keys(recent.cells, columns), return_inverse=True)
+        ends = pd.Series(recent.times).groupby(codes).transform("max").to_numpy()
+        ages = (ends - recent.times)[:, None] / span.length
+        now, lately = (
+            recent.precisions * np.exp(-ages / memory)
+            for memory in (span.step / 3, max(_RECENT, span.step))
+        )
+        pairs = (now, recent.errors), (lately, recent.errors), (now, recent.seen)
+        levels = np.pad([_means(codes, *pair) for pair in pairs], [(1, 0), (0, 0), (0, 0)])
+        horizons = np.array([span.step, max(_FAR, 2 * span.step)])
+        return cls(columns, keys, horizons, levels, _units(codes, recent))
+
+    def anchors(self, weights: np.ndarray) -> Anchors:
+        """Blend them by ([horizon,] forecast) weights. A series that is not known keeps its f."""
+        weights = np.broadcast_to(weights, (2, len(self.levels)))
+        return Anchors(
+            columns=self.columns,
+            keys=self.keys,
+            horizons=self.horizons,
+            kept=np.c_[np.tile(1 - weights[:, -1:], len(self.keys)), np.ones(2)],
+            offsets=np.pad(np.tensordot(weights, self.levels, 1), [(0, 0), (0, 1), (0, 0)]),
+            units=np.append(self.units, 1),
+        )
+
+
+def anchored(later: Errors, anchors: Anchors, horizons: np.ndarray) -> Errors:
+    """Return the errors that are left with those anchors."""
+    kept, offsets = anchors.at(anchors.numbers(later.cells), horizons)
+    f = kept[..., None] * later.f + offsets[..., None]
+    return later._replace(f=f, errors=later.seen - f.mean(2))
+
+
+def prior_weights(*, level: bool) -> np.ndarray:
+    """Return the weights without any backtest, with or without the latest `level` alone."""
+    weights = _PRIOR * [1, 1, 1, level]
+    return weights / weights.sum()
+
+
+def _weights(products: np.ndarray, shared: float, prior: np.ndarray) -> np.ndarray:
+    """Minimise the mean square of a blend's error, given the mean `products` of the four's.
+
+    The prior counts for as much as the error that rows have `shared`, which does not average out.
+    """
+    used = np.flatnonzero(prior)
+    scaled = products[np.ix_(used, used)] / max(shared, 1e-9 * products.max(), _TINY)
+    root = np.linalg.cholesky(scaled + _STRENGTH * np.eye(len(used)))
+    wanted, heavy = np.linalg.solve(root, _STRENGTH * prior[used]), 1e3 * np.abs(root).max()
+    # The last equation makes them sum to 1.
+    found = nnls(np.vstack([root.T, np.full(len(used), heavy)]), np.append(wanted, heavy))[0]
+    return np.bincount(used, found / found.sum(), len(prior))
+
+
+def blend(trials: list[Trial], latest: list[Latest], prior: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return the (horizon, forecast) weights, and the squared error that the far ones leave."""
+    parts = []
+    for (_, later, horizons), own in zip(trials, latest, strict=True):
+        means = later._replace(f=later.f.mean(2, keepdims=True))
+        each = [anchored(means, own.anchors(w), horizons).errors for w in np.eye(len(prior))]
+        shares = later.precisions / later.precisions.sum(0)
+        parts.append((np.stack(each, axis=2), later.variances, shares, np.log(horizons)))
+    errors, noise, shares, logs = map(np.concatenate, zip(*parts, strict=True))
+    # Each target counts alike, whatever the size of its errors.
+    sizes = (shares * errors[..., 0] ** 2).sum(0).clip(_TINY)
+    errors, noise, found = errors / np.sqrt(sizes)[:, None], noise / sizes, []
+    for horizon in np.log(latest[0].horizons):
+        distances = np.square((logs - horizon) / _BANDWIDTH) / 2 + logs
+        near = shares * np.exp(distances.min() - distances)[:, None]
+        near /= near.sum()
+        products = np.einsum("rt,rti,rtj->ij", near, errors, errors, optimize=True)
+        least = products.diagonal().min()
+        shared = max(least - np.sum(near * noise), least * np.linalg.norm(near))
+        found.append(_weights(products, shared, prior))
+    return np.array(found), float(np.sum(shares * (errors @ found[1]) ** 2))

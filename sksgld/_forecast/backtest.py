@@ -1,0 +1,147 @@
+"""Short fits on the earlier times, and their errors on the times after those."""
+
+import time
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from sksgld._model.model import Model
+from sksgld._predict.backends import ensemble_of
+from sksgld._predict.drift import Span
+from sksgld._predict.ensemble import Ensemble
+from sksgld._sampling.defaults import choose_model, choose_plan, count_intercepts
+from sksgld._sampling.run import sample
+from sksgld._sampling.settings import Settings
+from sksgld._table.encoding import TableEncoder
+from sksgld._table.rows import dense
+from sksgld._table.training_rows import TrainingRows
+from sksgld._utils.arrays import fill_by_chunks
+
+#: The shares of the distinct times that the fits see, and of the span that they forecast.
+_CUTS, _REACH = (0.55, 0.7, 0.85), 0.35
+LEAST_TIMES = 5
+_CHAINS, _DRAWS_A_CHAIN, _RECENT_DRAWS = 2, 16, 8
+_MAX_LATER, _MAX_RECENT, _LEAST_ROWS = 4000, 50_000, 3
+_MAX_CELLS, _LEAST_VARIANCE = 2**22, 1e-100
+
+
+class Errors(NamedTuple):
+    """How a model does on some rows. Arrays are (row, target), on the scale of f."""
+
+    cells: np.ndarray
+    times: np.ndarray
+    #: (row, target, draw)
+    f: np.ndarray
+    #: What y says that the mean of f lacks, and the variance that the noise gives that.
+    errors: np.ndarray
+    variances: np.ndarray
+
+    @classmethod
+    def of(cls, ensemble: Ensemble, training: TrainingRows, numbers: np.ndarray) -> Self:
+        """Predict some rows as a forecast would, without the shocks of their times."""
+        encoder, likelihood = training.encoder.without_shocks, ensemble.model.likelihood
+        cells = dense(training.cells[training.evidence.rows[numbers]])
+
+        def piece(some: slice) -> list[np.ndarray]:
+            inputs = encoder.inputs(cells[some])
+            outputs = ensemble.outputs(inputs, encoder.missingness(cells[some], inputs))
+            targets = training.targets[numbers[some]].T.astype(np.float64)
+            return [a.T for a in likelihood.errors(outputs, targets, ensemble.hyper)]
+
+        f, errors, variances = fill_by_chunks(
+            len(numbers), ensemble.chunk_rows, piece, threaded=ensemble.threaded
+        )
+        variances /= training.observed.weights[numbers, None]
+        return cls(cells, encoder.times(cells), f, errors, variances.clip(_LEAST_VARIANCE))
+
+    @property
+    def seen(self) -> np.ndarray:
+        """Each y on the scale of f."""
+        return self.f.mean(2) + self.errors
+
+    @property
+    def precisions(self) -> np.ndarray:
+        """One over the errors' variances: the noise's, and what they have beyond that."""
+        weights = self.variances**-2
+        excess = np.average(self.errors**2 - self.variances, axis=0, weights=weights)
+        return 1 / (self.variances + excess.clip(0))
+
+
+class Trial(NamedTuple):
+    """A fit on the earlier times: its errors on its own latest rows, and on later ones."""
+
+    recent: Errors
+    later: Errors
+    horizons: np.ndarray
+
+
+def times_of(training: TrainingRows) -> np.ndarray:
+    """Return those of the distinct rows."""
+    return training.encoder.times(training.cells)[training.evidence.rows]
+
+
+def recent_errors(ensemble: Ensemble, training: TrainingRows, last: float) -> Errors:
+    """Return those of the later half of the times up to the `last`, in their order."""
+    numbers = np.flatnonzero((times := times_of(training)) <= last)
+    numbers = numbers[np.argsort(times[numbers], kind="stable")]
+    distinct = np.unique(times[numbers])
+    numbers = numbers[times[numbers] >= distinct[(len(distinct) - 1) // 2]]
+    numbers = numbers[-min(_MAX_RECENT, _MAX_CELLS // training.cells.shape[1] + 1) :]
+    return Errors.of(ensemble.few(max(_RECENT_DRAWS // ensemble.shape[0], 1)), training, numbers)
+
+
+def _short(settings: Settings, model: Model, training: TrainingRows) -> Settings:
+    """Return those of two chains, with half of the fit's steps or of the usual, if fewer."""
+    usual = replace(settings, n_steps=None, burn_in=0.5, thin=None, target_ess=None)
+    n_steps = choose_plan(usual, model, training, _CHAINS, None).n_steps
+    return replace(
+        usual,
+        structure=replace(settings.structure, n_chains=_CHAINS),
+        n_steps=max(min(n_steps, settings.n_steps or n_steps) // 2, 2),
+        n_jobs=None,
+        verbose=False,
+        tuning=replace(settings.tuning, n_draws=_CHAINS * _DRAWS_A_CHAIN),
+    )
+
+
+def backtest(
+    settings: Settings,
+    kinds: TableEncoder,
+    model: Model,
+    training: TrainingRows,
+    span: Span,
+    seed: int,
+) -> list[Trial]:
+    """Each fit learns its inputs anew from the `kinds` of the columns, and keeps the likelihood.
+
+    So f has one scale in all of them. They share any `max_time` evenly.
+    """
+    times, trials, rng = times_of(training), [], np.random.default_rng(seed)
+    distinct = np.unique(times[~np.isnan(times)])
+    places = np.unique(np.multiply(_CUTS, len(distinct)).round().astype(int))
+    most = max(
+        min(_MAX_LATER // model.likelihood.n_targets, _MAX_CELLS // training.cells.shape[1]), 100
+    )
+    limit = settings.max_time and settings.max_time / len(places)
+    for place in places.tolist():
+        last, started = float(distinct[place - 1]), time.perf_counter()
+        if len(early := np.flatnonzero(~(times > last))) < _LEAST_ROWS:
+            continue
+        own = training.take(early)
+        given = own.cells, own.evidence.rows, own.observed, settings.scaling, settings.tuning
+        encoder = kinds.learn(*given, count_intercepts(settings, own.observed))
+        own = replace(own, encoder=replace(encoder, exposure=training.encoder.exposure))
+        short = choose_model(settings, own.encoder.describe(), len(own), model.likelihood, seed)
+        hurried = replace(_short(settings, short, own), max_time=limit)
+        results, _ = sample(hurried, short, own, seed + place, started)
+        if results.interrupted:
+            raise KeyboardInterrupt
+        ensemble = ensemble_of(settings.backend, short, results.draws).few(_DRAWS_A_CHAIN)
+        end = max(last + _REACH * span.length, distinct[place])
+        later = np.flatnonzero((times > last) & (times <= end))
+        later = rng.permutation(later)[:most]
+        every = replace(training, encoder=own.encoder)
+        recent, errors = recent_errors(ensemble, every, last), Errors.of(ensemble, every, later)
+        trials.append(Trial(recent, errors, (errors.times - last) / span.length))
+    return trials

@@ -1,0 +1,86 @@
+"""From a fitted model to the drift of its forecasts."""
+
+from typing import Any
+
+import numpy as np
+
+from sksgld._forecast.anchors import Latest, anchored, blend, prior_weights
+from sksgld._forecast.backtest import LEAST_TIMES, Errors, Trial, backtest, recent_errors, times_of
+from sksgld._forecast.groups import drifting_columns, panel_columns
+from sksgld._forecast.report import describe_backtest, describe_guess
+from sksgld._forecast.variances import Forecast, fit_paths
+from sksgld._model.likelihoods.categorical import Categorical
+from sksgld._predict.drift import Drift, Span
+from sksgld._predict.ensemble import Ensemble
+from sksgld._predict.paths import Path
+from sksgld._sampling.settings import Settings
+from sksgld._table.encoding import TableEncoder
+from sksgld._table.training_rows import TrainingRows
+
+# Without a backtest: how far all rows, and each series, walk over the span, in y's deviations.
+_GUESSED_WALKS = np.array([0.5, 0.25])
+
+
+def _guessed(
+    span: Span, recent: Errors, latest: Latest, seed: int, caution: str, *, raw: bool
+) -> Drift:
+    """f is in y's standard deviations, in logarithms or in logits, unless y is `raw`."""
+    units = recent.f.mean(2).var(0) + recent.variances.min(0)
+    return Drift(
+        span=span,
+        anchors=latest.anchors(prior_weights(level=False)),
+        paths=(Path("walk", ()), Path("walk", latest.columns)),
+        variances=np.outer(np.where(raw, units, 1), _GUESSED_WALKS**2),
+        seed=seed,
+        caution=caution,
+    )
+
+
+def measure_drift(
+    settings: Settings,
+    kinds: TableEncoder | None,
+    training: TrainingRows,
+    ensemble: Ensemble,
+    names: list[Any],
+    seed: int,
+) -> tuple[Drift | None, tuple[str, ...]]:
+    """Return the drift, and words about it. Without the columns' `kinds`, it is only guessed."""
+    encoder, times = training.encoder, times_of(training)
+    if not (encoder.time and len(distinct := np.unique(times[~np.isnan(times)]))):
+        return None, ()
+    span, trials = Span.of(int(encoder.time.columns[0]), distinct), list[Trial]()
+    interrupted = kinds is None
+    if kinds and len(distinct) >= LEAST_TIMES:
+        try:
+            trials = backtest(settings, kinds, ensemble.model, training, span, seed)
+        except KeyboardInterrupt:
+            interrupted = True
+    recent = recent_errors(ensemble, training, span.last)
+    panel = panel_columns(encoder, recent)
+    if not trials:
+        caution = describe_guess(names[span.column], len(distinct), interrupted=interrupted)
+        latest, raw = Latest.of(recent, panel, span), not settings.structure.standardize
+        return _guessed(span, recent, latest, seed, caution, raw=raw), (caution,)
+    groupings = [(), panel, *((column,) for column in panel), *drifting_columns(encoder, trials)]
+    groupings = list(dict.fromkeys(groupings))
+    # Weight on the latest level alone is taken from f, and so from every effect.
+    prior = prior_weights(level=not encoder.unshrunk)
+    choices = [
+        [Latest.of(t.recent, c, span) for t in trials] for c in ([panel] if panel else groupings)
+    ]
+    blends = [(*blend(trials, own, prior), own) for own in choices]
+    weights, _, best = min(blends, key=lambda found: found[1])
+    forecasts = []
+    for (_, later, horizons), own in zip(trials, best, strict=True):
+        anchors = own.anchors(weights)
+        units = anchors.units[anchors.numbers(later.cells)]
+        forecasts.append(Forecast(anchored(later, anchors, horizons), horizons, units))
+    paths, variances = fit_paths(forecasts, groupings)
+    if isinstance(likelihood := ensemble.model.likelihood, Categorical):
+        # The errors are those of centred logits, and centring takes a share from each path.
+        variances *= likelihood.n_classes / max(likelihood.n_classes - 1, 1)
+    anchors = Latest.of(recent, best[0].columns, span).anchors(weights)
+    drift = Drift(
+        span=span, anchors=anchors, paths=tuple(paths), variances=variances, seed=seed, caution=""
+    )
+    return drift, describe_backtest(drift, trials, encoder, names)

@@ -1,0 +1,64 @@
+"""The column along which rows are forecast. The rows of one time share a shock."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from sksgld._table.columns.base import ColumnEncoder, Sample
+from sksgld._table.columns.categories import Categories
+from sksgld._table.inputs import Input
+
+#: The least rows that a time has on average, for its shock to be told from their noise.
+_ROWS_A_TIME = 2
+_MAX_TIMES = 10_000
+SHOCKS = "shocks"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Timeline(ColumnEncoder):
+    """A kind for dates or for numbers reads it too, and gives the trend and the cycles."""
+
+    needs_every_row = True
+
+    #: Where times repeat: those of the training rows, and the category whose levels they are.
+    times: np.ndarray = field(default_factory=lambda: np.empty(0))
+    shocks: Categories | None = None
+
+    def learn(self, sample: Sample) -> Self:
+        known = ~np.isnan(sample.cells[:, 0])
+        times = np.unique(sample.cells[known])
+        # The trend's harmonics already give each of a few times its own level.
+        least, most = sample.tuning.max_indicators, min(known.sum() / _ROWS_A_TIME, _MAX_TIMES)
+        if sample.scaling != "rich" or not least < len(times) <= most:
+            return replace(self, times=times[:0], shocks=None)
+        found = replace(self, times=times)
+        own = replace(
+            sample,
+            cells=found._codes(sample.cells[known]),
+            weights=sample.weights[known],
+            n_intercepts=0,
+        )
+        shocks = Categories(columns=self.columns, levels=tuple(map(str, range(len(times)))))
+        return replace(found, shocks=shocks.learn(own))
+
+    def _codes(self, cells: np.ndarray) -> np.ndarray:
+        places = self.times.searchsorted(cells)
+        return np.where(self.times.take(places, mode="clip") == cells, places, -1.0)
+
+    def describe(self) -> list[Input]:
+        return [
+            item._replace(group=replace(item.group, name=SHOCKS))
+            for item in (self.shocks.describe() if self.shocks else [])
+        ]
+
+    def inputs(self, cells: np.ndarray) -> np.ndarray:
+        return self.shocks.inputs(self._codes(cells)) if self.shocks else cells[:, :0]
+
+    def missingness(self, cells: np.ndarray) -> np.ndarray:
+        return self.shocks.missingness(self._codes(cells)) if self.shocks else cells[:, :0]
+
+    def imputations(
+        self, cells: Any, shape: tuple[int, ...], rng: np.random.Generator
+    ) -> np.ndarray:
+        return self.shocks.imputations(cells, shape, rng) if self.shocks else np.empty((*shape, 0))
