@@ -14,9 +14,13 @@ from sksgld._forecast.backtest import Errors, Trial
 from sksgld._forecast.groups import Columns
 from sksgld._predict.drift import Anchors, Span
 from sksgld._predict.paths import group_keys
+from sksgld._utils.arrays import chunks
 
 # Three forecasts choose badly on their own, so the weights are drawn towards these.
-_PRIOR, _STRENGTH = np.array([4.0, 2, 4, 1]), 2
+PRIOR, _STRENGTH = np.array([0.4, 0.2, 0.4, 0]), 2
+# Weight on the latest level alone shrinks every effect and peak, also those that the backtest did
+# not see. So it must take this share off the squared error.
+_LEAST_GAIN = 0.05
 _FAR, _RECENT = 0.25, 0.05  # Shares of the span.
 _BANDWIDTH = 1.2  # In the logarithm of the horizon.
 _POOLED_CHANGES = 3  # A series' unit is drawn towards the others', as by so many changes.
@@ -64,14 +68,15 @@ class Latest(NamedTuple):
         return cls(columns, keys, horizons, levels, _units(codes, recent))
 
     def anchors(self, weights: np.ndarray) -> Anchors:
-        """Blend them by ([horizon,] forecast) weights. A series that is not known keeps its f."""
-        weights = np.broadcast_to(weights, (2, len(self.levels)))
+        """Blend them by ([horizon, target,] forecast) weights. A series that is not known keeps its f."""
+        weights = np.broadcast_to(weights, (2, self.levels.shape[2], len(PRIOR)))
+        taken, new = weights[:, None, :, -1].repeat(len(self.keys), 1), [(0, 0), (0, 1), (0, 0)]
         return Anchors(
             columns=self.columns,
             keys=self.keys,
             horizons=self.horizons,
-            kept=np.c_[np.tile(1 - weights[:, -1:], len(self.keys)), np.ones(2)],
-            offsets=np.pad(np.tensordot(weights, self.levels, 1), [(0, 0), (0, 1), (0, 0)]),
+            kept=1 - np.pad(taken, new),
+            offsets=np.pad(np.einsum("htf,fst->hst", weights, self.levels), new),
             units=np.append(self.units, 1),
         )
 
@@ -83,44 +88,49 @@ def anchored(later: Errors, anchors: Anchors, horizons: np.ndarray) -> Errors:
     return later._replace(f=f, errors=later.seen - f.mean(2))
 
 
-def prior_weights(*, level: bool) -> np.ndarray:
-    """Return the weights without any backtest, with or without the latest `level` alone."""
-    weights = _PRIOR * [1, 1, 1, level]
-    return weights / weights.sum()
-
-
-def _weights(products: np.ndarray, shared: float, prior: np.ndarray) -> np.ndarray:
+def _weights(products: np.ndarray, shared: float) -> np.ndarray:
     """Minimise the mean square of a blend's error, given the mean `products` of the four's.
 
     The prior counts for as much as the error that rows have `shared`, which does not average out.
     """
-    used = np.flatnonzero(prior)
-    scaled = products[np.ix_(used, used)] / max(shared, 1e-9 * products.max(), _TINY)
-    root = np.linalg.cholesky(scaled + _STRENGTH * np.eye(len(used)))
-    wanted, heavy = np.linalg.solve(root, _STRENGTH * prior[used]), 1e3 * np.abs(root).max()
+    count, scaled = len(products), products / max(shared, 1e-9 * products.max(), _TINY)
+    root = np.linalg.cholesky(scaled + _STRENGTH * np.eye(count))
+    wanted, heavy = np.linalg.solve(root, _STRENGTH * PRIOR[:count]), 1e3 * np.abs(root).max()
     # The last equation makes them sum to 1.
-    found = nnls(np.vstack([root.T, np.full(len(used), heavy)]), np.append(wanted, heavy))[0]
-    return np.bincount(used, found / found.sum(), len(prior))
+    found = nnls(np.vstack([root.T, np.full(count, heavy)]), np.append(wanted, heavy))[0]
+    return np.pad(found / found.sum(), (0, len(PRIOR) - count))
 
 
-def blend(trials: list[Trial], latest: list[Latest], prior: np.ndarray) -> tuple[np.ndarray, float]:
-    """Return the (horizon, forecast) weights, and the squared error that the far ones leave."""
+def _blend(errors: np.ndarray, noise: np.ndarray, shares: np.ndarray, *, level: bool) -> np.ndarray:
+    """Return the weights for (row, target, forecast) errors, whose rows have those `shares`."""
+    shares = shares / shares.sum()
+    products = np.einsum("rt,rti,rtj->ij", shares, errors, errors, optimize=True)
+    least = products.diagonal().min()
+    shared = max(least - np.sum(shares * noise), least * np.linalg.norm(shares))
+    free, plain = _weights(products, shared), _weights(products[:-1, :-1], shared)
+    earned = free @ products @ free < (1 - _LEAST_GAIN) * (plain @ products @ plain)
+    return free if level and earned else plain
+
+
+def blend(
+    trials: list[Trial], latest: list[Latest], *, level: bool, pooled: bool
+) -> tuple[np.ndarray, float]:
+    """Return (horizon, target, forecast) weights, and the log squared error that the far ones leave.
+
+    Unless `level` is true, the latest level alone gets none. `pooled` targets all get the same.
+    """
     parts = []
     for (_, later, horizons), own in zip(trials, latest, strict=True):
         means = later._replace(f=later.f.mean(2, keepdims=True))
-        each = [anchored(means, own.anchors(w), horizons).errors for w in np.eye(len(prior))]
+        each = [anchored(means, own.anchors(w), horizons).errors for w in np.eye(len(PRIOR))]
         shares = later.precisions / later.precisions.sum(0)
         parts.append((np.stack(each, axis=2), later.variances, shares, np.log(horizons)))
     errors, noise, shares, logs = map(np.concatenate, zip(*parts, strict=True))
-    # Each target counts alike, whatever the size of its errors.
-    sizes = (shares * errors[..., 0] ** 2).sum(0).clip(_TINY)
-    errors, noise, found = errors / np.sqrt(sizes)[:, None], noise / sizes, []
-    for horizon in np.log(latest[0].horizons):
+    weights = np.zeros((2, *errors.shape[1:]))
+    for found, horizon in zip(weights, np.log(latest[0].horizons), strict=True):
         distances = np.square((logs - horizon) / _BANDWIDTH) / 2 + logs
         near = shares * np.exp(distances.min() - distances)[:, None]
-        near /= near.sum()
-        products = np.einsum("rt,rti,rtj->ij", near, errors, errors, optimize=True)
-        least = products.diagonal().min()
-        shared = max(least - np.sum(near * noise), least * np.linalg.norm(near))
-        found.append(_weights(products, shared, prior))
-    return np.array(found), float(np.sum(shares * (errors @ found[1]) ** 2))
+        for j in chunks(len(found), len(found) if pooled else 1):
+            found[j] = _blend(errors[:, j], noise[:, j], near[:, j], level=level)
+    losses = (shares * (errors * weights[1]).sum(2) ** 2).sum(0)
+    return weights, float(np.log(losses.clip(_TINY)).sum())

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sksgld._forecast.anchors import Latest, anchored, blend, prior_weights
+from sksgld._forecast.anchors import PRIOR, Latest, anchored, blend
 from sksgld._forecast.backtest import LEAST_TIMES, Errors, Trial, backtest, recent_errors, times_of
 from sksgld._forecast.groups import drifting_columns, panel_columns
 from sksgld._forecast.report import describe_backtest, describe_guess
@@ -28,7 +28,7 @@ def _guessed(
     units = recent.f.mean(2).var(0) + recent.variances.min(0)
     return Drift(
         span=span,
-        anchors=latest.anchors(prior_weights(level=False)),
+        anchors=latest.anchors(PRIOR),
         paths=(Path("walk", ()), Path("walk", latest.columns)),
         variances=np.outer(np.where(raw, units, 1), _GUESSED_WALKS**2),
         seed=seed,
@@ -63,12 +63,11 @@ def measure_drift(
         return _guessed(span, recent, latest, seed, caution, raw=raw), (caution,)
     groupings = [(), panel, *((column,) for column in panel), *drifting_columns(encoder, trials)]
     groupings = list(dict.fromkeys(groupings))
-    # Weight on the latest level alone is taken from f, and so from every effect.
-    prior = prior_weights(level=not encoder.unshrunk)
     choices = [
         [Latest.of(t.recent, c, span) for t in trials] for c in ([panel] if panel else groupings)
     ]
-    blends = [(*blend(trials, own, prior), own) for own in choices]
+    classes, level = isinstance(ensemble.model.likelihood, Categorical), not encoder.unshrunk
+    blends = [(*blend(trials, own, level=level, pooled=classes), own) for own in choices]
     weights, _, best = min(blends, key=lambda found: found[1])
     forecasts = []
     for (_, later, horizons), own in zip(trials, best, strict=True):
@@ -76,9 +75,8 @@ def measure_drift(
         units = anchors.units[anchors.numbers(later.cells)]
         forecasts.append(Forecast(anchored(later, anchors, horizons), horizons, units))
     paths, variances = fit_paths(forecasts, groupings)
-    if isinstance(likelihood := ensemble.model.likelihood, Categorical):
-        # The errors are those of centred logits, and centring takes a share from each path.
-        variances *= likelihood.n_classes / max(likelihood.n_classes - 1, 1)
+    if classes:  # The errors are those of centred logits, and centring takes from each path.
+        variances *= len(variances) / max(len(variances) - 1, 1)
     anchors = Latest.of(recent, best[0].columns, span).anchors(weights)
     drift = Drift(
         span=span, anchors=anchors, paths=tuple(paths), variances=variances, seed=seed, caution=""

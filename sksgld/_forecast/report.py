@@ -60,7 +60,7 @@ def describe_backtest(
     words = ", ".join(shared) or "by hardly any rows"
     found.append(f"that far ahead, the variance of drift and noise is shared {words}")
     each = f" of each {named(drift.anchors.columns)}" * bool(drift.anchors.columns)
-    near, far = 1 - drift.anchors.kept[:, 0]
+    near, far = 1 - drift.anchors.kept[:, 0].mean(1)
     found.append(
         f"against the model, the latest level{each} counts for {near:.0%} at the next time, and "
         f"{far:.0%} far ahead"

@@ -51,7 +51,7 @@ class Anchors(Saved):
     columns: tuple[int, ...]
     keys: np.ndarray
     horizons: np.ndarray
-    #: (horizon, series[, target]). The last series stands for all that are not known.
+    #: (horizon, series, target). The last series stands for all that are not known.
     kept: np.ndarray
     offsets: np.ndarray
     #: Of each series: how much it changes from time to time, relative to the others.
@@ -64,11 +64,11 @@ class Anchors(Saved):
         return np.where(self.keys.take(places, mode="clip") == keys, places, -1)
 
     def at(self, numbers: np.ndarray, horizons: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the (row, 1) shares of f, and the (row, target) offsets. Earlier rows get none."""
+        """Return (row, target) shares of f, and offsets. Earlier rows get none."""
         far = np.interp(np.log(np.abs(horizons)), np.log(self.horizons), [0, 1])
-        shares = np.array([1 - far, far]) * (horizons > 0)
+        shares = (np.array([1 - far, far]) * (horizons > 0))[..., None]
         kept = 1 - (shares * (1 - self.kept[:, numbers])).sum(0)
-        return kept[:, None], (shares[..., None] * self.offsets[:, numbers]).sum(0)
+        return kept, (shares * self.offsets[:, numbers]).sum(0)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -125,10 +125,10 @@ def test_a_cycle_and_a_trend_carry_on(step, signal):
     assert abs(errors.mean()) < min(0.2 + 2 * np.sqrt(uq.epistemic_var.mean()), 0.65)
 
 
-def test_the_future_wanders_as_the_past_did():
+def test_a_date_that_is_not_the_time_wanders_as_it_did():
     days = pd.date_range("2020", periods=300)
     y = np.sin(np.arange(300) / 25) + np.random.default_rng(shifted(0)).normal(0, 0.1, 300)
-    model = quick(n_steps=800, n_chains=4).fit(as_table(days), y)
+    model = quick(n_steps=800, n_chains=4, time=None).fit(as_table(days), y)
     ahead = days[-1] + pd.to_timedelta([-35, 7, 70, 3500], "D")
     stds = np.sqrt(model.predict_uq(as_table(ahead)).epistemic_var)
     assert (np.diff(stds) > 0).all()

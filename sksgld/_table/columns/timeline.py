@@ -8,6 +8,7 @@ import numpy as np
 from sksgld._table.columns.base import ColumnEncoder, Sample
 from sksgld._table.columns.categories import Categories
 from sksgld._table.inputs import Input
+from sksgld._table.rows import dense
 
 #: The least rows that a time has on average, for its shock to be told from their noise.
 _ROWS_A_TIME = 2
@@ -26,8 +27,8 @@ class Timeline(ColumnEncoder):
     shocks: Categories | None = None
 
     def learn(self, sample: Sample) -> Self:
-        known = ~np.isnan(sample.cells[:, 0])
-        times = np.unique(sample.cells[known])
+        known = ~np.isnan(cells := dense(sample.cells))[:, 0]
+        times = np.unique(cells[known])
         # The trend's harmonics already give each of a few times its own level.
         least, most = sample.tuning.max_indicators, min(known.sum() / _ROWS_A_TIME, _MAX_TIMES)
         if sample.scaling != "rich" or not least < len(times) <= most:
@@ -35,7 +36,7 @@ class Timeline(ColumnEncoder):
         found = replace(self, times=times)
         own = replace(
             sample,
-            cells=found._codes(sample.cells[known]),
+            cells=found._codes(cells[known]),
             weights=sample.weights[known],
             n_intercepts=0,
         )
