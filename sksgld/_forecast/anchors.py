@@ -1,4 +1,4 @@
-"""How far to trust the latest level of each series against the model.
+"""How far to trust the model's trend, and the latest level of each series against the model.
 
 Four forecasts are blended: f; f plus its latest error; f plus its recent errors; and the latest
 level alone. The backtest gives their weights, for near and for far horizons.
@@ -17,10 +17,11 @@ from sksgld._predict.paths import group_keys
 from sksgld._utils.arrays import chunks
 
 # Three forecasts choose badly on their own, so the weights are drawn towards these.
-PRIOR, _STRENGTH = np.array([0.4, 0.2, 0.4, 0]), 2
+PRIOR, _STRENGTH = np.array([0.4, 0.1, 0.5, 0]), 2
+_TREND_PRIOR, _TREND_STRENGTH = 0.7, 0.2  # The same for the share of the trend that goes on.
 # Weight on the latest level alone shrinks every effect and peak, also those that the backtest did
-# not see. So it must take this share off the squared error.
-_LEAST_GAIN = 0.05
+# not see. So it must take a share off the squared error, and so much more over the number of rows.
+_LEAST_GAIN, _CHANCE_GAIN = 0.05, 4
 _FAR, _RECENT = 0.25, 0.05  # Shares of the span.
 _BANDWIDTH = 1.2  # In the logarithm of the horizon.
 _POOLED_CHANGES = 3  # A series' unit is drawn towards the others', as by so many changes.
@@ -68,7 +69,7 @@ class Latest(NamedTuple):
         return cls(columns, keys, horizons, levels, _units(codes, recent))
 
     def anchors(self, weights: np.ndarray) -> Anchors:
-        """Blend them by ([horizon, target,] forecast) weights. A series that is not known keeps its f."""
+        """Blend them by ([horizon, target,] forecast) weights. An unknown series keeps its f."""
         weights = np.broadcast_to(weights, (2, self.levels.shape[2], len(PRIOR)))
         taken, new = weights[:, None, :, -1].repeat(len(self.keys), 1), [(0, 0), (0, 1), (0, 0)]
         return Anchors(
@@ -101,36 +102,57 @@ def _weights(products: np.ndarray, shared: float) -> np.ndarray:
     return np.pad(found / found.sum(), (0, len(PRIOR) - count))
 
 
-def _blend(errors: np.ndarray, noise: np.ndarray, shares: np.ndarray, *, level: bool) -> np.ndarray:
-    """Return the weights for (row, target, forecast) errors, whose rows have those `shares`."""
-    shares = shares / shares.sum()
+def _blend(errors: np.ndarray, shares: np.ndarray, runs: np.ndarray, *, level: bool) -> np.ndarray:
+    """Return the weights for (row, target, forecast) errors. A run is one series in one trial."""
+    shares = (shares / shares.sum()).clip(_TINY)
     products = np.einsum("rt,rti,rtj->ij", shares, errors, errors, optimize=True)
-    least = products.diagonal().min()
-    shared = max(least - np.sum(shares * noise), least * np.linalg.norm(shares))
+    best = products.diagonal().argmin()
+    biases = _means(runs, shares, errors[..., best])[runs]
+    shared = max(np.sum(shares * biases**2), products[best, best] * np.linalg.norm(shares))
     free, plain = _weights(products, shared), _weights(products[:-1, :-1], shared)
-    earned = free @ products @ free < (1 - _LEAST_GAIN) * (plain @ products @ plain)
+    needed = _LEAST_GAIN + _CHANCE_GAIN * np.square(shares).sum()
+    earned = free @ products @ free < (1 - needed) * (plain @ products @ plain)
     return free if level and earned else plain
+
+
+def trend_share(trials: list[Trial], latest: list[Latest]) -> float:
+    """Return how much of the trend to carry on: a ridge regression of the errors on its part."""
+    sums = np.zeros(3)
+    for (_, later, horizons, held), own in zip(trials, latest, strict=True):
+        errors, trend = (
+            anchored(later, own.anchors(PRIOR), horizons).errors,
+            (later.f - held).mean(2),
+        )
+        shares = later.precisions / later.precisions.sum()
+        sums += [
+            np.sum(shares * part)
+            for part in (trend**2, trend * (errors + trend), errors**2 - later.variances)
+        ]
+    ridge = _TREND_STRENGTH * max(sums[2], 0) + _TINY
+    return float(np.clip((sums[1] + ridge * _TREND_PRIOR) / (sums[0] + ridge), 0, 1))
 
 
 def blend(
     trials: list[Trial], latest: list[Latest], *, level: bool, pooled: bool
 ) -> tuple[np.ndarray, float]:
-    """Return (horizon, target, forecast) weights, and the log squared error that the far ones leave.
+    """Return (horizon, target, forecast) weights, and the log squared error of the far ones.
 
     Unless `level` is true, the latest level alone gets none. `pooled` targets all get the same.
     """
-    parts = []
-    for (_, later, horizons), own in zip(trials, latest, strict=True):
+    parts: list[tuple[np.ndarray, ...]] = []
+    for (_, later, horizons, _), own in zip(trials, latest, strict=True):
         means = later._replace(f=later.f.mean(2, keepdims=True))
         each = [anchored(means, own.anchors(w), horizons).errors for w in np.eye(len(PRIOR))]
         shares = later.precisions / later.precisions.sum(0)
-        parts.append((np.stack(each, axis=2), later.variances, shares, np.log(horizons)))
-    errors, noise, shares, logs = map(np.concatenate, zip(*parts, strict=True))
+        runs = group_keys(later.cells, own.columns) + np.uint64(len(parts))
+        parts.append((np.stack(each, axis=2), shares, np.log(horizons), runs))
+    errors, shares, logs, runs = map(np.concatenate, zip(*parts, strict=True))
+    runs = pd.factorize(runs)[0]
     weights = np.zeros((2, *errors.shape[1:]))
     for found, horizon in zip(weights, np.log(latest[0].horizons), strict=True):
         distances = np.square((logs - horizon) / _BANDWIDTH) / 2 + logs
         near = shares * np.exp(distances.min() - distances)[:, None]
         for j in chunks(len(found), len(found) if pooled else 1):
-            found[j] = _blend(errors[:, j], noise[:, j], near[:, j], level=level)
+            found[j] = _blend(errors[:, j], near[:, j], runs, level=level)
     losses = (shares * (errors * weights[1]).sum(2) ** 2).sum(0)
     return weights, float(np.log(losses.clip(_TINY)).sum())

@@ -8,9 +8,10 @@ import numpy as np
 
 from sksgld._model.model import Model
 from sksgld._predict.backends import ensemble_of
-from sksgld._predict.drift import Span
+from sksgld._predict.drift import Span, Trend
 from sksgld._predict.ensemble import Ensemble
 from sksgld._sampling.defaults import choose_model, choose_plan, count_intercepts
+from sksgld._sampling.recovery import StepSizeError
 from sksgld._sampling.run import sample
 from sksgld._sampling.settings import Settings
 from sksgld._table.encoding import TableEncoder
@@ -23,6 +24,7 @@ _CUTS, _REACH = (0.55, 0.7, 0.85), 0.35
 LEAST_TIMES = 5
 _CHAINS, _DRAWS_A_CHAIN, _RECENT_DRAWS = 2, 16, 8
 _MAX_LATER, _MAX_RECENT, _LEAST_ROWS = 4000, 50_000, 3
+_USUAL, _SPIKE = 0.95, 3  # A quantile of the errors' sizes, and a factor on it.
 _MAX_CELLS, _LEAST_VARIANCE = 2**22, 1e-100
 
 
@@ -38,13 +40,20 @@ class Errors(NamedTuple):
     variances: np.ndarray
 
     @classmethod
-    def of(cls, ensemble: Ensemble, training: TrainingRows, numbers: np.ndarray) -> Self:
+    def of(
+        cls,
+        ensemble: Ensemble,
+        training: TrainingRows,
+        numbers: np.ndarray,
+        trend: Trend | None = None,
+    ) -> Self:
         """Predict some rows as a forecast would, without the shocks of their times."""
         encoder, likelihood = training.encoder.without_shocks, ensemble.model.likelihood
         cells = dense(training.cells[training.evidence.rows[numbers]])
 
         def piece(some: slice) -> list[np.ndarray]:
             inputs = encoder.inputs(cells[some])
+            inputs = trend.damp(inputs) if trend else inputs
             outputs = ensemble.outputs(inputs, encoder.missingness(cells[some], inputs))
             targets = training.targets[numbers[some]].T.astype(np.float64)
             return [a.T for a in likelihood.errors(outputs, targets, ensemble.hyper)]
@@ -54,6 +63,16 @@ class Errors(NamedTuple):
         )
         variances /= training.observed.weights[numbers, None]
         return cls(cells, encoder.times(cells), f, errors, variances.clip(_LEAST_VARIANCE))
+
+    def without_spikes(self) -> Self:
+        """Cut back the few errors that dwarf the rest, as on a holiday that had not yet come round.
+
+        They would rule every variance. But a rare event's error is as large as its variance.
+        """
+        scales = np.sqrt(self.variances + self.f.var(2))
+        usual = np.quantile(np.abs(self.errors) / scales, _USUAL, axis=0, method="higher")
+        most = _SPIKE * np.maximum(np.maximum(usual, 1) * scales, self.variances)
+        return self._replace(errors=self.errors.clip(-most, most))
 
     @property
     def seen(self) -> np.ndarray:
@@ -74,6 +93,13 @@ class Trial(NamedTuple):
     recent: Errors
     later: Errors
     horizons: np.ndarray
+    #: The later rows' f, had the trend stopped at the last time.
+    held: np.ndarray
+
+    def damped(self, share: float) -> Self:
+        """Return it with that share of the trend, as near as the two versions of f tell."""
+        f = self.held + share * (self.later.f - self.held)
+        return self._replace(later=self.later._replace(f=f, errors=self.later.seen - f.mean(2)))
 
 
 def times_of(training: TrainingRows) -> np.ndarray:
@@ -134,7 +160,10 @@ def backtest(
         own = replace(own, encoder=replace(encoder, exposure=training.encoder.exposure))
         short = choose_model(settings, own.encoder.describe(), len(own), model.likelihood, seed)
         hurried = replace(_short(settings, short, own), max_time=limit)
-        results, _ = sample(hurried, short, own, seed + place, started)
+        try:
+            results, _ = sample(hurried, short, own, seed + place, started)
+        except StepSizeError:  # The fit itself has its draws, and the report counts the trials.
+            continue
         if results.interrupted:
             raise KeyboardInterrupt
         ensemble = ensemble_of(settings.backend, short, results.draws).few(_DRAWS_A_CHAIN)
@@ -143,5 +172,10 @@ def backtest(
         later = rng.permutation(later)[:most]
         every = replace(training, encoder=own.encoder)
         recent, errors = recent_errors(ensemble, every, last), Errors.of(ensemble, every, later)
-        trials.append(Trial(recent, errors, (errors.times - last) / span.length))
+        held = Errors.of(
+            ensemble, every, later, Trend.of(own.encoder, recent.cells[-1:], span.column, 0)
+        )
+        trials.append(
+            Trial(recent, errors.without_spikes(), (errors.times - last) / span.length, held.f)
+        )
     return trials

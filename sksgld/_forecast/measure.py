@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from sksgld._forecast.anchors import PRIOR, Latest, anchored, blend
+from sksgld._forecast.anchors import PRIOR, Latest, anchored, blend, trend_share
 from sksgld._forecast.backtest import LEAST_TIMES, Errors, Trial, backtest, recent_errors, times_of
 from sksgld._forecast.groups import drifting_columns, panel_columns
 from sksgld._forecast.report import describe_backtest, describe_guess
 from sksgld._forecast.variances import Forecast, fit_paths
 from sksgld._model.likelihoods.categorical import Categorical
-from sksgld._predict.drift import Drift, Span
+from sksgld._predict.drift import Drift, Span, Trend
 from sksgld._predict.ensemble import Ensemble
 from sksgld._predict.paths import Path
 from sksgld._sampling.settings import Settings
@@ -28,11 +28,53 @@ def _guessed(
     units = recent.f.mean(2).var(0) + recent.variances.min(0)
     return Drift(
         span=span,
+        trend=Trend((), (), 1),
         anchors=latest.anchors(PRIOR),
         paths=(Path("walk", ()), Path("walk", latest.columns)),
         variances=np.outer(np.where(raw, units, 1), _GUESSED_WALKS**2),
         seed=seed,
         caution=caution,
+    )
+
+
+def _measured(
+    span: Span,
+    recent: Errors,
+    trials: list[Trial],
+    encoder: TableEncoder,
+    seed: int,
+    *,
+    classes: bool,
+) -> Drift:
+    """First the mean is corrected, and then the paths are fitted to the errors that are left."""
+    panel = panel_columns(encoder, recent)
+    groupings = [(), panel, *((column,) for column in panel), *drifting_columns(encoder, trials)]
+    groupings = list(dict.fromkeys(groupings))
+    choices = [
+        [Latest.of(t.recent, c, span) for t in trials] for c in ([panel] if panel else groupings)
+    ]
+    level = not encoder.unshrunk  # Their effects must stay whole.
+    share = trend_share(trials, choices[0])
+    trials = [trial.damped(share) for trial in trials]
+    blends = [(*blend(trials, own, level=level, pooled=classes), own) for own in choices]
+    weights, _, best = min(blends, key=lambda found: found[1])
+    forecasts = []
+    for (_, later, horizons, _), own in zip(trials, best, strict=True):
+        anchors = own.anchors(weights)
+        units = anchors.units[anchors.numbers(later.cells)]
+        forecasts.append(Forecast(anchored(later, anchors, horizons), horizons, units))
+    paths, variances = fit_paths(forecasts, groupings)
+    if classes:  # The errors are those of centred logits, and centring takes from each path.
+        variances *= len(variances) / max(len(variances) - 1, 1)
+    anchors = Latest.of(recent, best[0].columns, span).anchors(weights)
+    return Drift(
+        span=span,
+        trend=Trend.of(encoder, recent.cells[-1:], span.column, share),
+        anchors=anchors,
+        paths=tuple(paths),
+        variances=variances,
+        seed=seed,
+        caution="",
     )
 
 
@@ -56,29 +98,13 @@ def measure_drift(
         except KeyboardInterrupt:
             interrupted = True
     recent = recent_errors(ensemble, training, span.last)
-    panel = panel_columns(encoder, recent)
     if not trials:
         caution = describe_guess(names[span.column], len(distinct), interrupted=interrupted)
-        latest, raw = Latest.of(recent, panel, span), not settings.structure.standardize
+        latest, raw = (
+            Latest.of(recent, panel_columns(encoder, recent), span),
+            not settings.structure.standardize,
+        )
         return _guessed(span, recent, latest, seed, caution, raw=raw), (caution,)
-    groupings = [(), panel, *((column,) for column in panel), *drifting_columns(encoder, trials)]
-    groupings = list(dict.fromkeys(groupings))
-    choices = [
-        [Latest.of(t.recent, c, span) for t in trials] for c in ([panel] if panel else groupings)
-    ]
-    classes, level = isinstance(ensemble.model.likelihood, Categorical), not encoder.unshrunk
-    blends = [(*blend(trials, own, level=level, pooled=classes), own) for own in choices]
-    weights, _, best = min(blends, key=lambda found: found[1])
-    forecasts = []
-    for (_, later, horizons), own in zip(trials, best, strict=True):
-        anchors = own.anchors(weights)
-        units = anchors.units[anchors.numbers(later.cells)]
-        forecasts.append(Forecast(anchored(later, anchors, horizons), horizons, units))
-    paths, variances = fit_paths(forecasts, groupings)
-    if classes:  # The errors are those of centred logits, and centring takes from each path.
-        variances *= len(variances) / max(len(variances) - 1, 1)
-    anchors = Latest.of(recent, best[0].columns, span).anchors(weights)
-    drift = Drift(
-        span=span, anchors=anchors, paths=tuple(paths), variances=variances, seed=seed, caution=""
-    )
+    classes = isinstance(ensemble.model.likelihood, Categorical)
+    drift = _measured(span, recent, trials, encoder, seed, classes=classes)
     return drift, describe_backtest(drift, trials, encoder, names)

@@ -15,14 +15,11 @@ _LEAST_SHARE = 0.05  # A smaller part of the drift is not worth a word.
 
 def describe_guess(name: Any, n_times: int, *, interrupted: bool) -> str:
     """Say why the drift was not measured."""
-    cause = (
-        f"{n_times} time(s) with so few rows"
-        if n_times >= LEAST_TIMES
-        else f"only {n_times} time(s)"
-    )
-    cause = "was interrupted" if interrupted else f"had {cause}, and a backtest needs more"
+    cause = f"the fit had only {n_times} time(s), and a backtest needs {LEAST_TIMES}"
+    if n_times >= LEAST_TIMES:
+        cause = "the fit was interrupted" if interrupted else "no fit on the earlier rows succeeded"
     return (
-        f"The drift along column {name!r} could not be measured: the fit {cause}. So predictions "
+        f"The drift along column {name!r} could not be measured: {cause}. So predictions "
         "beyond the training times are wide, by a guess. If that column is no time, set time=None."
     )
 
@@ -60,6 +57,7 @@ def describe_backtest(
     words = ", ".join(shared) or "by hardly any rows"
     found.append(f"that far ahead, the variance of drift and noise is shared {words}")
     each = f" of each {named(drift.anchors.columns)}" * bool(drift.anchors.columns)
+    found.append(f"the trend goes on at {drift.trend.share:.0%} of its pace")
     near, far = 1 - drift.anchors.kept[:, 0].mean(1)
     found.append(
         f"against the model, the latest level{each} counts for {near:.0%} at the next time, and "

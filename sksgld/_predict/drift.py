@@ -7,6 +7,8 @@ import numpy as np
 
 from sksgld._predict.ensemble import Ensemble
 from sksgld._predict.paths import Path, Places, group_keys, shuffled_scores
+from sksgld._table.encoding import TableEncoder
+from sksgld._table.inputs import PLAIN, Tier
 from sksgld._utils.saved import Saved
 
 _MAX_HORIZON = 100  # A mistyped year must not overflow.
@@ -38,6 +40,30 @@ class Span(Saved):
         beyond = np.nan_to_num(times - times.clip(self.first, self.last))
         most = _MAX_HORIZON if self.last > self.first else 1
         return beyond.clip(-most * self.length, most * self.length) / self.length
+
+
+@dataclass(frozen=True)
+class Trend(Saved):
+    """Past its `last` value, the input that is the time itself goes on at a `share` of its pace."""
+
+    inputs: tuple[int, ...]
+    last: tuple[float, ...]
+    share: float
+
+    @classmethod
+    def of(cls, encoder: TableEncoder, last_row: np.ndarray, column: int, share: float) -> Self:
+        """Find that input, if the column has one, and its value in the cells of the last row."""
+        own = [
+            n
+            for n, i in enumerate(encoder.describe())
+            if i.column == column and i.group == PLAIN and i.tier == Tier.PLAIN
+        ]
+        return cls(tuple(own), tuple(encoder.inputs(last_row)[0, own].tolist()), share)
+
+    def damp(self, inputs: np.ndarray) -> np.ndarray:
+        """Change (row, input) inputs in place."""
+        inputs[:, self.inputs] -= (1 - self.share) * (inputs[:, self.inputs] - self.last).clip(0)
+        return inputs
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -76,6 +102,7 @@ class Drift(Saved):
     """A correction of the mean, and random paths around that."""
 
     span: Span
+    trend: Trend
     anchors: Anchors
     paths: tuple[Path, ...]
     #: (target, path)

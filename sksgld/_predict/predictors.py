@@ -90,6 +90,8 @@ class Predictor(ABC):
         """Return the arguments of `Ensemble.evaluate`."""
         cells, unknowns = dense(self.cells[rows]), None
         missingness = self.encoder.missingness(cells, inputs := self.encoder.inputs(cells))
+        if self.drift:
+            self.drift.trend.damp(inputs)
         if apart and missingness is not None:
             row_keys = self.keys[rows] if apart == Apart.CELLS else None
             unknowns = self.encoder.unknowns(cells, missingness, row_keys)
