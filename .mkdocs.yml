@@ -3,6 +3,7 @@ theme: material
 nav:
   - index.md
   - guide.md
+  - forecasts.md
   - effects.md
   - survival.md
   - recipes.md

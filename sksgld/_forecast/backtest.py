@@ -22,8 +22,9 @@ from sksgld._utils.arrays import fill_by_chunks
 #: The shares of the distinct times that the fits see, and of the span that they forecast.
 _CUTS, _REACH = (0.55, 0.7, 0.85), 0.35
 LEAST_TIMES = 5
+_STEP_SHARE = 0.42  # With it, the backtest takes less time than the fit.
 _CHAINS, _DRAWS_A_CHAIN, _RECENT_DRAWS = 2, 16, 8
-_MAX_LATER, _MAX_RECENT, _LEAST_ROWS = 4000, 50_000, 3
+_MAX_LATER, _MAX_RECENT, _LEAST_ROWS = 3000, 50_000, 3
 _USUAL, _SPIKE = 0.95, 3  # A quantile of the errors' sizes, and a factor on it.
 _MAX_CELLS, _LEAST_VARIANCE = 2**22, 1e-100
 
@@ -118,13 +119,13 @@ def recent_errors(ensemble: Ensemble, training: TrainingRows, last: float) -> Er
 
 
 def _short(settings: Settings, model: Model, training: TrainingRows) -> Settings:
-    """Return those of two chains, with half of the fit's steps or of the usual, if fewer."""
+    """Return those of two chains, with a share of the fit's steps or of the usual, if fewer."""
     usual = replace(settings, n_steps=None, burn_in=0.5, thin=None, target_ess=None)
     n_steps = choose_plan(usual, model, training, _CHAINS, None).n_steps
     return replace(
         usual,
         structure=replace(settings.structure, n_chains=_CHAINS),
-        n_steps=max(min(n_steps, settings.n_steps or n_steps) // 2, 2),
+        n_steps=max(round(_STEP_SHARE * min(n_steps, settings.n_steps or n_steps)), 2),
         n_jobs=None,
         verbose=False,
         tuning=replace(settings.tuning, n_draws=_CHAINS * _DRAWS_A_CHAIN),

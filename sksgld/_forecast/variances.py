@@ -23,6 +23,7 @@ _PERIODS = (0.02, 0.1)  # Shares of the span.
 # What all rows share is seen only in three forecasts, which overlap and may all have been lucky. So
 # its variance is raised by a factor, and by a share of what the groups drift.
 _COMMON_FACTOR, _COMMON_SHARE = 2, 0.15
+_LEAST_SHARE, _CHECKED_HORIZONS = 0.02, np.array([0.003, 0.05, 1])
 
 
 class Forecast(NamedTuple):
@@ -83,4 +84,14 @@ def fit_paths(forecasts: list[Forecast], groupings: list[Columns]) -> tuple[list
     found = np.array([_likeliest(np.concatenate(totals)) for totals in targets])
     shared = found[:, :-1].reshape(len(found), len(groupings), -1)
     common = _COMMON_FACTOR * shared[:, 0] + _COMMON_SHARE * shared[:, 1:].sum(1)
-    return paths, np.hstack([common, found[:, len(SHARED_SHAPES) :]])
+    found = np.hstack([common, found[:, len(SHARED_SHAPES) :]])
+    # Each path takes time in every joint prediction. So one must matter to its grouping somewhere.
+    parts = found[..., None] * [path.sizes(_CHECKED_HORIZONS) ** 2 for path in paths]
+    alike = np.array(
+        [
+            [(a.columns, a.shape == "noise") == (b.columns, b.shape == "noise") for a in paths]
+            for b in paths
+        ]
+    )
+    kept = np.flatnonzero((parts >= _LEAST_SHARE * (alike @ parts)).any((0, 2)))
+    return [paths[number] for number in kept], found[:, kept]
