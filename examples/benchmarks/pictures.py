@@ -63,6 +63,12 @@ def survival() -> Figure:
     return plt.gcf()
 
 
+def panel() -> Figure:
+    first_snippet("docs/forecasts.md")
+    plt.gcf().set_size_inches(8, 4)
+    return plt.gcf()
+
+
 if __name__ == "__main__":
-    for draw in (shops, bands, survival):
+    for draw in (shops, bands, survival, panel):
         draw().savefig(Path(sys.argv[1]) / f"{draw.__name__}.png", dpi=100)

@@ -14,6 +14,7 @@ from sksgld._table.marking import marked_columns, refuse_two_readings
 from sksgld._table.rows import column_ranges
 
 _FIRST_YEAR, _LAST_YEAR = 1600, 2100
+_LEAD = 2  # A fiscal or model year runs ahead of its dates, by under so many years.
 _YEAR = 365.2425 * 86400
 
 
@@ -31,7 +32,7 @@ def _latest_column(encoder: TableEncoder, cells: Any) -> int | None:
         values = cells[~np.isnan(cells[:, column]), column]
         years = type(encoder.encoder_of(column)) is Numbers and not (values % 1).any()
         if (years or column in dates) and low[column] < high[column]:
-            middle = (np.median(values) - 1970) * _YEAR if years else np.median(values)
+            middle = (np.median(values) - 1970 - _LEAD) * _YEAR if years else np.median(values)
             found[column] = round(len(values) / len(cells), 1), middle
     return max(found, key=found.__getitem__, default=None)
 

@@ -4,7 +4,7 @@ Four forecasts are blended: f; f plus its latest error; f plus its recent errors
 level alone. The backtest gives their weights, for near and for far horizons.
 """
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -19,19 +19,25 @@ from sksgld._utils.arrays import chunks
 # Three forecasts choose badly on their own, so the weights are drawn towards these.
 PRIOR, _STRENGTH = np.array([0.4, 0.1, 0.5, 0]), 2
 _TREND_PRIOR, _TREND_STRENGTH = 0.7, 0.2  # The same for the share of the trend that goes on.
+_TREND_VARIANCE = 0.1  # Of that share, against independent noise.
 # Weight on the latest level alone shrinks every effect and peak, also those that the backtest did
 # not see. So it must take a share off the squared error, and so much more over the number of rows.
 _LEAST_GAIN, _CHANCE_GAIN = 0.05, 4
 _FAR, _RECENT = 0.25, 0.05  # Shares of the span.
 _BANDWIDTH = 1.2  # In the logarithm of the horizon.
 _POOLED_CHANGES = 3  # A series' unit is drawn towards the others', as by so many changes.
+_ERROR_SHARE = 0.1  # Of a large variance: the prior's for a series' error. Noisy rows tell little.
 _TINY = 1e-100
 
 
-def _means(codes: np.ndarray, weights: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Return each series' weighted mean of (row, target) values."""
-    pairs = zip(weights.T, values.T, strict=True)
-    return np.array([np.bincount(codes, w * v) / np.bincount(codes, w) for w, v in pairs]).T
+def _means(
+    codes: np.ndarray, weights: np.ndarray, values: np.ndarray, prior: Any = 0
+) -> np.ndarray:
+    """Return each series' weighted mean of (row, target) values, with a `prior` weight on 0."""
+    sums, totals = (
+        np.array([np.bincount(codes, v) for v in a.T]).T for a in (weights * values, weights)
+    )
+    return sums / (totals + prior)
 
 
 def _units(codes: np.ndarray, recent: Errors) -> np.ndarray:
@@ -54,8 +60,8 @@ class Latest(NamedTuple):
     units: np.ndarray
 
     @classmethod
-    def of(cls, recent: Errors, columns: Columns, span: Span) -> Self:
-        """The `recent` rows must be in the order of their times."""
+    def of(cls, recent: Errors, columns: Columns, span: Span, large: np.ndarray) -> Self:
+        """The `recent` rows are in order of time. `large` is the variance of a large change."""
         keys, codes = np.unique(group_keys(recent.cells, columns), return_inverse=True)
         ends = pd.Series(recent.times).groupby(codes).transform("max").to_numpy()
         ages = (ends - recent.times)[:, None] / span.length
@@ -63,8 +69,11 @@ class Latest(NamedTuple):
             recent.precisions * np.exp(-ages / memory)
             for memory in (span.step / 3, max(_RECENT, span.step))
         )
-        pairs = (now, recent.errors), (lately, recent.errors), (now, recent.seen)
-        levels = np.pad([_means(codes, *pair) for pair in pairs], [(1, 0), (0, 0), (0, 0)])
+        last, usual = (
+            _means(codes, weights, recent.errors, 1 / (_ERROR_SHARE * large))
+            for weights in (now, lately)
+        )
+        levels = np.array([0 * last, last, usual, _means(codes, now, recent.f.mean(2)) + last])
         horizons = np.array([span.step, max(_FAR, 2 * span.step)])
         return cls(columns, keys, horizons, levels, _units(codes, recent))
 
@@ -117,7 +126,7 @@ def _blend(errors: np.ndarray, shares: np.ndarray, runs: np.ndarray, *, level: b
 
 def trend_share(trials: list[Trial], latest: list[Latest]) -> float:
     """Return how much of the trend to carry on: a ridge regression of the errors on its part."""
-    sums = np.zeros(3)
+    sums = np.zeros(4)
     for (_, later, horizons, held), own in zip(trials, latest, strict=True):
         errors, trend = (
             anchored(later, own.anchors(PRIOR), horizons).errors,
@@ -126,9 +135,14 @@ def trend_share(trials: list[Trial], latest: list[Latest]) -> float:
         shares = later.precisions / later.precisions.sum()
         sums += [
             np.sum(shares * part)
-            for part in (trend**2, trend * (errors + trend), errors**2 - later.variances)
+            for part in (
+                trend**2,
+                trend * (errors + trend),
+                errors**2 - later.variances,
+                shares * later.variances,
+            )
         ]
-    ridge = _TREND_STRENGTH * max(sums[2], 0) + _TINY
+    ridge = _TREND_STRENGTH * max(sums[2], 0) + sums[3] / _TREND_VARIANCE + _TINY
     return float(np.clip((sums[1] + ridge * _TREND_PRIOR) / (sums[0] + ridge), 0, 1))
 
 

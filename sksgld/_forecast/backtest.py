@@ -26,7 +26,7 @@ _STEP_SHARE = 0.42  # With it, the backtest takes less time than the fit.
 _CHAINS, _DRAWS_A_CHAIN, _RECENT_DRAWS = 2, 16, 8
 _MAX_LATER, _MAX_RECENT, _LEAST_ROWS = 3000, 50_000, 3
 _USUAL, _SPIKE = 0.95, 3  # A quantile of the errors' sizes, and a factor on it.
-_MAX_CELLS, _LEAST_VARIANCE = 2**22, 1e-100
+_MAX_CELLS, _LEAST_VARIANCE = 2**23, 1e-100
 
 
 class Errors(NamedTuple):
@@ -55,14 +55,15 @@ class Errors(NamedTuple):
         def piece(some: slice) -> list[np.ndarray]:
             inputs = encoder.inputs(cells[some])
             inputs = trend.damp(inputs) if trend else inputs
-            outputs = ensemble.outputs(inputs, encoder.missingness(cells[some], inputs))
-            targets = training.targets[numbers[some]].T.astype(np.float64)
-            return [a.T for a in likelihood.errors(outputs, targets, ensemble.hyper)]
+            return [ensemble.outputs(inputs, encoder.missingness(cells[some], inputs)).T]
 
-        f, errors, variances = fill_by_chunks(
-            len(numbers), ensemble.chunk_rows, piece, threaded=ensemble.threaded
+        (outputs,) = fill_by_chunks(
+            len(cells), ensemble.chunk_rows, piece, threaded=ensemble.threaded
         )
-        variances /= training.observed.weights[numbers, None]
+        targets = training.targets[numbers].T.astype(np.float64)
+        found = likelihood.errors(np.ascontiguousarray(outputs.T), targets, ensemble.hyper)
+        f, errors, variances = (a.T for a in found)
+        variances = variances / training.observed.weights[numbers, None]
         return cls(cells, encoder.times(cells), f, errors, variances.clip(_LEAST_VARIANCE))
 
     def without_spikes(self) -> Self:
@@ -114,7 +115,8 @@ def recent_errors(ensemble: Ensemble, training: TrainingRows, last: float) -> Er
     numbers = numbers[np.argsort(times[numbers], kind="stable")]
     distinct = np.unique(times[numbers])
     numbers = numbers[times[numbers] >= distinct[(len(distinct) - 1) // 2]]
-    numbers = numbers[-min(_MAX_RECENT, _MAX_CELLS // training.cells.shape[1] + 1) :]
+    width = max(training.cells.shape[1], _RECENT_DRAWS * ensemble.model.likelihood.n_outputs)
+    numbers = numbers[-min(_MAX_RECENT, _MAX_CELLS // width + 1) :]
     return Errors.of(ensemble.few(max(_RECENT_DRAWS // ensemble.shape[0], 1)), training, numbers)
 
 
@@ -156,6 +158,8 @@ def backtest(
         if len(early := np.flatnonzero(~(times > last))) < _LEAST_ROWS:
             continue
         own = training.take(early)
+        if not np.ptp(own.observed.values, axis=0).any() and np.ptp(training.observed.values):
+            continue  # As before a launch. Such a fit says nothing of one that has seen y vary.
         given = own.cells, own.evidence.rows, own.observed, settings.scaling, settings.tuning
         encoder = kinds.learn(*given, count_intercepts(settings, own.observed))
         own = replace(own, encoder=replace(encoder, exposure=training.encoder.exposure))

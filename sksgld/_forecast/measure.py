@@ -21,17 +21,13 @@ from sksgld._table.training_rows import TrainingRows
 _GUESSED_WALKS = np.array([0.5, 0.25])
 
 
-def _guessed(
-    span: Span, recent: Errors, latest: Latest, seed: int, caution: str, *, raw: bool
-) -> Drift:
-    """f is in y's standard deviations, in logarithms or in logits, unless y is `raw`."""
-    units = recent.f.mean(2).var(0) + recent.variances.min(0)
+def _guessed(span: Span, latest: Latest, large: np.ndarray, seed: int, caution: str) -> Drift:
     return Drift(
         span=span,
         trend=Trend((), (), 1),
         anchors=latest.anchors(PRIOR),
         paths=(Path("walk", ()), Path("walk", latest.columns)),
-        variances=np.outer(np.where(raw, units, 1), _GUESSED_WALKS**2),
+        variances=np.outer(large, _GUESSED_WALKS**2),
         seed=seed,
         caution=caution,
     )
@@ -42,6 +38,7 @@ def _measured(
     recent: Errors,
     trials: list[Trial],
     encoder: TableEncoder,
+    large: np.ndarray,
     seed: int,
     *,
     classes: bool,
@@ -51,7 +48,8 @@ def _measured(
     groupings = [(), panel, *((column,) for column in panel), *drifting_columns(encoder, trials)]
     groupings = list(dict.fromkeys(groupings))
     choices = [
-        [Latest.of(t.recent, c, span) for t in trials] for c in ([panel] if panel else groupings)
+        [Latest.of(t.recent, c, span, large) for t in trials]
+        for c in ([panel] if panel else groupings)
     ]
     level = not encoder.unshrunk  # Their effects must stay whole.
     share = trend_share(trials, choices[0])
@@ -63,10 +61,10 @@ def _measured(
         anchors = own.anchors(weights)
         units = anchors.units[anchors.numbers(later.cells)]
         forecasts.append(Forecast(anchored(later, anchors, horizons), horizons, units))
-    paths, variances = fit_paths(forecasts, groupings)
+    paths, variances = fit_paths(forecasts, groupings, large)
     if classes:  # The errors are those of centred logits, and centring takes from each path.
         variances *= len(variances) / max(len(variances) - 1, 1)
-    anchors = Latest.of(recent, best[0].columns, span).anchors(weights)
+    anchors = Latest.of(recent, best[0].columns, span, large).anchors(weights)
     return Drift(
         span=span,
         trend=Trend.of(encoder, recent.cells[-1:], span.column, share),
@@ -98,13 +96,14 @@ def measure_drift(
         except KeyboardInterrupt:
             interrupted = True
     recent = recent_errors(ensemble, training, span.last)
+    # The variance of a large change in f: y's own, or a unit of a logit or a logarithm.
+    large = np.where(
+        settings.structure.standardize, 1, recent.f.mean(2).var(0) + recent.variances.min(0)
+    )
     if not trials:
         caution = describe_guess(names[span.column], len(distinct), interrupted=interrupted)
-        latest, raw = (
-            Latest.of(recent, panel_columns(encoder, recent), span),
-            not settings.structure.standardize,
-        )
-        return _guessed(span, recent, latest, seed, caution, raw=raw), (caution,)
+        latest = Latest.of(recent, panel_columns(encoder, recent), span, large)
+        return _guessed(span, latest, large, seed, caution), (caution,)
     classes = isinstance(ensemble.model.likelihood, Categorical)
-    drift = _measured(span, recent, trials, encoder, seed, classes=classes)
+    drift = _measured(span, recent, trials, encoder, large, seed, classes=classes)
     return drift, describe_backtest(drift, trials, encoder, names)

@@ -17,7 +17,7 @@ def describe_guess(name: Any, n_times: int, *, interrupted: bool) -> str:
     """Say why the drift was not measured."""
     cause = f"the fit had only {n_times} time(s), and a backtest needs {LEAST_TIMES}"
     if n_times >= LEAST_TIMES:
-        cause = "the fit was interrupted" if interrupted else "no fit on the earlier rows succeeded"
+        cause = "the fit was interrupted" if interrupted else "the earlier rows gave no usable fit"
     return (
         f"The drift along column {name!r} could not be measured: {cause}. So predictions "
         "beyond the training times are wide, by a guess. If that column is no time, set time=None."

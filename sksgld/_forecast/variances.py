@@ -19,6 +19,7 @@ from sksgld._predict.paths import SHARED_SHAPES, Path, Places, group_keys, score
 from sksgld._table.rows import scramble
 
 _DRAWS, _ROUNDS = 64, 50
+_TRIALS = 3  # Against a prior, all the totals count as so many independent ones.
 _PERIODS = (0.02, 0.1)  # Shares of the span.
 # What all rows share is seen only in three forecasts, which overlap and may all have been lucky. So
 # its variance is raised by a factor, and by a share of what the groups drift.
@@ -66,25 +67,35 @@ def _totals(
         yield np.c_[(1 / sizes).repeat(sizes), squares, known, of_paths]
 
 
-def _likeliest(totals: np.ndarray) -> np.ndarray:
-    """Each round raises the likelihood, and keeps the variances positive."""
+def _likeliest(totals: np.ndarray, rates: np.ndarray) -> np.ndarray:
+    """Each round raises the likelihood times exponential priors, and keeps all positive."""
     (shares, squares, known), own = totals[:, :3].T, totals[:, 3:]
-    variances = np.full(own.shape[1], np.average(squares / own.sum(1), weights=shares))
+    start = min(np.average(squares / own.sum(1), weights=shares), 1 / rates.max())
+    variances, prior = np.full(own.shape[1], start), rates * shares.sum() / _TRIALS
     for _ in range(_ROUNDS):
         expected = known + own @ variances
         weights = shares / expected
-        variances *= np.sqrt((weights * squares / expected) @ own / (weights @ own))
+        variances *= np.sqrt((weights * squares / expected) @ own / (weights @ own + prior))
     return variances
 
 
-def fit_paths(forecasts: list[Forecast], groupings: list[Columns]) -> tuple[list[Path], np.ndarray]:
-    """Return the paths, and their (target, path) variances. The first grouping has no column."""
+def fit_paths(
+    forecasts: list[Forecast], groupings: list[Columns], large: np.ndarray
+) -> tuple[list[Path], np.ndarray]:
+    """Return the paths, and their (target, path) variances. The first grouping has no column.
+
+    At the furthest horizon, they are drawn below each target's `large` variance, and add up to no
+    more. Otherwise a few rare events, which tell little, could ask for any amount.
+    """
     paths = [*(Path(shape, c) for c in groupings for shape in SHARED_SHAPES), Path("noise", ())]
     targets = zip(*(_totals(forecast, groupings, paths) for forecast in forecasts), strict=True)
-    found = np.array([_likeliest(np.concatenate(totals)) for totals in targets])
+    furthest = max(forecast.horizons.max() for forecast in forecasts)
+    rates = [path.sizes(furthest) ** 2 for path in paths] / large[:, None]
+    found = np.array(list(map(_likeliest, map(np.concatenate, targets), rates)))
     shared = found[:, :-1].reshape(len(found), len(groupings), -1)
     common = _COMMON_FACTOR * shared[:, 0] + _COMMON_SHARE * shared[:, 1:].sum(1)
     found = np.hstack([common, found[:, len(SHARED_SHAPES) :]])
+    found /= (found * rates).sum(1, keepdims=True).clip(1)
     # Each path takes time in every joint prediction. So one must matter to its grouping somewhere.
     parts = found[..., None] * [path.sizes(_CHECKED_HORIZONS) ** 2 for path in paths]
     alike = np.array(

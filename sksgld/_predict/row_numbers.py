@@ -25,7 +25,8 @@ def _matters(column: int, ends: np.ndarray, training: TrainingRows, ensemble: En
     count, means = ensemble.model.likelihood.n_targets, []
     for value in np.linspace(ends[0], ends[1], _POINTS):
         cells[:, column] = value
-        means.append(ensemble.outputs(training.encoder.inputs(cells))[:, :count].mean(2))
+        f = ensemble.outputs(training.encoder.inputs(cells))[:, :count]
+        means.append(np.dstack([f, f.mean(2)]))  # Of each row, as slopes may cancel, and of all.
     changes = means - np.mean(means, axis=0)
     if isinstance(ensemble.model.likelihood, Categorical):  # Only differences of logits count.
         changes -= changes.mean(2, keepdims=True)

@@ -67,6 +67,8 @@ def as_numbers(column: pd.Series) -> tuple[ColumnEncoder, np.ndarray] | None:
 
 def as_dates(column: pd.Series) -> pd.Series | None:
     """Return a column as pandas' dates, if it holds dates in any form that `fit` takes."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype(object).infer_objects()
     if isinstance(column.dtype, pd.DatetimeTZDtype | np.dtypes.DateTime64DType):
         return column
     if not ((found := as_numbers(column)) and isinstance(dates := found[0], Dates)):

@@ -154,8 +154,9 @@ class Feature:
         found, labels = np.stack([by_place[j] for j in range(len(values))], 1), self.original.labels
         if len(values.unique()) > 1 and (found == found[:, :1]).all():
             warn(
-                f"The model makes no use of column {values.name!r}: it did not vary in fit, or a "
-                "pipeline drops it. So this says nothing of its true effect.",
+                f"The model makes no use of column {values.name!r}: it did not vary in fit, only "
+                "numbers the rows, or is dropped by a pipeline. So this says nothing of its "
+                "true effect.",
             )
         if isinstance(self.original.predictor, Classification) and found.shape[2] == 2:
             found, labels = found[:, :, 1], None

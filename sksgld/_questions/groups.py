@@ -37,12 +37,17 @@ def _periods(by: pd.Grouper, table: Any) -> pd.Series:
     if key is None:
         if (index := index_of(nw.to_native(table, pass_through=True))) is None:
             raise ValueError("by is a Grouper with no key, and X has no index. Give it key=.")
-        key = index.get_level_values(by.level or 0)
+        if isinstance(level := by.level or 0, str) and level not in index.names:
+            raise ValueError(f"by has the level {level!r}, but X's index has {list(index.names)}.")
+        key = index.get_level_values(level)
     values = _key(key, table)
     if by.freq is None:
         return values
     if (found := as_dates(values)) is None:
-        raise ValueError(f"by has a freq, which needs dates, but {values.name!r} has none.")
+        name = "the index of X" if by.key is None else repr(by.key)
+        raise ValueError(f"by has a freq, which needs dates, but {name} has none.")
+    if found.isna().all():
+        return found
     dates = pd.DatetimeIndex(found.dropna().unique()).sort_values()
     own = copy.copy(by)
     own.key = own.level = None

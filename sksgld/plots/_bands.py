@@ -80,6 +80,8 @@ class PredictionBandDisplay(Display):
         check_fraction("coverage", coverage)
         if uq.probs is not None or np.ndim(uq.mean) != 1:
             raise ValueError("Prediction bands need regression results for a single target.")
+        if by is not None and len(getattr(by, "shape", [0])) != 1:
+            raise ValueError(f"by must hold one label for each row; got the shape {np.shape(by)}.")
         check_consistent_length(np.ravel(x), uq.mean, y, dist, by)
         self.x, self.uq, self.y, self.coverage, self.dist = np.ravel(x), uq, y, coverage, dist
         self.name, self._labels = name, (getattr(x, "name", None), getattr(y, "name", None))

@@ -51,7 +51,7 @@ def test_groups_that_walk_apart_are_covered(walks):
     assert 0.82 < inside(y, model.predict_interval(X)).mean() < 0.995
     assert inside(y.groupby(X["shop"]).sum(), predict_total(model, X, by="shop")).mean() > 0.75
     variances = model.predict_uq(X).epistemic_var.reshape(10, 40).mean(1)
-    assert variances[-1] > 2 * variances[0]
+    assert variances[-1] > 1.5 * variances[0]
     assert "the rows of one 'shop'" in str(model.diagnostics_)
 
 
@@ -159,6 +159,23 @@ def test_a_trend_goes_on_and_one_that_ended_stops():
     assert shares[0] > 0.9 > 0.5 > shares[1]
 
 
+@pytest.mark.filterwarnings("ignore:The drift along")  # If no earlier fit has both classes.
+@pytest.mark.parametrize(("rate", "first"), [(0.005, 0), (0.005, 610), (0.2, 600), (0.2, 880)])
+def test_a_class_that_is_rare_or_came_late_keeps_its_probability(rate, first):
+    X, _ = panel(10, 120)
+    y = (np.random.default_rng(shifted(1)).random(1200) < rate) & (X.index >= first)
+    y[999] = True
+    model = quick(SGLDClassifier, n_steps=1000).fit(X[:1000], y[:1000])
+    last, following = model.predict_proba(X[950:1050])[:, 1].reshape(2, -1).mean(1)
+    assert last / 2 < following < min(3 * last, last + 0.15)
+
+
+def test_counts_that_start_at_a_launch_do_not_explode():
+    X, _ = panel(10, 120)
+    y = (X.index >= 720) * np.random.default_rng(shifted(1)).poisson(3, 1200)
+    assert 1 < default().fit(X[:1000], y[:1000]).predict(X[-10:]).mean() < 8
+
+
 def test_each_target_has_its_own_drift():
     X, f = panel(10, 100, common=0.3)
     y = np.c_[f, X["x"]] + 0.3 * normals(1000, 2, stream=1)
@@ -193,7 +210,7 @@ def test_with_too_few_times_forecasts_are_wide_and_say_so(n_times):
 
 
 @pytest.mark.parametrize(
-    ("error", "words"), [(KeyboardInterrupt, "interrupted"), (StepSizeError, "succeeded")]
+    ("error", "words"), [(KeyboardInterrupt, "interrupted"), (StepSizeError, "no usable fit")]
 )
 def test_a_backtest_that_stops_keeps_the_fit(error, words):
     X, y = panel(5, 20)

@@ -31,6 +31,7 @@ YEARS = 1977 + np.arange(N) % 20
             {"day": DAYS, "closed": (DAYS + pd.Timedelta(9, "D")).where(np.arange(N) % 2 == 0)},
             "day",
         ),
+        ({"day": DAYS, "fiscal year": 2020 + (np.arange(N) > 9)}, "day"),
         ({"price": YEARS + 0.5, "area": 50 * YEARS - 97_000, "year": 2020}, None),
         ({"year": pd.Categorical(YEARS)}, None),
     ],
@@ -98,6 +99,12 @@ def test_a_running_id_does_no_harm_in_later_rows(step):
     assert later["id"].notna().all()
 
 
+def test_a_row_number_with_opposite_trends_goes_on():
+    X = pd.DataFrame({"t": np.arange(400), "sign": [1, -1] * 200})
+    model = default().fit(X[:300], (X["t"] * X["sign"] / 50 + 0.3 * normals(400))[:300])
+    assert_allclose(model.predict(X[300:302]), [6, -6], atol=0.6)
+
+
 def test_a_row_number_with_a_trend_goes_on():
     X = pd.DataFrame({"t": np.arange(300), "x": normals(300)})
     model = default().fit(X[:200], (X["t"] / 50 + 5 * X["x"] + 0.3 * normals(300, stream=1))[:200])
@@ -139,5 +146,11 @@ def test_a_grouper_needs_dates(shops):
     X, model = shops
     with pytest.raises(ValueError, match="needs dates, but 'city'"):
         predict_total(model, X, by=pd.Grouper(key="city", freq="MS"))
+    by = pd.Grouper(key="day", freq="MS")
+    assert len(predict_total(model, X.astype({"day": "category"}), by=by)) == 2
+    assert len(predict_total(model, X.assign(day=pd.NaT), by=by)) == 1
+    for odd, words in [({}, "the index of X has none"), ({"level": "days"}, "the level 'days'")]:
+        with pytest.raises(ValueError, match=words):
+            predict_total(model, X, by=pd.Grouper(freq="MS", **odd))
     blank = X.assign(day=X["day"].mask(X.index == 0))
     assert predict_total(model, blank, by=pd.Grouper(key="day", freq="MS")).index.isna().sum() == 1

@@ -25,6 +25,14 @@ Hyper = dict[str, Array]
 Caution = Callable[[np.ndarray], set[str]]
 
 
+def surplus(expected: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """Return by what factor (target, row) events outnumber those expected, and at least 1.
+
+    A Newton step on a logarithm overshoots by that factor, without any limit.
+    """
+    return (seen.sum(1, keepdims=True) / expected.sum(1, keepdims=True)).clip(1)
+
+
 class Batch(NamedTuple):
     """Rows along the last axis. `weights` make a sum over them estimate the sum over all rows."""
 

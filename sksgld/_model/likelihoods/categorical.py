@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from sksgld._kernels.constants import CATEGORICAL
-from sksgld._model.likelihoods.base import Batch, Hyper, Likelihood
+from sksgld._model.likelihoods.base import Batch, Hyper, Likelihood, surplus
 from sksgld._table.targets.observations import Observations
 from sksgld._utils.arrays import Arrays
 from sksgld._utils.late import Tensor, torch
@@ -64,5 +64,7 @@ class Categorical(Likelihood):
     def errors(self, outputs: np.ndarray, targets: np.ndarray, hyper: Arrays) -> list[np.ndarray]:
         """Each class is set against the rest, and the logits are centred."""
         probs, share = softmax(outputs, 1).mean(0).clip(_LEAST, 1 - _LEAST), 1 - 1 / self.n_classes
-        steps = share / (probs * (1 - probs))
+        steps = share / (
+            probs * (1 - probs) * surplus(probs, targets) * surplus(1 - probs, 1 - targets)
+        )
         return [outputs - outputs.mean(1, keepdims=True), (targets - probs) * steps, share * steps]

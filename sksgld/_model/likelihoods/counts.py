@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from sksgld._kernels.constants import MAX_LOG_MEAN
-from sksgld._model.likelihoods.base import Hyper, NoiseOptions, NumericLikelihood, Tie
+from sksgld._model.likelihoods.base import Hyper, NoiseOptions, NumericLikelihood, Tie, surplus
 from sksgld._model.likelihoods.components import Components
 from sksgld._model.likelihoods.support import Support
 from sksgld._table.scaling import center_and_scale
@@ -193,7 +193,9 @@ class CountLikelihood(NumericLikelihood):
         scaled = self.summary(outputs, targets, hyper)
         mean, variance = (a.mean(0) * self.scale[:, None] ** n for n, a in enumerate(scaled, 1))
         mean = (mean + self.center[:, None]).clip(_LEAST_MEAN)
-        return [outputs, targets[:-1] / mean - 1, np.maximum(variance, _LEAST_MEAN) / mean**2]
+        factor = surplus(mean, targets[:-1])
+        errors = (targets[:-1] / mean - 1) / factor
+        return [outputs, errors, np.maximum(variance, _LEAST_MEAN) / mean**2 / factor]
 
     def _plain_outputs(self, targets: Tensor) -> Tensor:
         """Return outputs that would about fit each count."""
