@@ -12,7 +12,7 @@ from sksgld._table.columns.durations import Durations
 from sksgld._table.columns.exposure import Exposure
 from sksgld._table.columns.numbers import Numbers
 from sksgld._table.encoding import TableEncoder
-from sksgld._table.marking import marked_columns, refuse_two_readings
+from sksgld._table.marking import marked_column, marked_columns, refuse_two_readings
 
 
 def read_columns(
@@ -33,8 +33,7 @@ def read_columns(
     encoder = with_time(encoder, cells, asked.time, table, names)
     if asked.exposure is None:
         return replace(encoder, unshrunk=unshrunk), cells
-    refuse_two_readings("exposure", (asked.exposure,), table)
-    (column,) = marked("exposure", (asked.exposure,))
+    column = marked_column("exposure", asked.exposure, table, names)
     if type(encoder.encoder_of(column)) not in (Numbers, Durations):
         raise ValueError(
             f"The exposure, column {asked.exposure!r}, must hold numbers or durations, and no "

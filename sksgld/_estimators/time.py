@@ -10,7 +10,7 @@ from sksgld._table.columns.dates import Dates
 from sksgld._table.columns.numbers import Numbers
 from sksgld._table.columns.timeline import Timeline
 from sksgld._table.encoding import TableEncoder
-from sksgld._table.marking import marked_columns, refuse_two_readings
+from sksgld._table.marking import marked_column
 from sksgld._table.rows import column_ranges
 
 _FIRST_YEAR, _LAST_YEAR = 1600, 2100
@@ -43,8 +43,7 @@ def with_time(
     """Return the encoder with the column that `time=` stands for, if any."""
     column = _latest_column(encoder, cells) if asked == "auto" else None
     if asked not in ("auto", None):
-        refuse_two_readings("time", (asked,), table)
-        (column,) = marked_columns("time", (asked,), table.shape[1], names)
+        column = marked_column("time", asked, table, names)
         if not isinstance(encoder.encoder_of(column), Numbers):
             raise ValueError(
                 f"The time, column {asked!r}, must hold dates, durations or numbers, and no "

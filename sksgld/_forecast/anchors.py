@@ -126,24 +126,17 @@ def _blend(errors: np.ndarray, shares: np.ndarray, runs: np.ndarray, *, level: b
 
 def trend_share(trials: list[Trial], latest: list[Latest]) -> float:
     """Return how much of the trend to carry on: a ridge regression of the errors on its part."""
-    sums = np.zeros(4)
+    squares = products = excess = noise = 0.0
     for (_, later, horizons, held), own in zip(trials, latest, strict=True):
-        errors, trend = (
-            anchored(later, own.anchors(PRIOR), horizons).errors,
-            (later.f - held).mean(2),
-        )
-        shares = later.precisions / later.precisions.sum()
-        sums += [
-            np.sum(shares * part)
-            for part in (
-                trend**2,
-                trend * (errors + trend),
-                errors**2 - later.variances,
-                shares * later.variances,
-            )
-        ]
-    ridge = _TREND_STRENGTH * max(sums[2], 0) + sums[3] / _TREND_VARIANCE + _TINY
-    return float(np.clip((sums[1] + ridge * _TREND_PRIOR) / (sums[0] + ridge), 0, 1))
+        errors = anchored(later, own.anchors(PRIOR), horizons).errors
+        trend, precisions = (later.f - held).mean(2), later.precisions
+        shares = precisions / precisions.sum()
+        squares += np.sum(shares * trend**2)
+        products += np.sum(shares * (trend * (errors + trend)))
+        excess += np.sum(shares * (errors**2 - later.variances))
+        noise += np.sum(shares * (shares * later.variances))
+    ridge = _TREND_STRENGTH * max(excess, 0) + noise / _TREND_VARIANCE + _TINY
+    return float(np.clip((products + ridge * _TREND_PRIOR) / (squares + ridge), 0, 1))
 
 
 def blend(

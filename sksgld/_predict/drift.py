@@ -9,6 +9,7 @@ from sksgld._predict.ensemble import Ensemble
 from sksgld._predict.paths import Path, Places, group_keys, shuffled_scores
 from sksgld._table.encoding import TableEncoder
 from sksgld._table.inputs import PLAIN, Tier
+from sksgld._utils.arrays import places_in
 from sksgld._utils.saved import Saved
 
 _MAX_HORIZON = 100  # A mistyped year must not overflow.
@@ -85,9 +86,7 @@ class Anchors(Saved):
 
     def numbers(self, cells: np.ndarray) -> np.ndarray:
         """Return each row's series."""
-        keys = group_keys(cells, self.columns)
-        places = self.keys.searchsorted(keys)
-        return np.where(self.keys.take(places, mode="clip") == keys, places, -1)
+        return places_in(self.keys, group_keys(cells, self.columns))
 
     def at(self, numbers: np.ndarray, horizons: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return (row, target) shares of f, and offsets. Earlier rows get none."""

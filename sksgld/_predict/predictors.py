@@ -103,13 +103,13 @@ class Predictor(ABC):
 
     def _drifted(self, rows: Rows, outputs: Outputs, apart: Apart) -> Outputs:
         """Add the drift in place, to the rows that lie beyond the training times."""
-        if (
-            self.drift
-            and (horizons := self.drift.span.horizons(self.encoder.times(self.cells[rows]))).any()
-        ):
+        if not self.drift:
+            return outputs
+        cells = self.cells[rows]
+        if (horizons := self.drift.span.horizons(self.encoder.times(cells))).any():
             own = np.s_[: len(horizons)] if horizons.all() else np.flatnonzero(horizons)
             keys = self.keys[rows][own] if apart else None
-            places = Places(dense(self.cells[rows])[own], horizons[own], keys)
+            places = Places(dense(cells[own]), horizons[own], keys)
             f = outputs.stored[:, : len(self.drift.variances)]
             f[..., own] = self.drift.added(f[..., own], places, self.ensemble)
         return outputs

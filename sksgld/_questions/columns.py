@@ -12,7 +12,7 @@ from sksgld._table.columns.base import ColumnEncoder
 from sksgld._table.columns.dates import Dates
 from sksgld._table.columns.levels import Levels
 from sksgld._table.frames import as_columns, read_table, tidy
-from sksgld._table.marking import check_column, marked_columns, refuse_two_readings
+from sksgld._table.marking import marked_column
 from sksgld._table.rows import dense
 
 _FEW_VALUES = 10  # A column with no more is taken value by value, like a category.
@@ -25,9 +25,7 @@ def column_names(table: Any) -> list[Any] | None:
 
 def find_column(argument: str, key: Any, table: Any) -> int:
     """Return the number of the column that a name or a number stands for."""
-    marks = (check_column(argument, key),)
-    refuse_two_readings(argument, marks, table)
-    return marked_columns(argument, marks, table.shape[1], column_names(table))[0]
+    return marked_column(argument, key, table, column_names(table))
 
 
 def as_series(values: Any) -> pd.Series:

@@ -61,3 +61,10 @@ def marked_columns(argument: str, marks: Any, count: int, names: Any) -> tuple[i
     elif len(listed) and not 0 <= listed.min() <= listed.max() < count:
         raise ValueError(f"{argument} must be column numbers from 0 to {count - 1}; got {marks}.")
     return tuple(np.unique(listed).tolist())
+
+
+def marked_column(argument: str, key: Any, table: Any, names: Any) -> int:
+    """Return the number of the one column of a table that a name or a number stands for."""
+    marks = (check_column(argument, key),)
+    refuse_two_readings(argument, marks, table)
+    return marked_columns(argument, marks, table.shape[1], names)[0]

@@ -45,6 +45,12 @@ def even_levels(count: int) -> np.ndarray:
     return (np.arange(count) + 0.5) * (5**0.5 - 1) / 2 % 1
 
 
+def places_in(known: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Return each value's place among the sorted `known` ones, or -1."""
+    places = known.searchsorted(values)
+    return np.where(known.take(places, mode="clip") == values, places, -1)
+
+
 def chunks(count: int, size: int) -> Iterator[slice]:
     """Cut `count` items into slices of at most `size`."""
     return (slice(start, start + size) for start in range(0, count, size))

@@ -9,6 +9,7 @@ from sksgld._table.columns.base import ColumnEncoder, Sample
 from sksgld._table.columns.categories import Categories
 from sksgld._table.inputs import Input
 from sksgld._table.rows import dense
+from sksgld._utils.arrays import places_in
 
 #: The least rows that a time has on average, for its shock to be told from their noise.
 _ROWS_A_TIME = 2
@@ -44,8 +45,7 @@ class Timeline(ColumnEncoder):
         return replace(found, shocks=shocks.learn(own))
 
     def _codes(self, cells: np.ndarray) -> np.ndarray:
-        places = self.times.searchsorted(cells)
-        return np.where(self.times.take(places, mode="clip") == cells, places, -1.0)
+        return places_in(self.times, cells).astype(np.float64)
 
     def describe(self) -> list[Input]:
         return [
