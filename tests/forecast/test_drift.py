@@ -51,7 +51,7 @@ def test_groups_that_walk_apart_are_covered(walks):
     assert 0.82 < inside(y, model.predict_interval(X)).mean() < 0.995
     assert inside(y.groupby(X["shop"]).sum(), predict_total(model, X, by="shop")).mean() > 0.75
     variances = model.predict_uq(X).epistemic_var.reshape(10, 40).mean(1)
-    assert variances[-1] > 1.5 * variances[0]
+    assert variances[-1] > 2 * variances[0]
     assert "the rows of one 'shop'" in str(model.diagnostics_)
 
 
@@ -137,7 +137,7 @@ def test_totals_by_time_are_covered_under_a_common_walk(target):
             totals = predict_total(model, X[1200:], by="day")
         totals = totals.xs(1, level="class") if target == "classes" else totals
         covered += [*inside(y[1200:].reshape(10, 30).sum(1), totals)]
-    assert np.mean(covered) > 0.75
+    assert np.mean(covered) > 0.8
 
 
 def test_without_drift_forecasts_stay_narrow_and_effects_whole():

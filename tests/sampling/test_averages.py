@@ -77,7 +77,6 @@ def test_without_the_friction_they_are_too_wide_and_the_fit_says_so(monkeypatch)
     assert ratios(model, "gaussian", 3000)[0] > 1.35
 
 
-@pytest.mark.filterwarnings("ignore:Averages of the predictions scatter")  # As they are made to.
 def test_the_ends_of_steps_scatter_more_than_their_middles(monkeypatch):
     """A known noise and a fixed prior leave nothing to redraw, so both runs take one path."""
     settings = {

@@ -11,7 +11,6 @@ from scipy.special import logsumexp
 from sksgld import SGLDClassifier, SGLDRegressor
 
 
-@pytest.mark.filterwarnings("ignore:Estimated shape parameter of Pareto")  # Of one row, by chance.
 def test_loo_matches_the_exact_one_of_linear_regression(data):
     X, y = data
     options = {"prior_scale": 1.0, "noise": 0.4, "standardize": False, "sampler": "langevin"}

@@ -44,7 +44,7 @@ def test_a_rare_day_that_has_come_round_once(likelihood):
 def test_one_hour_of_the_day():
     hours = pd.date_range("2021", periods=2240, freq="h")
     model, on, _ = with_peak(hours, hours.hour == 9, (10, 30), 1, 2000)
-    assert_allclose(model.predict_interval(on).mean(0), [28.36, 31.64], atol=0.8)
+    assert_allclose(model.predict_interval(on).mean(0), [28.36, 31.64], atol=0.6)
 
 
 @pytest.mark.parametrize("step", ["MS", "7D"])
@@ -60,7 +60,7 @@ def test_a_months_last_day_in_a_leap_year():
     days = pd.date_range("2021", "2024-03-15")
     model, on, off = with_peak(days, days.is_month_end, (100, 160), 5, 1095)
     assert_allclose(model.predict(on), 160, atol=6)
-    assert np.abs(model.predict(off) - 100).max() < 7
+    assert np.abs(model.predict(off) - 100).max() < 6
 
 
 @pytest.mark.filterwarnings("ignore:y at position 0 lies far beyond")
