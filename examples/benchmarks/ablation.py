@@ -38,7 +38,6 @@ OFF: dict[str, dict[str, Any]] = {
     "scores only if bent": {"score_bend": -1},
     "softened ranks": {"rank_position_share": 0},
     "blank effect by count": {"blank_rows": (1e8, 1e9)},
-    "blank effect by y": {"blank_scores": (1e8, 1e9)},
     "embeddings": {"max_indicators": 255},
     "embedding width by rows": {"min_embedding_width": 3, "max_embedding_width": 3},
     "derived start off": {"derived_variance": 1},

@@ -29,7 +29,8 @@ _PARTS = {
     thin : "auto" or int, default="auto"
         Keep every `thin`-th step after burn-in. "auto" keeps about 200 draws in all.
     n_chains : "auto" or int, default="auto"
-        Independent chains, stepped together. "auto" is 4.
+        Independent chains, stepped together. "auto" is 4, or 16 if an unshrunk column was given to
+        whole clusters.
     batch_size : "auto" or int, default="auto"
         Rows in a step. "auto" grows with the rows up to 1,536, or to 4,096 with many levels; for
         SGHMC with hidden layers, it is at most half the rows. Metropolis samplers use all rows.
@@ -45,7 +46,8 @@ _PARTS = {
     unshrunk_features : list of str, int or bool, default=None
         The names, numbers or mask of columns whose effect is to be measured, such as a treatment.
         Their linear term has a wide prior, and what the other columns predict of them becomes an
-        input, so that shrinking those columns does not bias the effect.
+        input, so that shrinking those columns does not bias the effect. Clusters are found
+        among the categories, and a column that fixes an unshrunk one is refused.
     time : "auto", str, int or None, default="auto"
         The name or number of the column along which rows are forecast: dates, durations or any
         ordered numbers. "auto" finds a column of dates or of whole years, and of several the

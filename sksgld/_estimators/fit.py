@@ -10,13 +10,16 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from sksgld._diagnostics.importance import measure_importances
+from sksgld._diagnostics.overlap import check_overlap
 from sksgld._diagnostics.probe import Probe
 from sksgld._diagnostics.report import diagnose
+from sksgld._estimators.assignment import Clusters, find_clusters, with_slopes
 from sksgld._estimators.columns import check_unshrunk
 from sksgld._estimators.propensity import with_propensity
 from sksgld._estimators.rows import Rows
 from sksgld._estimators.warm_start import last_positions
 from sksgld._forecast.measure import measure_drift
+from sksgld._model.completions import COMPLETION
 from sksgld._model.likelihoods.base import Likelihood
 from sksgld._model.likelihoods.far_tail import FarTail
 from sksgld._model.model import Model
@@ -62,14 +65,20 @@ def fit_model(
     else:
         check_unshrunk(rows.encoder, names)
         model = choose_model(settings, rows.encoder.describe(), len(training), likelihood, seed)
+    clusters = find_clusters(training, names, linear=not settings.deep)
     spent = time.perf_counter() - started  # Before the back end is loaded, which does not count.
     settings = replace(settings, backend=sampling_backend(settings, model))
     started = time.perf_counter() - spent
     if (limit := settings.max_time) and rows.encoder.time and not same:
         settings = replace(settings, max_time=(1 - _BACKTEST_SHARE) * limit)
     if rows.encoder.unshrunk and not same:
-        training = with_propensity(settings, training, seed, started)
+        if settings.scaling == "rich":
+            training = replace(training, encoder=with_slopes(training.encoder, clusters))
+        training = with_propensity(settings, training, clusters, seed, started)
         model = choose_model(settings, training.encoder.describe(), len(training), likelihood, seed)
+    if clusters.treatments:
+        tuning = replace(settings.tuning, n_chains=settings.tuning.cluster_chains)
+        settings = replace(settings, tuning=tuning)
     evaluator = partial(ensemble_of, settings.backend, model)
     results, steps = sample(
         settings,
@@ -83,12 +92,14 @@ def fit_model(
         if settings.target_ess
         else None,
     )
+    if COMPLETION in results.state:  # From here on, blanks are as the first chain last had them.
+        training = training.complete(results.state[COMPLETION][0, 0])
     likelihood, added = likelihood.finish(training, evaluator(results.draws), settings.tuning)
     model, results = (
         replace(model, likelihood=likelihood),
         replace(results, draws=results.draws | added),
     )
-    fitted = _finish(settings, model, training, rows.listed, results, steps, names)
+    fitted = _finish(settings, model, training, rows.listed, clusters, results, steps, names)
     if same or not training.encoder.time:
         drift, words = (same.drift, same.diagnostics.backtest) if same else (None, ())
     else:
@@ -105,6 +116,7 @@ def _finish(
     model: Model,
     training: TrainingRows,
     listed: Observations,
+    clusters: Clusters,
     results: ChainResults,
     steps: Steps,
     names: list[Any],
@@ -121,7 +133,11 @@ def _finish(
         f"column {names[c]!r} only numbers the rows, so a new number counts as a blank"
         for c in row_numbers
     )
-    report = replace(report, assumptions=(*report.assumptions, *assumed))
+    report = replace(
+        report,
+        assumptions=(*report.assumptions, *assumed, *clusters.assumptions(names)),
+        problems=(*check_overlap(training, clusters.codes, names), *report.problems),
+    )
     return FittedModel(
         structure=settings.structure,
         encoder=training.encoder,

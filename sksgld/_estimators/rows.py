@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from sksgld._sampling.defaults import count_intercepts
 from sksgld._sampling.settings import Settings
 from sksgld._table.encoding import TableEncoder
+from sksgld._table.learning import learned
 from sksgld._table.pilot import Pilot
 from sksgld._table.targets.bounds import stated_bounds
 from sksgld._table.targets.far_rows import set_aside
@@ -51,7 +52,7 @@ def new_rows(settings: Settings, encoder: TableEncoder, cells: Any, observed: Ob
     rows = weighed(settings, encoder, cells, observed)._replace(kinds=encoder)
     distinct = cells, rows.evidence.rows, rows.evidence.observed
     count = count_intercepts(settings, observed)
-    encoder = encoder.learn(*distinct, settings.scaling, settings.tuning, count)
+    encoder = learned(encoder, *distinct, settings.scaling, settings.tuning, count)
     rows = rows._replace(encoder=encoder).without_far_rows(settings)
     exposure = encoder.exposure and encoder.exposure.tested(rows.evidence.observed)
     return rows._replace(encoder=replace(encoder, exposure=exposure))

@@ -10,11 +10,13 @@ from sksgld._model.model import Model
 from sksgld._predict.backends import ensemble_of
 from sksgld._predict.drift import Span, Trend
 from sksgld._predict.ensemble import Ensemble
-from sksgld._sampling.defaults import choose_model, choose_plan, count_intercepts
+from sksgld._predict.inputs import inputs_of
+from sksgld._sampling.defaults import choose_model, count_intercepts, shortened
 from sksgld._sampling.recovery import StepSizeError
 from sksgld._sampling.run import sample
 from sksgld._sampling.settings import Settings
 from sksgld._table.encoding import TableEncoder
+from sksgld._table.learning import learned
 from sksgld._table.rows import dense
 from sksgld._table.training_rows import TrainingRows
 from sksgld._utils.arrays import fill_by_chunks
@@ -53,9 +55,10 @@ class Errors(NamedTuple):
         cells = dense(training.cells[training.evidence.rows[numbers]])
 
         def piece(some: slice) -> list[np.ndarray]:
-            inputs = encoder.inputs(cells[some])
-            inputs = trend.damp(inputs) if trend else inputs
-            return [ensemble.outputs(inputs, encoder.missingness(cells[some], inputs)).T]
+            given = inputs_of(encoder, ensemble, cells[some])
+            if trend:
+                trend.damp(given.inputs)
+            return [ensemble.outputs(*given).T]
 
         (outputs,) = fill_by_chunks(
             len(cells), ensemble.chunk_rows, piece, threaded=ensemble.threaded
@@ -120,20 +123,6 @@ def recent_errors(ensemble: Ensemble, training: TrainingRows, last: float) -> Er
     return Errors.of(ensemble.few(max(_RECENT_DRAWS // ensemble.shape[0], 1)), training, numbers)
 
 
-def _short(settings: Settings, model: Model, training: TrainingRows) -> Settings:
-    """Return those of two chains, with a share of the fit's steps or of the usual, if fewer."""
-    usual = replace(settings, n_steps=None, burn_in=0.5, thin=None, target_ess=None)
-    n_steps = choose_plan(usual, model, training, _CHAINS, None).n_steps
-    return replace(
-        usual,
-        structure=replace(settings.structure, n_chains=_CHAINS),
-        n_steps=max(round(_STEP_SHARE * min(n_steps, settings.n_steps or n_steps)), 2),
-        n_jobs=None,
-        verbose=False,
-        tuning=replace(settings.tuning, n_draws=_CHAINS * _DRAWS_A_CHAIN),
-    )
-
-
 def backtest(
     settings: Settings,
     kinds: TableEncoder,
@@ -161,10 +150,10 @@ def backtest(
         if not np.ptp(own.observed.values, axis=0).any() and np.ptp(training.observed.values):
             continue  # As before a launch. Such a fit says nothing of one that has seen y vary.
         given = own.cells, own.evidence.rows, own.observed, settings.scaling, settings.tuning
-        encoder = kinds.learn(*given, count_intercepts(settings, own.observed))
+        encoder = learned(kinds, *given, count_intercepts(settings, own.observed))
         own = replace(own, encoder=replace(encoder, exposure=training.encoder.exposure))
         short = choose_model(settings, own.encoder.describe(), len(own), model.likelihood, seed)
-        hurried = replace(_short(settings, short, own), max_time=limit)
+        hurried = replace(shortened(settings, short, own, _CHAINS, _STEP_SHARE), max_time=limit)
         try:
             results, _ = sample(hurried, short, own, seed + place, started)
         except StepSizeError:  # The fit itself has its draws, and the report counts the trials.

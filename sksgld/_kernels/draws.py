@@ -53,9 +53,13 @@ def evaluate(
         for draw in range(len(positions)):
             position = positions[draw]
             for i in range(len(layers.embedded)):
-                own, sources = values[first_embedded + i], layers.sources[i]
+                at = first_embedded + i
+                own, sources = values[at], layers.sources[i]
                 for r in range(n_rows):
                     own[r] = position[np.uint64(sources[r])]
+                for r in range(0, n_rows * (layers.factors[i] < len(inputs) - 1), LANES):
+                    factor = load(inputs, layers.factors[i], first + r)
+                    store(values, at, r, load(values, at, r) * factor)
             for n, i in enumerate(imputed.inputs):
                 for r in range(0, n_rows, LANES):
                     known = load(inputs, i, first + r) if i < first_embedded else load(values, i, r)
@@ -109,7 +113,9 @@ def evaluate_few(
                 value = vector(inputs[row, i])
                 if first_embedded <= i < first_embedded + len(layers.embedded):
                     place = layers.embedded[i - first_embedded] + int(inputs[row, i])
-                    value = load(weights, place, 0)
+                    value = (
+                        load(weights, place, 0) * inputs[row, layers.factors[i - first_embedded]]
+                    )
                 if len(missingness):
                     value += missingness[row, i] * load(imputations[group], i, 0)
                 store(values, i, 0, value)

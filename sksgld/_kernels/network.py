@@ -35,6 +35,8 @@ class Layers(NamedTuple):
     activation: int
     #: Where the numbers of each embedded input start in a position.
     embedded: Integers
+    #: The input that each is multiplied by, which is the constant unless it is a slope.
+    factors: Integers
     #: (value, row), starting with a table's columns. It is made full of ones, for the biases.
     values: PackedMatrix
     #: (embedded input, row): where in a position each value came from.
@@ -75,7 +77,7 @@ def look_up(layers: Layers, position: Floats, n_rows: int) -> None:
     for i, start in enumerate(layers.embedded):
         for r in range(n_rows):
             layers.sources[i, r] = source = start + int(layers.values[first + i, r])
-            layers.values[first + i, r] = position[source]
+            layers.values[first + i, r] = position[source] * layers.values[layers.factors[i], r]
 
 
 @inner
@@ -154,8 +156,9 @@ def backward(
                     store(values, slopes, r, load(values, slopes, r) * load(below, i, r))
             else:
                 for r in range(len(copies)):
-                    gradient[layers.sources[i, r]] += below[i, r]
-                    input_squares[i] += below[i, r] * below[i, r] / copies[r]
+                    slope = below[i, r] * values[layers.factors[i], r]
+                    gradient[layers.sources[i, r]] += slope
+                    input_squares[i] += slope * slope / copies[r]
 
 
 @inline

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -22,6 +23,8 @@ class TrainingData:
     table: np.ndarray | Callable[[np.ndarray], np.ndarray]
     n_rows: int
     n_inputs: int
+    #: (row with blanks, version): their numbers in the table. All but the first lie past `n_rows`.
+    versions: np.ndarray | None = None
 
 
 class Batches:
@@ -43,6 +46,22 @@ class Batches:
         self.n_columns = len(self._gather(torch.arange(1, device=rng.device)))
         # A source of their own, so that it does not matter how many are drawn at once.
         self._row_rng = rng.sibling()
+        #: (chain, row): the row of the table that stands for each, if some have versions.
+        self._stand_ins = None
+        if data.versions is not None:
+            self._stand_ins = torch.arange(self.n_rows, device=rng.device).repeat(len(like), 1)
+
+    def complete(self, rows: Tensor, versions: Tensor) -> None:
+        """From now on, give each chain its own (chain, row) `versions` of those rows."""
+        cast(Tensor, self._stand_ins)[:, rows] = versions
+        if "_all_rows" in vars(self):
+            self._all_rows.inputs.copy_(self._inputs(cast(Tensor, self._stand_ins)))
+
+    def _completed(self, rows: Tensor) -> Tensor:
+        """Map (batch, chain, row) numbers to those of the chains' versions."""
+        if self._stand_ins is None:
+            return rows
+        return self._stand_ins.expand(len(rows), -1, -1).gather(2, rows)
 
     @cached_property
     def current(self) -> Batch:
@@ -55,7 +74,7 @@ class Batches:
     def advance(self) -> None:
         """Load the next minibatch into `current`."""
         if not self.whole:
-            self._buffer.copy_(self._gather(self._draw_rows(1)[0]))
+            self._buffer.copy_(self._gather(self._completed(self._draw_rows(1))[0]))
             self.current.weights.mul_(self.n_rows / self.batch_size)
 
     def sample(self, size: int) -> Batch:
@@ -89,7 +108,18 @@ class Batches:
             found = self._table.index_select(0, rows.flatten())
         return found.unflatten(0, rows.shape).mT
 
+    def at(self, rows: Tensor, versions: Tensor) -> Batch:
+        """Return some rows for all chains, in their (chain, row) `versions`."""
+        return self._listed(rows)._replace(inputs=self._inputs(versions))
+
+    def _inputs(self, versions: Tensor) -> Tensor:
+        return self._gather(versions)[:, : self._n_inputs].contiguous()
+
     def _shared(self, rows: Tensor) -> Batch:
+        own = self._stand_ins
+        return self._listed(rows) if own is None else self.at(rows, own[:, rows])
+
+    def _listed(self, rows: Tensor) -> Batch:
         columns, first = self._gather(rows).contiguous(), self._n_inputs
         weights = columns[-1].mul_(self.n_rows / len(rows))
         return Batch(columns[:first], columns[first:-1], weights, len(rows) / self.n_rows)

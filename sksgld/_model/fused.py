@@ -51,14 +51,15 @@ def layers_of(model: Model, n_columns: int, n_rows: int) -> network.Layers:
     """Lay out the terms for a table of `n_columns`, and for up to `n_rows` rows at once."""
     shapes = model.layers
     activation = getattr(model.terms[0], "activation", network.ACTIVATIONS[0])
-    looked_up = [t.starts for t in model.terms if isinstance(t, Embeddings)]
+    levels = [term for term in model.terms if isinstance(term, Embeddings)]
     places, start, inputs, free = [], 0, 0, n_columns
     for rows, columns in shapes:
         places.append((start, rows, columns, inputs, free))
         start, inputs, free = start + rows * columns, free + rows, free + 2 * rows + 1
     n_sums = shapes[0][0]  # Any that the next layer does not take are a linear term.
     n_units = shapes[1][1] - 1 if len(shapes) > 1 else n_sums
-    embedded = start + np.concatenate([*looked_up, []])
+    embedded = start + np.concatenate([*(term.starts for term in levels), []])
+    factors = [factor for term in levels for factor in term.factors or [-1] * len(embedded)]
     width = LANES if n_rows <= LANES else network.BLOCK_ROWS
     values = floats(inputs, width)
     values.fill(1)
@@ -67,6 +68,7 @@ def layers_of(model: Model, n_columns: int, n_rows: int) -> network.Layers:
         n_columns + np.array([n_units, n_sums], dtype=np.int64),
         network.ACTIVATIONS.index(activation),
         embedded.astype(np.int64),
+        shapes[0][1] + np.array(factors, dtype=np.int64),
         values,
         np.empty((len(embedded), width), dtype=np.int64),
     )

@@ -54,7 +54,7 @@ def input_span(
     """Return the gains on a `term`'s inputs. At its ceiling, one column does the work of all.
 
     The term has an effect of the size `overall` on all of them, and one of its `own` on each
-    source. An intercept goes straight to f, so its gains are off.
+    source. A level's intercept or slope goes straight to f, so its gains are off.
     """
 
     def effects(item: Input) -> list[Effect]:
@@ -73,7 +73,7 @@ def input_span(
         ]
 
     ceiling = math.sqrt(n_columns([item.group for item in inputs]))
-    pairs = [([], _OFF) if i.tier == Tier.INTERCEPT else (effects(i), ceiling) for i in inputs]
+    pairs = [([], _OFF) if i.tier >= Tier.SLOPE else (effects(i), ceiling) for i in inputs]
     return Span(start, n_rows, [found for found, _ in pairs], [most for _, most in pairs])
 
 

@@ -83,6 +83,13 @@ class Model(Saved):
         """The matrices of a position."""
         return [*self.shapes, (1, len(self.gains.spreading))] if self.gains else self.shapes
 
+    @property
+    def unrotated(self) -> set[int]:
+        """The numbers of those that belong to a term which is not `rotatable`."""
+        numbers = range(len(self.shapes))[bool(self.n_sums) :]
+        owners = [term for term in self.terms for _ in term.shapes]
+        return {n for n, term in zip(numbers, owners, strict=True) if not term.rotatable}
+
     @cached_property
     def size(self) -> int:
         """The weights of a draw."""

@@ -1,11 +1,13 @@
 """The posterior: a model and its data, joined into a sampler's target density."""
 
 from collections.abc import Callable
+from functools import cache, partial
 
 import torch
 from torch import Tensor
 
 from sksgld._model.batches import Batches, TrainingData
+from sksgld._model.completions import Completions
 from sksgld._model.gains import GainPass
 from sksgld._model.gibbs import PriorSampler
 from sksgld._model.likelihoods.base import Batch
@@ -43,18 +45,19 @@ class Posterior:
         self._likelihood, self._rng, self.tuning = model.likelihood, rng, tuning
         self._prior = PriorSampler(model, like)
         self.shapes, self.n_rows = model.sampled_shapes, data.n_rows
+        self.unrotated = model.unrotated
         self._batches = self._batches_type(data, batch_size, like, rng)
         self._weights, self._gradient = (
             like.new_empty(len(like), model.size),
             torch.zeros_like(like),
         )
         self._gains = model.gains and GainPass(model.gains, like)
-        self._pass = ModelPass(model, self._weights, self._batches.batch_size)
-        self._probe_size, self._probe_pass = self._batches.batch_size, self._pass
+        self._pass_of = cache(partial(ModelPass, model, self._weights))  # By the number of rows.
+        self._pass = self._pass_of(self._batches.batch_size)
+        self._probe_size = self._batches.batch_size
         if model.likelihood.samples_hyper and self._probe_size < data.n_rows:
             whole = data.n_rows <= max(2 * _NOISE_ROWS, batch_size)
             self._probe_size = data.n_rows if whole else _NOISE_ROWS
-            self._probe_pass = ModelPass(model, self._weights, self._probe_size)
         self.power = like.new_ones(len(like), 1)
         self.hyper = model.likelihood.initial_hyper(like) | self._prior.hyper
         self.fixed = model.likelihood.fixed_hyper(like, chains)
@@ -67,6 +70,10 @@ class Posterior:
         for floor in self._floors.values():
             self.hyper |= floor.hyper
         self._all_hyper = self.hyper | self.fixed
+        self._completions = None
+        if data.versions is not None:
+            self._completions = Completions(data.versions, self._batches, like, rng)
+            self.hyper |= self._completions.hyper
         self._lateness = like.new_zeros(len(like), 1, 1)
         self._annealed = {name: self._all_hyper[name].clone() for name in model.likelihood.annealed}
         self.reload()
@@ -112,12 +119,7 @@ class Posterior:
         between classes that lie far apart, this is the change in the few that hold the chain.
         """
         batch = self._batches.sample(self._probe_size)
-        before, after = (
-            self._likelihood.log_density(
-                self._probe(at, batch.inputs), batch.targets, self._all_hyper
-            )
-            for at in (position - move, position)
-        )
+        before, after = (self._log_densities(at, batch) for at in (position - move, position))
         changes = (after - before).abs_()
         return (changes.square() @ batch.weights / (changes @ batch.weights))[:, None]
 
@@ -130,6 +132,8 @@ class Posterior:
         if self._annealed:
             self._anneal(burn_in_done)
         self._prior.resample(position, self._rng)
+        if self._completions:
+            self._completions.move(partial(self._log_densities, position), self.power)
         for number, floor in self._floors.items():
             floor.observe(self._squared_input_gradients(number))
         self.reload()
@@ -154,6 +158,8 @@ class Posterior:
     def reload(self) -> None:
         """Take account of new values in `hyper`."""
         self._prior.write_precision(self.prior_precision)
+        if self._completions:
+            self._completions.reload()
         if self._floors:
             self.gradient_floor.copy_(self.prior_precision)
         for number, floor in self._floors.items():
@@ -161,7 +167,11 @@ class Posterior:
 
     def _probe(self, position: Tensor, inputs: Tensor) -> Tensor:
         self._write_weights(position)
-        return self._probe_pass.forward(inputs)
+        return self._pass_of(inputs.shape[-1]).forward(inputs)
+
+    def _log_densities(self, position: Tensor, batch: Batch) -> Tensor:
+        outputs = self._probe(position, batch.inputs)
+        return self._likelihood.log_density(outputs, batch.targets, self._all_hyper)
 
     def _anneal(self, burn_in_done: float) -> None:
         """Let the noise vary and take its shape: the later, the more of y a chain's f explains."""

@@ -10,6 +10,7 @@ from sksgld._model.model import Model
 from sksgld._predict.imputations import IMPUTATION, Imputations
 from sksgld._predict.mixture import Mixture
 from sksgld._table.encoding import Unknowns
+from sksgld._table.fills import Changes
 from sksgld._table.training_rows import TrainingRows
 from sksgld._utils.arrays import Arrays, chunk_size, chunks, quietly
 from sksgld._utils.blocks import total_size
@@ -115,26 +116,37 @@ class Ensemble:
             tensors = (torch.as_tensor(a, device=self._device) for a in (weights, inputs))
             return self.model.outputs(*tensors).numpy(force=True)
 
+    def _changes(
+        self, missingness: np.ndarray | None, unknowns: Unknowns | None, changes: Changes | None
+    ) -> list[Changes]:
+        """List the `changes`, and what gives each of the `unknowns` an imputation of its own."""
+        found = [changes] if changes else []
+        if missingness is not None and unknowns:
+            rows, inputs = np.nonzero(unknowns.keys)
+            amounts = self._imputations.changes(self.numbers, unknowns) * missingness[rows, inputs]
+            found.append(Changes(rows, inputs, amounts))
+        return found
+
     def _by_draws(
         self,
         compute: Callable[[np.ndarray, np.ndarray], np.ndarray],
         inputs: np.ndarray,
         missingness: np.ndarray | None = None,
         unknowns: Unknowns | None = None,
+        changes: Changes | None = None,
     ) -> np.ndarray:
         """Join what is computed from the weights and the fed inputs of a few draws at a time."""
         model, columns = self.model, inputs.T.astype(np.float64, "C")
-        differ = missingness is not None or any(term.feeds for term in model.terms)
+        added = self._changes(missingness, unknowns, changes)
+        differ = missingness is not None or bool(added) or any(term.feeds for term in model.terms)
 
         @quietly
         def at(draws: slice) -> np.ndarray:
             own = model.feed(self.weights(draws), columns) if differ else columns
             if missingness is not None:
                 own += self._imputations.stored[self.numbers[draws], :, None] * missingness.T
-            if missingness is not None and unknowns:
-                rows, places = np.nonzero(unknowns.keys)
-                changes = self._imputations.changes(self.numbers[draws], unknowns)
-                own[:, places, rows] += changes * missingness[rows, places]
+            for rows, places, amounts in added:
+                own[:, places, rows] += amounts[draws]
             return compute(self.weights(draws).astype(np.float64), own)
 
         width = model.width + differ * inputs.shape[1]
@@ -146,12 +158,14 @@ class Ensemble:
         inputs: np.ndarray,
         missingness: np.ndarray | None = None,
         unknowns: Unknowns | None = None,
+        changes: Changes | None = None,
     ) -> Outputs:
         """Map (row, input) inputs to outputs.
 
-        Those with any `missingness` are imputed, and any `unknowns` each for itself.
+        Those with any `missingness` are imputed, and any `unknowns` each for itself. The
+        `changes` are added too.
         """
-        return _checked(self._by_draws(self._of_fed, inputs, missingness, unknowns))
+        return _checked(self._by_draws(self._of_fed, inputs, missingness, unknowns, changes))
 
     def outputs(self, *given: Any) -> np.ndarray:
         """Return what `evaluate` does, as a float64 array."""

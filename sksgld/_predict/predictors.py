@@ -16,11 +16,12 @@ from sksgld._predict.blend import BlendedMixture
 from sksgld._predict.distribution import PredictiveDistribution, from_source
 from sksgld._predict.drift import Drift
 from sksgld._predict.ensemble import Ensemble, Outputs, Shifts
+from sksgld._predict.inputs import Given, inputs_of
 from sksgld._predict.mixture import Mixture
 from sksgld._predict.paths import Places
 from sksgld._predict.recall import Recall, recalling
 from sksgld._predict.result import class_moments
-from sksgld._table.encoding import TableEncoder, Unknowns
+from sksgld._table.encoding import TableEncoder
 from sksgld._table.rows import dense, row_hashes, told_apart
 from sksgld._utils.arrays import fill_by_chunks, log_sum_exp
 from sksgld._utils.forks import cached_property
@@ -52,8 +53,8 @@ class Predictor(ABC):
     ensemble: Ensemble
     recall: Recall | None
     drift: Drift | None
-    #: The `keys` of the rows that these are changed copies of.
-    given_keys: np.ndarray | None = field(default=None, kw_only=True)
+    #: That of the rows of which these are changed copies.
+    original: "Predictor | None" = field(default=None, kw_only=True)
 
     @property
     def chunk_rows(self) -> int:
@@ -64,6 +65,10 @@ class Predictor(ABC):
     def threaded(self) -> bool:
         """Whether to ask for several chunks at once."""
         return self.ensemble.threaded
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Return that of some rows. One that is listed again is another row with the same cells."""
+        return replace(self, cells=self.cells[rows])
 
     def plain(self) -> Self:
         """Return a predictor that is the posterior's alone."""
@@ -80,26 +85,32 @@ class Predictor(ABC):
     @cached_property
     def keys(self) -> np.ndarray:
         """A different hash for each row, of what it holds."""
-        if self.given_keys is not None:
-            return self.given_keys
+        if self.original:
+            return self.original.keys
         return told_apart(row_hashes(self.cells, np.arange(self.cells.shape[0])))
 
-    def _inputs(
-        self, rows: Rows, apart: Apart
-    ) -> tuple[np.ndarray, np.ndarray | None, Unknowns | None]:
-        """Return the arguments of `Ensemble.evaluate`."""
-        cells, unknowns = dense(self.cells[rows]), None
-        missingness = self.encoder.missingness(cells, inputs := self.encoder.inputs(cells))
+    def _inputs(self, rows: Rows, apart: Apart) -> Given:
+        given = inputs_of(
+            self.encoder,
+            self.ensemble,
+            dense(self.cells[rows]),
+            original=dense(self.original.cells[rows]) if self.original else None,
+            levels_apart=bool(apart),
+            row_keys=self.keys[rows] if apart == Apart.CELLS else None,
+        )
         if self.drift:
-            self.drift.trend.damp(inputs)
-        if apart and missingness is not None:
-            row_keys = self.keys[rows] if apart == Apart.CELLS else None
-            unknowns = self.encoder.unknowns(cells, missingness, row_keys)
-        return inputs, missingness, unknowns if unknowns and unknowns.keys.any() else None
+            self.drift.trend.damp(given.inputs)
+        return given
 
     def outputs(self, rows: Rows, apart: Apart = Apart.NONE) -> Outputs:
         """Evaluate the model on a chunk of rows."""
         return self._drifted(rows, self.ensemble.evaluate(*self._inputs(rows, apart)), apart)
+
+    def steady_outputs(self, rows: Rows) -> Outputs | None:
+        """Do that jointly, with each drawn blank at its mean, if there are any."""
+        if not (given := self._inputs(rows, Apart.CELLS)).changes:
+            return None
+        return self._drifted(rows, self.ensemble.evaluate(*given[:-1]), Apart.CELLS)
 
     def _drifted(self, rows: Rows, outputs: Outputs, apart: Apart) -> Outputs:
         """Add the drift in place, to the rows that lie beyond the training times."""
@@ -160,6 +171,10 @@ class Regression(Predictor):
     @property
     def _likelihood(self) -> NumericLikelihood:
         return cast(NumericLikelihood, self.ensemble.model.likelihood)
+
+    def take(self, rows: np.ndarray) -> Self:
+        exposure = None if self.exposure is None else self.exposure[rows]
+        return replace(super().take(rows), exposure=exposure)
 
     def with_own_rows(self) -> Self:
         """Return a predictor that shares no memory with the caller's X."""

@@ -41,7 +41,7 @@ def as_series(values: Any) -> pd.Series:
 def column_of(table: Any, number: int) -> pd.Series:
     """Return a column of what `read_table` gave."""
     if isinstance(table, nw.DataFrame):
-        return as_series(table[:, number].to_native())
+        return as_series(table[:, number].to_native()).rename(table.columns[number])
     return as_series(
         dense(table[:, [number]])[:, 0] if sparse.issparse(table) else table[:, number]
     )
@@ -80,9 +80,25 @@ def is_discrete(column: pd.Series) -> bool:
     return column.nunique() <= _FEW_VALUES or as_numbers(column) is None
 
 
-def default_values(column: pd.Series, shares: np.ndarray) -> pd.Index:
+def quantiles(
+    values: np.ndarray, weights: np.ndarray, shares: np.ndarray, *, between: bool
+) -> np.ndarray:
+    """Return those of values that each count as often as their weight, or once on average."""
+    order = np.argsort(values)
+    ends = weights[order].cumsum() / min(weights.mean(), 1)
+    places = shares * (ends[-1] - 1)
+    places = places if between else places.round()
+    below, above = (
+        values[order[ends.searchsorted(at + 0.5).clip(max=len(ends) - 1)]]
+        for at in (np.floor(places), np.ceil(places))
+    )
+    return below + places % 1 * (above - below)
+
+
+def default_values(column: pd.Series, weights: np.ndarray, shares: np.ndarray) -> pd.Index:
     """Return a column's levels in their order or, if it is continuous, some of its quantiles."""
-    column = column[tidied(column).notna().to_numpy()]
+    counted = tidied(column).notna().to_numpy() & (weights > 0)
+    column, weights = column[counted], weights[counted]
     if not len(column):
         raise ValueError(f"Column {column.name!r} is blank in X. Pass values=.")
     found = as_numbers(column)
@@ -90,11 +106,12 @@ def default_values(column: pd.Series, shares: np.ndarray) -> pd.Index:
     distinct, rows = np.unique(keys, return_index=True)
     if not is_discrete(column):
         between = column.dtype.kind == "f"  # Any other value must be one that the column has.
-        method: Any = "linear" if between else "nearest"
-        points = np.unique(np.quantile(keys, shares, method=method))
+        points = np.unique(quantiles(keys, weights, shares, between=between))
         if len(points) <= len(shares) // 2:  # Most rows share a value.
-            others = np.quantile(np.setdiff1d(distinct, points), shares, method=method)
-            points = np.union1d(points, others)
+            rest = np.setdiff1d(distinct, points)
+            points = np.union1d(
+                points, quantiles(rest, np.ones(len(rest)), shares, between=between)
+            )
         if between:
             return pd.Index(points)
         rows = rows[distinct.searchsorted(points)]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -26,7 +26,7 @@ from sksgld._questions.outcomes import Outcomes, outcomes_of
 from sksgld._questions.wrappers import unwrap
 from sksgld._table.columns.levels import Levels
 from sksgld._table.frames import read_table
-from sksgld._table.rows import dense
+from sksgld._table.rows import check_weights, dense
 from sksgld._utils.checks import check_fraction
 from sksgld._utils.warn import warn
 
@@ -59,9 +59,11 @@ class Feature:
     original: Outcomes
     #: The first row of X, if the estimator gets X as it is.
     first_row: Any
+    #: How many rows each stands for.
+    weights: np.ndarray
 
     @classmethod
-    def of(cls, estimator: BaseEstimator, X: Any, feature: Any) -> Self:
+    def of(cls, estimator: BaseEstimator, X: Any, feature: Any, sample_weight: Any) -> Self:
         """Find the column. If the model took its numbers for codes, it becomes a category."""
         table = read_table(X, "an effect")
         number, original = find_column("feature", feature, table), outcomes_of(estimator, X)
@@ -74,12 +76,20 @@ class Feature:
         direct = inner_X is X and not sparse.issparse(table)
         first_row = nw.to_native(table[:1], pass_through=True) if direct else None
         name = f"x{number}" if column.name is None else column.name
-        return cls(estimator, X, number, column.rename(name), original, first_row)
+        return cls(
+            estimator,
+            X,
+            number,
+            column.rename(name),
+            original,
+            first_row,
+            check_weights(sample_weight, len(column)),
+        )
 
     def values(self, given: Any, shares: np.ndarray) -> pd.Index:
         """Check the `values` argument. By default a continuous column gives its quantiles."""
         if given is None:
-            return default_values(self.column, shares).rename(self.column.name)
+            return default_values(self.column, self.weights, shares).rename(self.column.name)
         if np.ndim(given) != 1 or not len(given):
             raise ValueError(f"values must be a list of values for the feature; got {given!r}.")
         return pd.Index(as_series(given).tolist(), name=self.column.name)
@@ -131,10 +141,7 @@ class Feature:
                 sums = sums.reshape(*sums.shape[:2], count, n_draws)
                 sums = sums - sums[:, :, :1] if relative else sums
                 parts.append(summarise(sums.mean(3), sums, coverage, "hazen"))
-            return (
-                np.concatenate(parts).swapaxes(1, 2)
-                / np.bincount(groups.codes)[:, None, None, None]
-            )
+            return np.concatenate(parts).swapaxes(1, 2) / groups.sizes[:, None, None, None]
 
         # Values that only shift the first layer's sums share that layer.
         copies, by_place = {}, {}
@@ -158,13 +165,16 @@ class Feature:
                 "numbers the rows, or is dropped by a pipeline. So this says nothing of its "
                 "true effect.",
             )
-        if isinstance(self.original.predictor, Classification) and found.shape[2] == 2:
-            found, labels = found[:, :, 1], None
-        return as_frame(found + 0.0, [groups.labels, values, labels])
+        if not (isinstance(self.original.predictor, Classification) and found.shape[2] == 2):
+            return as_frame(found + 0.0, [groups.labels, values, labels])
+        frame = as_frame(found[:, :, 1] + 0.0, [groups.labels, values])
+        return frame.rename_axis(columns=f"probability of {cast(pd.Index, labels)[1]}")
 
     def curve(self, values: pd.Index, coverage: float) -> pd.DataFrame:
         """Return the mean prediction over all rows at each value."""
-        return self.averages(values, Groups.of(None, self.column), coverage, relative=False)
+        return self.averages(
+            values, Groups.of(None, self.column, self.weights), coverage, relative=False
+        )
 
 
 def average_effect(
@@ -175,6 +185,7 @@ def average_effect(
     *,
     by: Any = None,
     coverage: float = 0.9,
+    sample_weight: Any = None,
 ) -> pd.DataFrame:
     """Return the mean prediction with `feature` set to each value, minus that at the first.
 
@@ -197,17 +208,20 @@ def average_effect(
         A column of X, a label for each row, or a list of names or labels. Each group gets one.
     coverage : float, default=0.9
         The probability of the central credible interval, which holds no noise.
+    sample_weight : array-like of shape (n_samples,), default=None
+        How many rows each row of X stands for.
 
     Returns
     -------
     pandas.DataFrame
         The columns `estimate`, `lower` and `upper`, in y's units or as probabilities; they are 0 at
         the first value. The index holds any groups, the values, and then any classes or the numbers
-        of several targets. With two classes, the effect is on the probability of `classes_[1]`.
+        of several targets. With two classes, the effect is on the probability of `classes_[1]`,
+        as the name of the frame's columns says.
     """
     check_fraction("coverage", coverage)
-    groups = Groups.of(by, read_table(X, "average_effect"))
-    own = Feature.of(estimator, X, feature)
+    groups = Groups.of(by, read_table(X, "average_effect"), sample_weight)
+    own = Feature.of(estimator, X, feature, sample_weight)
     if len(chosen := own.values(values, _QUARTILES)) < 2:
         raise ValueError(
             f"An effect compares two values or more, but column {chosen.name!r} was given only "
@@ -223,6 +237,7 @@ def effect_curve(
     values: Any = None,
     *,
     coverage: float = 0.9,
+    sample_weight: Any = None,
 ) -> pd.DataFrame:
     """Return the mean prediction with `feature` set to each value: its partial dependence.
 
@@ -243,6 +258,8 @@ def effect_curve(
         if it holds over 10 different numbers or dates.
     coverage : float, default=0.9
         The probability of the central credible interval at each value, which holds no noise.
+    sample_weight : array-like of shape (n_samples,), default=None
+        How many rows each row of X stands for.
 
     Returns
     -------
@@ -252,5 +269,5 @@ def effect_curve(
         `classes_[1]`, without `class_weight`.
     """
     check_fraction("coverage", coverage)
-    own = Feature.of(estimator, X, feature)
+    own = Feature.of(estimator, X, feature, sample_weight)
     return own.curve(own.values(values, CURVE_SHARES), coverage)

@@ -18,6 +18,7 @@ from sksgld._questions.columns import (
     find_column,
     tidied,
 )
+from sksgld._table.rows import check_weights
 from sksgld._utils.arrays import chunk_size, chunks, quietly
 from sksgld._utils.threads import for_each
 
@@ -99,24 +100,43 @@ def _first_spellings(labels: pd.Series) -> pd.Series:
 
 @dataclass(frozen=True)
 class Groups:
-    """Each row's group, and the groups' `labels`. Rows with a blank label are a group too."""
+    """Each row's group, and the groups' `labels`. Rows with a blank label are a group too.
+
+    A row of no weight is as if it were not there, and has the code -1.
+    """
 
     codes: np.ndarray
     labels: pd.Index | None
+    #: How many rows each stands for.
+    weights: np.ndarray
 
     @classmethod
-    def of(cls, by: Any, table: Any) -> Self:
-        """Read the argument. With None, all rows are one group."""
-        if by is None:
-            return cls(np.zeros(table.shape[0], dtype=np.intp), None)
-        keys = [_first_spellings(key.reset_index(drop=True)) for key in _keys(by, table)]
-        grouped = keys[0].groupby(keys, dropna=False, observed=True)
-        return cls(grouped.ngroup().to_numpy(), grouped.size().index)
+    def of(cls, by: Any, table: Any, sample_weight: Any = None) -> Self:
+        """Read the arguments. With no `by`, all rows are one group."""
+        weights = check_weights(sample_weight, table.shape[0])
+        codes, labels = np.zeros(table.shape[0], dtype=np.intp), None
+        if by is not None:
+            keys = [_first_spellings(key.reset_index(drop=True)) for key in _keys(by, table)]
+            grouped = keys[0].groupby(keys, dropna=False, observed=True)
+            codes, labels = grouped.ngroup().to_numpy(), grouped.size().index
+        if weights.all():
+            return cls(codes, labels, weights)
+        counted = cls(codes, labels, weights).take(rows := np.flatnonzero(weights))
+        codes = np.full(len(codes), -1)
+        codes[rows] = counted.codes
+        return cls(codes, counted.labels, weights)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """How many rows each group stands for."""
+        return np.bincount(self.codes + 1, self.weights)[1:]
 
     def take(self, rows: np.ndarray) -> Self:
-        """Return the groups of some of the rows."""
+        """Return the groups of some of the rows that have weight."""
         used, codes = np.unique(self.codes[rows], return_inverse=True)
-        return type(self)(codes, None if self.labels is None else self.labels[used])
+        return type(self)(
+            codes, None if self.labels is None else self.labels[used], self.weights[rows]
+        )
 
     def sums(
         self,
@@ -128,10 +148,11 @@ class Groups:
     ) -> Iterator[np.ndarray]:
         """Add up the (row, ...) arrays of each chunk of rows, which have `width` cells a row.
 
-        Yield their sums, joined along the last axis, as the groups end. So neither all the rows'
-        nor all the groups' draws are ever held.
+        Yield their weighted sums, joined along the last axis, as the groups end. So neither all the
+        rows' nor all the groups' draws are ever held.
         """
-        order = np.argsort(self.codes, kind="stable")
+        order = np.argsort(self.codes, kind="stable")[np.count_nonzero(self.codes < 0) :]
+        weighted = (self.weights[order] != 1).any()
         codes, parts = self.codes[order], list(chunks(len(order), chunk_rows))
         most = max(np.ptp(codes[part]) + 1 for part in parts)
         found: dict[int, np.ndarray] = {}
@@ -139,7 +160,9 @@ class Groups:
         @quietly
         def add_up(part: slice) -> None:
             starts = np.flatnonzero(np.diff(codes[part], prepend=-1))
-            found[part.start] = np.concatenate([_sums(a, starts) for a in compute(order[part])], -1)
+            arrays, weights = compute(order[part]), self.weights[order[part], None, None]
+            sums = [_sums(a * weights if weighted else a, starts) for a in arrays]
+            found[part.start] = np.concatenate(sums, -1)
 
         carried: Any = 0
         for block in chunks(len(parts), max(_CHUNKS_AT_ONCE, chunk_size(most * width))):

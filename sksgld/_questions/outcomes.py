@@ -33,7 +33,7 @@ class Outcomes(ABC):
 
         A blank is then imputed alike in both, and no row is recalled from training.
         """
-        return replace(self, predictor=replace(self.predictor.plain(), given_keys=original.keys))
+        return replace(self, predictor=replace(self.predictor.plain(), original=original.predictor))
 
     @property
     def keys(self) -> np.ndarray:
@@ -64,6 +64,13 @@ class Outcomes(ABC):
     def at(self, rows: np.ndarray) -> Chunk:
         """Return what is predicted for a chunk of rows, jointly with all others."""
         return self._chunk(rows, self.predictor.outputs(rows, Apart.CELLS))
+
+    def steady(self, rows: np.ndarray, means: np.ndarray) -> np.ndarray:
+        """Return each draw's `means` without the scatter that the rows' blanks give them."""
+        if (outputs := self.predictor.steady_outputs(rows)) is None:
+            return means
+        own = self._chunk(rows, outputs).means()
+        return own + (means - own).mean(2, keepdims=True)
 
     def shifted(self, rows: np.ndarray, shifts: Shifts) -> Iterator[Chunk]:
         """Yield that under each of the `shifts`."""

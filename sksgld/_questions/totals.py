@@ -1,5 +1,6 @@
 """The sum of y over many rows."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from sksgld._utils.checks import check_fraction
 
 # Samples of a total: as many as make so many cells with the rows, within limits.
 _SAMPLED_CELLS, _MIN_SAMPLES, _MAX_SAMPLES = 2**22, 200, 2000
+_LISTED_ROWS = 5000
 _POINTS = 4000  # Evenly spread ones, that stand for a total which is not sampled.
 
 
@@ -29,6 +31,11 @@ def _count(outcomes: Outcomes, wanted: int) -> int:
     return -(-wanted // outcomes.n_draws) * outcomes.n_draws
 
 
+def _mean_of(weights: np.ndarray, values: np.ndarray, centers: np.ndarray) -> np.ndarray:
+    """Let one row's values scatter around their centers as the mean of so many rows' would."""
+    return centers + (values - centers) / np.sqrt(weights)[:, None, None]
+
+
 def _sampled(outcomes: Outcomes, rows: np.ndarray, groups: Groups, coverage: float) -> np.ndarray:
     """Return (group, outcome, 3) figures, from joint samples of each of the `rows`."""
     count = _count(outcomes, min(max(_SAMPLED_CELLS // len(rows), _MIN_SAMPLES), _MAX_SAMPLES))
@@ -37,7 +44,13 @@ def _sampled(outcomes: Outcomes, rows: np.ndarray, groups: Groups, coverage: flo
 
     def compute(some: np.ndarray) -> list[np.ndarray]:
         chunk, levels = outcomes.at(rows[some]), uniforms(keys[rows[some]], salts, None)[:, 0]
-        return [chunk.means().mean(2, keepdims=True), chunk.samples(picks, levels)]
+        means, samples = chunk.means(), chunk.samples(picks, levels)
+        if ((weights := groups.weights[some]) != 1).any():
+            centers = outcomes.steady(rows[some], means)[
+                ..., (picks * means.shape[2]).astype(np.intp)
+            ]
+            samples = _mean_of(weights, samples, centers)
+        return [means.mean(2, keepdims=True), samples]
 
     parts = outcomes.sums(groups, compute, count)
     return np.concatenate(
@@ -66,17 +79,46 @@ def _from_moments(
         normal = (fourth / second / least < _MAX_LYAPUNOV_RATIO) & np.isfinite(found)
         return np.where(normal.all((1, 2), keepdims=True), found, np.nan)
 
-    parts = outcomes.sums(groups, lambda s: outcomes.at(rows[s]).moments(keys[rows[s]]), n_draws, 2)
-    found = np.concatenate([figures(sums) for sums in parts])
-    step, origin, low, high = np.hsplit(outcomes.at(rows[:1]).supports(), 4)
-    sizes, ends = np.bincount(groups.codes)[:, None, None], found[..., 1:]
+    def compute(some: np.ndarray) -> list[np.ndarray]:
+        means, *others = outcomes.at(rows[some]).moments(keys[rows[some]])
+        if ((weights := groups.weights[some]) != 1).any():
+            means = _mean_of(weights, means, outcomes.steady(rows[some], means))
+        return [means, *others]
+
+    parts = outcomes.sums(groups, compute, n_draws, 2)
+    return np.concatenate([figures(sums) for sums in parts])
+
+
+def _possible(ends: np.ndarray, outcomes: Outcomes, sizes: np.ndarray) -> np.ndarray:
+    """Move (group, outcome, 2) ends to the nearest totals that so many rows can have."""
+    step, origin, low, high = np.hsplit(outcomes.at(np.arange(1)).supports(), 4)
+    sizes = sizes[:, None, None]
     steps = np.round((ends - sizes * origin) / np.where(step, step, 1))
-    ends[:] = np.where(step, sizes * origin + step * steps, ends).clip(sizes * low, sizes * high)
-    return found
+    ends = np.where((step > 0) & (sizes % 1 == 0), sizes * origin + step * steps, ends)
+    return ends.clip(sizes * low, sizes * high)
+
+
+def _listed(outcomes: Outcomes, groups: Groups) -> tuple[Outcomes, Groups]:
+    """List each row as often as it counts, while that is cheap, and share out its weight."""
+    if (groups.weights == 1).all():
+        return outcomes, groups
+    copies = np.ceil(groups.weights).clip(max=2**31).astype(np.intp)
+    if copies.sum() > _LISTED_ROWS:
+        copies = copies.clip(max=max(1, _LISTED_ROWS // np.count_nonzero(copies)))
+    listed = groups.take(rows := np.arange(len(copies)).repeat(copies))
+    return (
+        replace(outcomes, predictor=outcomes.predictor.take(rows)),
+        replace(listed, weights=listed.weights / copies[rows]),
+    )
 
 
 def predict_total(
-    estimator: BaseEstimator, X: Any, *, by: Any = None, coverage: float = 0.9
+    estimator: BaseEstimator,
+    X: Any,
+    *,
+    by: Any = None,
+    coverage: float = 0.9,
+    sample_weight: Any = None,
 ) -> pd.DataFrame:
     """Predict the sum of y over the rows or, for a classifier, the count of each class.
 
@@ -95,6 +137,8 @@ def predict_total(
         A column of X, a label for each row, or a list of names or labels. Each group gets a total.
     coverage : float, default=0.9
         The probability of the central interval.
+    sample_weight : array-like of shape (n_samples,), default=None
+        How many rows each row of X stands for. Each of those has its own noise.
 
     Returns
     -------
@@ -103,15 +147,14 @@ def predict_total(
         classes or the numbers of several targets.
     """
     check_fraction("coverage", coverage)
-    groups = Groups.of(by, read_table(X, "predict_total"))
-    outcomes = outcomes_of(estimator, X)
-    sizes, n_outcomes = (
-        np.bincount(groups.codes),
-        1 if outcomes.labels is None else len(outcomes.labels),
-    )
+    given = Groups.of(by, read_table(X, "predict_total"), sample_weight)
+    outcomes, groups = _listed(outcomes_of(estimator, X), given)
+    n_outcomes, sizes = 1 if outcomes.labels is None else len(outcomes.labels), given.sizes
     figures = np.full((len(sizes), n_outcomes, 3), np.nan)
-    for method, least_rows in ((_from_moments, _MIN_ROWS), (_sampled, 1)):
+    for method, least_rows in ((_from_moments, _MIN_ROWS), (_sampled, 0)):
         left = np.isnan(figures[:, 0, 0]) & (sizes >= least_rows)
         if len(rows := np.flatnonzero(left[groups.codes])):
             figures[left] = method(outcomes, rows, groups.take(rows), coverage)
+            if method is _from_moments or (groups.weights != 1).any():
+                figures[left, :, 1:] = _possible(figures[left, :, 1:], outcomes, sizes[left])
     return as_frame(figures, [groups.labels, outcomes.labels])

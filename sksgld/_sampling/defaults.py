@@ -20,6 +20,7 @@ _STORED_WEIGHTS, _MIN_DRAWS = 3_000_000, 64  # A large network keeps fewer draws
 _TARGET_ESS_STRETCH = 8  # With target_ess, sampling may go on this many times longer.
 # The one hidden layer under a Metropolis sampler, whose steps shrink as weights are added.
 _EXACT_WIDTH = 8
+_SHORT_DRAWS = 32  # Of a fit that only serves the model's own.
 
 
 def _choose_layers(settings: Settings, n_rows: int, n_targets: int) -> tuple[int, ...]:
@@ -129,3 +130,19 @@ def choose_plan(
         reserve = (plan.n_steps - plan.burn_in) * (_TARGET_ESS_STRETCH - 1)
         plan = replace(plan, n_steps=plan.n_steps + reserve, reserve=reserve)
     return plan
+
+
+def shortened(
+    settings: Settings, model: Model, training: TrainingRows, n_chains: int, share: float
+) -> Settings:
+    """Return those of a fit with a `share` of these steps or of the usual, if fewer."""
+    usual = replace(settings, n_steps=None, burn_in=0.5, thin=None, target_ess=None)
+    n_steps = choose_plan(usual, model, training, n_chains, None).n_steps
+    return replace(
+        usual,
+        structure=replace(settings.structure, n_chains=n_chains),
+        n_steps=max(round(share * min(n_steps, settings.n_steps or n_steps)), 2),
+        n_jobs=None,
+        verbose=False,
+        tuning=replace(settings.tuning, n_draws=_SHORT_DRAWS),
+    )

@@ -1,7 +1,9 @@
 """The training rows in the sampler's form."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 import torch
@@ -62,6 +64,19 @@ class _SparseRows:
         return table
 
 
+def _with_versions(rows: TrainingRows, numbers: np.ndarray, data: TrainingData) -> TrainingData:
+    """A row whose blanks are sampled has its first version in its place, and the others last."""
+    if rows.completed is not None or not len(rows.holed):
+        return data
+    own, (n_holed, count) = numbers.searchsorted(rows.holed), rows.offered.shape
+    versions = np.c_[own, data.n_rows + np.arange(n_holed * (count - 1)).reshape(n_holed, -1)]
+    table = cast(np.ndarray, data.table)[np.r_[: data.n_rows, own.repeat(count - 1)]]
+    for part in chunks(n_holed, rows.chunk_rows):
+        changes = rows.choices(part)
+        table[versions[part][changes.rows].T, changes.inputs] += changes.amounts
+    return replace(data, table=table, versions=versions)
+
+
 def training_data(rows: TrainingRows, dtype: torch.dtype, batch_size: int) -> TrainingData:
     """Make the whole table now, unless that would densify a large sparse matrix.
 
@@ -70,11 +85,14 @@ def training_data(rows: TrainingRows, dtype: torch.dtype, batch_size: int) -> Tr
     weights, n_inputs = rows.observed.weights, len(rows.encoder.describe()) + 1
     limit = _HEAVY_ROW * weights.mean() if batch_size < len(rows) else weights.max()
     copies = np.maximum(np.ceil(weights / limit), 1).astype(np.intp)
+    copies[rows.holed] = 1
     numbers, width = np.repeat(np.arange(len(rows)), copies), n_inputs + rows.targets.shape[1] + 1
     make = partial(_make, rows, numbers, weights / copies, width, f"f{dtype.itemsize}")
     n_rows = len(numbers)
-    if not sparse.issparse(rows.cells) or n_rows * width <= _MAX_DENSIFIED_CELLS:
-        return TrainingData(make(np.arange(n_rows)), n_rows, n_inputs)
+    if len(rows.holed) or not sparse.issparse(rows.cells) or n_rows * width <= _MAX_DENSIFIED_CELLS:
+        return _with_versions(
+            rows, numbers, TrainingData(make(np.arange(n_rows)), n_rows, n_inputs)
+        )
     usual = np.zeros(width, f"f{dtype.itemsize}")
     usual[:n_inputs] = rows.encoder.inputs(np.zeros((1, rows.encoder.n_columns)))[0]
     return TrainingData(_SparseRows(make, n_rows, usual), n_rows, n_inputs)

@@ -1,7 +1,7 @@
 """A whole table's way to the network's inputs, through the encoders of its columns."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
@@ -9,27 +9,23 @@ from scipy import sparse
 from sklearn.utils import assert_all_finite
 
 from sksgld._table.columns import KINDS
-from sksgld._table.columns.base import ColumnEncoder, Sample
+from sksgld._table.columns.base import ColumnEncoder
 from sksgld._table.columns.dates import Dates
 from sksgld._table.columns.durations import Durations
 from sksgld._table.columns.exposure import Exposure
 from sksgld._table.columns.levels import Levels
 from sksgld._table.columns.numbers import Numbers
+from sksgld._table.columns.slopes import Slopes
 from sksgld._table.columns.tabulated import Tabulated
 from sksgld._table.columns.timeline import Timeline
+from sksgld._table.copula import Copula
 from sksgld._table.few_rows import RowReader
+from sksgld._table.fills import Changes, Filling, Fills
 from sksgld._table.frames import Column, as_columns, is_numeric_matrix
-from sksgld._table.inputs import PLAIN, SCORES, Input, Tier
-from sksgld._table.rows import column_ranges, dense, scramble
-from sksgld._table.scaling import Scaling
-from sksgld._table.targets.observations import Observations
+from sksgld._table.inputs import PLAIN, Input, Tier, factors_of
+from sksgld._table.rows import dense, scramble
 from sksgld._utils.forks import cached_property
 from sksgld._utils.saved import Saved
-from sksgld._utils.tuning import Tuning
-
-# Centres, scales and ranks come from an evenly spread sample of at most this many rows.
-_SAMPLE_ROWS, _SAMPLE_CELLS = 50_000, 2**22
-_MAX_CELLS = 2**27  # Of the training table. Near it, the room for derived inputs shrinks.
 
 
 class Unknowns(NamedTuple):
@@ -39,22 +35,6 @@ class Unknowns(NamedTuple):
     keys: np.ndarray
     #: Of each input: its `ColumnEncoder.common_share`.
     common_shares: np.ndarray
-
-
-def _enriched(
-    encoders: list[ColumnEncoder], samples: list[Sample], n_rows: int, tuning: Tuning
-) -> list[ColumnEncoder]:
-    """Let the encoders add derived inputs in turn, from one room that they share.
-
-    Normal scores have twice that room, of their own, since a column may be useless without them.
-    """
-    n_plain = sum(len(encoder.describe()) for encoder in encoders)
-    room = max(0, min(tuning.max_derived, _MAX_CELLS // n_rows - n_plain))
-    found, score_room = [], 2 * room
-    for plain, sample in zip(encoders, samples, strict=True):
-        found.append(plain.enrich(replace(sample, score_room=score_room), max(room, 0)))
-        room -= sum(item.group != SCORES for item in found[-1].describe()) - len(plain.describe())
-    return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +48,8 @@ class TableEncoder(Saved):
     #: The raw columns of `unshrunk_features`.
     unshrunk: tuple[int, ...] = ()
     time: Timeline | None = None
+    copula: Copula | None = None
+    slopes: tuple[Slopes, ...] = ()
 
     @classmethod
     def of(cls, table: Any, marked: Collection[int] | None) -> tuple[Self, Any]:
@@ -101,7 +83,8 @@ class TableEncoder(Saved):
 
     def separates(self, columns: Collection[int]) -> bool:
         """Tell whether these columns give only inputs, to which no other column adds."""
-        return not self.exposure or self.exposure.columns[0] not in columns
+        shared = [own.columns[0] for own in (self.exposure, *self.slopes) if own]
+        return {*shared, *self.unshrunk * bool(self.slopes)}.isdisjoint(columns)
 
     @property
     def all_numbers(self) -> bool:
@@ -137,42 +120,23 @@ class TableEncoder(Saved):
                 cells[:, number] = column
         return cells
 
-    def _own(
+    def own_cells(
         self, encoder: ColumnEncoder | Tabulated, cells: Any, rows: np.ndarray | None = None
     ) -> Any:
+        """Return those of one encoder's columns."""
         if len(encoder.columns) == cells.shape[1] and not isinstance(encoder, Tabulated):
             return cells if rows is None else cells[rows]
         return cells[:, encoder.columns] if rows is None else cells[np.ix_(rows, encoder.columns)]
 
-    def learn(
-        self,
-        cells: Any,
-        rows: np.ndarray,
-        observed: Observations,
-        scaling: Scaling,
-        tuning: Tuning,
-        n_intercepts: int = 0,
-    ) -> Self:
-        """Return the encoder with scales and derived inputs from the distinct training `rows`."""
-        samples, n_rows, scores = [], len(rows), observed.scores()
-        ranges = column_ranges(cells, rows)
-        for encoder in (*self.encoders, *filter(None, [self.time])):
-            low, high, missing = (values[encoder.columns] for values in ranges)
-            most = np.clip(_SAMPLE_CELLS // len(low), 1000, _SAMPLE_ROWS)
-            every = 1 if encoder.needs_every_row else -(-n_rows // most)
-            some = self._own(encoder, cells, rows[::every])
-            own = some, observed.weights[::every], scores[::every]
-            samples.append(Sample(*own, n_rows, low, high, missing, scaling, tuning, n_intercepts))
-        time = self.time and self.time.learn(samples.pop())
-        encoders = [e.learn(sample) for e, sample in zip(self.encoders, samples, strict=True)]
-        if scaling == "rich":
-            encoders = _enriched(encoders, samples, n_rows, tuning)
-        return replace(self, encoders=tuple(encoders), time=time)
+    @property
+    def parts(self) -> list[Any]:
+        """Its fields, without any of a subclass."""
+        return [getattr(self, item.name) for item in fields(TableEncoder)]
 
     @property
     def plain(self) -> "TableEncoder":
         """The encoder without any inputs that are made from several columns."""
-        return TableEncoder(self.encoders, self.ignored, self.exposure, self.unshrunk, self.time)
+        return TableEncoder(*self.parts)
 
     @property
     def without_shocks(self) -> Self:
@@ -187,7 +151,7 @@ class TableEncoder(Saved):
 
     @property
     def _givers(self) -> tuple[ColumnEncoder, ...]:
-        return (*self.encoders, *filter(None, (self.exposure, self.time)))
+        return (*self.encoders, *filter(None, (self.exposure, self.time)), *self.slopes)
 
     @cached_property
     def _ordered(self) -> tuple[list[Input], np.ndarray]:
@@ -199,6 +163,10 @@ class TableEncoder(Saved):
                 wanted.append(item.column not in self.ignored or encoder is self.exposure)
         order = sorted(np.flatnonzero(wanted), key=lambda i: (inputs[i].tier, inputs[i].column))
         return [inputs[i] for i in order] or [Input(Tier.PLAIN, 0, PLAIN)], np.array(order, np.intp)
+
+    @cached_property
+    def _factors(self) -> list[int]:
+        return factors_of(self._ordered[0])
 
     def describe(self) -> list[Input]:
         """Say what each input is. With no column that varies there is one, always 0."""
@@ -225,21 +193,72 @@ class TableEncoder(Saved):
         joined[: len(order)], joined[-1] = values[order], constant
         return joined.T
 
-    def inputs(self, cells: Any) -> np.ndarray:
-        """Return the float64 inputs of a chunk of rows, and after them the constant 1."""
-        cells, (steps, order) = dense(cells), self._batched
-        return self._joined([step.inputs(self._own(step, cells)) for step in steps], order, 1)
+    @cached_property
+    def _fillings(self) -> list[Filling]:
+        """Those of the copula's margins. An input that marks a blank is the same for all values."""
+        margins, items = cast(Copula, self.copula).margins, self._ordered[0]
+        cells = np.full((max(len(margin.values) for margin in margins), self.n_columns), np.nan)
+        for margin in margins:
+            cells[:, margin.column] = np.resize(margin.values, len(cells))
+        table = TableEncoder.inputs(self, cells)[:, :-1]
+        varies = (table != table[0]).any(0) & [not item.n_levels for item in items]
+        sources = np.where(varies, [item.column for item in items], -1)
+        return [Filling.of(m, items, np.flatnonzero(sources == m.column), table) for m in margins]
 
-    def missingness(self, cells: np.ndarray, inputs: np.ndarray) -> np.ndarray | None:
-        """Return the factors on the `imputations` for each of those inputs, unless all are 0."""
+    def fills(self, cells: np.ndarray, original: np.ndarray | None = None) -> Fills | None:
+        """Return what fills in the blanks of a chunk of rows, if there are any.
+
+        Changed copies are filled in as their `original` rows are.
+        """
+        if not (copula := self.copula):
+            return None
+        wanted = copula.blank(own := cells[:, copula.columns])
+        if not len(rows := np.flatnonzero(wanted.any(1))):
+            return None
+        if original is not None:
+            own = np.where(wanted, np.nan, original[:, copula.columns])
+        return Fills(copula, self._fillings, rows, copula.doubts(own[rows]), wanted[rows])
+
+    def inputs(self, cells: Any, fills: Fills | None = None) -> np.ndarray:
+        """Return the float64 inputs of a chunk of rows, and after them the constant 1.
+
+        Without `fills`, a blank has those of its column's mean.
+        """
+        cells, (steps, order) = dense(cells), self._batched
+        found = self._joined([step.inputs(self.own_cells(step, cells)) for step in steps], order, 1)
+        if fills:
+            fills.write(found)
+        return found
+
+    def changes(
+        self, inputs: np.ndarray, fills: Fills, draws: np.ndarray, versions: np.ndarray
+    ) -> Changes | None:
+        """Return what the numbered `draws` add to those inputs, by (row or 1, draw) `versions`."""
+        return fills.changes(versions)
+
+    def missingness(
+        self, cells: np.ndarray, inputs: np.ndarray, fills: Fills | None = None
+    ) -> np.ndarray | None:
+        """Return the factors on the `imputations` for the inputs that are still unknown, if any."""
         steps, order = self._batched
-        parts = [step.missingness(self._own(step, cells)) for step in steps]
-        return self._joined(parts, order, 0) if any(part.any() for part in parts) else None
+        parts = [step.missingness(self.own_cells(step, cells)) for step in steps]
+        if not any(part.any() for part in parts):
+            return None
+        factors = self._joined(parts, order, 0)
+        if fills:
+            fills.clear(factors)
+        if self.slopes:
+            factors[:, :-1] *= inputs[:, self._factors]
+        return factors if factors.any() else None
 
     def imputes(self, cells: np.ndarray, columns: np.ndarray) -> bool:
         """Tell whether any of these cells is unknown in the columns of a mask."""
+        if (own := self.copula) and own.blank(cells[:, own.columns])[:, columns[own.columns]].any():
+            return True
         return any(
-            e.missingness(self._own(e, cells))[:, columns[[i.column for i in e.describe()]]].any()
+            e.missingness(self.own_cells(e, cells))[
+                :, columns[[i.column for i in e.describe()]]
+            ].any()
             for e in self._givers
             if columns[e.columns].any()
         )
@@ -266,5 +285,5 @@ class TableEncoder(Saved):
         self, cells: Any, shape: tuple[int, ...], rng: np.random.Generator
     ) -> np.ndarray:
         """Return what each (chain, draw) takes unknown inputs to be, given some training cells."""
-        parts = [e.imputations(self._own(e, cells), shape, rng) for e in self._givers]
+        parts = [e.imputations(self.own_cells(e, cells), shape, rng) for e in self._givers]
         return self._joined(parts, self._ordered[1], 0).copy()

@@ -37,7 +37,7 @@ def n_columns(groups: Sequence[InputGroup]) -> float:
 class Tier(IntEnum):
     """Where an input comes among the others."""
 
-    PLAIN, MISSING, DERIVED, EMBEDDED, INTERCEPT = range(5)
+    PLAIN, MISSING, DERIVED, EMBEDDED, SLOPE, INTERCEPT = range(6)
 
 
 class Input(NamedTuple):
@@ -56,3 +56,11 @@ class Input(NamedTuple):
     selected: bool = True
     #: An INTERCEPT input is such a place too. What it looks up is added to this target's f.
     target: int | None = None
+    #: So is a SLOPE. What it looks up is multiplied by this one of the columns' unshrunk inputs.
+    factor: int | None = None
+
+
+def factors_of(inputs: Sequence[Input]) -> list[int]:
+    """Return the input that each is multiplied by, counted from the end. The constant is -1."""
+    own = [n - len(inputs) - 1 for n, i in enumerate(inputs) if i.unshrunk and not i.selected]
+    return [-1 if item.factor is None else own[item.factor] for item in inputs]

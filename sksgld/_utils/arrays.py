@@ -51,6 +51,11 @@ def places_in(known: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.where(known.take(places, mode="clip") == values, places, -1)
 
 
+def trues_first(mask: np.ndarray) -> np.ndarray:
+    """Return the numbers of each row's columns: first those that are true, in their order."""
+    return np.argsort(~mask, axis=1, kind="stable")
+
+
 def chunks(count: int, size: int) -> Iterator[slice]:
     """Cut `count` items into slices of at most `size`."""
     return (slice(start, start + size) for start in range(0, count, size))

@@ -28,6 +28,9 @@ class Tuning:
     # The size of the run.
 
     n_chains: int = 4
+    #: Where whole clusters are treated. A chain is slow to trade the treatment's effect for theirs,
+    #: so much of the doubt about it lies between chains.
+    cluster_chains: int = 16
     #: Over all chains. Prediction takes time in proportion.
     n_draws: int = 200
     #: Steps and the batch are each `base * (rows / base_rows) ** exponent`, within their limits.
@@ -66,11 +69,9 @@ class Tuning:
     score_bend: float = 0.2
     #: A rank is mixed with the position in the range, or a gap in the data would have no width.
     rank_position_share: float = 0.3
-    #: With so few in its column a blank is missing at random, and with so many an effect of its
-    #: own. The network is slow to learn how much wider the noise is for a blank.
+    #: With so many blanks in its column, the network learns what they mean. Where they are not
+    #: filled in from their rows, that begins at the first number.
     blank_rows: tuple[float, float] = (5, 600)
-    #: It is that as well once y in its rows differs from the rest by so many standard errors.
-    blank_scores: tuple[float, float] = (3, 5)
     #: A category of more levels gets embeddings in place of indicators.
     max_indicators: int = 16
     #: An embedding gains a number each time that the rows of a level double: few rows fix few.

@@ -1,6 +1,6 @@
 """Partial dependence, with credible bands."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from sksgld._questions.columns import as_numbers, as_series, is_discrete, tidied
+from sksgld._questions.columns import as_numbers, as_series, is_discrete, quantiles, tidied
 from sksgld._questions.effects import CURVE_SHARES, Feature
 from sksgld._questions.wrappers import unwrap
 from sksgld._table.columns.dates import Dates
 from sksgld._table.columns.durations import Durations
+from sksgld._table.rows import check_weights
 from sksgld._utils.checks import check_fraction
 from sksgld.plots._axes import Display, label_dates
 
@@ -27,8 +28,10 @@ def _places(column: pd.Series) -> tuple[np.ndarray, str]:
     return (cells / 3600, " (hours)") if isinstance(encoder, Durations) else (cells, "")
 
 
-def _counts(column: pd.Series, values: pd.Index) -> np.ndarray:
-    counts = Counter(tidied(column).tolist())
+def _counts(column: pd.Series, weights: np.ndarray, values: pd.Index) -> np.ndarray:
+    counts: dict[Any, float] = defaultdict(float)
+    for value, weight in zip(tidied(column).tolist(), weights.tolist(), strict=True):
+        counts[value] += weight
     return np.array([counts[value] for value in tidied(values.to_series())])
 
 
@@ -52,6 +55,8 @@ class EffectDisplay(Display):
         Results of `effect_curve`, one for each panel.
     columns : list of array-like, default=None
         Each feature's values in the data, for the rug and the counts.
+    sample_weight : array-like, default=None
+        How many rows each of those values stands for.
     name : str, default=None
         The label in the legend.
     ylabel : str, default="Mean prediction"
@@ -63,6 +68,7 @@ class EffectDisplay(Display):
         curves: Sequence[pd.DataFrame],
         columns: Sequence[Any] | None = None,
         *,
+        sample_weight: Any = None,
         name: str | None = None,
         ylabel: str = "Mean prediction",
     ) -> None:
@@ -70,6 +76,7 @@ class EffectDisplay(Display):
             raise ValueError("EffectDisplay needs a feature or more, and any columns one for each.")
         self.curves, self.name, self.ylabel = list(curves), name, ylabel
         self.columns = None if columns is None else list(map(as_series, columns))
+        self.sample_weight = sample_weight
 
     @classmethod
     def from_estimator(
@@ -79,6 +86,7 @@ class EffectDisplay(Display):
         features: Sequence[str | int] | str | int,
         *,
         coverage: float = 0.9,
+        sample_weight: Any = None,
         name: str | None = None,
         ax: Any = None,
     ) -> Self:
@@ -86,17 +94,20 @@ class EffectDisplay(Display):
         check_fraction("coverage", coverage)
         curves, columns = [], []
         for key in np.ravel(np.array(features, dtype=object)).tolist():
-            feature = Feature.of(estimator, X, key)
+            feature = Feature.of(estimator, X, key, sample_weight)
             values = feature.values(None, CURVE_SHARES)
-            if is_discrete(feature.column):
-                commonest = np.argsort(-_counts(feature.column, values), kind="stable")
+            if is_discrete(feature.column[feature.weights > 0]):
+                commonest = np.argsort(
+                    -_counts(feature.column, feature.weights, values), kind="stable"
+                )
                 values = values[np.sort(commonest[:_MAX_LEVELS])]
             curves.append(feature.curve(values, coverage))
             columns.append(feature.column)
         classes, ylabel = getattr(unwrap(estimator)[0], "classes_", None), "Mean prediction"
         if classes is not None:
             ylabel = "Probability" + (f" of {classes[1]}" if len(classes) == 2 else "")
-        return cls(curves, columns, name=name, ylabel=f"{ylabel}, {coverage:.0%} band").plot(ax)
+        ylabel = f"{ylabel}, {coverage:.0%} band"
+        return cls(curves, columns, sample_weight=sample_weight, name=name, ylabel=ylabel).plot(ax)
 
     @classmethod
     def from_predictions(
@@ -104,18 +115,20 @@ class EffectDisplay(Display):
         curves: Sequence[pd.DataFrame] | pd.DataFrame,
         columns: Sequence[Any] | None = None,
         *,
+        sample_weight: Any = None,
         name: str | None = None,
         ax: Any = None,
     ) -> Self:
         """Plot a result of `effect_curve`, or a list of them."""
-        return cls(
-            [curves] if isinstance(curves, pd.DataFrame) else curves, columns, name=name
-        ).plot(ax)
+        curves = [curves] if isinstance(curves, pd.DataFrame) else curves
+        return cls(curves, columns, sample_weight=sample_weight, name=name).plot(ax)
 
     def _label(self, outcome: str | None) -> str:
         return ", ".join(filter(None, [self.name, outcome]))
 
-    def _draw_curves(self, ax: Any, curve: pd.DataFrame, column: pd.Series | None) -> None:
+    def _draw_curves(
+        self, ax: Any, curve: pd.DataFrame, column: pd.Series | None, weights: np.ndarray
+    ) -> None:
         for outcome, part in _outcomes(curve):
             x, unit = _places(part.index.to_series())
             order = np.argsort(x)
@@ -123,14 +136,21 @@ class EffectDisplay(Display):
             (line,) = ax.plot(x, estimate, label=self._label(outcome))
             ax.fill_between(x, lower, upper, color=line.get_color(), alpha=0.25, linewidth=0)
         if column is not None:
-            marks = np.sort(_places(column.dropna())[0])
+            known = column.notna().to_numpy()
+            count = int(np.clip(weights[known].sum(), min(known.sum(), _MAX_MARKS), _MAX_MARKS))
+            marks = _places(column[known])[0]
+            shares = np.linspace(0, 1, count)
+            marks = quantiles(marks.astype(float), weights[known], shares, between=False).astype(
+                marks.dtype
+            )
             marks = marks[(marks >= x[0]) & (marks <= x[-1])]
-            marks = marks[:: len(marks) // _MAX_MARKS + 1]
             ax.vlines(marks, 0, 0.03, "black", alpha=0.2, transform=ax.get_xaxis_transform())
         label_dates(ax, x)
         ax.set_xlabel(f"{curve.index.names[0]}{unit}")
 
-    def _draw_levels(self, ax: Any, curve: pd.DataFrame, column: pd.Series | None) -> None:
+    def _draw_levels(
+        self, ax: Any, curve: pd.DataFrame, column: pd.Series | None, weights: np.ndarray
+    ) -> None:
         parts, note = _outcomes(curve), ""
         for number, (outcome, part) in enumerate(parts):
             x = np.arange(len(part)) + 0.5 * (number - (len(parts) - 1) / 2) / len(parts)
@@ -140,8 +160,8 @@ class EffectDisplay(Display):
             [f"{value:.6g}" if isinstance(value, float) else str(value)] for value in part.index
         ]
         if column is not None:
-            for tick, count in zip(ticks, _counts(column, part.index), strict=True):
-                tick.append(f"({count:,})")
+            for tick, count in zip(ticks, _counts(column, weights, part.index), strict=True):
+                tick.append(f"({count:,.0f})" if count >= 100 else f"({count:.3g})")
             total = tidied(column).nunique()
             note = f" (rows; {len(part)} of {total:,} levels)" if total > len(part) else " (rows)"
         if len(ticks) * max(len(text) for tick in ticks for text in tick) <= _ROOMY_TICKS:
@@ -155,10 +175,13 @@ class EffectDisplay(Display):
         """Draw on one axes for each feature, by default in rows of up to three."""
         axes = np.ravel(self._axes(ax, len(self.curves)))
         for number, (own, curve) in enumerate(zip(axes, self.curves, strict=True)):
-            column = self.columns[number] if self.columns else None
+            column, weights = None, np.empty(0)
+            if self.columns:
+                weights = check_weights(self.sample_weight, len(self.columns[number]))
+                column, weights = self.columns[number][weights > 0], weights[weights > 0]
             values = curve.index.get_level_values(0).to_series()
             discrete = is_discrete(values if column is None else column)
-            (self._draw_levels if discrete else self._draw_curves)(own, curve, column)
+            (self._draw_levels if discrete else self._draw_curves)(own, curve, column, weights)
             if not (place := own.get_subplotspec()) or place.is_first_col() or not number:
                 own.set_ylabel(self.ylabel)
         low = min(own.dataLim.y0 for own in axes)

@@ -143,7 +143,7 @@ class SurvivalDisplay(Display):
             labels = pd.Index(
                 list(rows if index is None else index), name="row", tupleize_cols=False
             )
-            groups = Groups(np.arange(len(dist)), labels)
+            groups = Groups(np.arange(len(dist)), labels, np.ones(len(dist)))
         times = (
             _default_times(dist, ranges) if times is None else np.unique(as_floats("times", times))
         )

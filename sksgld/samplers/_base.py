@@ -32,6 +32,8 @@ class TargetDensity(Protocol):
     gradient_floor: Tensor
     #: How many distinct rows the likelihood is a product over.
     n_rows: int
+    #: The numbers of the `shapes` that a metric must not rotate.
+    unrotated: set[int]
     tuning: Tuning
 
     @property

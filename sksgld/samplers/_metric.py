@@ -87,7 +87,9 @@ class Metric:
             (block, left, (len(like), size, size))
             for block, shape in enumerate(self.shapes)
             for size, left in zip(shape, (True, False), strict=True)
-            if rotate and 1 < size <= density.tuning.max_rotated_side
+            if rotate
+            and block not in density.unrotated
+            and 1 < size <= density.tuning.max_rotated_side
         ]
         lengths = [math.prod(shape) for *_, shape in rotated]
         #: Those of all sides, end to end.

@@ -95,7 +95,8 @@ def test_what_acts_through_the_propensity_counts_for_its_own_column():
     y = X[:, 1] + 0.1 * rng.normal(size=300)
     model = quick(unshrunk_features=[0], n_steps=1000).fit(X, y)
     assert model.feature_importances_[1] > 0.97
-    assert model.predict([[0, np.nan, 0]], return_std=True)[1] > 0.5
+    # Given the first column, the second has the variance 0.2.
+    assert model.predict([[0, np.nan, 0]], return_std=True)[1] == pytest.approx(0.21**0.5, rel=0.25)
 
 
 def test_sparse_tables_and_no_other_column(data):

@@ -451,7 +451,7 @@ def test_shifted_sums_give_the_outputs_of_changed_inputs(n_rows):
     changed = np.where([True, False, False, False], 2, inputs)
     for ensemble in both:
         shifts = ensemble.shifts(np.array([inputs[0], changed[0]]))
-        _, found = ensemble.shifted(shifts, inputs, None, None)
+        _, found = ensemble.shifted(shifts, inputs, None, None, None)
         assert_close(found.exact(), both[1].outputs(changed))
 
 

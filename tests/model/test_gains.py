@@ -102,10 +102,10 @@ def test_geweke(noise_error, sound):
 @short_runs
 def test_a_missing_cell_and_a_cycle_have_switches_apart_from_their_column():
     days = pd.date_range("2020-01-01", periods=200, freq="D")
-    X = pd.DataFrame({"x": np.r_[[np.nan] * 20, np.arange(180.0)], "day": days})
+    X = pd.DataFrame({"x": np.where(np.arange(200) % 10, np.arange(200), np.nan), "day": days})
     fitted = SGLDRegressor(n_steps=2, n_chains=1)
     with pytest.warns(match="short"):
-        fitted = fitted.fit(X, np.sin(np.arange(200)))._state
+        fitted = fitted.fit(X, np.sin(np.arange(200)) + 5 * X["x"].isna())._state
     switches = fitted.model.gains.terms[: fitted.model.n_inputs, 2]
     # x with its harmonics, whether x is missing, the trend with its harmonics, the month's
     # waves, its days, their intercepts and its last day, and the week's waves.

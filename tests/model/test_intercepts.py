@@ -21,6 +21,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from sksgld._model.likelihoods.base import Batch
+from sksgld._model.terms.intercepts import _far_levels
 from sksgld._table.inputs import PLAIN, Input, Tier, derived
 from sksgld._utils.blocks import total_size
 from sksgld.samplers import Langevin
@@ -95,3 +96,16 @@ def test_each_target_has_its_own_levels_that_stand_out():
     model = default().fit(table, truth + 3 * normals(900, 2))
     assert_allclose(model.predict(table), truth, atol=8)
     assert "intercept_precision" not in model._state.draws
+
+
+def test_intercepts_do_not_heat_the_embeddings_of_a_few_levels():
+    table = pd.DataFrame({"shop": [f"shop {n % 20}" for n in range(600)]})
+    fitted = default(n_steps=2000).fit(table, normals(600))._state
+    levels = fitted.model.terms[-1]
+    numbers = fitted.draws["position"][..., -levels.size :][..., : levels.intercepts.start]
+    assert numbers.std() == pytest.approx(1, abs=0.12)
+
+
+def test_no_level_stands_out_because_y_has_two_values():
+    errors = pd.Series(np.sign(normals(1200)) + 0.01 * normals(1200, stream=1))
+    assert _far_levels(errors, np.arange(1200) % 20).empty

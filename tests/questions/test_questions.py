@@ -6,6 +6,7 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from helpers import quick, shifted, short_runs, target_for
 from numpy.testing import assert_allclose
@@ -147,7 +148,7 @@ def test_a_total_keeps_its_skew_whether_or_not_it_is_sampled(name, monkeypatch):
     assert 5 <= len(spy.call_args.args[1]) <= 445  # The small groups, and not the largest.
     monkeypatch.setattr(totals, "_MIN_SAMPLES", 8000)
     monkeypatch.setattr(totals, "_MAX_SAMPLES", 8000)
-    expected = sampled(outcomes_of(model, X), np.arange(3000), Groups(by, None), 0.9).reshape(-1, 3)
+    expected = sampled(outcomes_of(model, X), np.arange(3000), Groups.of(by, X), 0.9).reshape(-1, 3)
     whole = y.dtype.kind != "f"
     assert (np.abs(found - expected) <= 0.15 * np.ptp(expected, 1, keepdims=True) + whole).all()
     assert found.min() >= 0
@@ -279,3 +280,10 @@ def test_other_estimators_are_refused(data):
         predict_total(BayesianRidge().fit(*data), data[0])
     with pytest.raises(NotFittedError):
         effect_curve(quick(), data[0], 0)
+
+
+def test_an_arrow_table_keeps_its_names(table):
+    X = table[0][["x", "arm", "age"]].reset_index(drop=True)
+    model, arrow = quick().fit(X, table[1]), pa.table(X.to_dict("list"))
+    assert_frame_equal(*(predict_total(model, own, by="arm") for own in (X, arrow)))
+    assert_frame_equal(*(average_effect(model, own, "x", by="arm") for own in (X, arrow)))

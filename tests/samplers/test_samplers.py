@@ -41,6 +41,7 @@ class Toy:
     n_rows, tuning = 1000, TUNING
 
     def __init__(self, log_likelihood, position, precision):
+        self.unrotated = set()
         self.log_likelihood, self.hyper, self.shapes = log_likelihood, {}, [(1, position.shape[1])]
         self.power, self.fixed = position.new_ones(len(position), 1), {}
         self.prior_precision = self.gradient_floor = torch.full_like(position, precision)

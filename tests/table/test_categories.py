@@ -94,7 +94,8 @@ def test_an_unknown_level_is_the_same_alone_together_and_again(kind, n_levels):
     alone = np.vstack([all_predictions(model, rows[i : i + 1]) for i in range(4)])
     assert_allclose(alone, together, atol=1e-10)
     each = all_predictions(model, rows, joint=False)
-    assert_allclose(each[1:], each[[1, 1, 1]], atol=1e-10)
+    same = [1, 1, 1] if n_levels > 16 else [1, 1]  # Among few levels, a blank is a known one.
+    assert_allclose(each[1 : 1 + len(same)], each[same], atol=1e-10)
     assert_array_equal(all_predictions(pickle.loads(pickle.dumps(model)), rows), together)
 
 

@@ -20,7 +20,7 @@ def test_a_grade_that_fit_did_not_see_has_its_rank():
     assert_allclose(model.predict(graded([1, 9])), [2, 18], atol=1.2)
     assert_array_equal(model.predict(pd.DataFrame({"grade": ["w"]})), model.predict(graded([1])))
     blank, new = model.predict_uq(pd.DataFrame({"grade": [None, "z"]})).epistemic_var ** 0.5
-    assert blank == new == pytest.approx(2 * ranks.std(), rel=0.25)
+    assert_allclose([blank, new], 2 * ranks.std(), rtol=0.25)
 
 
 def test_grades_need_not_follow_their_order():

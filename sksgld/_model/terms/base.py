@@ -128,6 +128,11 @@ class Term(Saved, ABC):
         """About how many numbers `evaluate` holds for each row and chain, to size chunks by."""
         return 2 * max([self.n_sums, *(rows for rows, _ in self.shapes)])
 
+    @property
+    def rotatable(self) -> bool:
+        """Whether a preconditioner may mix the weights within each of its own matrices."""
+        return True
+
     def initialize(self, weights: Weights, rng: RandomSource) -> None:
         """Write the weights that chains start with, unless those are 0."""
         return

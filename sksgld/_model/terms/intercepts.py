@@ -22,6 +22,9 @@ def _far_levels(errors: pd.Series, places: np.ndarray) -> pd.Series:
     # Of two middle rows the nearer one counts, so that one far row cannot make a level stand out.
     lower, upper = levels.quantile(0.5, "lower"), levels.quantile(0.5, "higher")
     middle = lower.clip(lower=0) + upper.clip(upper=0)
+    # Nor is it further than their mean, as where y has two values and a median jumps between them.
+    means = levels.mean() - levels.mean().median()
+    middle = middle.clip(means.clip(upper=0), means.clip(lower=0))
     sizes = middle.abs() * np.sqrt(counts := levels.size())
     noise = (errors - errors.groupby(places).transform("median")).abs().mean()
     return middle[(sizes > _TYPICAL_SIZES * max(sizes.median(), noise)) & (counts > 1)]

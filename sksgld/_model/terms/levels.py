@@ -17,7 +17,7 @@ from sksgld._model.priors import PER_COLUMN, OwnPrecisions, Precisions
 from sksgld._model.sums import GroupSums
 from sksgld._model.terms.base import Binding, Floor, Pass, Request, Term, Weights
 from sksgld._model.terms.intercepts import standing_out
-from sksgld._table.inputs import Tier
+from sksgld._table.inputs import Tier, factors_of
 from sksgld._table.training_rows import TrainingRows
 from sksgld._utils.blocks import Shapes
 from sksgld._utils.forks import cached_property
@@ -45,13 +45,20 @@ class Embeddings(Term):
     #: The last so many `columns` hold intercepts, whose prior is Cauchy's of this scale.
     n_heavy_tailed: int = 0
     intercept_scale: float = _INTERCEPT_SCALE
+    #: Of each input, if any is a slope: its `factors_of`.
+    factors: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, request: Request) -> Self | None:
         widths = Counter((item.group, item.n_levels) for item in request.inputs if item.n_levels)
         columns = tuple((width, n_levels) for (_, n_levels), width in widths.items())
         heavy_tailed = {item.group for item in request.inputs if item.tier == Tier.INTERCEPT}
-        return cls(columns=columns, n_heavy_tailed=len(heavy_tailed)) if columns else None
+        if not columns:
+            return None
+        factors = tuple(factors_of(request.inputs)[-sum(widths.values()) :])
+        return cls(
+            columns=columns, n_heavy_tailed=len(heavy_tailed), factors=factors * (min(factors) < -1)
+        )
 
     @cached_property
     def n_places(self) -> np.ndarray:
@@ -81,6 +88,11 @@ class Embeddings(Term):
         return slice(self.size - sum(width * (count + 1) for width, count in own), self.size)
 
     @property
+    def rotatable(self) -> bool:
+        """An intercept's precision is huge and keeps changing. Mixed in, it heats the others."""
+        return not self.n_heavy_tailed
+
+    @property
     def feeds(self) -> slice:
         return slice(-1 - len(self.n_places), -1)
 
@@ -96,7 +108,9 @@ class Embeddings(Term):
 
     def floor(self, data: TrainingData, batch_size: int, like: Tensor) -> Floor:
         columns = zip(
-            np.asarray(data.table).T[: data.n_inputs][self.feeds], self.n_places, strict=True
+            np.asarray(data.table)[: data.n_rows].T[: data.n_inputs][self.feeds],
+            self.n_places,
+            strict=True,
         )
         counts = [np.bincount(places.astype(np.intp), minlength=n) for places, n in columns]
         return _LevelFloor(self.n_places, np.concatenate(counts) / data.n_rows, batch_size, like)
@@ -104,10 +118,16 @@ class Embeddings(Term):
     def evaluate(self, weights: Weights, read: Array) -> Array:
         xp, _ = libraries_of(read)
         places = xp.asarray(read[self.feeds], dtype=xp.int64)
-        return weights[0][:, 0, places + xp.asarray(self.starts[:, None], device=read.device)]
+        found = weights[0][:, 0, places + xp.asarray(self.starts[:, None], device=read.device)]
+        return found * read[list(self.factors)] if self.factors else found
 
     def bind(self, binding: Binding) -> Pass:
         return _LookUp(self, binding)
+
+    def center_spares(self, numbers: np.ndarray) -> None:
+        """Give each input's spare the mean of its known levels, in (draw, number) `numbers`."""
+        for start, end in zip(self.starts, self.starts + self.n_places - 1, strict=True):
+            numbers[:, end] = numbers[:, start:end].mean(1)
 
     def population(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return a and B, where a + B @ (unit noise) added to the spare `numbers` is a new level.
@@ -132,13 +152,20 @@ class _LookUp:
         self._feeds, device = term.feeds, self._numbers.device
         self._chain_starts = term.size * torch.arange(len(self._numbers), device=device)[:, None]
         self._starts = torch.as_tensor(term.starts[:, None], device=device)
+        self._factors = torch.tensor(term.factors, device=device) if term.factors else None
 
     def forward(self, read: Tensor) -> Tensor:
         index = read[..., self._feeds, :].long() + self._starts
         self._index = index.expand(len(self._numbers), -1, -1).flatten(1)
-        return self._numbers.gather(1, self._index).unflatten(1, index.shape[-2:])
+        found = self._numbers.gather(1, self._index).unflatten(1, index.shape[-2:])
+        if self._factors is not None:
+            self._sizes = read[..., self._factors, :]
+            found *= self._sizes
+        return found
 
     def backward(self, gradient: Tensor) -> None:
+        if self._factors is not None:
+            gradient.mul_(self._sizes)  # In place, since the floor goes by the numbers' gradients.
         by_number = GroupSums((self._index + self._chain_starts).flatten(), self._gradient.numel())
         self._gradient.copy_(by_number(gradient.reshape(1, -1)).view(self._gradient.shape))
 

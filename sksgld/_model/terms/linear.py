@@ -7,6 +7,7 @@ from sksgld._model.gains import Span, input_span
 from sksgld._model.priors import Precisions
 from sksgld._model.terms.base import Binding, Pass, Request, Weights
 from sksgld._model.terms.input_layer import InputLayerTerm
+from sksgld._table.inputs import Tier
 from sksgld._utils.arrays import Arrays
 from sksgld._utils.blocks import Shapes
 from sksgld._utils.late import Array, Tensor
@@ -14,6 +15,8 @@ from sksgld._utils.late import Array, Tensor
 #: The standard deviation of an unshrunk input's weight: so many of y's, or so many logits, for one
 #: of its own. No real effect is nearly that large.
 _WIDE_SCALE = 5
+#: That of a slope's spread. It does not favour 0, so few levels cannot rule a spread out.
+_SLOPE_SCALE = 0.3
 _NO_CEILING = 1e6  # Under it, a gain with no effects is 1.
 
 
@@ -33,6 +36,8 @@ class Linear(InputLayerTerm):
     #: The inputs whose weights for the first `n_targets` outputs have a wide prior.
     unshrunk: tuple[int, ...]
     n_targets: int
+    #: The inputs whose weights there are the spread of a slope between levels.
+    slopes: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, request: Request) -> Self | None:
@@ -44,6 +49,7 @@ class Linear(InputLayerTerm):
             n_outputs=n_targets if request.hidden else request.likelihood.n_outputs,
             unshrunk=tuple(number for number, item in enumerate(request.inputs) if item.unshrunk),
             n_targets=n_targets,
+            slopes=tuple(n for n, item in enumerate(request.inputs) if item.tier == Tier.SLOPE),
         )
 
     @property
@@ -61,11 +67,12 @@ class Linear(InputLayerTerm):
     def fix_precisions(self, precisions: Weights) -> None:
         super().fix_precisions(precisions)
         precisions[0][:, : self.n_targets, list(self.unshrunk)] = _WIDE_SCALE**-2
+        precisions[0][:, : self.n_targets, list(self.slopes)] = _SLOPE_SCALE**-2
 
     def gains(self, places: list[int], request: Request) -> list[Span]:
         (start,), inputs, tuning = places, request.inputs, request.tuning
         span = input_span(start, self.n_sums, inputs, "linear", tuning.linear_effect, 0, tuning)
-        for number in self.unshrunk:
+        for number in self.unshrunk + self.slopes:
             span.effects[number], span.ceilings[number] = [], _NO_CEILING
         ones = [
             start + item.target * (len(inputs) + 1) + number

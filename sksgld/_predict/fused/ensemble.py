@@ -23,6 +23,7 @@ from sksgld._predict.ensemble import Ensemble, Outputs
 from sksgld._predict.fused.mixture import FlexibleTarget, FusedMixture
 from sksgld._predict.mixture import Mixture
 from sksgld._table.encoding import Unknowns
+from sksgld._table.fills import Changes
 from sksgld._utils.arrays import quietly
 from sksgld._utils.forks import cached_property
 
@@ -56,29 +57,28 @@ class FusedEnsemble(Ensemble):
     def _stored(self) -> np.ndarray:
         return self._imputations.stored[self.numbers].astype(np.float32, "C")
 
-    def _imputed(self, missingness: np.ndarray | None, unknowns: Unknowns | None) -> Imputed:
-        if missingness is None:
-            return _KNOWN
-        used = np.flatnonzero(missingness.any(0))
-        found = _KNOWN._replace(
-            inputs=used, missingness=padded(missingness.T[used]), values=self._stored
-        )
-        if not unknowns:
-            return found
-        rows, inputs = np.nonzero(unknowns.keys)
-        changes = self._imputations.changes(self.numbers, unknowns) * missingness[rows, inputs]
-        return found._replace(cells=np.c_[inputs, rows], changes=changes.astype(np.float32, "C"))
-
-    def _through(
+    def _imputed(
         self,
-        layers: Layers,
         inputs: np.ndarray,
         missingness: np.ndarray | None,
         unknowns: Unknowns | None,
-    ) -> np.ndarray | None:
+        changes: Changes | None,
+    ) -> Imputed:
+        if missingness is None and not changes:
+            return _KNOWN
+        factors = np.zeros_like(inputs) if missingness is None else missingness
+        used, found = np.flatnonzero(factors.any(0)), _KNOWN
+        if added := self._changes(missingness, unknowns, changes):
+            changes = Changes.joined(added)
+            used = np.union1d(used, changes.inputs)  # Each draw starts these afresh.
+            amounts = np.ascontiguousarray(changes.amounts, np.float32)
+            found = found._replace(cells=np.c_[changes.inputs, changes.rows], changes=amounts)
+        return found._replace(inputs=used, missingness=padded(factors.T[used]), values=self._stored)
+
+    def _through(self, layers: Layers, inputs: np.ndarray, *unknown: Any) -> np.ndarray | None:
         """Return the last layer's sums, unless float32 cannot hold them."""
         out = floats(self.n_draws, int(layers.places[-1, 1]), whole_vectors(len(inputs)))
-        imputed = self._imputed(missingness, unknowns)
+        imputed = self._imputed(inputs, *unknown)
         return out if evaluate(layers, self._positions, padded(inputs.T), imputed, out) else None
 
     @cached_property
@@ -105,9 +105,11 @@ class FusedEnsemble(Ensemble):
         inputs: np.ndarray,
         missingness: np.ndarray | None = None,
         unknowns: Unknowns | None = None,
+        changes: Changes | None = None,
     ) -> Outputs:
-        given = inputs, missingness, unknowns
-        few = len(inputs) <= _FEW_ROWS and self._positions.size <= _MAX_COPIED and not unknowns
+        given = inputs, missingness, unknowns, changes
+        few = len(inputs) <= _FEW_ROWS and self._positions.size <= _MAX_COPIED
+        few = few and not (unknowns or changes)
         out = self._few_rows(inputs, missingness) if few else self._through(self._layers, *given)
         return super().evaluate(*given) if out is None else Outputs(out, len(inputs))
 

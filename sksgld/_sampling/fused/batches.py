@@ -38,10 +38,17 @@ class NumberedBatches(Batches):
     def take(self, count: int) -> Minibatches:
         """Return `count` batches from the current one on, and move to the last of them."""
         if self.whole:
-            return self._whole_batch
+            return self._whole_batch._replace(rows=self._in_versions(self._whole_batch.rows))
         numbers = np.concatenate([self._numbers, self._draw_rows(count - 1).numpy()])
         self._numbers = numbers[-1:].copy()
-        return self._minibatches(numbers)
+        found = self._minibatches(numbers)
+        return found._replace(rows=self._in_versions(found.rows))
+
+    def _in_versions(self, numbers: np.ndarray) -> np.ndarray:
+        return self._completed(torch.from_numpy(numbers)).numpy()
+
+    def _inputs(self, versions: Tensor) -> Tensor:
+        return versions.contiguous()
 
     def _minibatches(self, numbers: np.ndarray) -> Minibatches:
         size = self.batch_size
@@ -65,7 +72,7 @@ class NumberedBatches(Batches):
             return self._table(numbers.ravel()), np.arange(numbers.size).reshape(numbers.shape)
         return self._table.numpy(), numbers
 
-    def _shared(self, rows: Tensor) -> Batch:
+    def _listed(self, rows: Tensor) -> Batch:
         self.sampled_table, places = self._located(rows.numpy())
         rest = torch.from_numpy(self.sampled_table[places, self._n_inputs :].T.copy())
         weights = rest[-1].mul_(self.n_rows / len(rows))

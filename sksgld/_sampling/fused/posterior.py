@@ -130,17 +130,19 @@ class FusedPosterior(Posterior):
         then: Callable[[Energy, np.ndarray, int], None] = lambda *_: None,
     ) -> Tensor:
         """The same thread `then` goes on with a chain's outputs."""
-        positions, rows = position.numpy().copy(), inputs.numpy()
-        out = floats(len(positions), self._n_outputs, whole_vectors(len(rows)))
+        positions, rows = position.numpy().copy(), inputs.expand(len(position), -1).numpy()
+        out = floats(len(positions), self._n_outputs, whole_vectors(n_rows := rows.shape[1]))
 
         def work(member: int, chain: int) -> None:
             energy, table = self._energies[member], self._batches.sampled_table
-            probe(energy.layers, energy.gains, table, rows, chain, positions[chain], out[chain])
+            probe(
+                energy.layers, energy.gains, table, rows[chain], chain, positions[chain], out[chain]
+            )
             then(energy, out[chain], chain)
 
-        most = min(self._useful_members(len(rows)), len(positions))
+        most = min(self._useful_members(n_rows), len(positions))
         self.team.each(work, range(len(positions)), most)
-        return torch.from_numpy(out[..., : len(rows)])
+        return torch.from_numpy(out[..., :n_rows])
 
     def _refresh_likelihood(self, position: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
         if not isinstance(likelihood := self._likelihood, Flexible):

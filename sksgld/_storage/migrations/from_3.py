@@ -68,7 +68,12 @@ def _column(old: Plain, *, apart: bool) -> Plain:
 
 def _encoder(old: Plain, *, apart: bool) -> Plain:
     encoders = tuple(_column(column, apart=apart) for column in old["encoders"])
-    found = _without(old, "propensity") | {"encoders": encoders, "time": None}
+    found = _without(old, "propensity") | {
+        "encoders": encoders,
+        "time": None,
+        "copula": None,
+        "slopes": (),
+    }
     if exposure := old["exposure"]:
         empty = dict.fromkeys(("used", "fill", "center", "scale"), np.arange(0))
         found["exposure"] = _without(exposure, "column") | {
@@ -117,7 +122,9 @@ def _layer_terms(network: Plain, prior: Plain, common: Plain, n_targets: int) ->
     )
     n_linear = network["n_linear"] if hidden else n_outputs
     unshrunk = tuple(sorted({place % row for place in prior["wide_weights"]}))
-    linear = tagged("Linear", **common, n_outputs=n_linear, unshrunk=unshrunk, n_targets=n_targets)
+    linear = tagged(
+        "Linear", **common, n_outputs=n_linear, unshrunk=unshrunk, n_targets=n_targets, slopes=()
+    )
     return [mlp] * bool(hidden) + [linear] * bool(n_linear)
 
 
@@ -142,7 +149,7 @@ def _model(old: Plain) -> Plain:
         terms = [network | common]
     if levels := old["embeddings"]:
         own = {"columns": levels["shapes"], "n_heavy_tailed": 0, "intercept_scale": 1.0}
-        terms.append(tagged("Embeddings", **own))
+        terms.append(tagged("Embeddings", **own, factors=()))
     gains = _gains(prior["gains"], network) if "gains" in prior else None
     n_inputs = network["n_inputs"]
     return tagged(

@@ -37,6 +37,18 @@ class Sample:
     n_intercepts: int = 0
     #: How many normal scores `enrich` may add, whatever other encoders have added.
     score_room: int = 0
+    #: Of each column, or of all: the size of the input that marks its blanks.
+    blank_effects: np.ndarray | float = 1.0
+
+
+def is_blank(cells: np.ndarray, blanks: np.ndarray) -> np.ndarray:
+    """Tell which of an encoder's cells are NaN, or one of its `blanks`."""
+    return np.isnan(cells) | np.isin(cells, blanks)
+
+
+def imputed_share(effect: np.ndarray | float) -> np.ndarray:
+    """Return the factor on the imputations of a blank whose mark has the size `effect`."""
+    return 1 - np.square(effect)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -52,7 +64,9 @@ class ColumnEncoder(Saved):
 
     #: Whether `learn` must be shown all the distinct rows.
     needs_every_row: ClassVar[bool] = False
-
+    #: Whether a cell is the code of a level, and whether cells have an order.
+    coded: ClassVar[bool] = False
+    ordered: ClassVar[bool] = True
     columns: np.ndarray
     scaler: Scaler = _UNLEARNED
     #: The share of the imputations' variance that different unknown cells have in common.
@@ -94,6 +108,16 @@ class ColumnEncoder(Saved):
     def inputs(self, cells: np.ndarray) -> np.ndarray:
         """Map (row, column) cells to (row, input) numbers, all finite."""
         return self.scaler(cells)
+
+    @property
+    def blanks(self) -> np.ndarray:
+        """What else than NaN a blank cell may hold."""
+        return np.empty(0)
+
+    @property
+    def embedded(self) -> bool:
+        """Whether all its inputs are places, which have no mean that could fill in a blank."""
+        return False
 
     def assumptions(self) -> list[str]:
         """Say what was guessed about its one column, in words that follow the column's name."""

@@ -8,8 +8,7 @@ import numpy as np
 from scipy import stats
 
 from sksgld._table.columns.ambiguity import refuse_ambiguous
-from sksgld._table.columns.base import Sample
-from sksgld._table.columns.blanks import imputed_share, own_effects
+from sksgld._table.columns.base import Sample, imputed_share
 from sksgld._table.columns.levels import BLANK, Levels, label
 from sksgld._table.frames import Column
 from sksgld._table.inputs import Input, InputGroup, Tier, derived
@@ -28,8 +27,8 @@ class Categories(Levels):
     With more, `width` inputs hold the level's place, at which the model looks up sampled numbers.
     """
 
-    needs_every_row = True
-
+    needs_every_row = coded = True
+    ordered = False
     #: Each level's share of the training rows' weight.
     shares: np.ndarray = field(default_factory=lambda: np.ones(0))
     width: int = 0
@@ -61,8 +60,8 @@ class Categories(Levels):
         totals = np.bincount(sample.cells[:, 0].astype(np.intp), sample.weights, len(self.levels))
         tuning, effect = sample.tuning, 1.0
         # Beside a single other level, all that a column tells is which cells are blank.
-        if np.count_nonzero(totals) > 2 and (blanks := sample.cells == self._blank).any():
-            effect = float(own_effects(blanks, sample)[0])
+        if np.count_nonzero(totals) > 2 and (sample.cells == self._blank).any():
+            effect = float(np.max(sample.blank_effects))
             totals[self._blank] *= effect > 0
         count, width = np.count_nonzero(totals), 0
         most = tuning.max_indicators if sample.scaling == "rich" else _MAX_PLAIN_INDICATORS
@@ -89,6 +88,14 @@ class Categories(Levels):
     def _blank(self) -> int:
         """The code of a blank, if `fit` had any, and otherwise one that no cell has."""
         return self._codes.get(BLANK, len(self.levels))
+
+    @property
+    def blanks(self) -> np.ndarray:
+        return np.array([self._blank] * (BLANK in self._codes), dtype=np.float64)
+
+    @property
+    def embedded(self) -> bool:
+        return bool(self.width)
 
     @cached_property
     def _seen(self) -> np.ndarray:

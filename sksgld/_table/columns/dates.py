@@ -56,6 +56,10 @@ class Dates(Durations):
         seconds = self.clock.read(columns[0])
         return [self.period(seconds) if self.period else seconds]
 
+    @property
+    def blanks(self) -> np.ndarray:
+        return self.outliers
+
     def known(self, cells: np.ndarray) -> np.ndarray:
         """Return the cells with NaN for the outliers."""
         return (

@@ -6,8 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from sksgld._table.columns.base import Sample
-from sksgld._table.columns.blanks import imputed_share
+from sksgld._table.columns.base import Sample, imputed_share
 from sksgld._table.columns.categories import Categories
 from sksgld._table.columns.levels import BLANK, label
 from sksgld._table.frames import Column, tidy
@@ -18,6 +17,8 @@ from sksgld._table.scaling import center_and_scale
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Grades(Categories):
     """The `levels` are in their order. One that no row has is a new level, but has its rank."""
+
+    ordered = True
 
     #: Each level's scaled rank, and a last 0 for a cell that has none. Empty if they are of no use.
     ranks: np.ndarray = field(default_factory=lambda: np.ones(0))

@@ -7,8 +7,7 @@ from typing import Self
 import numpy as np
 
 from sksgld._table.columns.ambiguity import first_non_number
-from sksgld._table.columns.base import ColumnEncoder, Sample
-from sksgld._table.columns.blanks import imputed_share, own_effects
+from sksgld._table.columns.base import ColumnEncoder, Sample, imputed_share
 from sksgld._table.columns.ranks import (
     Harmonics,
     NormalScores,
@@ -29,15 +28,14 @@ from sksgld._utils.forks import cached_property
 class Numbers(ColumnEncoder):
     """All numeric columns at once, as tables can be wide.
 
-    A missing cell is given the mean, and draws impute it. The more of them `fit` saw in its column,
-    the more an indicator takes over from that.
+    A missing cell is given the mean, which the table's `Fills` replace.
     """
 
     #: Which columns held nothing in `fit`, and so may hold text later.
     empty: np.ndarray
     #: The columns that get an indicator of missing cells.
     indicated: np.ndarray = field(default_factory=lambda: np.arange(0))
-    #: The `own_effects` of a blank in each of those.
+    #: The size of each of those indicators.
     blank_effects: np.ndarray = field(default_factory=lambda: np.zeros(0))
     harmonics: tuple[Harmonics, ...] = ()
     scores: tuple[NormalScores, ...] = ()
@@ -58,15 +56,9 @@ class Numbers(ColumnEncoder):
         return values
 
     def learn(self, sample: Sample) -> Self:
-        effects, holed = (
-            np.zeros(len(sample.low)),
-            np.flatnonzero(sample.missing & ~np.isnan(sample.low)),
-        )
-        for part in chunks(len(holed), chunk_size(len(sample.weights))):
-            effects[holed[part]] = own_effects(
-                np.isnan(dense(sample.cells[:, holed[part]])), sample
-            )
-        effects[holed[~has_spread(sample.low, sample.high)[holed]]] = 1  # That is all it tells.
+        # If a column has one value, its blanks are all that it tells.
+        effects = np.where(has_spread(sample.low, sample.high), sample.blank_effects, 1.0)
+        effects *= sample.missing & ~np.isnan(sample.low)
         indicated = np.flatnonzero(effects)
         return replace(super().learn(sample), indicated=indicated, blank_effects=effects[indicated])
 

@@ -1,0 +1,85 @@
+"""What a table's encoder learns from the training rows."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sksgld._table.blanks import own_effects, with_hidden_values
+from sksgld._table.columns.base import ColumnEncoder, Sample
+from sksgld._table.copula import Copula
+from sksgld._table.encoding import TableEncoder
+from sksgld._table.inputs import SCORES
+from sksgld._table.rows import column_ranges
+from sksgld._table.scaling import Scaling
+from sksgld._table.targets.observations import Observations
+from sksgld._utils.tuning import Tuning
+
+# Centres, scales and ranks come from an evenly spread sample of at most this many rows.
+_SAMPLE_ROWS, _SAMPLE_CELLS = 50_000, 2**22
+_MAX_CELLS = 2**27  # Of the training table. Near it, the room for derived inputs shrinks.
+
+
+def _enriched(
+    encoders: list[ColumnEncoder], samples: list[Sample], n_rows: int, tuning: Tuning
+) -> list[ColumnEncoder]:
+    """Let the encoders add derived inputs in turn, from one room that they share.
+
+    Normal scores have twice that room, of their own, since a column may be useless without them.
+    """
+    n_plain = sum(len(encoder.describe()) for encoder in encoders)
+    room = max(0, min(tuning.max_derived, _MAX_CELLS // n_rows - n_plain))
+    found, score_room = [], 2 * room
+    for plain, sample in zip(encoders, samples, strict=True):
+        found.append(plain.enrich(replace(sample, score_room=score_room), max(room, 0)))
+        room -= sum(item.group != SCORES for item in found[-1].describe()) - len(plain.describe())
+    return found
+
+
+def _copula(
+    table: TableEncoder, cells: Any, rows: np.ndarray, weights: np.ndarray, holed: np.ndarray
+) -> Copula | None:
+    """Where there is no room for all, the unshrunk columns come first, then any with blanks."""
+    used = {item.column for item in table.describe()} - set(table.ignored)
+    columns = [(n, e) for e in table.encoders for n in e.columns.tolist() if n in used]
+    columns.sort(
+        key=lambda c: (c[0] not in table.unshrunk, not (holed[c[0]] or c[1].blanks.size), c[0])
+    )
+    return Copula.learn(columns, cells, rows, weights, table.unshrunk)
+
+
+def learned(
+    table: TableEncoder,
+    cells: Any,
+    rows: np.ndarray,
+    observed: Observations,
+    scaling: Scaling,
+    tuning: Tuning,
+    n_intercepts: int = 0,
+) -> TableEncoder:
+    """Return the encoder with scales and derived inputs from the distinct training `rows`."""
+    samples, n_rows, scores = [], len(rows), observed.scores()
+    ranges = column_ranges(cells, rows)
+    for encoder in (*table.encoders, *filter(None, [table.time])):
+        low, high, missing = (values[encoder.columns] for values in ranges)
+        most = np.clip(_SAMPLE_CELLS // len(low), 1000, _SAMPLE_ROWS)
+        every = 1 if encoder.needs_every_row else -(-n_rows // most)
+        some = table.own_cells(encoder, cells, rows[::every])
+        own = some, observed.weights[::every], scores[::every]
+        samples.append(Sample(*own, n_rows, low, high, missing, scaling, tuning, n_intercepts))
+    time = table.time and table.time.learn(samples.pop())
+    encoders = [e.learn(sample) for e, sample in zip(table.encoders, samples, strict=True)]
+    plain = replace(table, encoders=tuple(encoders), time=time)
+    if copula := _copula(plain, cells, rows, observed.weights, ranges[2]):
+        width = len(plain.describe()) + tuning.max_derived * (scaling == "rich")
+        # From many blanks the network learns more than the copula knows. But only drawn values
+        # keep a confounder's blanks from widening an effect.
+        most = np.inf if table.unshrunk else tuning.blank_rows[1]
+        copula = with_hidden_values(copula, cells, rows, observed, width, most)
+    for number, (encoder, sample) in enumerate(zip(encoders, samples, strict=True)):
+        if sample.missing.any() or encoder.blanks.size:  # So far, all blanks are marked.
+            marked = replace(sample, blank_effects=own_effects(encoder, sample, copula))
+            encoders[number] = table.encoders[number].learn(marked)
+    if scaling == "rich":
+        encoders = _enriched(encoders, samples, n_rows, tuning)
+    return replace(plain, encoders=tuple(encoders), copula=copula)
