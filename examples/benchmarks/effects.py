@@ -3,17 +3,19 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special, stats
-from tables import Results, fitted, parser
+from tables import Results, fitted, parser, timed
 
 from sksgld import SGLDClassifier, SGLDRegressor, average_effect
 
 N_ROWS, N_COLUMNS = 600, 15
 FIRST_SEED = 1000  # Seeds from 0 chose the constants of the propensity.
 N_RUNS, MORE_RUNS = 20, {"confounded classes": 200, "trial, numbers": 60, "trial, classes": 60}
+SETTINGS = {"unshrunk": {"unshrunk_features": ["treated"]}, "plain": {}}
 #: The columns, the score by which they act, the treatment, y, and the true average effect.
 Study = tuple[pd.DataFrame, np.ndarray, np.ndarray, np.ndarray, float]
 
@@ -112,36 +114,76 @@ def replicate(data: Path, name: str, number: int) -> tuple[pd.DataFrame, np.ndar
     return X, rows["target"].to_numpy(), (rows["mu1"] - rows["mu0"]).to_numpy()
 
 
-def individual(data: Path, name: str, number: int, settings: dict) -> dict[str, float]:
-    """Fit nine tenths of the rows. The errors of individual effects are root mean squares."""
+def trees(kind: str, X: pd.DataFrame, y: np.ndarray, new: np.ndarray, seed: int) -> np.ndarray:
+    """Return (row, draw) effects from stochtree's BART or causal forest."""
+    import stochtree
+
+    table, treated = pd.get_dummies(X).to_numpy(float), X["treated"].to_numpy(float)
+    others = pd.get_dummies(X.drop(columns="treated")).to_numpy(float)
+    settings = {"general_params": {"random_seed": seed}}
+    if kind == "long BART":
+        settings |= {"num_gfr": 0, "num_burnin": 250, "num_mcmc": 250}
+    if kind == "BCF":
+        (model := stochtree.BCFModel()).sample(others[~new], treated[~new], y[~new], **settings)
+        return model.predict(others, treated, terms="cate")
+    (model := stochtree.BARTModel()).sample(table[~new], y[~new], **settings)
+    both = (pd.get_dummies(X.assign(treated=value)).to_numpy(float) for value in (0, 1))
+    without, given = (model.predict(own, terms="y_hat") for own in both)
+    return given - without
+
+
+def network(settings: dict, X: pd.DataFrame, y: np.ndarray, new: np.ndarray, seed: int) -> Any:
+    model, _ = fitted(SGLDRegressor, X[~new], y[~new], seed, **settings)
+    without, given = (model.predict_draws(X.assign(treated=value)) for value in (0, 1))
+    return (given - without).reshape(-1, len(X)).T
+
+
+def individual(data: Path, name: str, number: int, method: str) -> dict[str, float]:
+    """Fit nine tenths of the rows. Errors are root mean squares, and intervals are of 90%."""
     X, y, truth = replicate(data, name, number)
     new = np.random.default_rng(number).permutation(len(y)) < len(y) // 10
-    model, about = fitted(SGLDRegressor, X[~new], y[~new], number, **settings)
-    errors = model.predict(X.assign(treated=1)) - model.predict(X.assign(treated=0)) - truth
-    found = {"in": np.mean(errors[~new] ** 2) ** 0.5, "out": np.mean(errors[new] ** 2) ** 0.5}
-    return found | effect_of(model, X[~new], truth[~new].mean(), 0.9) | about
+    task = partial(network, SETTINGS[method]) if method in SETTINGS else partial(trees, method)
+    draws, seconds = timed(task, X, y, new, number)
+    errors, (low, high) = draws.mean(1) - truth, np.quantile(draws, [0.05, 0.95], axis=1)
+    lower, upper = np.quantile(draws[~new].mean(0), [0.05, 0.95])
+    return {
+        "in": np.mean(errors[~new] ** 2) ** 0.5,
+        "out": np.mean(errors[new] ** 2) ** 0.5,
+        "rows covered": np.mean((low <= truth) & (truth <= high)),
+        "truth": truth[~new].mean(),
+        "error": errors[~new].mean(),
+        "covered": float(lower <= truth[~new].mean() <= upper),
+        "width": upper - lower,
+        "seconds": seconds,
+    }
 
 
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--only", nargs="+", default=[*SIMULATIONS, "IHDP", "ACIC"])
-    arguments.add_argument("--methods", nargs="+", default=["unshrunk", "plain"])
+    arguments.add_argument("--methods", nargs="+", default=[*SETTINGS, "BART", "long BART", "BCF"])
     asked = arguments.parse_args()
     results = Results(asked.out, "effects")
     for name in asked.only:
-        task = simulate if name in SIMULATIONS else partial(individual, asked.data)
         for method in asked.methods:
-            settings = {"unshrunk_features": ["treated"]} if method == "unshrunk" else {}
-            count = MORE_RUNS.get(name, N_RUNS) if settings else N_RUNS
-            for seed in range(FIRST_SEED, FIRST_SEED + count) if name in SIMULATIONS else range(10):
-                key = {"task": name, "method": method, "seed": seed}
-                results.measure(key, partial(task, name, seed, settings))
+            key = {"task": name, "method": method}
+            if name not in SIMULATIONS:
+                for seed in range(10):
+                    task = partial(individual, asked.data, name, seed, method)
+                    results.measure(key | {"seed": seed}, task)
+            elif method in SETTINGS:
+                count = MORE_RUNS.get(name, N_RUNS) if SETTINGS[method] else N_RUNS
+                for seed in range(FIRST_SEED, FIRST_SEED + count):
+                    task = partial(simulate, name, seed, SETTINGS[method])
+                    results.measure(key | {"seed": seed}, task)
     rows = pd.DataFrame(results.rows).drop(columns="seed")
     # That regression is unbiased and shares most of the noise, so this shows a bias sooner.
-    rows["gap"] = rows["estimate"] - rows.get("regression", np.nan)
+    rows["gap"] = rows["estimate"] - rows["regression"] if "regression" in rows else np.nan
     groups = rows.groupby(["task", "method"], sort=False)
     table = (
-        groups.mean().join(groups[["error", "gap"]].sem(), rsuffix=" ±").assign(runs=groups.size())
+        groups.mean()
+        .join(groups[["error", "gap"]].sem().add_suffix(" ±"))
+        .assign(runs=groups.size())
     )
     print(table.round(3).to_string())
 
