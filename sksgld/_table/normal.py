@@ -76,10 +76,14 @@ class JointNormal(Saved):
     def given(self, scores: np.ndarray) -> Conditional:
         """Condition on the (row, score) scores that are not NaN."""
         missing, rows = np.isnan(scores), np.arange(len(scores))[:, None]
-        places = trues_first(missing)[:, : missing.sum(1).max()]
-        used = missing[rows, places]
+        # Real tables have few patterns of blanks, and each needs one inverse.
+        packed = np.packbits(np.ascontiguousarray(missing), axis=1)
+        _, firsts, patterns = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], True, True)
+        places = trues_first(missing[firsts])[:, : missing[firsts].sum(1).max()]
+        used = missing[firsts[:, None], places]
         both, gaps = used[:, :, None] & used[:, None], np.where(missing, 0, scores - self.mean)
         block = self.precision[places[:, :, None], places[:, None]]
         covariances = np.linalg.inv(np.where(both, block, np.eye(used.shape[1]))) * both
-        gaps[rows, places] -= (covariances @ (gaps @ self.precision)[rows, places, None])[..., 0]
+        places, covariances = places[patterns], covariances[patterns]
+        gaps[rows, places] -= (covariances @ (self.precision[places] @ gaps[..., None]))[..., 0]
         return Conditional(gaps + self.mean, places, covariances)
