@@ -24,6 +24,9 @@ _PERIODS = (0.02, 0.1)  # Shares of the span.
 # What all rows share is seen only in three forecasts, which overlap and may all have been lucky. So
 # its variance is raised by a factor, and by a share of what the groups drift.
 _COMMON_FACTOR, _COMMON_SHARE = 2, 0.15
+# A factor on 0 would be 0. So the prior of their walk is a gamma distribution, whose density
+# vanishes there. This is twice what its shape has above 1.
+_WALK_COUNT = 0.1
 _LEAST_SHARE, _CHECKED_HORIZONS = 0.02, np.array([0.003, 0.05, 1])
 
 
@@ -67,15 +70,16 @@ def _totals(
         yield np.c_[(1 / sizes).repeat(sizes), squares, known, of_paths]
 
 
-def _likeliest(totals: np.ndarray, rates: np.ndarray) -> np.ndarray:
-    """Each round raises the likelihood times exponential priors, and keeps all positive."""
+def _likeliest(totals: np.ndarray, rates: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Each round raises the likelihood times gamma priors, and keeps all positive."""
     (shares, squares, known), own = totals[:, :3].T, totals[:, 3:]
     start = min(np.average(squares / own.sum(1), weights=shares), 1 / rates.max())
-    variances, prior = np.full(own.shape[1], start), rates * shares.sum() / _TRIALS
+    variances, prior = np.full(own.shape[1], start), shares.sum() / _TRIALS
     for _ in range(_ROUNDS):
         expected = known + own @ variances
         weights = shares / expected
-        variances *= np.sqrt((weights * squares / expected) @ own / (weights @ own + prior))
+        gains = (weights * squares / expected) @ own * variances + prior * counts
+        variances = np.sqrt(variances * gains / (weights @ own + prior * rates))
     return variances
 
 
@@ -91,7 +95,9 @@ def fit_paths(
     targets = zip(*(_totals(forecast, groupings, paths) for forecast in forecasts), strict=True)
     furthest = max(forecast.horizons.max() for forecast in forecasts)
     rates = [path.sizes(furthest) ** 2 for path in paths] / large[:, None]
-    found = np.array(list(map(_likeliest, map(np.concatenate, targets), rates)))
+    counts = _WALK_COUNT * np.array([path == Path("walk", ()) for path in paths])
+    pairs = zip(targets, rates, strict=True)
+    found = np.array([_likeliest(np.concatenate(totals), own, counts) for totals, own in pairs])
     shared = found[:, :-1].reshape(len(found), len(groupings), -1)
     common = _COMMON_FACTOR * shared[:, 0] + _COMMON_SHARE * shared[:, 1:].sum(1)
     found = np.hstack([common, found[:, len(SHARED_SHAPES) :]])

@@ -140,6 +140,13 @@ def test_totals_by_time_are_covered_under_a_common_walk(target):
     assert np.mean(covered) > 0.8
 
 
+def test_a_backtest_that_shows_no_drift_does_not_rule_out_a_common_walk():
+    X, f = panel(10, 40)
+    with warnings.catch_warnings(action="ignore"):
+        drift = quick().fit(X, f + normals(400, stream=1))._state.drift
+    assert drift.variances[0, drift.paths.index(Path("walk", ()))] > 0.005
+
+
 def test_without_drift_forecasts_stay_narrow_and_effects_whole():
     X, f = panel(10, 200)
     model = default().fit(X[:1600], (f + normals(2000, stream=1))[:1600])

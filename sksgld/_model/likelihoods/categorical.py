@@ -62,9 +62,12 @@ class Categorical(Likelihood):
         return wrong, wrong * (1 - wrong)
 
     def errors(self, outputs: np.ndarray, targets: np.ndarray, hyper: Arrays) -> list[np.ndarray]:
-        """Each class is set against the rest, and the logits are centred."""
-        probs, share = softmax(outputs, 1).mean(0).clip(_LEAST, 1 - _LEAST), 1 - 1 / self.n_classes
-        steps = share / (
-            probs * (1 - probs) * surplus(probs, targets) * surplus(1 - probs, 1 - targets)
-        )
+        """Each class is set against the rest, and the logits are centred.
+
+        A logit moves the mean probability by the draws' mean slope. Where they differ widely, that
+        is far less than the slope at their mean, by which their spread would seem to explain all.
+        """
+        draws, share = softmax(outputs, 1).clip(_LEAST, 1 - _LEAST), 1 - 1 / self.n_classes
+        probs, slopes = draws.mean(0), (draws * (1 - draws)).mean(0)
+        steps = share / (slopes * surplus(probs, targets) * surplus(1 - probs, 1 - targets))
         return [outputs - outputs.mean(1, keepdims=True), (targets - probs) * steps, share * steps]
