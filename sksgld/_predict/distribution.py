@@ -141,19 +141,26 @@ class PredictiveDistribution:
         return np.maximum(levels - masses * rng.random(levels.shape), 0)
 
     def _draw_sf(self, times: np.ndarray, count: int) -> np.ndarray:
-        """Return the (row, time, draw) survival functions of `count` draws, jointly over rows."""
+        """Return the (row, time, draw) survival functions of `count` draws, jointly over rows.
+
+        One more, the last, is the mean of all draws.
+        """
 
         def curves(part: Marginal, zeros: np.ndarray) -> np.ndarray:
             if not isinstance(part, Mixture):
                 raise TypeError("Survival curves need a model of y itself, with no transformer.")
             draws = ((np.arange(count) + 0.5) / count * part.parts.n_draws).astype(np.intp)
-            return np.hstack([part.draw_sf(zeros + t)[:, draws] for t in times])
+            found = (part.draw_sf(zeros + t) for t in times)
+            return np.hstack([np.c_[own[:, draws], own.mean(1)] for own in found])
 
         if times.ndim != 1 or not len(times) or not np.isfinite(times).all():
             raise ValueError(f"times must be a list of finite numbers; got {times!r}.")
         warn_of_times(self._follow_up.min(), times)
         found = self._map(
-            len(times) * count, curves, lambda _, rows: np.zeros((len(rows), 1, 1)), joint=True
+            len(times) * (count + 1),
+            curves,
+            lambda _, rows: np.zeros((len(rows), 1, 1)),
+            joint=True,
         )
         return found.reshape(len(self), len(times), -1)
 

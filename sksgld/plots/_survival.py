@@ -147,7 +147,7 @@ class SurvivalDisplay(Display):
         times = (
             _default_times(dist, ranges) if times is None else np.unique(as_floats("times", times))
         )
-        width = len(times) * _N_DRAWS
+        width = len(times) * (_N_DRAWS + 1)
         sums = groups.sums(
             lambda own: [dist[own]._draw_sf(times, _N_DRAWS)],
             chunk_size(width),
@@ -155,7 +155,7 @@ class SurvivalDisplay(Display):
             threaded=False,
         )
         draws = np.concatenate(list(sums)) / np.bincount(groups.codes)[:, None, None]
-        figures = summarise(draws.mean(2), draws, coverage, "hazen")
+        figures = summarise(draws[..., -1], draws[..., :-1], coverage, "hazen")
         if len(dist._sources) > 1:
             figures[..., 1:] = figures[..., :1]
         return cls(
