@@ -266,7 +266,7 @@ def posteriors(model, table, position, batch_size=None, dtype=torch.float64, tun
     """The fused posterior, and its twin. They draw the same batches."""
     from sksgld._sampling.fused import FusedPosterior
 
-    common = model, TrainingData(table, len(table), 4), batch_size or len(table)
+    common = model, TrainingData(table, len(table), model.n_inputs + 1), batch_size or len(table)
     fused = FusedPosterior(*common, position, torch.arange(3), rng_for(), tuning, team=Team())
     fused._batches._draw_rows = partial(Batches._draw_rows, fused._batches)
     fused._batches._row_rng = rng_for().sibling()

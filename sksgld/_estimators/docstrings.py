@@ -9,9 +9,8 @@ _Class = TypeVar("_Class", bound=type)
 _PARTS = {
     "model_parameters": """
     hidden_layer_sizes : "auto" or tuple of int, default="auto"
-        The units in each hidden layer; `()` is a linear model. "auto" is three layers of 24 (four
-        from 4,000 rows; three of 48 from 8 classes or targets and 1,000 rows), or one of 8 for a
-        Metropolis sampler.
+        The units in each hidden layer; `()` is a linear model. "auto" is three layers of 24 (of
+        48 from 8 classes or targets and 1,000 rows), or one of 8 for a Metropolis sampler.
     activation : {"silu", "relu", "tanh", "logistic"}, default="silu"
         The activation of the hidden layers.
     sampler : str or object from `sksgld.samplers`, default="auto"
@@ -29,8 +28,9 @@ _PARTS = {
     thin : "auto" or int, default="auto"
         Keep every `thin`-th step after burn-in. "auto" keeps about 200 draws in all.
     n_chains : "auto" or int, default="auto"
-        Independent chains, stepped together. "auto" is 4, or 16 if an unshrunk column was given to
-        whole clusters.
+        Independent chains, stepped together. "auto" is 4. It is 6 on under 4,000 rows (5 with many
+        columns), with the default network, prior and sampler and no `max_time`; and 16 if an
+        unshrunk column was given to whole clusters.
     batch_size : "auto" or int, default="auto"
         Rows in a step. "auto" grows with the rows up to 1,536, or to 4,096 with many levels; for
         SGHMC with hidden layers, it is at most half the rows. Metropolis samplers use all rows.
@@ -62,8 +62,7 @@ _PARTS = {
         row's y, which must be a class or lie on a lattice. The model then holds its training y.
     standardize : bool, default=True
         Whether to scale the data inside; results are always in the original units. With hidden
-        layers and learned prior scales, the scaling is robust, and a number gets further inputs
-        made from its rank.
+        layers and learned prior scales, the scaling is robust, and a number gets learned curves.
     module : callable or None, default=None
         `(n_inputs, n_outputs) -> torch.nn.Module`, in place of the MLP; `hidden_layer_sizes` and
         `activation` are then unused. Dropout is switched off, and batch norm is refused.

@@ -20,3 +20,6 @@ _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(12)
 RULE = tuple(zip(((1 + _NODES) / 2).tolist(), (_WEIGHTS / 2).tolist(), strict=True))
 #: In standard deviations.
 REACH = 6.5
+
+#: Of a curve. A whole number of vectors on any processor.
+N_KNOTS = 32

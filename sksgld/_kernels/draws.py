@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sksgld._kernels.compiling import IntegerMatrix, Integers, PackedMatrix, Stack, entry, inner
-from sksgld._kernels.network import Layers, block_rows, end_layer, forward, look_up
+from sksgld._kernels.curves import bend_lanes
+from sksgld._kernels.network import Layers, block_rows, end_layer, forward, look_up, read_curves
 from sksgld._kernels.vectors import LANES, any_lane, load, store, vector, where
 
 _MAX_OUTPUT = 1e9
@@ -52,6 +53,9 @@ def evaluate(
         look_up(layers, positions[0], n_rows)
         for draw in range(len(positions)):
             position = positions[draw]
+            for i in range(layers.first_curve, first_embedded, 2):
+                for r in range(0, n_rows, LANES):
+                    store(values, i, r, load(inputs, i, first + r))
             for i in range(len(layers.embedded)):
                 at = first_embedded + i
                 own, sources = values[at], layers.sources[i]
@@ -68,6 +72,7 @@ def evaluate(
             for n in range(len(cells)):
                 if first <= cells[n, 1] < first + n_rows:
                     values[cells[n, 0], cells[n, 1] - first] += imputed.changes[draw, n]
+            read_curves(layers, position, n_rows)
             forward(layers, position, n_rows, np.int64(0), np.False_)
             sound &= _write(layers, n_rows, out[draw], first)
     return sound
@@ -119,6 +124,7 @@ def evaluate_few(
                 if len(missingness):
                     value += missingness[row, i] * load(imputations[group], i, 0)
                 store(values, i, 0, value)
+            bend_lanes(weights[layers.tables :], values[layers.first_curve : first_embedded])
             for layer in range(len(places)):
                 start, n_units, n_inputs, first, sums = places[layer]
                 for unit in range(n_units):

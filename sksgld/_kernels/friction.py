@@ -18,7 +18,7 @@ from sksgld._kernels.compiling import (
     inner,
 )
 from sksgld._kernels.network import Layers, pass_over
-from sksgld._kernels.vectors import LANES, load, store, vector
+from sksgld._kernels.vectors import LANES, load, root, store, total, vector
 
 _ONE, _HALF = np.float32(1), np.float32(0.5)
 
@@ -28,7 +28,7 @@ class Friction(NamedTuple):
 
     share: np.float32
     layers: Layers
-    #: The rows' outputs, and then a row for their chances.
+    #: The rows' outputs, and then their chances and the factors on their slopes.
     outputs: PackedMatrix
     #: Of the picked rows: their numbers in the table, and in the block.
     picked: IntegerMatrix
@@ -37,20 +37,23 @@ class Friction(NamedTuple):
 @inner
 def _pick(friction: Friction, rows: Integers, slopes: Matrix) -> int:
     """Pick a row whenever the sum of the chances passes a whole number. Their order is random."""
-    for r in range(0, slopes.shape[1], LANES):
+    own, row, sizes = friction.outputs, len(slopes), vector(0)
+    for r in range(0, slopes.shape[1], LANES):  # The slopes of the rows beyond the last are 0.
         squares = vector(0)
         for i in range(len(slopes)):
             squares += load(slopes, i, r) * load(slopes, i, r)
-        store(friction.outputs, len(slopes), r, squares)
-    chances, total = friction.outputs[len(slopes)], np.float32(0)
+        store(own, row, r, root(squares))
+        sizes += load(own, row, r)
+    unit, passed = friction.share * np.float32(len(rows)) / total(sizes), 0.5
+    for r in range(0, slopes.shape[1], LANES):
+        store(own, row, r, min(1, load(own, row, r) * unit))  # A NaN becomes 1.
+        store(own, row + 1, r, 1)
+    chances, picked = own[row], friction.picked[1]
     for r in range(len(rows)):
-        chances[r] = np.sqrt(chances[r])
-        total += chances[r]
-    unit, passed = friction.share * np.float32(len(rows)) / total, 0.5
-    for r in range(len(rows)):
-        chances[r] = chances[r] * unit if chances[r] * unit < _ONE else _ONE  # So is a NaN.
-        friction.picked[0, int(passed)], friction.picked[1, int(passed)] = rows[r], r
+        picked[np.uint64(int(passed))] = r
         passed += chances[r]
+    for n in range(int(passed)):
+        friction.picked[0, n] = rows[np.uint64(picked[n])]
     return int(passed)
 
 
@@ -68,9 +71,11 @@ def brake(
     pass_over(friction.layers, table, friction.picked[0, :count], earlier, np.False_)
     before = friction.layers.values[friction.layers.places[-1, 4] :]
     for n in range(count):
-        r, rise = friction.picked[1, n], np.float32(0)
+        r, rise = np.uint64(friction.picked[1, n]), np.float32(0)
         for i in range(len(slopes)):
             rise += slopes[i, r] * (now[i, r] - before[i, n])
-        factor = _ONE + min(max(_HALF * rise / copies[r], -_ONE), _ONE) / now[len(slopes), r]
-        for i in range(len(slopes)):
-            slopes[i, r] *= factor
+        change = min(max(_HALF * rise / copies[r], -_ONE), _ONE)
+        now[len(slopes) + 1, r] += change / now[len(slopes), r]
+    for i in range(len(slopes)):
+        for at in range(0, slopes.shape[1], LANES):
+            store(slopes, i, at, load(slopes, i, at) * load(now, len(slopes) + 1, at))

@@ -14,9 +14,10 @@ from sksgld._kernels.compiling import (
     inline,
     inner,
 )
+from sksgld._kernels.curves import backpropagate_curves, bend
 from sksgld._kernels.functions import sigmoid
 from sksgld._kernels.matrices import add_dots, block, gather, product
-from sksgld._kernels.vectors import LANES, load, store, where
+from sksgld._kernels.vectors import LANES, load, store, total, vector, where
 
 ACTIVATIONS = ("silu", "relu", "tanh", "logistic")
 _SILU, _RELU, _TANH = range(3)
@@ -41,6 +42,15 @@ class Layers(NamedTuple):
     values: PackedMatrix
     #: (embedded input, row): where in a position each value came from.
     sources: IntegerMatrix
+    #: The first input that is a curve, and where the curves' tables start in a position.
+    first_curve: int
+    tables: int
+    #: (column, row): the places along the curves.
+    along: PackedMatrix
+    #: Zeros, for `backpropagate_curves`.
+    banks: Floats
+    #: (1, row): 1 over the copies that each row stands for.
+    shares: PackedMatrix
 
 
 @inner
@@ -75,9 +85,24 @@ def look_up(layers: Layers, position: Floats, n_rows: int) -> None:
     """Replace the places that the embedded inputs hold by the numbers at them."""
     first = layers.places[0, 2] - 1 - len(layers.embedded)
     for i, start in enumerate(layers.embedded):
+        own, sources, factor = layers.values[first + i], layers.sources[i], layers.factors[i]
         for r in range(n_rows):
-            layers.sources[i, r] = source = start + int(layers.values[first + i, r])
-            layers.values[first + i, r] = position[source] * layers.values[layers.factors[i], r]
+            sources[r] = start + np.int32(own[r])
+        for r in range(n_rows):
+            own[r] = position[np.uint64(sources[r])]
+        for r in range(0, n_rows * (factor < layers.places[0, 2] - 1), LANES):
+            store(
+                layers.values,
+                first + i,
+                r,
+                load(layers.values, first + i, r) * load(layers.values, factor, r),
+            )
+
+
+@inner
+def read_curves(layers: Layers, position: Floats, n_rows: int) -> None:
+    """Replace the places along the curves by the curves' values."""
+    bend(position[layers.tables :], layers.values[layers.first_curve :, :n_rows], layers.along)
 
 
 @inner
@@ -115,6 +140,7 @@ def pass_over(
     n_rows = -(-len(rows) // LANES) * LANES
     gather(table, rows, layers.values)
     look_up(layers, position, n_rows)
+    read_curves(layers, position, n_rows)
     forward(layers, position, n_rows, np.int64(0), training)
     return n_rows
 
@@ -140,25 +166,34 @@ def backward(
     for i in range(len(linear)):
         for r in range(0, n_rows, LANES):
             store(linear, i, r, load(values, places[-1, 4] + i, r))
+    for r in range(len(copies) if len(input_squares) else 0):
+        layers.shares[0, r] = 1 / copies[r]
     for layer in range(len(places) - 1, -1, -1):
         start, n_units, n_inputs, inputs, sums = places[layer]
         own = block(gradient, start, n_units, n_inputs)
         add_dots(values[sums:], values[inputs:], own, table, upcoming[:0] if layer else upcoming)
         # The inputs have served, so their own gradient takes their place.
-        first, end = 0 if layer else n_inputs - 1 - len(input_squares), n_inputs - 1
+        first, end = 0 if layer else layers.first_curve, n_inputs - 1
         weights = block(position, start, n_units, n_inputs).T[first:end]
         below = values[inputs + first : inputs + end]
         product(weights, values[sums:], below)
+        for i in range(len(below) if layer else 0):
+            slopes = places[layer - 1, 4] + i
+            for r in range(0, n_rows, LANES):
+                store(values, slopes, r, load(values, slopes, r) * load(below, i, r))
+    backpropagate_curves(below, layers.along, layers.banks, gradient[layers.tables :])
+    below = below[2 * len(layers.along) :]
+    for i in range(len(below)):
+        squares = vector(0)
+        for r in range(0, n_rows, LANES):
+            slope = load(below, i, r) * load(values, layers.factors[i], r)
+            store(below, i, r, slope)
+            squares += slope * slope * load(layers.shares, 0, r)
+        input_squares[i] += total(squares)
+    # A sum must wait for the last one at its place, so the inputs take turns.
+    for r in range(n_rows):
         for i in range(len(below)):
-            if layer:
-                slopes = places[layer - 1, 4] + i
-                for r in range(0, n_rows, LANES):
-                    store(values, slopes, r, load(values, slopes, r) * load(below, i, r))
-            else:
-                for r in range(len(copies)):
-                    slope = below[i, r] * values[layers.factors[i], r]
-                    gradient[layers.sources[i, r]] += slope
-                    input_squares[i] += slope * slope / copies[r]
+            gradient[np.uint64(layers.sources[i, r])] += below[i, r]
 
 
 @inline

@@ -14,6 +14,7 @@ from sksgld._kernels.compiling import (
     entry,
     inner,
 )
+from sksgld._kernels.curves import ChainCurves, backpropagate_tables, trace
 from sksgld._kernels.friction import Friction, brake
 from sksgld._kernels.gains import ChainGains, apply_gains, backpropagate_gains
 from sksgld._kernels.likelihoods import differentiate
@@ -35,6 +36,7 @@ class Energy(NamedTuple):
     friction: Friction
     likelihood: Density
     gains: ChainGains
+    curves: ChainCurves
     precision: PackedMatrix
     #: What the position stands for, `NOW` and before its last move.
     weights: Stack
@@ -59,6 +61,12 @@ class Minibatches(NamedTuple):
 
 
 @inner
+def _to_weights(energy: Energy, chain: int, position: Floats) -> None:
+    apply_gains(energy.gains, chain, position)
+    trace(energy.curves, chain, position)
+
+
+@inner
 def begin_gradient(
     energy: Energy, chain: int, positions: PackedMatrix, moves: PackedMatrix
 ) -> None:
@@ -69,10 +77,10 @@ def begin_gradient(
         move = moves[chain]
         for i in range(len(position)):
             earlier[i] = position[i] - move[i]
-        apply_gains(energy.gains, chain, earlier)
+        _to_weights(energy, chain, earlier)
     for i in range(len(position)):
         now[i] = position[i]
-    apply_gains(energy.gains, chain, now)
+    _to_weights(energy, chain, now)
 
 
 @inner
@@ -97,8 +105,10 @@ def add_part(
         n_rows = pass_over(layers, table, some, weights[NOW], np.True_)
         values, factors = layers.values[:, :n_rows], layers.values[last]
         outputs = values[layers.places[-1, 4] :]
-        for r in range(n_rows):
-            factors[r] *= batches.factor * copies[r] if r < len(some) else np.float32(0)
+        for r in range(len(some)):
+            factors[r] *= batches.factor * copies[r]
+        for r in range(len(some), n_rows):
+            factors[r] = 0
         if braking:
             copy_vectors(outputs, energy.friction.outputs, 0)
         differentiate(energy.likelihood, chain, outputs, values[layers.places[0, 2] : last])
@@ -126,6 +136,7 @@ def end_gradient(energy: Energy, chain: int, position: Floats) -> None:
             squares[0, i] += squares[part, i]
     for i in range(squares.shape[1]):
         energy.input_squares[chain, i] = squares[0, i]
+    backpropagate_tables(energy.curves, chain, position, total)
     backpropagate_gains(energy.gains, chain, energy.weights[chain, NOW], total)
     for i in range(len(position)):
         gradient[i] = total[i] + precision[i] * position[i]
@@ -135,6 +146,7 @@ def end_gradient(energy: Energy, chain: int, position: Floats) -> None:
 def probe(
     layers: Layers,
     gains: ChainGains,
+    curves: ChainCurves,
     table: PackedMatrix,
     rows: Integers,
     chain: int,
@@ -143,6 +155,7 @@ def probe(
 ) -> None:
     """Write a chain's (output, row) outputs, in whole vectors. The `position` is used up."""
     apply_gains(gains, chain, position)
+    trace(curves, chain, position)
     size = block_rows(len(rows), 1)
     for first in range(0, len(rows), size):
         n_rows = pass_over(layers, table, rows[first : first + size], position, np.False_)

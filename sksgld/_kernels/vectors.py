@@ -46,7 +46,7 @@ class _MaskType(types.Type):
     pass
 
 
-_vector, _mask = _VectorType("sksgld.vector"), _MaskType("sksgld.mask")
+VECTOR, _mask = _VectorType("sksgld.vector"), _MaskType("sksgld.mask")
 for _kind, _lane in ((_VectorType, ir.FloatType()), (_MaskType, ir.IntType(1))):
     register_model(_kind)(
         lambda manager, kind, lane=_lane: models.PrimitiveModel(
@@ -83,7 +83,7 @@ def _broadcast(context: Any, builder: Any, source: Any, target: Any, value: Any)
 @intrinsic
 def vector(_: Any, number: Any) -> Any:
     """Return the number in every lane."""
-    return _vector(_vector), lambda context, builder, _, args: args[0]
+    return VECTOR(VECTOR), lambda context, builder, _, args: args[0]
 
 
 @intrinsic
@@ -93,7 +93,7 @@ def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         return builder.load(address(context, builder, matrix, args[0], args[1:], LANES), align=4)
 
-    return _vector(matrix, types.intp, types.intp), emit
+    return VECTOR(matrix, types.intp, types.intp), emit
 
 
 @intrinsic
@@ -103,14 +103,14 @@ def store(_: Any, matrix: Any, row: Any, column: Any, values: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
         builder.store(args[3], address(context, builder, matrix, args[0], args[1:], LANES), align=4)
 
-    return types.none(matrix, types.intp, types.intp, _vector), emit
+    return types.none(matrix, types.intp, types.intp, VECTOR), emit
 
 
 def _define(function: Any, signature: Any, emit: Callable[..., Any]) -> None:
     """Let kernels call `function` with at least one vector or mask."""
 
     def typer(a: Any, b: Any = None, c: Any = None) -> Any:
-        return signature if {a, b, c} & {_vector, _mask} else None
+        return signature if {a, b, c} & {VECTOR, _mask} else None
 
     type_callable(function)(lambda _: typer)
     lower_builtin(function, *signature.args)(lambda _, builder, __, args: emit(builder, *args))
@@ -148,6 +148,16 @@ def shifted_bits(x: Vector) -> Vector:
     """Return the float32 whose exponent field is the lowest bits of `x`."""
 
 
+def total(x: Vector) -> Any:
+    """Return the sum of the lanes."""
+
+
+def _total(builder: Any, x: Any) -> Any:
+    while half := x.type.count // 2:
+        x = builder.fadd(*(shuffle(builder, x, x, range(n, n + half)) for n in (0, half)))
+    return builder.extract_element(x, INT(0))
+
+
 def _any_lane(builder: Any, mask: Any) -> Any:
     bits = builder.bitcast(mask, ir.IntType(LANES))
     return builder.icmp_unsigned("!=", bits, bits.type(0))
@@ -157,19 +167,20 @@ def _shifted_bits(builder: Any, x: Any) -> Any:
     return builder.bitcast(builder.shl(builder.bitcast(x, _INTS), _INTS([23] * LANES)), FLOATS)
 
 
-_UNARY, _BINARY = _vector(_vector), _vector(_vector, _vector)
+_UNARY, _BINARY = VECTOR(VECTOR), VECTOR(VECTOR, VECTOR)
 for _name, _code in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
     for _operator in (getattr(operator, _name), getattr(operator, f"i{_name}")):
         _define(_operator, _BINARY, lambda b, x, y, c=_code: getattr(b, c)(x, y, flags=FUSE))
 for _operator, _code in ((operator.lt, "<"), (operator.gt, ">")):
-    _define(_operator, _mask(_vector, _vector), lambda b, x, y, c=_code: b.fcmp_ordered(c, x, y))
+    _define(_operator, _mask(VECTOR, VECTOR), lambda b, x, y, c=_code: b.fcmp_ordered(c, x, y))
 _define(operator.neg, _UNARY, lambda builder, x: builder.fneg(x))
 _define(abs, _UNARY, _llvm("fabs"))
 _define(bits_as_number, _UNARY, lambda b, x: b.sitofp(b.bitcast(x, _INTS), FLOATS))
 _define(root, _UNARY, _llvm("sqrt"))
 _define(nearest_whole, _UNARY, _llvm("nearbyint"))
 _define(shifted_bits, _UNARY, _shifted_bits)
-_define(where, _vector(_mask, _vector, _vector), lambda builder, *args: builder.select(*args))
+_define(where, VECTOR(_mask, VECTOR, VECTOR), lambda builder, *args: builder.select(*args))
+_define(total, types.float32(VECTOR), _total)
 _define(any_lane, types.boolean(_mask), _any_lane)
 # Both give their first argument if either is NaN.
 _define(min, _BINARY, lambda b, x, y: b.select(b.fcmp_ordered("<", y, x), y, x))

@@ -7,9 +7,11 @@ import numpy as np
 
 from sksgld._kernels import flexible, network, noise
 from sksgld._kernels.constants import CODES
+from sksgld._kernels.curves import N_BANKS, SIZE
 from sksgld._kernels.vectors import LANES
 from sksgld._model.likelihoods.base import Likelihood
 from sksgld._model.model import Model
+from sksgld._model.terms.curves import Curves
 from sksgld._model.terms.levels import Embeddings
 from sksgld._utils.late import Array
 
@@ -51,18 +53,20 @@ def layers_of(model: Model, n_columns: int, n_rows: int) -> network.Layers:
     """Lay out the terms for a table of `n_columns`, and for up to `n_rows` rows at once."""
     shapes = model.layers
     activation = getattr(model.terms[0], "activation", network.ACTIVATIONS[0])
-    levels = [term for term in model.terms if isinstance(term, Embeddings)]
+    levels, curves = model.find(Embeddings), model.find(Curves)
     places, start, inputs, free = [], 0, 0, n_columns
     for rows, columns in shapes:
         places.append((start, rows, columns, inputs, free))
         start, inputs, free = start + rows * columns, free + rows, free + 2 * rows + 1
     n_sums = shapes[0][0]  # Any that the next layer does not take are a linear term.
     n_units = shapes[1][1] - 1 if len(shapes) > 1 else n_sums
-    embedded = start + np.concatenate([*(term.starts for term in levels), []])
-    factors = [factor for term in levels for factor in term.factors or [-1] * len(embedded)]
+    embedded = levels[1] + levels[0].starts if levels else np.arange(0)
+    factors = (levels and levels[0].factors) or [-1] * len(embedded)
+    n_curved, tables = (curves[0].n_columns, curves[1]) if curves else (0, 0)
     width = LANES if n_rows <= LANES else network.BLOCK_ROWS
-    values = floats(inputs, width)
+    values, banks = floats(inputs, width), floats(N_BANKS * SIZE)
     values.fill(1)
+    banks.fill(0)
     return network.Layers(
         np.array(places, dtype=np.int64),
         n_columns + np.array([n_units, n_sums], dtype=np.int64),
@@ -71,6 +75,11 @@ def layers_of(model: Model, n_columns: int, n_rows: int) -> network.Layers:
         shapes[0][1] + np.array(factors, dtype=np.int64),
         values,
         np.empty((len(embedded), width), dtype=np.int64),
+        shapes[0][1] - 1 - len(embedded) - 2 * n_curved,
+        tables,
+        floats(n_curved, width),
+        banks,
+        np.ones((1, width), np.float32),
     )
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from sksgld._model.sums import GroupSums
-from sksgld._table.inputs import PLAIN, SCORES, Input, Tier, n_columns
+from sksgld._table.inputs import CURVES, PLAIN, SCORES, Input, Tier, n_columns
 from sksgld._utils.late import Tensor, torch
 from sksgld._utils.saved import Saved
 from sksgld._utils.tuning import Tuning
@@ -58,9 +58,9 @@ def input_span(
     """
 
     def effects(item: Input) -> list[Effect]:
-        derived, scores = item.tier == Tier.DERIVED, item.group == SCORES
+        derived, scores = item.tier in (Tier.DERIVED, Tier.CURVE), item.group == SCORES
         # What is made of a number's ranks goes with it. A missing cell or a cycle stands by itself.
-        kind = PLAIN if item.order or scores else item.group
+        kind = PLAIN if item.order or item.group in (SCORES, CURVES) else item.group
         source, selected = (item.column, item.tier == Tier.MISSING, kind), item.selected
         return [
             Effect(term, overall),

@@ -1,9 +1,9 @@
 """The model: a list of terms and a likelihood."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, islice
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from sksgld._utils.late import Array, Tensor, libraries_of
 from sksgld._utils.random import RandomSource
 from sksgld._utils.saved import Saved
 from sksgld._utils.tuning import Tuning
+
+_Kind = TypeVar("_Kind", bound=Term)
 
 
 def add_up(parts: Sequence[Array]) -> Array:
@@ -161,13 +163,29 @@ class Model(Saved):
         found = [term.start(places, training, self.likelihood) for term, places in self._places()]
         return {place: value for own in found for place, value in own.items()}
 
-    def feed(self, draws: Array, inputs: Array) -> Array:
-        """Map a table's (input, row) inputs to each draw's own, (draw, input, row)."""
+    def feed(
+        self, draws: Array, inputs: Array, impute: Callable[[Array], None] = lambda _: None
+    ) -> Array:
+        """Map a table's (input, row) inputs to each draw's own, (draw, input, row).
+
+        `impute` adds to those in place, once levels have been looked up.
+        """
         own = libraries_of(inputs)[0].tile(inputs, (len(draws), 1, 1))
-        for term, weights in zip(self.terms, self.split(draws), strict=True):
-            if term.feeds:
+        feeding = [
+            pair for pair in zip(self.terms, self.split(draws), strict=True) if pair[0].feeds
+        ]
+        for term, weights in feeding:
+            if not term.feeds_last:
                 own[:, term.feeds] = term.evaluate(weights, inputs)
+        impute(own)
+        for term, weights in feeding:
+            if term.feeds_last:
+                own[:, term.feeds] = term.evaluate(weights, own)
         return own
+
+    def find(self, kind: type[_Kind]) -> tuple[_Kind, int] | None:
+        """Return its term of that kind, if any, and where in a position its weights begin."""
+        return next(((t, places[0]) for t, places in self._places() if isinstance(t, kind)), None)
 
     def outputs(self, draws: Array, inputs: Array, sums: Array = None) -> Array:
         """Map fed ([draw,] input, row) inputs to (draw, output, row) outputs.

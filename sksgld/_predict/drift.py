@@ -61,10 +61,9 @@ class Trend(Saved):
         ]
         return cls(tuple(own), tuple(encoder.inputs(last_row)[0, own].tolist()), share)
 
-    def damp(self, inputs: np.ndarray) -> np.ndarray:
+    def damp(self, inputs: np.ndarray) -> None:
         """Change (row, input) inputs in place."""
         inputs[:, self.inputs] -= (1 - self.share) * (inputs[:, self.inputs] - self.last).clip(0)
-        return inputs
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

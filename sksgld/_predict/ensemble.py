@@ -1,6 +1,7 @@
 """A model evaluated at every stored draw."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
@@ -140,14 +141,17 @@ class Ensemble:
         added = self._changes(missingness, unknowns, changes)
         differ = missingness is not None or bool(added) or any(term.feeds for term in model.terms)
 
-        @quietly
-        def at(draws: slice) -> np.ndarray:
-            own = model.feed(self.weights(draws), columns) if differ else columns
+        def impute(draws: slice, own: np.ndarray) -> None:
             if missingness is not None:
                 own += self._imputations.stored[self.numbers[draws], :, None] * missingness.T
             for rows, places, amounts in added:
                 own[:, places, rows] += amounts[draws]
-            return compute(self.weights(draws).astype(np.float64), own)
+
+        @quietly
+        def at(draws: slice) -> np.ndarray:
+            weights = self.weights(draws).astype(np.float64)
+            own = model.feed(weights, columns, partial(impute, draws)) if differ else columns
+            return compute(weights, own)
 
         width = model.width + differ * inputs.shape[1]
         size = chunk_size(max(width * len(inputs), total_size(model.layers)))
@@ -188,7 +192,7 @@ class Ensemble:
         differ = (inputs != inputs[0]).any(0)
         cleared = differ.copy()
         for term in self.model.terms:
-            cleared[term.feeds or slice(0)] = False  # The place of a level has no 0.
+            cleared[term.feeds or slice(0)] = False  # A place has no 0.
 
         def compute(weights: np.ndarray, own: np.ndarray) -> np.ndarray:
             own = own[..., differ, :]

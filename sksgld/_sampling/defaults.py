@@ -4,15 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from sksgld._model.likelihoods.base import Likelihood
+from sksgld._model.likelihoods.base import Likelihood, NumericLikelihood
 from sksgld._model.model import Model
 from sksgld._model.terms.base import Request
+from sksgld._model.terms.curves import Curves
 from sksgld._sampling.plan import StepPlan, Steps
 from sksgld._sampling.settings import Settings
 from sksgld._table.columns.timeline import SHOCKS
 from sksgld._table.inputs import Input
 from sksgld._table.targets.observations import Observations
 from sksgld._table.training_rows import TrainingRows
+from sksgld._utils.blocks import total_size
 from sksgld._utils.checks import is_integer
 from sksgld._utils.tuning import Tuning
 
@@ -20,6 +22,8 @@ _STORED_WEIGHTS, _MIN_DRAWS = 3_000_000, 64  # A large network keeps fewer draws
 _TARGET_ESS_STRETCH = 8  # With target_ess, sampling may go on this many times longer.
 # The one hidden layer under a Metropolis sampler, whose steps shrink as weights are added.
 _EXACT_WIDTH = 8
+_LOOK_UP_COST = 30  # What an input that is looked up adds to a row's cost, in weights.
+_LEAST_WORK_SHARE = 0.75
 _SHORT_DRAWS = 32  # Of a fit that only serves the model's own.
 
 
@@ -31,8 +35,7 @@ def _choose_layers(settings: Settings, n_rows: int, n_targets: int) -> tuple[int
         return (_EXACT_WIDTH,)
     if n_targets >= tuning.many_targets and n_rows >= tuning.many_targets_rows:
         return (tuning.many_targets_width,) * tuning.depth
-    large = n_rows >= tuning.large_table_rows
-    return (tuning.width,) * (tuning.large_table_depth if large else tuning.depth)
+    return (tuning.width,) * tuning.depth
 
 
 def count_intercepts(settings: Settings, observed: Observations) -> int:
@@ -64,10 +67,23 @@ def choose_model(
     return Model.of(request)
 
 
-def choose_chains(settings: Settings) -> int:
-    """Return the number of chains."""
-    wanted = settings.structure.n_chains
-    return settings.tuning.n_chains if isinstance(wanted, str) else wanted
+def _affordable_share(tuning: Tuning, model: Model) -> float:
+    """Return the share of the usual work that is done where a row costs more than is usual."""
+    n_fed = sum(len(range(model.n_inputs + 1)[term.feeds]) for term in model.terms if term.feeds)
+    cost = total_size(model.layers) + _LOOK_UP_COST * n_fed
+    return np.clip(np.sqrt(tuning.usual_row_cost / cost), _LEAST_WORK_SHARE, 1)
+
+
+def choose_chains(settings: Settings, model: Model, n_rows: int) -> int:
+    """Return the number of chains. Under `max_time`, further ones would only cost steps."""
+    if not isinstance(wanted := settings.structure.n_chains, str):
+        return wanted
+    tuning = settings.tuning
+    cheap = settings.scaling == "rich" and not (settings.sampler._exact or settings.max_time)
+    if not cheap or n_rows >= tuning.large_table_rows:
+        return tuning.n_chains
+    affordable = int(tuning.small_table_chains * _affordable_share(tuning, model) + 0.5)
+    return max(tuning.n_chains, affordable)
 
 
 def _usual_batch(tuning: Tuning, n_rows: int) -> float:
@@ -105,6 +121,15 @@ def choose_batch_size(settings: Settings, model: Model, training: TrainingRows) 
     return min(size, n_rows)
 
 
+def _step_factor(tuning: Tuning, model: Model, n_rows: int) -> float:
+    """Return what a large table's steps are multiplied by, for what one costs and what it buys."""
+    if n_rows < tuning.large_table_rows or not model.gains:
+        return 1
+    factor = _affordable_share(tuning, model)
+    learning = isinstance(model.likelihood, NumericLikelihood) and model.find(Curves)
+    return factor * tuning.curve_steps if learning else factor
+
+
 def choose_plan(
     settings: Settings, model: Model, training: TrainingRows, n_chains: int, done: Steps | None
 ) -> StepPlan:
@@ -112,6 +137,7 @@ def choose_plan(
     tuning = settings.tuning
     if (n_steps := settings.n_steps) is None:
         base = tuning.base_steps * (len(training) / tuning.base_rows) ** tuning.steps_exponent
+        base *= _step_factor(tuning, model, len(training))
         base = np.clip(base, tuning.min_steps, tuning.max_steps)
         base = max(base / np.sqrt(_batch_growth(settings, training)), tuning.min_steps)
         n_steps = int(round(base * settings.sampler._effort, -2))

@@ -60,7 +60,7 @@ def sample(
     `target_ess` is compared with the `effective_size` of the draws so far.
     """
     resume = same.chains if same else positions
-    n_chains = len(resume["position"]) if resume else choose_chains(settings)
+    n_chains = len(resume["position"]) if resume else choose_chains(settings, model, len(training))
     batch_size = choose_batch_size(settings, model, training)
     plan = choose_plan(settings, model, training, n_chains, same.steps if same else None)
     n_draws = plan.n_draws + (same.draws["position"].shape[1] if same else 0)

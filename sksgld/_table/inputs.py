@@ -27,6 +27,8 @@ def derived(name: str) -> InputGroup:
 PLAIN = InputGroup("plain", 1.0, 1.0)
 #: The normal scores of numbers, which stand beside the numbers themselves.
 SCORES = derived("normal scores")
+#: A number's two curves. In a table, both inputs hold the number's place along them, from 0 to 1.
+CURVES = derived("curves")
 
 
 def n_columns(groups: Sequence[InputGroup]) -> float:
@@ -37,7 +39,7 @@ def n_columns(groups: Sequence[InputGroup]) -> float:
 class Tier(IntEnum):
     """Where an input comes among the others."""
 
-    PLAIN, MISSING, DERIVED, EMBEDDED, SLOPE, INTERCEPT = range(6)
+    PLAIN, MISSING, DERIVED, CURVE, EMBEDDED, SLOPE, INTERCEPT = range(7)
 
 
 class Input(NamedTuple):
@@ -48,7 +50,7 @@ class Input(NamedTuple):
     group: InputGroup
     #: An EMBEDDED input is the place of one of so many levels, or that count for an unknown one.
     n_levels: int = 0
-    #: Which harmonic of a number it is, if any.
+    #: Which harmonic of a trend it is, if any.
     order: int = 0
     #: Whether its weight in the linear term has a wide prior.
     unshrunk: bool = False

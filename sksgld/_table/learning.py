@@ -9,7 +9,6 @@ from sksgld._table.blanks import own_effects, with_hidden_values
 from sksgld._table.columns.base import ColumnEncoder, Sample
 from sksgld._table.copula import Copula
 from sksgld._table.encoding import TableEncoder
-from sksgld._table.inputs import SCORES
 from sksgld._table.rows import column_ranges
 from sksgld._table.scaling import Scaling
 from sksgld._table.targets.observations import Observations
@@ -23,16 +22,13 @@ _MAX_CELLS = 2**27  # Of the training table. Near it, the room for derived input
 def _enriched(
     encoders: list[ColumnEncoder], samples: list[Sample], n_rows: int, tuning: Tuning
 ) -> list[ColumnEncoder]:
-    """Let the encoders add derived inputs in turn, from one room that they share.
-
-    Normal scores have twice that room, of their own, since a column may be useless without them.
-    """
+    """Let the encoders add derived inputs in turn, from one room that the dates share."""
     n_plain = sum(len(encoder.describe()) for encoder in encoders)
-    room = max(0, min(tuning.max_derived, _MAX_CELLS // n_rows - n_plain))
-    found, score_room = [], 2 * room
+    room = whole = max(0, min(tuning.max_derived, _MAX_CELLS // n_rows - n_plain))
+    found = []
     for plain, sample in zip(encoders, samples, strict=True):
-        found.append(plain.enrich(replace(sample, score_room=score_room), max(room, 0)))
-        room -= sum(item.group != SCORES for item in found[-1].describe()) - len(plain.describe())
+        found.append(plain.enrich(replace(sample, whole_room=whole), max(room, 0)))
+        room -= len(found[-1].describe()) - len(plain.describe())
     return found
 
 

@@ -6,10 +6,22 @@ from typing import Any
 import numpy as np
 import sklearn  # Its modules load on first use, and prediction needs none of these.
 
+from sksgld._table.columns.ranks import cosines
 from sksgld._table.encoding import TableEncoder
+from sksgld._table.inputs import Input, Tier
 
 _MIN_ROWS, _MAX_ROWS, _MAX_CELLS = 200, 4000, 2**19
+_WAVES, _MAX_ORDER = 120, 12  # In all, and for one column.
 _PENALTIES = np.logspace(-5, 2, 8)  # For each row.
+
+
+def with_waves(inputs: np.ndarray, items: list[Input]) -> np.ndarray:
+    """Append cosines of the places along curves, with which a linear model can bend as those do."""
+    if not (own := [n for n, item in enumerate(items) if item.tier == Tier.CURVE][::2]):
+        return inputs
+    orders = np.arange(1, np.clip(_WAVES // len(own), 1, _MAX_ORDER) + 1)[:, None, None]
+    waves = cosines(np.pi * inputs[:, own].T, len(orders)) * np.sqrt(2 / orders)
+    return np.hstack([inputs, waves.reshape(-1, len(inputs)).T])
 
 
 @dataclass(frozen=True)
@@ -22,7 +34,9 @@ class Pilot:
 
     def sample(self) -> np.ndarray:
         """Return the numbers of as many rows as it can afford."""
-        count = np.clip(_MAX_CELLS // len(self.encoder.describe()), _MIN_ROWS, _MAX_ROWS)
+        count = np.clip(
+            _MAX_CELLS // (len(self.encoder.describe()) + _WAVES // 2), _MIN_ROWS, _MAX_ROWS
+        )
         return np.linspace(0, len(self.rows) - 1, min(count, len(self.rows))).astype(np.intp)
 
     def design(self, numbers: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -39,7 +53,7 @@ class Pilot:
         """Predict each of the (row[, version]) `values` of some rows from the other rows."""
         errors = (values - values.mean(0)).reshape(len(values), -1)
         errors /= (unit := np.abs(errors).max(0).clip(np.finfo(float).tiny))
-        inputs = self.design(numbers, errors[:, 0])
+        inputs = with_waves(self.design(numbers, errors[:, 0]), self.encoder.describe())
         ridge = sklearn.linear_model.RidgeCV(
             len(inputs) * _PENALTIES, alpha_per_target=True, store_cv_results=True
         )

@@ -17,9 +17,6 @@ class Tuning:
     #: Wider networks do slightly worse, and take longer.
     width: int = 24
     depth: int = 3
-    #: From so many rows a table is large: it repays one more layer.
-    large_table_rows: int = 4000
-    large_table_depth: int = 4
     #: Many classes or targets need more features, where there are the rows to learn them from.
     many_targets: int = 8
     many_targets_rows: int = 1000
@@ -27,7 +24,11 @@ class Tuning:
 
     # The size of the run.
 
+    #: From so many rows a table is large.
+    large_table_rows: int = 4000
     n_chains: int = 4
+    #: On any other, chains cost little beside the rest of a fit, and each finds other weights.
+    small_table_chains: int = 6
     #: Where whole clusters are treated. A chain is slow to trade the treatment's effect for theirs,
     #: so much of the doubt about it lies between chains.
     cluster_chains: int = 16
@@ -39,6 +40,11 @@ class Tuning:
     steps_exponent: float = 0.33
     min_steps: int = 2000
     max_steps: int = 10_000
+    #: A row that costs more than so many weights makes a large table's steps fewer, and a small
+    #: one's further chains.
+    usual_row_cost: int = 2700
+    #: There a numeric y goes on teaching the curves, when a label has told all that it can.
+    curve_steps: float = 1.2
     #: Smaller batches allow more steps in the same time, but each step is then shorter.
     base_batch_size: int = 700
     batch_exponent: float = 0.45
@@ -59,16 +65,19 @@ class Tuning:
     min_scale_share: float = 0.2
     #: Beyond so many scales a value grows only logarithmically, so that one cell cannot rule a fit.
     linear_range: float = 8.0
-    #: The room for harmonics and further waves, each of which costs as much time as a column.
+    #: The room for curves and for dates' waves. Each input costs about as much time as a column.
     max_derived: int = 120
-    #: Cosines of a column's rank let the network curve where the data are dense. If the room allows
-    #: each column under the least number, only those that y goes with get any.
-    min_harmonics: int = 3
-    max_harmonics: int = 12
-    #: A column gets normal scores if a line in its values misses this share of their variance.
+    #: Among more numeric columns, only those that y goes with get curves.
+    max_curved: int = 40
+    #: One that has none gets normal scores, if a line in its values misses this share of those.
     score_bend: float = 0.2
+    #: The cosines of a date's rank, which make its trend.
+    max_harmonics: int = 12
     #: A rank is mixed with the position in the range, or a gap in the data would have no width.
     rank_position_share: float = 0.3
+    #: A place along a curve is that, mixed with the normal score and with the rank among distinct
+    #: values. So the tails get knots too, and so does a rare value between two common ones.
+    place_shares: tuple[float, float] = (0.25, 0.5)
     #: With so many blanks in its column, the network learns what they mean. Where they are not
     #: filled in from their rows, that begins at the first number.
     blank_rows: tuple[float, float] = (5, 600)
@@ -82,6 +91,10 @@ class Tuning:
 
     #: A derived input's variance relative to a plain one's, but for normal scores: nearly off.
     derived_variance: float = 0.03
+    #: That of a curve. With more, a table that has almost no noise is slow to smooth them out.
+    curve_variance: float = 0.05
+    #: The logit of a curve's smoothness: its mean, and its standard deviation by column and in all.
+    smoothness: tuple[float, float, float] = (-1.1, 0.9, 0.9)
     #: Well above the 2 of He et al., because a smooth activation is nearly linear on small inputs.
     hidden_gain: float = 16
     #: The last layer's gain for a scaled target's mean and noise.
@@ -104,11 +117,12 @@ class Tuning:
     source_effect: float = 0.8
     #: Of each such source in the network alone, so that it can act through the linear term only.
     network_source_effect: float = 1.0
-    #: Of all normal scores, all other derived inputs, and all categories, in each of the two terms.
+    #: Of all normal scores, all curves and other derived inputs, and all categories, in each of the
+    #: two terms.
     kind_effect: float = 1.8
     #: Of each source's normal scores, and of its other derived inputs.
     nonlinear_effect: float = 0.7
-    #: Of all harmonics, times the logarithm of their order.
+    #: Of all dates' harmonics, times the logarithm of their order.
     decay_effect: float = 0.5
     #: Of the network's output. A larger size suits linear truths slightly better, but chains then
     #: agree less.

@@ -173,7 +173,7 @@ def test_the_per_unit_prior_keeps_more_units_for_a_harder_function():
     for y in (np.tanh(X.sum(1)), np.sin(2 * X[:, 0] + X[:, 1]) + X[:, 1] * X[:, 2]):
         model = SGLDRegressor((24,), activation="tanh", prior_scale="per_unit", noise="constant")
         model.set_params(random_state=shifted(0)).fit(X, y + noise)
-        assert model.n_active_units_.shape == (4, model.n_draws_, 1)
+        assert model.n_active_units_.shape == (6, model.n_draws_, 1)
         assert model.score(X, y) > 0.97
         used.append(np.median(model.n_active_units_))
     assert used[0] <= 4
@@ -277,6 +277,17 @@ def test_target_ess_stops_on_convergence(data):
     assert np.median(large.diagnostics_.prediction_ess) >= 400
     with pytest.warns(ConvergenceWarning, match="short of target_ess"):
         quick(target_ess=10_000, n_steps=1000).fit(*data)
+
+
+@short_runs
+def test_a_small_table_gets_further_chains_as_far_as_its_rows_are_cheap():
+    X = np.random.default_rng(shifted(0)).random((4000, 30))
+
+    def chains(X, **settings):
+        return SGLDRegressor(n_steps=20, **settings).fit(X, X[:, 0]).n_chains_
+
+    assert [chains(X[:300, :3]), chains(X[:300]), chains(X[:, :3])] == [6, 5, 4]
+    assert chains(X[:300, :3], max_time=9) == 4
 
 
 def test_unfitted_attributes():

@@ -107,9 +107,9 @@ def test_a_missing_cell_and_a_cycle_have_switches_apart_from_their_column():
     with pytest.warns(match="short"):
         fitted = fitted.fit(X, np.sin(np.arange(200)) + 5 * X["x"].isna())._state
     switches = fitted.model.gains.terms[: fitted.model.n_inputs, 2]
-    # x with its harmonics, whether x is missing, the trend with its harmonics, the month's
+    # x with its curves, whether x is missing, the trend with its harmonics, the month's
     # waves, its days, their intercepts and its last day, and the week's waves.
-    assert sorted(np.unique(switches, return_counts=True)[1]) == [1, 1, 1, 2, 2, 6, 13, 13]
+    assert sorted(np.unique(switches, return_counts=True)[1]) == [1, 1, 1, 2, 2, 3, 6, 13]
 
 
 def test_the_exported_scale_is_that_of_the_weights():

@@ -52,7 +52,7 @@ def test_fits_read_every_constant(monkeypatch):
 @with_workers
 def test_a_subclass_varies_it_in_workers_too(data):
     class Narrow(SGLDRegressor):
-        _tuning = Tuning(width=5, depth=2, n_chains=2, step_size=1e-4)
+        _tuning = Tuning(width=5, depth=2, n_chains=1, small_table_chains=2, step_size=1e-4)
 
     model = Narrow(n_steps=100, burn_in=0, n_jobs=2).fit(*data)
     assert (model.hidden_layer_sizes_, model.n_chains_) == ((5, 5), 2)

@@ -90,6 +90,8 @@ class Term(Saved, ABC):
     name: ClassVar[str] = "one of the terms"
     #: Whether the kernels have a twin of it. A subclass must say so anew.
     kernel: ClassVar[bool] = False
+    #: Whether it `feeds` from inputs that have been imputed. Otherwise its own part is imputed.
+    feeds_last: ClassVar[bool] = False
     #: Whether `evaluate` takes only tensors, so that prediction too imports torch.
     needs_torch: ClassVar[bool] = False
 

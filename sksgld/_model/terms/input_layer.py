@@ -68,9 +68,11 @@ class InputLayerTerm(Term):
 
     @staticmethod
     def _fields(request: Request) -> dict[str, Any]:
+        tuning = request.tuning
+        factors = {Tier.DERIVED: tuning.derived_variance, Tier.CURVE: tuning.curve_variance}
+
         def group(item: Input) -> InputGroup:
-            starts_off = item.tier == Tier.DERIVED and item.group != SCORES
-            factor = request.tuning.derived_variance if starts_off else 1
+            factor = factors.get(item.tier, 1) if item.group != SCORES else 1
             return replace(item.group, start_variance=factor * item.group.start_variance)
 
         groups = tuple(map(group, request.inputs))

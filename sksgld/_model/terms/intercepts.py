@@ -10,6 +10,7 @@ import pandas as pd
 import sklearn  # Its modules load on first use, and prediction needs none of these.
 
 from sksgld._model.likelihoods.base import Likelihood
+from sksgld._table.pilot import with_waves
 from sksgld._table.training_rows import TrainingRows
 
 _MAX_CELLS = 2**21
@@ -37,7 +38,7 @@ def standing_out(
     items = training.encoder.describe()
     numbers = training.sample(_MAX_CELLS // len(items) + 1)[0]
     inputs, y = training.inputs(numbers), likelihood.scaled(training.targets[numbers])
-    others = np.delete(inputs, looked_up, axis=1)
+    others = np.delete(with_waves(inputs, items), np.arange(len(items) + 1)[looked_up], axis=1)
     errors = pd.DataFrame(
         y - sklearn.linear_model.Ridge().fit(others, y).predict(others).reshape(y.shape)
     )

@@ -117,7 +117,7 @@ class Embeddings(Term):
 
     def evaluate(self, weights: Weights, read: Array) -> Array:
         xp, _ = libraries_of(read)
-        places = xp.asarray(read[self.feeds], dtype=xp.int64)
+        places = xp.asarray(read[self.feeds], dtype=xp.int64, device=read.device)
         found = weights[0][:, 0, places + xp.asarray(self.starts[:, None], device=read.device)]
         return found * read[list(self.factors)] if self.factors else found
 

@@ -19,6 +19,7 @@ from sksgld._model.fused import (
 )
 from sksgld._model.likelihoods.components import Components
 from sksgld._model.likelihoods.flexible.likelihood import Flexible
+from sksgld._model.terms.curves import Curves
 from sksgld._predict.ensemble import Ensemble, Outputs
 from sksgld._predict.fused.mixture import FlexibleTarget, FusedMixture
 from sksgld._predict.mixture import Mixture
@@ -54,6 +55,18 @@ class FusedEnsemble(Ensemble):
         return own.layers
 
     @cached_property
+    def _traced(self) -> np.ndarray:
+        """The draws, with the tables of any curves in place of their weights."""
+        if self._whole:
+            return cast(FusedEnsemble, self._whole)._traced[self.numbers]
+        if not (found := self.model.find(Curves)):
+            return self._positions
+        (term, _), traced = found, self._positions.copy()
+        (weights,) = self.model.split(traced)[self.model.terms.index(term)]
+        weights[:] = term.tables(weights.astype(np.float64))
+        return traced
+
+    @cached_property
     def _stored(self) -> np.ndarray:
         return self._imputations.stored[self.numbers].astype(np.float32, "C")
 
@@ -79,11 +92,11 @@ class FusedEnsemble(Ensemble):
         """Return the last layer's sums, unless float32 cannot hold them."""
         out = floats(self.n_draws, int(layers.places[-1, 1]), whole_vectors(len(inputs)))
         imputed = self._imputed(inputs, *unknown)
-        return out if evaluate(layers, self._positions, padded(inputs.T), imputed, out) else None
+        return out if evaluate(layers, self._traced, padded(inputs.T), imputed, out) else None
 
     @cached_property
     def _across_draws(self) -> tuple[Layers, np.ndarray]:
-        return layers_of(self.model, self.model.n_inputs + 1, 1), by_lanes(self._positions)
+        return layers_of(self.model, self.model.n_inputs + 1, 1), by_lanes(self._traced)
 
     @cached_property
     def _stored_across_draws(self) -> np.ndarray:

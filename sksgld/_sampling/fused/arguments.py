@@ -2,11 +2,14 @@
 
 import numpy as np
 
+from sksgld._kernels.curves import SIZE, ChainCurves
 from sksgld._kernels.gains import ChainGains
 from sksgld._kernels.metric import Rotations
 from sksgld._kernels.steps import N_CONTROLS, Chains, Stretch
+from sksgld._kernels.vectors import LANES
 from sksgld._model.fused import NOTHING, floats, padded, whole_vectors
 from sksgld._model.model import Model
+from sksgld._model.terms.curves import Curves
 
 _NO_WORDS, _NO_COUNTS = np.empty(0, np.uint64), np.empty((0, 0), np.int64)
 #: The arguments of `advance` for a gradient alone. A sampler fills in what it has.
@@ -50,3 +53,15 @@ def gains_of(model: Model, n_chains: int) -> ChainGains:
         floats(n_chains, len(gains.spreading)),
         *np.zeros((2, n_chains, whole_vectors(len(gains.terms))), dtype=np.float32),
     )
+
+
+def curves_of(model: Model, n_chains: int) -> ChainCurves:
+    """Describe a model's curves."""
+    if not (found := model.find(Curves)):
+        return ChainCurves(
+            0, np.zeros(5, np.float32), floats(2 * SIZE + 1, SIZE), floats(n_chains, 0, 2 * SIZE)
+        )
+    term, start = found
+    constants = padded(np.vstack([term.constants, term.constants[:-1].T]))
+    memory = floats(n_chains, term.n_columns, 2 * SIZE + LANES)
+    return ChainCurves(start, np.array(term.powers, np.float32), constants, memory)

@@ -29,7 +29,8 @@ from sksgld._model.likelihoods.flexible.likelihood import Flexible
 from sksgld._model.likelihoods.metropolis import MAX_SQUARED_SCORE
 from sksgld._model.model import Model
 from sksgld._model.posterior import Posterior
-from sksgld._sampling.fused.arguments import AT_REST, ONE_STEP, UNROTATED, gains_of
+from sksgld._model.terms.levels import Embeddings
+from sksgld._sampling.fused.arguments import AT_REST, ONE_STEP, UNROTATED, curves_of, gains_of
 from sksgld._sampling.fused.batches import NumberedBatches
 from sksgld._utils.blocks import total_size
 from sksgld._utils.threads import Team
@@ -67,10 +68,11 @@ class FusedPosterior(Posterior):
         self._hyper = floats(n_chains, model.likelihood.n_targets, len(HYPER))
         self._n_outputs, n_parts = model.likelihood.n_outputs, count_parts(model, self.batch_size)
         table = model, self._batches.n_columns
-        n_fed = sum(len(range(model.n_inputs + 1)[t.feeds]) for t in model.terms if t.feeds)
+        n_fed = len(levels[0].n_places) if (levels := model.find(Embeddings)) else 0
         self._input_squares = np.zeros((n_chains, n_fed), dtype=np.float32)
         shared = (
             gains_of(model, n_chains),
+            curves_of(model, n_chains),
             self.prior_precision.numpy(),
             floats(n_chains, 2, size),
             floats(n_chains, n_parts, size),
@@ -84,7 +86,7 @@ class FusedPosterior(Posterior):
                 Friction(
                     np.float32(self.tuning.friction_share),
                     layers_of(*table, BLOCK_ROWS),
-                    floats(self._n_outputs + 1, BLOCK_ROWS),
+                    floats(self._n_outputs + 2, BLOCK_ROWS),
                     np.empty((2, BLOCK_ROWS), dtype=np.int64),
                 ),
                 density_of(model.likelihood, self._hyper),
@@ -136,7 +138,14 @@ class FusedPosterior(Posterior):
         def work(member: int, chain: int) -> None:
             energy, table = self._energies[member], self._batches.sampled_table
             probe(
-                energy.layers, energy.gains, table, rows[chain], chain, positions[chain], out[chain]
+                energy.layers,
+                energy.gains,
+                energy.curves,
+                table,
+                rows[chain],
+                chain,
+                positions[chain],
+                out[chain],
             )
             then(energy, out[chain], chain)
 

@@ -62,7 +62,9 @@ def _column(old: Plain, *, apart: bool) -> Plain:
         "Indicators": _indicators,
         "Dates": _dates,
     }
-    found = {"common_share": 0.0} | change.get(type_name(old), dict)(old)
+    found: Plain = {"common_share": 0.0} | change.get(type_name(old), dict)(old)
+    if "scores" in found:  # No number had curves.
+        found |= {"places": (), "scores": tuple(s | tagged("Ranking") for s in found["scores"])}
     return found if apart else found | {"common_share": 1.0}
 
 

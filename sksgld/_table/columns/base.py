@@ -35,8 +35,8 @@ class Sample:
     tuning: Tuning
     #: For how many targets the levels of a large category are to have intercepts.
     n_intercepts: int = 0
-    #: How many normal scores `enrich` may add, whatever other encoders have added.
-    score_room: int = 0
+    #: The room for derived inputs, before any encoder had taken some.
+    whole_room: int = 0
     #: Of each column, or of all: the size of the input that marks its blanks.
     blank_effects: np.ndarray | float = 1.0
 

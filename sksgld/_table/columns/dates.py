@@ -12,6 +12,7 @@ from sksgld._table.columns.calendar import DayValues, Season, Wave, wave_inputs,
 from sksgld._table.columns.clocks import Clock
 from sksgld._table.columns.durations import Durations
 from sksgld._table.columns.periods import Period
+from sksgld._table.columns.ranks import Harmonics
 from sksgld._table.frames import DATE_TYPES, Column
 from sksgld._table.inputs import Input, Tier, derived
 from sksgld._table.rows import column_ranges
@@ -81,12 +82,18 @@ class Dates(Durations):
 
     def enrich(self, sample: Sample, room: int) -> Self:
         sample = self._without_outliers(sample)
-        # Normal scores stop at the last date, and nothing would say that the trend may go on.
-        trend = replace(super().enrich(sample, room), scores=())
-        room -= sum(item.count for item in trend.harmonics)
+        # Not curves: beyond the last date, the drift and `missingness` say how the trend goes on.
+        harmonics = tuple(
+            Harmonics(own.input, own.knots, count)
+            for own, *_ in self._ranked(sample)
+            if (count := min(room, sample.tuning.max_harmonics, own.knots.shape[1] - 2)) > 0
+        )
+        room -= sum(item.count for item in harmonics)
         further = waves_of(sample, first=False)[: max(room, 0) // 2]
         marks, seasons = tuple(DayValues.of(sample)), tuple(Season.of(self.columns, sample))
-        return replace(trend, waves=(*self.waves, *further), marks=marks, seasons=seasons)
+        return replace(
+            self, harmonics=harmonics, waves=(*self.waves, *further), marks=marks, seasons=seasons
+        )
 
     def describe(self) -> list[Input]:
         column = int(self.columns[0])

@@ -10,14 +10,14 @@ from sksgld._table.columns.ambiguity import first_non_number
 from sksgld._table.columns.base import ColumnEncoder, Sample, imputed_share
 from sksgld._table.columns.ranks import (
     Harmonics,
-    NormalScores,
     RankedColumn,
-    choose_harmonics,
-    choose_scores,
+    Ranking,
+    cosines,
     rank_column,
+    share_out,
 )
 from sksgld._table.frames import Column
-from sksgld._table.inputs import PLAIN, SCORES, Input, Tier, derived
+from sksgld._table.inputs import CURVES, PLAIN, SCORES, Input, Tier, derived
 from sksgld._table.rows import dense
 from sksgld._table.scaling import has_spread
 from sksgld._utils.arrays import chunk_size, chunks
@@ -37,8 +37,12 @@ class Numbers(ColumnEncoder):
     indicated: np.ndarray = field(default_factory=lambda: np.arange(0))
     #: The size of each of those indicators.
     blank_effects: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    #: Of the columns that have curves: the places along those.
+    places: tuple[Ranking, ...] = ()
+    #: Of heavy-tailed columns that have none: their normal scores.
+    scores: tuple[Ranking, ...] = ()
+    #: Those of a date's trend. In a model saved before format 4, any number may have them.
     harmonics: tuple[Harmonics, ...] = ()
-    scores: tuple[NormalScores, ...] = ()
 
     @classmethod
     def claim(cls, columns: Mapping[int, Column]) -> list[Self]:
@@ -71,14 +75,11 @@ class Numbers(ColumnEncoder):
         return [column for column in found if column]
 
     def enrich(self, sample: Sample, room: int) -> Self:
-        if not (room or sample.score_room):
+        """Numbers have a room of their own, since a column may be useless without its curves."""
+        if not sample.whole_room:
             return self
-        columns, tuning = self._ranked(sample), sample.tuning
-        return replace(
-            self,
-            harmonics=choose_harmonics(columns, room, tuning),
-            scores=choose_scores(columns, sample.score_room, tuning),
-        )
+        places, scores = share_out(self._ranked(sample), sample.whole_room, sample.tuning)
+        return replace(self, places=places, scores=scores)
 
     def describe(self) -> list[Input]:
         inputs = super().describe()
@@ -90,7 +91,11 @@ class Numbers(ColumnEncoder):
                 for order in range(1, item.count + 1)
             ]
         inputs += [Input(Tier.DERIVED, inputs[item.input].column, SCORES) for item in self.scores]
-        return inputs
+        return inputs + [
+            Input(Tier.CURVE, inputs[item.input].column, CURVES)
+            for item in self.places
+            for _ in range(2)
+        ]
 
     @cached_property
     def _waves(self) -> tuple[int, np.ndarray, np.ndarray]:
@@ -106,12 +111,12 @@ class Numbers(ColumnEncoder):
             parts.append(np.isnan(cells[:, self.indicated]) * self.blank_effects)
         if self.harmonics:
             most, places, heights = self._waves
-            ranks = np.array([item.ranks(scaled) for item in self.harmonics])
-            parts.append(
-                (_cosines(np.pi * ranks, most).reshape(-1, len(cells))[places] * heights).T
-            )
+            ranks = np.array([item(scaled) for item in self.harmonics])
+            parts.append((cosines(np.pi * ranks, most).reshape(-1, len(cells))[places] * heights).T)
         if self.scores:
             parts.append(np.array([scores(scaled) for scores in self.scores]).T)
+        if self.places:
+            parts.append(np.array([places(scaled) for places in self.places]).repeat(2, 0).T)
         return np.concatenate([part.T for part in parts]).T
 
     @cached_property
@@ -124,17 +129,6 @@ class Numbers(ColumnEncoder):
         if not np.isnan(cells).any():
             return np.zeros((len(cells), len(self._imputed_shares)))
         return super().missingness(cells) * self._imputed_shares
-
-
-def _cosines(angles: np.ndarray, count: int) -> np.ndarray:
-    """Return those of 1 to `count` times the angles. Complex products cost less than `cos`."""
-    powers, done = np.empty((count, *angles.shape), complex), 1
-    np.exp(1j * angles, out=powers[0])
-    while done < count:
-        more = min(done, count - done)
-        np.multiply(powers[:more], powers[done - 1], out=powers[done : done + more])
-        done += more
-    return powers.real
 
 
 def _read_numbers(column: Column, *, empty: bool, fitting: bool) -> np.ndarray:

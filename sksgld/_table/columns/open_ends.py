@@ -30,7 +30,7 @@ def _parse(column: Column) -> tuple[np.ndarray, np.ndarray]:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class OpenNumbers(Numbers):
-    """An open end is read as one `gap` beyond its number. The harmonics can set it apart."""
+    """An open end is read as one `gap` beyond its number. Its curves can set it apart."""
 
     #: The usual distance between neighbouring values.
     gap: float

@@ -10,53 +10,61 @@ from scipy import special
 from sksgld._utils.saved import Saved
 from sksgld._utils.tuning import Tuning
 
-_LINK_ORDERS = np.arange(1, 4)[:, None]  # The harmonics that show a slope, a hump and a wave.
+_LINK_ORDERS = np.arange(1, 4)[:, None]  # The cosines that show a slope, a hump and a wave.
 _LEAST_SCORE_SCALE = 0.5  # Or a column that is nearly always 0 would get outliers for scores.
 _KNOTS = 33  # Of the piecewise linear map from a value to its rank.
 
 
 @dataclass(frozen=True, eq=False)
-class Harmonics(Saved):
-    """√(2/k) cos(πkr) for k up to `count`, of the rank r of the scaled input numbered `input`."""
-
-    input: int
-    knots: np.ndarray
-    count: int
-
-    def ranks(self, scaled: np.ndarray) -> np.ndarray:
-        """Return r for (row, input) scaled inputs."""
-        return np.interp(scaled[:, self.input], self.knots[0], self.knots[1])
-
-
-@dataclass(frozen=True, eq=False)
-class NormalScores(Saved):
-    """The standardised normal quantile at the rank of the scaled input numbered `input`."""
+class Ranking(Saved):
+    """An increasing function of the scaled input numbered `input`, linear between its `knots`."""
 
     input: int
     knots: np.ndarray
 
     def __call__(self, scaled: np.ndarray) -> np.ndarray:
+        """Map (row, input) scaled inputs to a value for each row."""
         return np.interp(scaled[:, self.input], self.knots[0], self.knots[1])
 
 
-def _knots(values: np.ndarray, images: np.ndarray, count: int) -> np.ndarray:
-    """Return a (2, knot) table of an increasing map, at about `count` even steps of the images."""
-    if len(values) <= 2 * count:
-        return np.stack([values, images])
-    kept = np.unique(np.searchsorted(images, np.linspace(images[0], images[-1], count)))
-    return np.stack([values[kept], images[kept]])
+@dataclass(frozen=True, eq=False)
+class Harmonics(Ranking):
+    """Stands for √(2/k) cos(πkr) of its value r, for k up to `count`."""
+
+    count: int
+
+
+def cosines(angles: np.ndarray, count: int) -> np.ndarray:
+    """Return those of 1 to `count` times the angles. Complex products cost less than `cos`."""
+    powers, done = np.empty((count, *angles.shape), complex), 1
+    np.exp(1j * angles, out=powers[0])
+    while done < count:
+        more = min(done, count - done)
+        np.multiply(powers[:more], powers[done - 1], out=powers[done : done + more])
+        done += more
+    return powers.real
+
+
+def _ranking(number: int, values: np.ndarray, images: np.ndarray) -> Ranking:
+    """Put the knots at about even steps of the images."""
+    if len(values) <= 2 * _KNOTS:
+        return Ranking(number, np.stack([values, images]))
+    kept = np.unique(np.searchsorted(images, np.linspace(images[0], images[-1], _KNOTS)))
+    return Ranking(number, np.stack([values[kept], images[kept]]))
 
 
 class RankedColumn(NamedTuple):
-    """What the scaled input numbered `input` could be given, and how much it needs that."""
+    """What a scaled input could be given, and how much it needs that."""
 
-    input: int
-    #: The knots of its `Harmonics` and of its `NormalScores`.
-    rank_knots: np.ndarray
-    score_knots: np.ndarray
+    #: From 0 to 1, and nearly even over the rows.
+    ranks: Ranking
+    #: Along its curves, from 0 to 1. They give tails and rare values more room than ranks do.
+    places: Ranking
+    #: The standardised normal quantile at each rank.
+    scores: Ranking
     #: The share of its normal scores' variance that no straight line in its values explains.
     bend: float
-    #: The strongest correlation of y with one of its first harmonics, in standard errors.
+    #: The strongest correlation of y with one of the first cosines of its rank, in standard errors.
     link: float
 
 
@@ -70,51 +78,37 @@ def rank_column(
         return None
     shares = counts / len(places)
     ranks = np.cumsum(shares) - shares / 2
-    position = (distinct - distinct[0]) / np.ptp(distinct)
+    position, normal = (distinct - distinct[0]) / np.ptp(distinct), special.ndtri(ranks)
     softened = ranks + tuning.rank_position_share * (position - ranks)
-    shapes = np.vstack([position, special.ndtri(ranks), np.cos(np.pi * _LINK_ORDERS * ranks)])
+    scales = np.array([(normal - normal[0]) / np.ptp(normal), np.linspace(0, 1, len(distinct))])
+    spread = softened + np.array(tuning.place_shares) @ (scales - softened)
+    shapes = np.vstack([position, normal, np.cos(np.pi * _LINK_ORDERS * ranks)])
     shapes -= (shapes @ shares)[:, None]
     sizes = np.sqrt(shapes**2 @ shares).clip(np.finfo(float).eps)
     line, scores, *waves = shapes / sizes[:, None]
     sums = np.array([np.bincount(places, y) / (y.std() or 1) for y in y_scores[present].T])
     return RankedColumn(
-        number,
-        _knots(distinct, softened, _KNOTS),
-        _knots(distinct, shapes[1] / max(sizes[1], _LEAST_SCORE_SCALE), _KNOTS),
+        _ranking(number, distinct, softened),
+        _ranking(number, distinct, spread),
+        _ranking(number, distinct, shapes[1] / max(sizes[1], _LEAST_SCORE_SCALE)),
         bend=1 - (line * scores @ shares) ** 2,
         link=np.abs(waves @ sums.T).max() / np.sqrt(len(places)),
     )
 
 
-def _chance(n_columns: int) -> float:
-    """Return the link that one of so many useless columns passes in one table of 20.
+def share_out(
+    columns: Sequence[RankedColumn], room: int, tuning: Tuning
+) -> tuple[tuple[Ranking, ...], tuple[Ranking, ...]]:
+    """Return the places of the columns that get curves, and the normal scores of others.
 
-    That is for one target or class. With several, each is another such chance.
+    If there is no `room` for curves of all, they go to those most clearly linked to y. Of the
+    rest, a heavy-tailed one may be useless without its scores.
     """
-    return -special.ndtri(0.025 / (len(_LINK_ORDERS) * n_columns))
-
-
-def choose_harmonics(
-    columns: Sequence[RankedColumn], room: int, tuning: Tuning
-) -> tuple[Harmonics, ...]:
-    """Share the room out evenly: in a wide table, among the columns most clearly linked to y."""
-    if room < tuning.min_harmonics * len(columns):
-        chance = _chance(len(columns))
-        linked = [column for column in columns if column.link > chance]
-        columns = sorted(linked, key=lambda column: -column.link)[: room // tuning.min_harmonics]
-    count = min(room // max(len(columns), 1), tuning.max_harmonics)
-    return tuple(
-        Harmonics(column.input, column.rank_knots, min(count, column.rank_knots.shape[1] - 2))
-        for column in columns
-        if column.rank_knots.shape[1] > 2
-    )
-
-
-def choose_scores(
-    columns: Sequence[RankedColumn], room: int, tuning: Tuning
-) -> tuple[NormalScores, ...]:
-    """Give them where they differ from the values: first where there is a link, and then most."""
-    bent = [column for column in columns if column.bend > tuning.score_bend]
-    chance = _chance(max(len(columns), 1))
-    bent.sort(key=lambda column: (column.link <= chance, -column.bend))
-    return tuple(NormalScores(column.input, column.score_knots) for column in bent[:room])
+    if len(columns) <= (most := min(room // 2, tuning.max_curved)):
+        return tuple(column.places for column in columns), ()
+    # What one of so many useless columns passes in one table of 20, for each target or class.
+    chance = -special.ndtri(0.025 / (len(_LINK_ORDERS) * len(columns)))
+    linked = sorted((c for c in columns if c.link > chance), key=lambda c: -c.link)
+    others = sorted((c for c in columns if c.link <= chance), key=lambda c: -c.bend)
+    bent = [c.scores for c in linked[most:] + others if c.bend > tuning.score_bend]
+    return tuple(column.places for column in linked[:most]), tuple(bent[: 2 * room])

@@ -30,7 +30,7 @@ class Timeline(ColumnEncoder):
     def learn(self, sample: Sample) -> Self:
         known = ~np.isnan(cells := dense(sample.cells))[:, 0]
         times = np.unique(cells[known])
-        # The trend's harmonics already give each of a few times its own level.
+        # The trend's harmonics or curves already give each of a few times its own level.
         least, most = sample.tuning.max_indicators, min(known.sum() / _ROWS_A_TIME, _MAX_TIMES)
         if sample.scaling != "rich" or not least < len(times) <= most:
             return replace(self, times=times[:0], shocks=None)

@@ -11,7 +11,7 @@ import numpy as np
 import sklearn  # Its modules load on first use, and prediction needs none of these.
 from scipy import stats
 
-from sksgld._table.inputs import Tier
+from sksgld._table.inputs import CURVES, Tier
 from sksgld._table.pilot import Pilot
 from sksgld._table.tails import far_sides, is_rare
 from sksgld._table.weighting import Evidence, FarRows
@@ -27,7 +27,9 @@ def _explained(pilot: Pilot, gaps: np.ndarray, far: np.ndarray) -> np.ndarray:
     some, items = np.flatnonzero(far), pilot.encoder.describe()
     numbers = np.union1d(pilot.sample(), some[:: -(-len(some) // _MAX_FAR_ROWS)])
     own, sizes = far[numbers], gaps[numbers].clip(-1)
-    inputs = pilot.design(numbers, 1.0 * own)[:, [not item.order for item in items]]
+    inputs = pilot.design(numbers, 1.0 * own)[
+        :, [not item.order and item.group != CURVES for item in items]
+    ]
     tree = sklearn.tree.DecisionTreeClassifier(
         criterion="entropy", max_depth=_DEPTH, random_state=0
     )
@@ -37,7 +39,9 @@ def _explained(pilot: Pilot, gaps: np.ndarray, far: np.ndarray) -> np.ndarray:
     tries = (2.0 * inputs.shape[1]) ** splits * (2.0 * len(own)) ** (splits - 1) * own.sum()
     chance = stats.hypergeom.sf(hits - 1, len(own), own.sum(), counts) * tries
     found = nodes[:, (chance < _CHANCE * hits) & (2 * hits > counts) & (hits > 1)].any(1)
-    inputs = pilot.design(numbers, sizes.clip(max=1))[:, [i.tier != Tier.DERIVED for i in items]]
+    inputs = pilot.design(numbers, sizes.clip(max=1))[
+        :, [i.tier not in (Tier.DERIVED, Tier.CURVE) for i in items]
+    ]
     found |= (
         sklearn.linear_model.Ridge().fit(inputs[~own], sizes[~own]).predict(inputs)
         > np.abs(sizes) ** 0.25
