@@ -36,7 +36,8 @@ FACTORS = {
     "base_batch_size": 1.6,
     "max_batch_share": 1.4,
     "max_derived": 1.6,
-    "max_harmonics": 1.5,
+    "max_curved": 1.5,
+    "curve_variance": 3,
     "score_bend": 2,
     "rank_position_share": 2,
     "min_scale_share": 1.7,
@@ -54,7 +55,6 @@ FACTORS = {
     "network_source_effect": 1.7,
     "kind_effect": 1.5,
     "nonlinear_effect": 1.6,
-    "decay_effect": 1.7,
     "network_effect": 1.6,
     "noise_damping": 1.7,
     "step_size": 1.5,
@@ -62,7 +62,7 @@ FACTORS = {
     "max_rotated_side": 1.6,
 }
 #: A step adds or subtracts this.
-INCREMENTS = {"depth": 1, "large_table_depth": 1, "start_effect_std": 0.3}
+INCREMENTS = {"depth": 1, "start_effect_std": 0.3}
 NAMES = [*FACTORS, *INCREMENTS]
 CLIP = 0.15  # Of a difference in log error, so that one wild row does not choose a default.
 
