@@ -61,9 +61,9 @@ class Minibatches(NamedTuple):
 
 
 @inner
-def _to_weights(energy: Energy, chain: int, position: Floats) -> None:
-    apply_gains(energy.gains, chain, position)
-    trace(energy.curves, chain, position)
+def _to_weights(gains: ChainGains, curves: ChainCurves, chain: int, position: Floats) -> None:
+    apply_gains(gains, chain, position)
+    trace(curves, chain, position)
 
 
 @inner
@@ -77,10 +77,10 @@ def begin_gradient(
         move = moves[chain]
         for i in range(len(position)):
             earlier[i] = position[i] - move[i]
-        _to_weights(energy, chain, earlier)
+        _to_weights(energy.gains, energy.curves, chain, earlier)
     for i in range(len(position)):
         now[i] = position[i]
-    _to_weights(energy, chain, now)
+    _to_weights(energy.gains, energy.curves, chain, now)
 
 
 @inner
@@ -154,8 +154,7 @@ def probe(
     out: PackedMatrix,
 ) -> None:
     """Write a chain's (output, row) outputs, in whole vectors. The `position` is used up."""
-    apply_gains(gains, chain, position)
-    trace(curves, chain, position)
+    _to_weights(gains, curves, chain, position)
     size = block_rows(len(rows), 1)
     for first in range(0, len(rows), size):
         n_rows = pass_over(layers, table, rows[first : first + size], position, np.False_)
