@@ -41,6 +41,10 @@ class Diagnostics(Saved):
         How often a chain diverged. In burn-in it is restarted, and later it is dropped.
     n_dropped_chains : int
         The chains whose draws were discarded for that reason.
+    cuda_graphs : bool or None
+        Whether a GPU replayed the steps as CUDA graphs. It cannot if a `module` reads values back
+        to the CPU or copies any from there; steps then run eagerly, which is slower and gives the
+        same draws. None for a fit on the CPU.
     approximations : tuple of str
         The ways in which this run departed from exact MCMC.
     assumptions : tuple of str
@@ -77,6 +81,7 @@ class Diagnostics(Saved):
     step_size: np.ndarray
     divergences: int
     n_dropped_chains: int
+    cuda_graphs: bool | None = None
     approximations: tuple[str, ...]
     assumptions: tuple[str, ...]
     backtest: tuple[str, ...] = ()
@@ -100,6 +105,9 @@ class Diagnostics(Saved):
             rows["acceptance"] = f"{self.acceptance_rate.mean():.0%}"
         if self.swap_rate is not None:
             rows["swap rates"] = ", ".join(f"{rate:.0%}" for rate in self.swap_rate.mean(0))
+        if self.cuda_graphs is not None:
+            eager = "steps ran eagerly, which is slower: the module makes the CPU wait for the GPU"
+            rows["CUDA"] = "steps were replayed as graphs" if self.cuda_graphs else eager
         rows["approximations"] = "; ".join(self.approximations) or "none"
         if check := self.fit_check:
             figures = (f"{name.replace('_', ' ')} {value:.3f}" for name, value in check.items())

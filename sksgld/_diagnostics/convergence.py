@@ -66,9 +66,8 @@ def r_hat(traces: np.ndarray) -> np.ndarray:
 
 def center_by_group(traces: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Subtract from each chain the mean of the chains in its group."""
-    return np.stack(
-        [row - traces[groups == g].mean() for row, g in zip(traces, groups, strict=True)]
-    )
+    _, labels = np.unique(groups, return_inverse=True)
+    return traces - (np.bincount(labels, traces.mean(1)) / np.bincount(labels))[labels, None]
 
 
 def disagreement(predictions: np.ndarray, noise_variance: np.ndarray) -> float:

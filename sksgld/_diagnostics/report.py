@@ -75,6 +75,7 @@ def diagnose(
         step_size=np.full(len(tuned), settings.step_size or tuned),
         divergences=results.divergences,
         n_dropped_chains=int((~results.kept).sum()),
+        cuda_graphs=results.replayed if settings.device.type == "cuda" else None,
         approximations=_approximations(settings, steps.batch_size, len(training), groups),
         assumptions=(*list_assumptions(likelihood, training, names), *assumed),
         fit_check=adequacy.figures | ({"average_scatter": scatter.ratio} if scatter else {}),

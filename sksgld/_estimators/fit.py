@@ -67,7 +67,7 @@ def fit_model(
         model = choose_model(settings, rows.encoder.describe(), len(training), likelihood, seed)
     clusters = find_clusters(training, names, linear=not settings.deep)
     spent = time.perf_counter() - started  # Before the back end is loaded, which does not count.
-    settings = replace(settings, backend=sampling_backend(settings, model))
+    sampling_backend(settings, model)
     started = time.perf_counter() - spent
     if (limit := settings.max_time) and rows.encoder.time and not same:
         settings = replace(settings, max_time=(1 - _BACKTEST_SHARE) * limit)

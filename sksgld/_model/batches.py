@@ -68,13 +68,14 @@ class Batches:
         """The batch last loaded. Unless it is `whole`, it has the chain first."""
         if self.whole:
             return self._all_rows
-        inputs, targets, weights = self._buffer.tensor_split([self._n_inputs, -1], dim=1)
+        columns = self._buffer.unflatten(0, (len(self._like), -1)).mT
+        inputs, targets, weights = columns.tensor_split([self._n_inputs, -1], dim=1)
         return Batch(inputs, targets, weights, self.batch_size / self.n_rows)
 
     def advance(self) -> None:
         """Load the next minibatch into `current`."""
         if not self.whole:
-            self._buffer.copy_(self._gather(self._completed(self._draw_rows(1))[0]))
+            self._gather(self._completed(self._draw_rows(1))[0], self._buffer)
             self.current.weights.mul_(self.n_rows / self.batch_size)
 
     def sample(self, size: int) -> Batch:
@@ -85,7 +86,7 @@ class Batches:
 
     @cached_property
     def _buffer(self) -> Tensor:
-        return self._like.new_zeros(len(self._like), self.n_columns, self.batch_size)
+        return self._like.new_zeros(len(self._like) * self.batch_size, self.n_columns)
 
     @cached_property
     def _all_rows(self) -> Batch:
@@ -100,12 +101,13 @@ class Batches:
         writable = np.require(array, requirements="W")
         return torch.from_numpy(writable).to(self._like)
 
-    def _gather(self, rows: Tensor) -> Tensor:
-        """Return a fresh (..., column, row) copy of the (..., row) rows."""
+    def _gather(self, rows: Tensor, out: Tensor | None = None) -> Tensor:
+        """Return a (..., column, row) copy of the (..., row) rows, which lie in any `out`."""
         if callable(self._table):
             found = self._tensor(self._table(rows.flatten().cpu().numpy()))
+            found = found if out is None else out.copy_(found)
         else:
-            found = self._table.index_select(0, rows.flatten())
+            found = torch.index_select(self._table, 0, rows.flatten(), out=out)
         return found.unflatten(0, rows.shape).mT
 
     def at(self, rows: Tensor, versions: Tensor) -> Batch:

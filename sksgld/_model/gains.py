@@ -12,13 +12,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from sksgld._model.sums import GroupSums
+from sksgld._model.sums import sums_by_index
 from sksgld._table.inputs import CURVES, PLAIN, SCORES, Input, Tier, n_columns
 from sksgld._utils.late import Tensor, torch
 from sksgld._utils.saved import Saved
 from sksgld._utils.tuning import Tuning
 
 _OFF = 1e-9  # Under this ceiling, a gain is as good as 0.
+_MAX_DENSE = 2**17  # Up to so many effects times gains, one product beats looking effects up.
 
 
 class Effect(NamedTuple):
@@ -122,48 +123,72 @@ class Gains(Saved):
 
 
 class GainPass:
-    """Takes positions to the weights that they stand for, and gradients back."""
+    """Takes positions like `like` to the weights that they stand for, and gradients back."""
 
     def __init__(self, gains: Gains, like: Tensor) -> None:
-        self._n_effects, self._places = len(gains.spreading), gains.spans.tolist()
-        self._terms = torch.as_tensor(gains.terms, device=like.device)
-        self._by_effect = GroupSums(self._terms.flatten(), self._n_effects)
-        self._sizes, self._spreading, self._ceilings = map(
-            like.new_tensor, (gains.sizes, gains.spreading, gains.ceilings)
+        (n_gains, _), self._n_effects = gains.terms.shape, len(gains.spreading)
+        # Two more gains have no effects: 1, for the weights that have none, and 0, for the `ones`.
+        terms, sizes = (np.pad(array, [(0, 2), (0, 0)]) for array in (gains.terms, gains.sizes))
+        owners = np.full(like.shape[1] - self._n_effects, n_gains)
+        self._products, self._slopes = (
+            like.new_empty(len(like), len(owners)),
+            like.new_zeros(len(like), len(terms)),
         )
-        self._log_ceilings = self._ceilings.log()
-        self._ones = self._terms.new_tensor(gains.ones)
-
-    def _spans(self, flat: Tensor) -> list[tuple[Tensor, Tensor]]:
-        """Return the (chain, row, column) part of each span, and the gains on it."""
-        return [
+        self._spans = []
+        for start, rows, first, end in gains.spans.tolist():
+            places = slice(start, start + rows * (end - first + 1))
+            owners[places].reshape(rows, -1)[:, :-1] = np.arange(first, end)
+            products = self._products[:, places].unflatten(1, (rows, -1))[..., :-1]
+            self._spans.append((products, self._slopes[:, first:end]))
+        owners[list(gains.ones)] = n_gains + 1
+        self._terms, self._owners = (
+            torch.as_tensor(a, device=like.device) for a in (terms, owners)
+        )
+        self._sizes, self._spreading, self._ceilings, self._offsets, self._ones = map(
+            like.new_tensor,
             (
-                flat.narrow(1, start, rows * (end - first + 1)).unflatten(1, (rows, -1))[..., :-1],
-                self._gains[:, None, first:end],
-            )
-            for start, rows, first, end in self._places
-        ]
+                sizes,
+                gains.spreading,
+                np.r_[gains.ceilings, 2, 0],
+                np.r_[-np.log(gains.ceilings), 0, 0],
+                owners > n_gains,
+            ),
+        )
+        self._matrix = None
+        if len(terms) * self._n_effects <= _MAX_DENSE:
+            self._matrix = sums_by_index(self._sizes, self._terms, self._n_effects)
 
     def forward(self, position: Tensor, weights: Tensor) -> Tensor:
-        """Write the `weights` that a position stands for, and return the first span's gains."""
-        effects = position[:, -self._n_effects :]
-        self._factors = (effects[:, :1] * self._spreading).exp_()
-        self._effects = effects * self._factors
-        sums = (self._effects[:, self._terms] * self._sizes).sum(2)
-        self._shares = sums.sub_(self._log_ceilings).sigmoid_()
-        self._gains = self._shares * self._ceilings
-        weights.copy_(position[:, : -self._n_effects])
-        self._weights = [part.mul_(gains) for part, gains in self._spans(weights)]
-        weights.index_fill_(1, self._ones, 1)
-        return self._gains[:, : self._weights[0].shape[2]]
+        """Write the `weights` that a position stands for, and return the first span's gains.
+
+        Further chains may follow those that are to have a gradient.
+        """
+        own, effects = position.tensor_split([-self._n_effects], dim=1)
+        spreads = (effects[:, :1] * self._spreading).exp_()
+        effects = effects * spreads
+        if self._matrix is None:
+            logits = (effects[:, self._terms] * self._sizes).sum(2).add_(self._offsets)
+        else:
+            logits = torch.addmm(self._offsets, effects, self._matrix.T)
+        gains = logits.sigmoid_() * self._ceilings
+        factors = gains.gather(1, self._owners.expand_as(own))
+        torch.addcmul(self._ones, own, factors, out=weights)
+        self._last = spreads, effects, logits, factors, weights
+        return gains[:, : self._spans[0][1].shape[1]]
 
     def backward(self, gradient: Tensor) -> None:
         """Turn the gradient in the last weights, which it starts with, into the position's."""
-        sums, effects = [], gradient[:, -self._n_effects :]
-        for (part, gains), weights in zip(self._spans(gradient), self._weights, strict=True):
-            sums.append((part * weights).sum(1))
-            part.mul_(gains)
-        slopes = torch.cat(sums, dim=1).mul_(1 - self._shares)
-        effects.copy_(self._by_effect((slopes[:, :, None] * self._sizes).flatten(1)))
-        spread = (effects * self._effects) @ self._spreading
-        effects.mul_(self._factors)[:, 0] = spread
+        spreads, effects, shares, factors, weights = (a[: len(gradient)] for a in self._last)
+        own, out = gradient.tensor_split([-self._n_effects], dim=1)
+        torch.mul(own, weights, out=self._products)
+        own.mul_(factors)
+        for products, slopes in self._spans:
+            torch.sum(products, 1, out=slopes)
+        slopes = torch.addcmul(self._slopes, self._slopes, shares, value=-1)
+        if self._matrix is None:
+            parts = (slopes[:, :, None] * self._sizes).flatten(1)
+            slopes = sums_by_index(parts, self._terms.flatten(), self._n_effects)
+        else:
+            slopes = slopes @ self._matrix
+        torch.mul(slopes, spreads, out=out)
+        torch.mv(slopes.mul_(effects), self._spreading, out=out[:, 0])

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from sksgld._model.likelihoods.base import Hyper
 from sksgld._model.model import Model
-from sksgld._model.sums import GroupSums
+from sksgld._model.sums import sums_by_index
 from sksgld._utils.random import RandomSource
 
 
@@ -45,8 +45,12 @@ class PriorSampler:
             self._groups.append((group, self._precisions[:, span], self._rates[:, span]))
         #: Of each parameter: the column of `_table` that has its precision. A given one prevails.
         self._places = sampled.where(fixed[0].isnan(), numbers[count:])
-        self._sums = GroupSums(self._places.clamp_max(count), count + 1)
-        self._shapes += self._sums(torch.ones_like(like))[:, :-1] / 2
+        self._owners = self._places.clamp_max(count)
+        self._shapes += self._sums(torch.ones_like(like)) / 2
+
+    def _sums(self, values: Tensor) -> Tensor:
+        """Add (chain, parameter) values up for each sampled precision."""
+        return sums_by_index(values, self._owners, self._shapes.shape[1] + 1)[:, :-1]
 
     def resample(self, position: Tensor, rng: RandomSource) -> None:
         """Draw `hyper` in place from its conditional."""
@@ -54,7 +58,7 @@ class PriorSampler:
             return
         for group, precisions, rates in self._groups:
             group.resample_rates(precisions, rates, rng)
-        rates = self._rates.add(self._sums(position.square())[:, :-1], alpha=0.5)
+        rates = self._rates.add(self._sums(position.square()), alpha=0.5)
         self._precisions.copy_(rng.gamma(self._shapes, rates))
 
     def write_precision(self, out: Tensor) -> None:

@@ -1,5 +1,6 @@
 """The posterior: a model and its data, joined into a sampler's target density."""
 
+import sys
 from collections.abc import Callable
 from functools import cache, partial
 
@@ -24,6 +25,10 @@ _BURN_IN_SHARE = 0.1
 _NOISE_ROWS = 1024  # A minibatch run redraws the noise level from so many, in any table.
 
 
+def _bind(model: Model, both: Tensor, gradient: Tensor, n_chains: int, n_rows: int) -> ModelPass:
+    return ModelPass(model, both[:n_chains], gradient, n_rows)
+
+
 class Posterior:
     """The posterior of the weights given each chain's `hyper`, which `refresh` redraws.
 
@@ -31,6 +36,8 @@ class Posterior:
     """
 
     _batches_type: Callable[..., Batches] = Batches
+    #: The one that the last gradient came by.
+    _pass: ModelPass
 
     def __init__(
         self,
@@ -47,13 +54,16 @@ class Posterior:
         self.shapes, self.n_rows = model.sampled_shapes, data.n_rows
         self.unrotated = model.unrotated
         self._batches = self._batches_type(data, batch_size, like, rng)
-        self._weights, self._gradient = (
-            like.new_empty(len(like), model.size),
+        #: Rows that are made on demand come from the host, and may be very wide.
+        self.longest_stretch = 1 if callable(data.table) else sys.maxsize
+        # The weights now, and those before the last move.
+        self._both, self._gradient = (
+            like.new_empty(2 * len(like), model.size),
             torch.zeros_like(like),
         )
+        self._weights, self._back = self._both[: len(like)], like.new_tensor([[[0]], [[-1]]])
         self._gains = model.gains and GainPass(model.gains, like)
-        self._pass_of = cache(partial(ModelPass, model, self._weights))  # By the number of rows.
-        self._pass = self._pass_of(self._batches.batch_size)
+        self._pass_of = cache(partial(_bind, model, self._both, self._gradient))
         self._probe_size = self._batches.batch_size
         if model.likelihood.samples_hyper and self._probe_size < data.n_rows:
             whole = data.n_rows <= max(2 * _NOISE_ROWS, batch_size)
@@ -78,6 +88,11 @@ class Posterior:
         self._annealed = {name: self._all_hyper[name].clone() for name in model.likelihood.annealed}
         self.reload()
 
+    @property
+    def last_gradient(self) -> Tensor:
+        """The buffer that `gradient` writes to."""
+        return self._gradient
+
     def next_batch(self) -> None:
         """Move on to the next minibatch."""
         self._batches.advance()
@@ -93,10 +108,11 @@ class Posterior:
         if move is None or self._batches.whole:
             slope = self._slope(self._forward(position))
         else:
-            before = self._forward(position - move).clone()
-            slope = self._slope(outputs := self._forward(position))
-            rise = before.sub_(outputs).mul_(slope).sum(1, keepdim=True).mul_(-0.5)
-            slope.mul_(rise.clamp_(-1, 1).add_(1))
+            both = torch.addcmul(position, move, self._back).flatten(0, 1)
+            outputs, before = self._forward(both).chunk(2)
+            slope = self._slope(outputs)
+            fall = before.sub_(outputs).mul_(slope).sum(1, keepdim=True)
+            slope.mul_(torch.rsub(fall, 1, alpha=0.5).clamp_(0, 2))
         return self._backward(slope).addcmul_(self.prior_precision, position)
 
     def evaluate(self, position: Tensor, gradient: Tensor | None = None) -> tuple[Tensor, Tensor]:
@@ -150,9 +166,10 @@ class Posterior:
 
     def _write_weights(self, position: Tensor) -> Tensor | None:
         """Put the weights where the passes read them, and return any gains of the inputs."""
+        weights = self._both[: len(position)]
         if self._gains:
-            return self._gains.forward(position, self._weights)
-        self._weights.copy_(position)
+            return self._gains.forward(position, weights)
+        weights.copy_(position)
         return None
 
     def reload(self) -> None:
@@ -167,7 +184,7 @@ class Posterior:
 
     def _probe(self, position: Tensor, inputs: Tensor) -> Tensor:
         self._write_weights(position)
-        return self._pass_of(inputs.shape[-1]).forward(inputs)
+        return self._pass_of(len(position), inputs.shape[-1]).forward(inputs)
 
     def _log_densities(self, position: Tensor, batch: Batch) -> Tensor:
         outputs = self._probe(position, batch.inputs)
@@ -198,13 +215,14 @@ class Posterior:
 
     def _forward(self, position: Tensor) -> Tensor:
         self._write_weights(position)
+        self._pass = self._pass_of(len(position), self._batches.batch_size)
         return self._pass.forward(self._batches.current.inputs)
 
     def _slope(self, outputs: Tensor) -> Tensor:
         return self._likelihood.gradient(outputs, self._batches.current, self._all_hyper)
 
     def _backward(self, slope: Tensor) -> Tensor:
-        self._pass.backward(slope, self._gradient[:, : self._weights.shape[1]])
+        self._pass.backward(slope)
         if self._gains:
             self._gains.backward(self._gradient)
         return self._gradient

@@ -1,5 +1,7 @@
 """Which back end serves a model. The fused one is imported, and so compiled, on first use."""
 
+import numpy as np
+
 from sksgld._model.model import Model
 from sksgld._predict.ensemble import Ensemble
 from sksgld._utils.arrays import Arrays
@@ -19,7 +21,16 @@ def choose_backend(asked: str, model: Model, obstacles: dict[str, bool]) -> str:
     return "torch" if reasons else "fused"
 
 
-def ensemble_of(backend: str, model: Model, draws: Arrays) -> Ensemble:
+def predicting_backend(asked: str, model: Model, draws: Arrays) -> str:
+    """Return the one that evaluates these draws, wherever they were sampled."""
+    double = draws["position"].dtype != np.float32
+    obstacles = {"it works in float32, and this model was sampled in float64": double}
+    return choose_backend(asked, model, obstacles)
+
+
+def ensemble_of(asked: str, model: Model, draws: Arrays) -> Ensemble:
     """Return the model at every draw, on the CPU."""
-    kind = load("sksgld._predict.fused.ensemble").FusedEnsemble if backend == "fused" else Ensemble
-    return kind(model, draws)
+    fused = predicting_backend(asked, model, draws) == "fused"
+    return (load("sksgld._predict.fused.ensemble").FusedEnsemble if fused else Ensemble)(
+        model, draws
+    )

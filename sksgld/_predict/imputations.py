@@ -24,8 +24,7 @@ def _populations(
     """Yield the inputs that look up levels, and each draw's `Embeddings.population` of new ones."""
     for term, weights in zip(model.terms, model.split(positions), strict=True):
         if isinstance(term, Embeddings):
-            offsets, roots = zip(*map(term.population, weights[0][:, 0]), strict=True)
-            yield term.feeds, np.array(offsets), np.array(roots)
+            yield term.feeds, *term.population(weights[0][:, 0])
 
 
 def with_imputations(draws: Arrays, rows: TrainingRows, model: Model, seed: list[int]) -> Arrays:

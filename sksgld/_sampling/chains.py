@@ -1,5 +1,6 @@
 """Groups of chains started, run through joblib and joined."""
 
+import gc
 import threading
 import time
 from contextlib import ExitStack
@@ -14,6 +15,7 @@ from sksgld._model.batches import TrainingData
 from sksgld._model.model import Model
 from sksgld._model.posterior import Posterior
 from sksgld._sampling.backends import fused
+from sksgld._sampling.cuda import lacks_memory, on_gpu
 from sksgld._sampling.loop import ChainResults, LoopOptions, drive
 from sksgld._sampling.recovery import StepSizeError
 from sksgld._sampling.settings import Settings
@@ -77,6 +79,8 @@ def start_chains(setup: ChainSetup, chains: np.ndarray, team: Team | None = None
                 tensor.copy_(torch.from_numpy(setup.resume[name][chains]).flatten(0, 1))
         density.reload()
         stepper.reload()
+    if model.needs_autograd:
+        stepper.graphs.rehearse(partial(density.gradient, position))
     return stepper
 
 
@@ -87,11 +91,13 @@ def _useful_threads(stepper: Stepper, batch_size: int) -> int:
     return -(-layer_size // _THREAD_GRAIN)
 
 
-def _run_group(setup: ChainSetup, chains: np.ndarray) -> ChainResults:
+def _sample_group(setup: ChainSetup, chains: np.ndarray) -> ChainResults:
     settings, options, team = setup.settings, setup.options, None
     with ExitStack() as stack:
         inference = not setup.model.needs_autograd
         stack.enter_context(plain_torch(settings.device, inference=inference))
+        if settings.device.type == "cuda":
+            stack.enter_context(on_gpu(settings.device))
         if settings.backend == "fused":
             # Before the clock starts, since a new worker has yet to load the kernels.
             most_threads = len(chains) * fused().count_parts(setup.model, setup.batch_size)
@@ -101,6 +107,22 @@ def _run_group(setup: ChainSetup, chains: np.ndarray) -> ChainResults:
         options = replace(options, max_time=max_time, verbose=options.verbose and chains[0] == 0)
         stack.enter_context(limited_threads(_useful_threads(stepper, setup.batch_size)))
         return drive(settings.sampler, stepper, options)
+
+
+def _run_group(setup: ChainSetup, chains: np.ndarray) -> ChainResults:
+    try:
+        return _sample_group(setup, chains)
+    except RuntimeError as error:
+        if not (setup.settings.device.type == "cuda" and lacks_memory(error)):
+            raise
+    # Outside the handler, or the traceback would hold on to the chains' memory.
+    gc.collect()
+    raise MemoryError(
+        f"{setup.settings.device} ran out of memory for {len(chains)} chains of {setup.model.size} "
+        f"weights, with batches of {setup.batch_size} rows from a table of {setup.data.n_rows} "
+        f"rows and {setup.data.n_inputs} inputs. Lower n_chains, hidden_layer_sizes or (with "
+        "sampler='sghmc' or 'sgld') batch_size, free the GPU of other work, or use device='cpu'."
+    )
 
 
 def _run_or_lose_group(setup: ChainSetup, chains: np.ndarray) -> ChainResults | StepSizeError:
@@ -155,4 +177,5 @@ def run_chains(setup: ChainSetup, n_chains: int, n_groups: int) -> ChainResults:
         divergences=divergences,
         kept=kept,
         interrupted=any(run.interrupted for run in runs),
+        replayed=all(run.replayed for run in runs),
     )

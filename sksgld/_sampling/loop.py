@@ -49,6 +49,8 @@ class ChainResults:
     divergences: int
     kept: np.ndarray
     interrupted: bool
+    #: Whether steps ran as CUDA graphs.
+    replayed: bool
 
 
 class _Recorder:
@@ -213,6 +215,7 @@ class _Loop:
             divergences=int(self._recovery.divergences.sum()),
             kept=kept,
             interrupted=interrupted,
+            replayed=stepper.graphs.active,
         )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from sksgld._model.model import Model
 from sksgld._predict.imputations import with_imputations
+from sksgld._sampling.backends import sampling_backend
 from sksgld._sampling.chains import ChainSetup, count_groups, run_chains
 from sksgld._sampling.defaults import choose_batch_size, choose_chains, choose_plan
 from sksgld._sampling.loop import ChainResults, LoopOptions
@@ -59,6 +60,7 @@ def sample(
 
     `target_ess` is compared with the `effective_size` of the draws so far.
     """
+    settings = replace(settings, backend=sampling_backend(settings, model))
     resume = same.chains if same else positions
     n_chains = len(resume["position"]) if resume else choose_chains(settings, model, len(training))
     batch_size = choose_batch_size(settings, model, training)

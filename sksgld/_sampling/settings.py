@@ -25,7 +25,7 @@ from sksgld._utils.checks import (
     is_integer,
     is_number,
 )
-from sksgld._utils.late import torch
+from sksgld._utils.late import count_gpus, torch
 from sksgld._utils.saved import Saved
 from sksgld._utils.tuning import Tuning
 from sksgld.samplers._base import Sampler, SavedSampler, as_sampler
@@ -163,9 +163,10 @@ def _device(value: Any) -> "torch.device":
         device = torch.device("meta")
     if device.type not in ("cpu", "cuda"):
         raise ValueError(f"device must be 'cpu', 'cuda', 'cuda:N' or 'auto'; got {value!r}.")
-    if device.type == "cuda" and (device.index or 0) >= (found := torch.cuda.device_count()):
+    if device.type == "cuda" and (device.index or 0) >= (found := count_gpus()):
         raise ValueError(
-            f"device={value!r}, but torch sees {found} CUDA device(s). Use device='cpu' or 'auto'."
+            f"device={value!r}, but torch can use {found} CUDA device(s). "
+            "Use device='cpu' or 'auto'."
         )
     return device
 

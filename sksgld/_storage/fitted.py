@@ -6,7 +6,7 @@ import numpy as np
 
 from sksgld._model.likelihoods.far_tail import FarTail
 from sksgld._model.model import Model
-from sksgld._predict.backends import choose_backend, ensemble_of
+from sksgld._predict.backends import ensemble_of, predicting_backend
 from sksgld._predict.drift import Drift
 from sksgld._predict.ensemble import Ensemble
 from sksgld._predict.propensity import WithPropensities
@@ -16,7 +16,7 @@ from sksgld._sampling.settings import Structure, check_backend
 from sksgld._table.encoding import TableEncoder
 from sksgld._utils.arrays import Arrays
 from sksgld._utils.forks import cached_property
-from sksgld._utils.late import torch
+from sksgld._utils.late import count_gpus, torch
 from sksgld._utils.saved import Saved
 from sksgld.diagnostics import Diagnostics
 
@@ -74,13 +74,11 @@ class FittedModel(Saved):
         """Return what predicts, given the estimator's `backend` and `device` as they are now."""
         check_backend(asked)
         if self.model.needs_torch and "cpu" not in (self.steps.device, str(device)):
-            usable = (torch.device(self.steps.device).index or 0) < torch.cuda.device_count()
+            usable = (torch.device(self.steps.device).index or 0) < count_gpus()
             if usable and asked != "fused":
                 return self.encoder, Ensemble(self.model, self.draws, self.steps.device)
         if asked not in self._served:
-            double = self.draws["position"].dtype != np.float32
-            obstacles = {"it works in float32, and this model was sampled in float64": double}
-            backend, encoder = choose_backend(asked, self.model, obstacles), self.encoder
+            backend, encoder = predicting_backend(asked, self.model, self.draws), self.encoder
             encoder = encoder.on(backend) if isinstance(encoder, WithPropensities) else encoder
             self._served[asked] = encoder, ensemble_of(backend, self.model, self.draws)
         return self._served[asked]

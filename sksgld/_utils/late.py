@@ -57,6 +57,16 @@ def libraries_of(array: Array) -> tuple[Any, Any]:
     return (torch, torch.special) if is_tensor(array) else (np, special)
 
 
+def add_product(start: Array, first: Array, second: Array) -> Array:
+    """Return start + first * second, which on tensors is one operation."""
+    return torch.addcmul(start, first, second) if is_tensor(start) else start + first * second
+
+
+def count_gpus() -> int:
+    """Return how many torch can use. It also counts cards whose driver is too old for it."""
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
 @contextmanager
 def plain_torch(device: "torch.device | str" = "cpu", *, inference: bool = False) -> Iterator[None]:
     """Compute the same whatever gradient mode or autocast the caller is in.
@@ -72,4 +82,15 @@ def plain_torch(device: "torch.device | str" = "cpu", *, inference: bool = False
         yield
 
 
-__all__ = ["Array", "Module", "Tensor", "is_tensor", "libraries_of", "load", "plain_torch", "torch"]
+__all__ = [
+    "Array",
+    "Module",
+    "Tensor",
+    "add_product",
+    "count_gpus",
+    "is_tensor",
+    "libraries_of",
+    "load",
+    "plain_torch",
+    "torch",
+]

@@ -13,6 +13,8 @@ class RandomSource:
     def __init__(self, seed: int, device: "torch.device") -> None:
         self.device = device
         self.generator = torch.Generator(device).manual_seed(seed)
+        #: Its own, and its sibling's.
+        self.generators = [self.generator]
 
     def normal_(self, out: Tensor) -> Tensor:
         """Fill `out` with standard normal numbers."""
@@ -39,7 +41,9 @@ class RandomSource:
     def sibling(self) -> "RandomSource":
         """Return the one independent source that follows from this one's seed."""
         (seed,) = SeedSequence(self.generator.initial_seed()).generate_state(1)
-        return RandomSource(int(seed), self.device)
+        sibling = RandomSource(int(seed), self.device)
+        self.generators.append(sibling.generator)
+        return sibling
 
 
 class CheapNoise:
@@ -59,4 +63,4 @@ class CheapNoise:
     def __call__(self, out: Tensor) -> Tensor:
         """Fill `out` with fresh noise."""
         self._rng.bits_(self._words)
-        return torch.add(self._offset, out.copy_(self._bytes), alpha=self._spacing, out=out)
+        return torch.add(self._offset, self._bytes, alpha=self._spacing, out=out)

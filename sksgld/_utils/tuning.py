@@ -194,3 +194,9 @@ class Tuning:
     covariance_memory: float = 0.97
     #: A longer side of a matrix is not rotated: that would cost more than it saves.
     max_rotated_side: int = 128
+
+    # On a GPU.
+
+    gpu_chains: int = 8
+    #: Whether steps are replayed as CUDA graphs. The draws are the same either way.
+    cuda_graphs: bool = True

@@ -1,20 +1,25 @@
 """What samplers ask of a target density, and what the driver asks of samplers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from sklearn.base import BaseEstimator
 
 from sksgld._utils.blocks import Shapes
 from sksgld._utils.checks import check_option
+from sksgld._utils.graphs import Graphs
 from sksgld._utils.late import Tensor, torch
 from sksgld._utils.random import RandomSource
 from sksgld._utils.saved import Saved
 from sksgld._utils.tuning import Tuning
 
 Info = dict[str, Tensor]
+
+#: The steps from one gradient that a metric learns from to the next.
+LEARN_INTERVAL = 5
 
 
 class TargetDensity(Protocol):
@@ -34,11 +39,17 @@ class TargetDensity(Protocol):
     n_rows: int
     #: The numbers of the `shapes` that a metric must not rotate.
     unrotated: set[int]
+    #: The most steps that may be taken in one call.
+    longest_stretch: int
     tuning: Tuning
 
     @property
     def shapes(self) -> Shapes:
         """The matrices that a position is made of."""
+
+    @property
+    def last_gradient(self) -> Tensor:
+        """The buffer that `gradient` writes to."""
 
     def next_batch(self) -> None:
         """Move on to the next minibatch."""
@@ -84,7 +95,7 @@ class Stepper(ABC):
 
     `state` is all that is carried from step to step: tensors with the chain first, changed only
     in place. `prepare` does whatever needs the host. `step` then runs the same device operations
-    on the same addresses, and returns what is to be reported.
+    on the same addresses, and returns what is to be reported. So on a GPU, `graphs` replay it.
     """
 
     def __init__(
@@ -101,6 +112,7 @@ class Stepper(ABC):
             (len(position), 1), step_size or self.initial_step_size
         )
         self.step_size = self.base_step_size.clone()
+        self.graphs = Graphs(rng, active=position.is_cuda and self.tuning.cuda_graphs)
         self.state = {"position": position, "step_size": self.base_step_size}
 
     @property
@@ -118,14 +130,40 @@ class Stepper(ABC):
         """The point of each chain's path that stands for the density: what is recorded."""
         return self.position
 
+    def _adapts_at(self, step: int) -> bool:
+        """Tell whether `adapt` may have work to do at this step, other than set `_controls`."""
+        return True
+
+    def _controls(self, phase: Phase) -> tuple[float, ...]:
+        """Return the numbers by which a phase affects a step."""
+        return (phase.multiplier,)
+
+    @property
+    def _branches(self) -> Hashable:
+        """What decides, as last prepared, which operations a step consists of."""
+        return None
+
     def stretch(self, step: int, most: int) -> int:
         """Return how many steps `advance` should be given from `step` on, up to `most`."""
-        return 1
+        most = min(most, self.density.longest_stretch)
+        return next((count for count in range(1, most) if self._adapts_at(step + count)), most)
 
     def advance(self, phases: Sequence[Phase]) -> Info:
-        """Take a step for each of the `phases`, and return what the last one reports."""
-        (phase,) = phases
-        self.prepare(phase)
+        """Take a step for each of the `phases`, and return what the last one reports.
+
+        Only a stretch of the usual length is taken at once, so that few graphs serve a whole run.
+        """
+        usual = len(phases) == LEARN_INTERVAL and len(set(map(self._controls, phases))) == 1
+        count = len(phases) if usual else 1
+        for phase in phases[::count]:
+            self.prepare(phase)
+            info = self.graphs.run((count, self._branches), partial(self._steps, count))
+        return info
+
+    def _steps(self, count: int) -> Info:
+        for _ in range(count - 1):
+            self.step()
+            self.density.next_batch()
         return self.step()
 
     def prepare(self, phase: Phase) -> None:

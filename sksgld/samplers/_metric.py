@@ -10,18 +10,27 @@ import math
 
 from sksgld._utils.blocks import BlockBuffer, split_blocks
 from sksgld._utils.late import Tensor, torch
-from sksgld.samplers._base import Phase, TargetDensity
+from sksgld.samplers._base import LEARN_INTERVAL, Phase, TargetDensity
 
 #: The metric makes the curvature about 1, where a step is stable only under this size. Beyond, it
 #: would hide the instability, by shrinking its scales as the gradients blow up.
 UNSTABLE_STEP_SIZE = 2
-_OBSERVE_EVERY = 5
 _EARLY_REBASES = (10, 30)
 
 
-def _eigenvectors(matrices: Tensor) -> Tensor:
-    """Use the CPU. CUDA takes matrices over 32 x 32 one at a time, and can fail on a low rank."""
-    return torch.linalg.eigh(matrices.cpu()).eigenvectors.to(matrices.device)
+def _orthonormal(vectors: Tensor) -> Tensor:
+    """Return the Q of a QR decomposition of float64 matrices, unless their rank is low.
+
+    This is shifted Cholesky QR (Fukaya et al. 2020). On CUDA, `qr` and `eigh` take the matrices one
+    at a time, and `eigh` makes the host wait.
+    """
+    vectors = vectors / vectors.norm(dim=1, keepdim=True)
+    for shift in (1e-13 * vectors.shape[1], 0, 0):
+        overlaps = vectors.mT @ vectors
+        overlaps.diagonal(dim1=1, dim2=2).add_(shift)
+        factor, _ = torch.linalg.cholesky_ex(overlaps)
+        vectors = torch.linalg.solve_triangular(factor.mT, vectors, upper=True, left=False)
+    return vectors
 
 
 class _Side:
@@ -40,15 +49,18 @@ class _Side:
         self.covariance.baddbmm_(factor, factor.mT, beta=memory)
 
     def rebase(self) -> Tensor:
-        """Move to the current eigenbasis, and return it in the coordinates of the old one."""
+        """Turn towards the eigenbasis, and return the new basis in the old one's coordinates.
+
+        That is one step of the power method, as in SOAP: the covariance changes little meanwhile.
+        """
         size = self.covariance.diagonal(dim1=1, dim2=2).amax(1)[:, None, None]
-        # A diverged chain must not make eigh fail for the others.
-        covariance = (self.covariance / size).nan_to_num_(0.0, 0.0, 0.0)
-        covariance.diagonal(dim1=1, dim2=2).mul_(1 + 1e-5).add_(1e-12)
-        try:
-            basis = _eigenvectors(covariance)
-        except torch.linalg.LinAlgError:  # Any basis is valid, and the next one may be found.
-            basis = self.basis.clone()
+        covariance = (self.covariance / size.clamp_min(1e-30)).double()
+        covariance.diagonal(dim1=1, dim2=2).mul_(1 + 1e-5).add_(1e-12)  # For a full rank.
+        basis = _orthonormal(covariance @ self.basis.double()).to(self.basis)
+        errors = basis.mT @ basis
+        errors.diagonal(dim1=1, dim2=2).sub_(1)
+        # Any basis is valid, so one that was not found stays as it was.
+        basis = basis.where(errors.abs_().amax((1, 2), keepdim=True) < 1e-5, self.basis)
         change = self.basis.mT @ basis
         self.basis.copy_(basis)
         return change
@@ -58,7 +70,7 @@ class _Rotation:
     """The products that take `source` into or out of the eigenbases, laid out once."""
 
     def __init__(self, metric: "Metric", source: Tensor, *, inverse: bool) -> None:
-        self._source, self._out = source, torch.empty_like(source)
+        self.out = torch.zeros_like(source)
         unrotated = set(range(len(metric.shapes))) - {side.block for side in metric.sides}
         self._result, self._products = BlockBuffer(source, metric.shapes, unrotated), []
         for block, matrix in enumerate(split_blocks(source, metric.shapes)):
@@ -71,11 +83,9 @@ class _Rotation:
                 matrix = out
 
     def __call__(self) -> Tensor:
-        if not self._products:
-            return self._source
         for first, second, out in self._products:
             torch.bmm(first, second, out=out)
-        return self._result.flatten(self._out)
+        return self._result.flatten(self.out)
 
 
 class Metric:
@@ -107,6 +117,8 @@ class Metric:
         self._gradient_blocks = split_blocks(self._gradient, self.shapes)
         self._rotate = _Rotation(self, self._gradient, inverse=False)
         self._unrotate = _Rotation(self, self._move, inverse=True)
+        #: The last `displacement`.
+        self.move = self._unrotate.out
         self.state = {"scale": self.scale, "mean_square": self._mean_square}
         for number, side in enumerate(self.sides):
             self.state |= {f"covariance_{number}": side.covariance, f"basis_{number}": side.basis}
@@ -156,12 +168,16 @@ class Metric:
     @staticmethod
     def observes_at(step: int) -> bool:
         """Tell whether `learn_bases` looks at the last gradient before this step."""
-        return step % _OBSERVE_EVERY == 1
+        return step % LEARN_INTERVAL == 1
 
     @staticmethod
     def rebases_at(step: int, interval: int) -> bool:
         """Tell whether `learn_bases` changes the bases before this step."""
         return step in _EARLY_REBASES or (step > 0 and step % interval == 0)
+
+    def learns_at(self, step: int, interval: int) -> bool:
+        """Tell whether it does either."""
+        return self.observes_at(step) or self.rebases_at(step, interval)
 
     def learn_bases(self, phase: Phase, interval: int, momentum: Tensor | None = None) -> None:
         """Learn from the gradient last rotated; a `momentum` follows any change of basis."""

@@ -25,7 +25,7 @@ class SGHMCStepper(Stepper):
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         self._metric = self._metric_type(self.density, self.position, rotate=True)
-        self._momentum, self._move = (torch.zeros_like(self.position) for _ in range(2))
+        self._momentum, self._move = torch.zeros_like(self.position), self._metric.move
         self._sum, self._stride = torch.empty_like(self.position), torch.empty_like(self.position)
         self._noise, self._fill = (
             torch.empty_like(self.position),
@@ -61,6 +61,17 @@ class SGHMCStepper(Stepper):
 
     def _rate(self, phase: Phase) -> float:
         return 1 / min(_MEMORY, phase.step + 1)
+
+    def _adapts_at(self, step: int) -> bool:
+        interval = self.tuning.rebase_interval
+        return step % self.refresh_interval == 0 or self._metric.learns_at(step, interval)
+
+    def _controls(self, phase: Phase) -> tuple[float, ...]:
+        return phase.multiplier, self._rate(phase), self._searches(phase)
+
+    @property
+    def _branches(self) -> bool:
+        return self._searching
 
     def _searches(self, phase: Phase) -> bool:
         return self.tunes_step_size and phase.burn_in_done < _SEARCH_END
@@ -101,5 +112,5 @@ class SGHMCStepper(Stepper):
         kicked = torch.addcmul(momentum, stride, gradient, value=-2, out=self._sum)
         torch.mul(kicked, self._kept, out=momentum)
         momentum.add_(self._fill(self._noise), alpha=self._noise_std)
-        self.position.add_(self._move.copy_(metric.displacement(kicked.add_(momentum), stride)))
+        self.position.add_(metric.displacement(kicked.add_(momentum), stride))
         return {}

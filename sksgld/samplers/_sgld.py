@@ -4,7 +4,7 @@ from typing import Any
 
 from sksgld._utils.late import Tensor, torch
 from sksgld._utils.random import CheapNoise
-from sksgld.samplers._base import Info, Phase, Stepper
+from sksgld.samplers._base import LEARN_INTERVAL, Info, Phase, Stepper
 from sksgld.samplers._metric import UNSTABLE_STEP_SIZE, Metric
 
 _EARLY_STEPS = 50  # Until then, it is tuned whenever the metric learns.
@@ -25,7 +25,6 @@ class SGLDStepper(Stepper):
     """SGLD with a diagonal preconditioner that is frozen after burn-in."""
 
     initial_step_size = 1e-6
-    learn_interval = 5
     _metric_type = Metric
 
     def __init__(self, *args: Any) -> None:
@@ -62,6 +61,7 @@ class SGLDStepper(Stepper):
             self._multiplier = phase.multiplier
             torch.mul(self._metric.scale, (2 * self.step_size).sqrt(), out=self._noise_std)
             torch.mul(self._metric.scale.square(), self.step_size, out=self._drift)
+        self._gradient = self.density.last_gradient  # The step will write it.
 
     def _own_phase(self, phase: Phase) -> Phase:
         if self._began is None:
@@ -69,25 +69,30 @@ class SGLDStepper(Stepper):
         return Phase(phase.step - self._began, *phase[1:])
 
     def _tunes_at(self, step: int) -> bool:
-        return step % (self.learn_interval if step <= _EARLY_STEPS else self.refresh_interval) == 0
+        return step % (LEARN_INTERVAL if step <= _EARLY_STEPS else self.refresh_interval) == 0
+
+    def _adapts_at(self, step: int) -> bool:
+        if self._began is None:
+            return True
+        return (step - self._began) % LEARN_INTERVAL == 0 or self._tunes_at(step - self._began)
 
     def _only_remembers(self, phase: Phase) -> bool:
         """Between two tunings the metric's scale stays, since the step size was tuned to it."""
-        learns = phase.burning_in and phase.step % self.learn_interval == 0
+        learns = phase.burning_in and phase.step % LEARN_INTERVAL == 0
         return learns and self.sampler.preconditioned and not self._tunes_at(phase.step)
 
     def _last_gradient(self) -> Tensor:
         return self.density.gradient(self.position) if self._gradient is None else self._gradient
 
     def _remember(self, phase: Phase) -> None:
-        self._metric.remember(phase, self._last_gradient(), self.learn_interval)
+        self._metric.remember(phase, self._last_gradient(), LEARN_INTERVAL)
 
     def adapt(self, phase: Phase) -> None:
         if self._only_remembers(phase := self._own_phase(phase)):
             self._remember(phase)
         elif phase.step == 0 or (phase.burning_in and self._tunes_at(phase.step)):
             if self.sampler.preconditioned:
-                self._metric.learn_scale(phase, self._last_gradient(), self.learn_interval)
+                self._metric.learn_scale(phase, self._last_gradient(), LEARN_INTERVAL)
             if self.tunes_step_size:
                 self._tune(phase)
             self._multiplier = None
@@ -122,7 +127,7 @@ class SGLDStepper(Stepper):
         self.base_step_size.copy_(torch.minimum(step_size, ceiling))
 
     def step(self) -> Info:
-        gradient = self._gradient = self.density.gradient(self.position)
+        gradient = self.density.gradient(self.position)
         noise = self._fill(self._noise)
         langevin_move(self.position, gradient, noise, self._drift, self._noise_std)
         return {}

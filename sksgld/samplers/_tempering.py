@@ -45,7 +45,7 @@ class TemperingStepper(Stepper):
         self._inner = cast(MetropolisStepper, inner)
         self.base_step_size, self.step_size = inner.base_step_size, inner.step_size
         self.state |= inner.state | {"power": density.power}
-        self._swapping, self._gain = False, 0.0
+        self._swapping, self._tuning_ladder, self._gain = False, False, position.new_zeros(())
 
     def _set_ladder(self) -> None:
         self._gaps.mul_(self._span / self._gaps.sum(1, keepdim=True))
@@ -62,7 +62,12 @@ class TemperingStepper(Stepper):
 
     def adapt(self, phase: Phase) -> None:
         self._swapping = phase.step % _SWAP_EVERY == 0 or phase.burn_in_done == 1
-        self._gain = 0.1 * max(0, 1 - phase.burn_in_done)
+        self._tuning_ladder = phase.burning_in
+        self._gain.fill_(0.1 * (1 - phase.burn_in_done))
+
+    @property
+    def _branches(self) -> tuple[bool, bool]:
+        return self._swapping, self._swapping and self._tuning_ladder
 
     def step(self) -> Info:
         info = self._inner.step()
@@ -81,7 +86,7 @@ class TemperingStepper(Stepper):
             order[:, 1:] -= shift
         for tensor in (self.position, *self.density.hyper.values()):
             tensor.copy_(tensor[order.flatten()])
-        if self._gain:
+        if self._tuning_ladder:
             # Gaps that swap easily widen, until all swap equally often (Vousden et al. 2016).
             self._gaps.mul_((self._gain * rates).exp())
             self._set_ladder()

@@ -264,16 +264,7 @@ def test_a_stretch_of_steps(hidden, n_rows, sampler, step_size):
 
 
 @pytest.mark.parametrize("burn_in_steps", [1000, 10])
-def test_steps_across_changes_of_bases(burn_in_steps, monkeypatch):
-    """The twin takes the kernels' step of the power method. With no noise, signs do not matter."""
-
-    def rebase(side):
-        new = torch.linalg.qr(side.covariance @ side.basis).Q
-        change = side.basis.mT @ new
-        side.basis.copy_(new)
-        return change
-
-    monkeypatch.setattr("sksgld.samplers._metric._Side.rebase", rebase)
+def test_steps_across_changes_of_bases(burn_in_steps):
     tuning = replace(EVERY_ROW, rebase_interval=7)
     model, table, position = problem("constant noise", (5, 4), 40, gains=True)
     targets = posteriors(model, table, position, 20, torch.float32, tuning)
@@ -301,15 +292,16 @@ def test_steps_across_changes_of_bases(burn_in_steps, monkeypatch):
     assert (twin.state["basis_0"].abs() - torch.eye(6)).abs().max() > 0.5, "no basis changed"
     assert_close(fused.position - position, twin.position - position, 1e-2)
     for key in twin.state.keys() - {"scale"}:
-        assert_close(fused.state[key].abs(), twin.state[key].abs(), 1e-2)
+        assert_close(fused.state[key], twin.state[key], 1e-2)
 
 
 @pytest.mark.parametrize("spectrum", ["falling", "rank one", "graded", "zero", "lost"])
-def test_the_bases_stay_orthonormal_and_find_the_greatest_eigenvector(spectrum):
+def test_the_bases_stay_orthonormal_and_find_the_greatest_eigenvector(spectrum, backend):
     model, table, position = problem("constant noise", (70, 5), 4)
     tuning = replace(TUNING, rebase_interval=1)
-    target, _ = posteriors(model, table, position, tuning=tuning)
-    stepper = stepper_type(SGHMC())(SGHMC(), target, position, rng_for(), 1e-9)
+    fused, twin = posteriors(model, table, position, dtype=torch.float32, tuning=tuning)
+    kind, target = (stepper_type(SGHMC()), fused) if backend == "fused" else (SGHMC._stepper, twin)
+    stepper = kind(SGHMC(), target, position, rng_for(), 1e-9)
     factor = rng_for(2).normal_(torch.empty(3, 70, 70))
     factor *= {
         "falling": 0.5 ** torch.arange(70),

@@ -142,5 +142,5 @@ def test_each_column_gets_the_smoothness_that_it_needs():
     state = model._state
     term, start = state.model.find(Curves)
     weights = state.draws["position"][..., start:].reshape(-1, *term.shapes[0])
-    rough, smooth = term.decays(weights, 0)[0].mean((0, 2))
+    rough, smooth = term.decays(weights)[0].mean((0, 2))
     assert rough < smooth - 0.1

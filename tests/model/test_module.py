@@ -112,9 +112,9 @@ def test_each_chain_gets_the_modules_own_outputs_and_gradient(layer):
     position, inputs = torch.empty(2, model.size), torch.randn(2, 4, 5)
     model.initialize(position, rng_for(), TUNING)
     assert not torch.equal(*position)
-    passes = ModelPass(model, position, 5)
+    passes = ModelPass(model, position, gradient := torch.empty_like(position), 5)
     outputs = passes.forward(inputs)
-    passes.backward(torch.ones_like(outputs), gradient := torch.empty_like(position))
+    passes.backward(torch.ones_like(outputs))
     with torch.inference_mode():
         torch.testing.assert_close(model.outputs(position, inputs), outputs)
     for chain in range(2):

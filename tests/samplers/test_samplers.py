@@ -38,7 +38,7 @@ N_CHAINS = 8000
 class Toy:
     """A target of likelihood `log_likelihood`, and a normal prior of the given precision."""
 
-    n_rows, tuning = 1000, TUNING
+    n_rows, tuning, longest_stretch, last_gradient = 1000, TUNING, 1, None
 
     def __init__(self, log_likelihood, position, precision):
         self.unrotated = set()

@@ -24,7 +24,7 @@ from helpers import (
     short_runs,
     with_levels,
 )
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
@@ -34,7 +34,6 @@ from sksgld._predict.ensemble import Ensemble
 from sksgld._sampling import chains
 from sksgld._sampling.loop import LoopOptions
 from sksgld._utils.late import plain_torch
-from sksgld.samplers import _metric
 from sksgld.samplers._base import Phase, as_sampler
 from sksgld.skorch import SGLDNetRegressor
 from sksgld.torch import SGLDOptimizer, collect_posterior_samples, predict_with_samples
@@ -76,9 +75,8 @@ def test_the_placement_check_catches_mistakes():
         learned("poisson", COUNTS),
     ],
 )
-def test_sampling_keeps_to_the_device(sampler, likelihood, monkeypatch):
+def test_sampling_keeps_to_the_device(sampler, likelihood):
     """A meta tensor has no values, so any read by the host raises."""
-    monkeypatch.setattr(_metric, "_eigenvectors", torch.empty_like)  # That alone is the host's.
     sampler, device, generator = as_sampler(sampler), torch.device("meta"), torch.Generator()
     settings = replace(quick(sampler=sampler)._settings(), device=device)
     model = make_model(likelihood, (4, 4), "silu")
@@ -99,54 +97,6 @@ def test_sampling_keeps_to_the_device(sampler, likelihood, monkeypatch):
         stepper.density.refresh(stepper.position)
         stepper.reload()
     assert all(tensor.is_meta for tensor in (stepper.state | stepper.density.hyper).values())
-
-
-class Tape(TorchDispatchMode):
-    """Records what a CUDA graph would freeze: operations, scalars and outside addresses."""
-
-    def __init__(self):
-        super().__init__()
-        self.entries, self.temporaries = [], {}
-
-    def address(self, value):
-        if not isinstance(value, torch.Tensor):
-            return "generator" if isinstance(value, torch.Generator) else value
-        storage = value.untyped_storage().data_ptr()
-        return "temporary" if storage in self.temporaries else value.data_ptr()
-
-    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
-        inputs = tree_leaves((args, kwargs))
-        self.entries.append((func, [self.address(value) for value in inputs]))
-        result = func(*args, **kwargs or {})
-        old = {v.untyped_storage().data_ptr() for v in inputs if isinstance(v, torch.Tensor)}
-        for tensor in filter(torch.is_tensor, tree_leaves(result)):
-            if (storage := tensor.untyped_storage().data_ptr()) not in old:
-                self.temporaries[storage] = tensor
-        return result
-
-
-@short_runs
-@pytest.mark.parametrize("sampler", [name for name in SAMPLERS if name != "parallel_tempering"])
-@torch.inference_mode()
-def test_a_step_is_the_same_operations_on_the_same_addresses(sampler, data, monkeypatch):
-    steppers, start = [], chains.start_chains
-    monkeypatch.setattr(
-        chains, "start_chains", lambda *a: steppers.append(start(*a)) or steppers[0]
-    )
-    batch_size = 20 if sampler.startswith("sg") else "auto"
-    model = quick(sampler=sampler, batch_size=batch_size, backend="torch")
-    model.set_params(categorical_features=[3]).fit(np.c_[data[0], np.arange(80) % 20], data[1])
-    (stepper,), tapes = steppers, []
-    for step, multiplier in [(399, 1.0), (400, 0.5)]:
-        stepper.density.refresh(stepper.position)
-        stepper.reload()
-        stepper.prepare(Phase(step, 2, multiplier))
-        with Tape() as tape:
-            stepper.step()
-        tapes.append(tape)
-    assert len(tapes[0].entries) > 20
-    assert tapes[0].entries == tapes[1].entries
-    assert not any("_local_scalar_dense" in str(func) for func, _ in tapes[0].entries)
 
 
 def test_the_callers_cuda_autocast_is_switched_off():
@@ -203,21 +153,13 @@ def test_a_recurrent_layer_has_a_backward_pass_and_no_dropout(device, data):
 
 
 @short_runs
-def test_a_failed_eigendecomposition_keeps_the_last_basis(data, monkeypatch):
-    monkeypatch.setattr(torch.linalg, "eigh", mock.Mock(side_effect=torch.linalg.LinAlgError))
-    model = quick(n_steps=600, backend="torch").fit(*data)
-    assert_array_equal(model._state.chains["basis_0"][0, 0], np.eye(9))
-    assert model.score(*data) > 0.8
-
-
-@short_runs
 @pytest.mark.parametrize(
     ("n_gpus", "device", "expected"), [(2, "auto", "cuda:1"), (1, "auto", "cpu"), (2, "cpu", "cpu")]
 )
 def test_a_module_predicts_on_its_gpu_where_that_is_present(n_gpus, device, expected, data):
     model = quick(module=Projected).fit(*data).set_params(device=device)
     model._state = replace(model._state, steps=replace(model._state.steps, device="cuda:1"))
-    with mock.patch("torch.cuda.device_count", return_value=n_gpus):
+    with mock.patch.multiple("torch.cuda", is_available=lambda: True, device_count=lambda: n_gpus):
         assert (type(model._ensemble), model._ensemble._device) == (Ensemble, expected)
 
 

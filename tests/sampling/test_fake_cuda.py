@@ -1,16 +1,19 @@
 """Whole fits on the GPU of `fake_cuda.py`. It computes as the CPU does, to the same results."""
 
 import pickle
+from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 from fake_cuda import CudaTensor, fake_cuda
-from helpers import SAMPLERS, Projected, all_predictions, quick, sabotage, short_runs
+from helpers import SAMPLERS, TUNING, Projected, all_predictions, quick, sabotage, short_runs
 from numpy.testing import assert_allclose
 
 from sksgld import SGLDClassifier, SGLDRegressor
+from sksgld._estimators.base import BaseSGLD
 
 pytestmark = [
     short_runs,
@@ -25,9 +28,16 @@ def table(data):
 
 
 def on_both(use, kind=SGLDRegressor, **settings):
-    """Return the model from the GPU, once `use` has given the same on both devices."""
+    """Return the model from the GPU, once `use` has given the same on both devices.
+
+    The CPU is made to add in a GPU's order, since chains magnify any rounding.
+    """
     settings = {"backend": "torch", "n_steps": 30, "hidden_layer_sizes": (3, 2)} | settings
-    expected, before = use(quick(kind, **settings)), CudaTensor.n_operations
+    with (
+        mock.patch.object(torch.Tensor, "is_cuda", True),
+        mock.patch.object(BaseSGLD, "_tuning", replace(TUNING, cuda_graphs=False)),
+    ):
+        expected, before = use(quick(kind, **settings)), CudaTensor.n_operations
     with fake_cuda():
         found = use(model := quick(kind, device="cuda", **settings))
     assert CudaTensor.n_operations > before + 1000

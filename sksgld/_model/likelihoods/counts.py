@@ -15,6 +15,8 @@ from sksgld._model.likelihoods.support import Support
 from sksgld._table.scaling import center_and_scale
 from sksgld._table.targets.observations import Observations
 from sksgld._utils.arrays import Arrays, quietly
+from sksgld._utils.constants import Constant
+from sksgld._utils.forks import cached_property
 from sksgld._utils.late import Tensor, torch
 
 _SUPPORT = Support(low=0.0, step=1.0)
@@ -197,9 +199,13 @@ class CountLikelihood(NumericLikelihood):
         errors = (targets[:-1] / mean - 1) / factor
         return [outputs, errors, np.maximum(variance, _LEAST_MEAN) / mean**2 / factor]
 
+    @cached_property
+    def _centers(self) -> Constant:
+        return Constant(self.center[:, None])
+
     def _plain_outputs(self, targets: Tensor) -> Tensor:
         """Return outputs that would about fit each count."""
-        expected = targets.new_tensor(self.center)[:, None] * targets[-1].exp()
+        expected = self._centers.like(targets) * targets[-1].exp()
         return ((targets[:-1] + 0.5) / (expected + 0.5)).log()
 
     def misfit(self, outputs: Tensor, targets: Tensor) -> Tensor:

@@ -198,7 +198,7 @@ class LocationScale(NoiseLevel):
     ) -> None:
         if self.prior is None:
             return
-        shape, scale = self.prior
+        shape, _ = self.prior
         mean, inverse = self.parameters(outputs, hyper)
         if self._has_ranges(batch.targets):
             relative = inverse / hyper["inverse_noise"]
@@ -214,7 +214,7 @@ class LocationScale(NoiseLevel):
         squares = squares.sum(2, keepdim=True) / hyper["inverse_noise"].square()
         precision = rng.gamma(
             shape + weights.sum(2, keepdim=True) / 2,
-            squares.new_tensor(scale)[:, None] + squares / 2,
+            self._prior_scales.like(squares) + squares / 2,
         )
         hyper["inverse_noise"].copy_(precision.sqrt())
 

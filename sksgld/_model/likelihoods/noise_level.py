@@ -12,6 +12,8 @@ from sksgld._model.likelihoods.normal_cells import LOG2_E, Cell
 from sksgld._table.scaling import center_and_scale, has_spread
 from sksgld._table.targets.observations import Observations
 from sksgld._utils.arrays import Arrays
+from sksgld._utils.constants import Constant
+from sksgld._utils.forks import cached_property
 from sksgld._utils.late import Array, Tensor, libraries_of, torch
 from sksgld._utils.random import RandomSource
 from sksgld._utils.tuning import Tuning
@@ -110,15 +112,18 @@ class NoiseLevel(NumericLikelihood):
     def exported(self, draws: Arrays) -> Arrays:
         return {"noise_std": self.scale / draws["inverse_noise"][..., 0]}
 
+    @cached_property
+    def _prior_scales(self) -> Constant:
+        return Constant(np.array(cast(tuple, self.prior)[1])[:, None])
+
     def _moved_level(
         self, rows: Density, batch: Batch, hyper: Hyper, power: Tensor, rng: RandomSource
     ) -> Tensor:
         """Return 1 / τ after a Metropolis step, given the `rows`' densities in log τ."""
-        level, (degrees, scales) = hyper["inverse_noise"], cast(tuple[float, list], self.prior)
-        rate = level.new_tensor(scales)
+        level, (degrees, _) = hyper["inverse_noise"], cast(tuple[float, list], self.prior)
 
         def prior(log_noise: Tensor) -> tuple[Tensor, Tensor]:
-            ratio = rate[:, None] * (-2 * log_noise).exp()
+            ratio = self._prior_scales.like(level) * (-2 * log_noise).exp()
             return -2 * degrees * log_noise - ratio, 2 * (ratio - degrees)
 
         return metropolis_step(-level.log(), rows, prior, batch, power, rng).neg().exp()

@@ -48,11 +48,14 @@ class Binding(NamedTuple):
     """The tensors that a pass works on. Their values change, and their addresses do not."""
 
     weights: Weights
-    #: Where the gradients in those go.
+    #: Where the gradients in those go. If they are for fewer chains, the weights hold several sets
+    #: of those, and only the first has a gradient.
     gradients: Weights
     #: Where the gradient in what the term reads goes, if any weights lie before it.
     read_gradient: Tensor | None
     n_rows: int
+    #: Where a term that `feeds` writes its part. It reads the table's inputs, once for all sets.
+    fed: Tensor | None = None
 
 
 class Pass(Protocol):
@@ -173,17 +176,21 @@ class Term(Saved, ABC):
 
 class _AutogradPass:
     def __init__(self, term: Term, binding: Binding) -> None:
-        self._term, self._binding = term, binding
+        self._term, self._binding, self._n_chains = term, binding, len(binding.gradients[0])
 
     def forward(self, read: Tensor) -> Tensor:
-        weights = [matrix.detach().requires_grad_() for matrix in self._binding.weights]
+        sets = list(zip(*(m.split(self._n_chains) for m in self._binding.weights), strict=True))
+        stacked = read.ndim == 3 and len(read) > self._n_chains
+        read, *reads = read.split(self._n_chains) if stacked else [read] * len(sets)
+        weights = [matrix.detach().requires_grad_() for matrix in sets[0]]
         self._leaves, self._places = list(weights), list(self._binding.gradients)
         if self._binding.read_gradient is not None:
             self._leaves.append(read := read.detach().requires_grad_())
             self._places.append(self._binding.read_gradient)
         with torch.enable_grad():
             self._part = self._term.evaluate(weights, read)
-        return self._part.detach().clone()
+        others = map(self._term.evaluate, map(list, sets[1:]), reads)
+        return torch.cat([self._part.detach(), *others], out=self._binding.fed)
 
     def backward(self, gradient: Tensor) -> None:
         found = torch.autograd.grad(self._part, self._leaves, gradient, materialize_grads=True)

@@ -6,17 +6,18 @@ fall as a power of their order, and each column has its own power: its smoothnes
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
 from sksgld._kernels.constants import N_KNOTS
-from sksgld._model.sums import GroupSums
+from sksgld._model.sums import sums_by_index
 from sksgld._model.terms.base import Binding, Pass, Request, Term, Weights
 from sksgld._table.inputs import Tier
 from sksgld._utils.blocks import Shapes
+from sksgld._utils.constants import Constant
 from sksgld._utils.forks import cached_property
-from sksgld._utils.late import Array, Tensor, libraries_of, torch
+from sksgld._utils.late import Array, Tensor, add_product, libraries_of, torch
 from sksgld._utils.random import RandomSource
 
 #: The least power, and how far the greatest lies above it. White noise has 0, a random walk 1.
@@ -83,64 +84,79 @@ class Curves(Term):
         """Start at a draw from the prior. A curve of 0 would give the weights on it no gradient."""
         rng.normal_(weights[0])[..., -2:].mul_(_START_POWER)
 
-    def decays(self, weights: Array, log_orders: Array) -> tuple[Array, Array]:
+    @cached_property
+    def mixing(self) -> Constant:
+        """The matrix from all rows' last two weights to the logits of their powers."""
+        own, common = np.eye(self.n_columns), np.ones((self.n_columns,) * 2)
+        rows = np.stack([self.powers[3] * own, self.powers[4] * common], axis=1)
+        return Constant(rows.reshape(-1, self.n_columns))
+
+    @cached_property
+    def exponents(self) -> Constant:
+        """Each weight's log factor at the least power, and what the greatest adds to that."""
+        return Constant(-np.outer(self.powers[:2], self.constants[-1]))
+
+    def decays(self, weights: Array) -> tuple[Array, Array]:
         """Return each power's share of their range, and the factors on the weights."""
-        xp, (least, span, middle, own, common) = libraries_of(weights)[0], self.powers
-        logits = own * weights[..., -2:-1] + (middle + common * weights[..., -1:].sum(1)[:, None])
-        shares = 0.5 + 0.5 * xp.tanh(logits / 2)
-        return shares, xp.exp((-least - span * shares) * log_orders)
+        (xp, special), (least, span) = libraries_of(weights), self.exponents.like(weights)
+        logits = weights[..., -2:].reshape(len(weights), -1) @ self.mixing.like(weights)
+        shares = special.expit(logits + self.powers[2])[..., None]
+        return shares, xp.exp(add_product(least, shares, span))
 
     def tables(self, weights: Array) -> Array:
         """Map the (chain, column, weight) weights to as many values, by knot and then by curve."""
-        own = libraries_of(weights)[0].asarray(
-            self.constants, dtype=weights.dtype, device=weights.device
-        )
-        return (weights * self.decays(weights, own[-1])[1]) @ own[:-1]
+        return (weights * self.decays(weights)[1]) @ Constant(self.constants[:-1]).like(weights)
 
-    def locate(self, read: Array) -> tuple[Array, Array]:
-        """Return where the knot below each ([chain,] input, row) place lies in the flat tables.
-
-        Also return how far it is from there to the next knot.
-        """
+    def evaluate(self, weights: Weights, read: Array) -> Array:
         xp, _ = libraries_of(read)
         along = read[..., self.feeds, :].clip(0, 1) * (N_KNOTS - 1)
         knots = xp.asarray(along, dtype=xp.int64, device=read.device).clip(0, N_KNOTS - 2)
         inputs = xp.arange(2 * self.n_columns, device=read.device)[:, None]
-        return 2 * knots + (inputs // 2 * 2 * N_KNOTS + inputs % 2), along - knots
-
-    def evaluate(self, weights: Weights, read: Array) -> Array:
-        tables, (index, rest) = self.tables(weights[0]), self.locate(read)
-        chains = libraries_of(read)[0].arange(len(tables), device=read.device)[:, None, None]
-        flat, index = tables.reshape(-1), index + chains * (2 * N_KNOTS * self.n_columns)
-        return (below := flat[index]) + rest * (flat[index + 2] - below)
+        chains = xp.arange(len(weights[0]), device=read.device)[:, None, None]
+        index = 2 * (knots + N_KNOTS * (chains * self.n_columns + inputs // 2)) + inputs % 2
+        flat = self.tables(weights[0]).reshape(-1)
+        return (below := flat[index]) + (along - knots) * (flat[index + 2] - below)
 
     def bind(self, binding: Binding) -> Pass:
         return _CurvePass(self, binding)
 
 
 class _CurvePass:
+    """Its tables have four numbers at a knot: both curves' values, and their rises to the next."""
+
     def __init__(self, term: Curves, binding: Binding) -> None:
         self._term, (self._weights,), (self._gradient,) = term, binding.weights, binding.gradients
-        constants = self._weights.new_tensor(term.constants)
-        self._basis, self._log_orders = constants[:-1], constants[-1]
-        chains = torch.arange(len(self._weights), device=constants.device)
-        self._starts = (chains * self._weights[0].numel())[:, None, None]
+        values = term.constants[:-1].reshape(-1, N_KNOTS, 2).swapaxes(1, 2)
+        lines = np.stack([values, np.diff(values, append=values[..., -1:])], axis=1)
+        self._basis = self._weights.new_tensor(lines.reshape(len(lines), -1))
+        self._places = slice(term.feeds.start, term.feeds.stop, 2)  # Both curves have the same.
+        by_column = len(self._gradient), term.n_columns
+        self._fed = cast(Tensor, binding.fed).view(-1, *by_column, 2, binding.n_rows)
+        #: What a value and a rise are multiplied by: 1, and how far a place is past its knot.
+        self._factors = self._weights.new_ones(*by_column, 2, 1, binding.n_rows)
+        self._rest = self._factors[:, :, 1]
+        self._knots = torch.empty_like(self._rest, dtype=torch.int64)
+        self._found = self._weights.new_empty(*self._fed.shape[:3], 4, binding.n_rows)
 
     def forward(self, read: Tensor) -> Tensor:
-        self._shares, self._decays = self._term.decays(self._weights, self._log_orders)
-        tables = ((self._weights * self._decays) @ self._basis).view(-1)
-        index, self._rest = self._term.locate(read)
-        self._index = index + self._starts
-        return torch.lerp(tables.take(self._index), tables[2:].take(self._index), self._rest)
+        self._shares, self._decays = self._term.decays(self._weights)
+        tables = ((self._weights * self._decays) @ self._basis).view(*self._found.shape[:4], -1)
+        places = read[..., self._places, None, :].expand_as(self._rest)
+        self._knots.copy_(torch.clamp(places, 0, 1, out=self._rest).mul_(N_KNOTS - 1))
+        self._rest.frac_()
+        torch.gather(tables, 4, self._knots.expand_as(self._found), out=self._found)
+        values, rises = self._found.chunk(2, dim=3)
+        return torch.addcmul(values, rises, self._rest, out=self._fed)
 
     def backward(self, gradient: Tensor) -> None:
-        (_, span, _, own, common), out = self._term.powers, self._gradient
-        # Both curves of a column have the same knots, so one sort serves for the two.
-        parts = torch.stack([gradient, gradient * self._rest]).unflatten(2, (-1, 2)).movedim(3, 1)
-        by_knot = GroupSums(self._index[:, ::2].flatten().int() // 2, out.numel() // 2)
-        whole, above = by_knot(parts.reshape(4, -1)).view(2, 2, -1)
-        tables = (whole - above + above.roll(1, 1)).T.reshape(out.shape)
-        torch.mul(tables @ self._basis.T, self._decays, out=out)
-        slopes = ((out * self._weights) @ self._log_orders)[..., None]
-        slopes *= span * self._shares * (self._shares - 1)
-        out[..., -2:-1], out[..., -1:] = own * slopes, common * slopes.sum(1, keepdim=True)
+        out, term = self._gradient, self._term
+        weights, shares, decays = (
+            a[: len(out)] for a in (self._weights, self._shares, self._decays)
+        )
+        parts = self._found[0]
+        torch.mul(gradient.unflatten(1, (-1, 1, 2)), self._factors, out=parts.unflatten(2, (2, 2)))
+        tables = sums_by_index(parts, self._knots, N_KNOTS).flatten(2)
+        torch.mul(tables @ self._basis.T, decays, out=out)
+        slopes = (out * weights) @ term.exponents.like(out)[1]
+        slopes = torch.ops.aten.sigmoid_backward(slopes, shares[..., 0])
+        out[..., -2:] = (slopes @ term.mixing.like(out).T).unflatten(1, (-1, 2))

@@ -10,6 +10,7 @@ from sksgld._model.priors import PER_COLUMN, PER_ROW, WEIGHTS, Precisions
 from sksgld._model.terms.base import Request, Term, Weights
 from sksgld._table.inputs import SCORES, Input, InputGroup, Tier, n_columns
 from sksgld._utils.arrays import Arrays
+from sksgld._utils.constants import Constant
 from sksgld._utils.forks import cached_property
 from sksgld._utils.late import Tensor
 from sksgld._utils.random import RandomSource
@@ -32,16 +33,16 @@ class InputPrecisions(Precisions):
     groups: Sequence[InputGroup] = ()
 
     @cached_property
-    def _members(self) -> np.ndarray:
+    def _members(self) -> Constant:
         names = [group.name for group in self.groups]
-        return np.equal.outer(names, list(dict.fromkeys(names)))
+        return Constant(np.equal.outer(names, list(dict.fromkeys(names))).astype(float))
 
     def initial(self, weights: Tensor) -> Tensor:
         variances = weights.new_tensor(initial_input_variances(self.groups))
         return variances.reciprocal().expand(len(weights), 1, -1)
 
     def resample_rates(self, precisions: Tensor, rates: Tensor, rng: RandomSource) -> None:
-        members = rates.new_tensor(self._members)
+        members = self._members.like(rates)
         by_group = rng.gamma(
             1 + self.shape * members.sum(0), 1 / (self.shape * self.variance) + precisions @ members
         )

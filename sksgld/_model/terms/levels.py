@@ -6,15 +6,14 @@ level with few rows moves freely, as it would not under a scale that is drawn gi
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from sksgld._model.batches import TrainingData
 from sksgld._model.likelihoods.base import Likelihood
 from sksgld._model.priors import PER_COLUMN, OwnPrecisions, Precisions
-from sksgld._model.sums import GroupSums
+from sksgld._model.sums import sums_by_index
 from sksgld._model.terms.base import Binding, Floor, Pass, Request, Term, Weights
 from sksgld._model.terms.intercepts import standing_out
 from sksgld._table.inputs import Tier, factors_of
@@ -130,44 +129,51 @@ class Embeddings(Term):
             numbers[:, end] = numbers[:, start:end].mean(1)
 
     def population(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return a and B, where a + B @ (unit noise) added to the spare `numbers` is a new level.
+        """Return each draw's a and B, where a + B @ (unit noise) + the spares is a new level.
 
         It gets the mean and covariance that the known levels have, with the prior as one more.
         Where the data pin the levels down, those stay away from the prior's own for a long time:
         to get there, the levels and the weights on them would have to move as one.
         """
-        offsets, roots = [], []
+        shape, first = (len(numbers), len(self.n_places)), 0
+        offsets, roots = np.empty(shape), np.zeros((*shape, shape[1]))
         for left, (width, count) in zip(range(len(self.columns), 0, -1), self.columns, strict=True):
             prior = np.eye(width) * (self.intercept_scale**2 if left <= self.n_heavy_tailed else 1)
-            table, numbers = np.split(numbers, [width * (count + 1)])
-            known, spare = np.hsplit(table.reshape(width, -1).astype(np.float64), [count])
-            offsets.append(known.mean(1) - spare[:, 0])
-            roots.append(np.linalg.cholesky(np.cov(known, bias=True) + prior / count))
-        return np.concatenate(offsets), block_diag(*roots)
+            table, numbers = np.hsplit(numbers, [width * (count + 1)])
+            table, own = table.reshape(-1, width, count + 1), slice(first, first := first + width)
+            means = table[..., :-1].mean(2, dtype=np.float64)
+            known, offsets[:, own] = table[..., :-1] - means[..., None], means - table[..., -1]
+            roots[:, own, own] = np.linalg.cholesky((known @ known.mT + prior) / count)
+        return offsets, roots
 
 
 class _LookUp:
     def __init__(self, term: Embeddings, binding: Binding) -> None:
-        self._numbers, self._gradient = binding.weights[0][:, 0], binding.gradients[0]
-        self._feeds, device = term.feeds, self._numbers.device
-        self._chain_starts = term.size * torch.arange(len(self._numbers), device=device)[:, None]
+        self._gradient, self._feeds = binding.gradients[0][:, 0], term.feeds
+        self._numbers, self._fed = (
+            tensor.unflatten(0, (-1, len(self._gradient)))
+            for tensor in (
+                binding.weights[0].expand(-1, len(term.starts), -1),
+                cast(Tensor, binding.fed),
+            )
+        )
+        device = self._gradient.device
         self._starts = torch.as_tensor(term.starts[:, None], device=device)
         self._factors = torch.tensor(term.factors, device=device) if term.factors else None
 
     def forward(self, read: Tensor) -> Tensor:
-        index = read[..., self._feeds, :].long() + self._starts
-        self._index = index.expand(len(self._numbers), -1, -1).flatten(1)
-        found = self._numbers.gather(1, self._index).unflatten(1, index.shape[-2:])
+        self._index = read[..., self._feeds, :].long().add_(self._starts)
+        torch.gather(self._numbers, 3, self._index.expand_as(self._fed), out=self._fed)
         if self._factors is not None:
             self._sizes = read[..., self._factors, :]
-            found *= self._sizes
-        return found
+            self._fed.mul_(self._sizes)
+        return self._fed
 
     def backward(self, gradient: Tensor) -> None:
         if self._factors is not None:
             gradient.mul_(self._sizes)  # In place, since the floor goes by the numbers' gradients.
-        by_number = GroupSums((self._index + self._chain_starts).flatten(), self._gradient.numel())
-        self._gradient.copy_(by_number(gradient.reshape(1, -1)).view(self._gradient.shape))
+        count = self._gradient.shape[1]
+        self._gradient.copy_(sums_by_index(gradient.flatten(1), self._index.flatten(-2), count))
 
 
 class _LevelFloor:

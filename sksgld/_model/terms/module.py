@@ -13,6 +13,7 @@ import numpy as np
 from sksgld._model.priors import SHARED, Precisions
 from sksgld._model.terms.base import Request, Term, Weights
 from sksgld._utils.blocks import Shapes, split_blocks
+from sksgld._utils.constants import Constant
 from sksgld._utils.forks import cached_property, fork_safe_lock
 from sksgld._utils.late import Module, Tensor, torch
 from sksgld._utils.random import RandomSource
@@ -197,8 +198,8 @@ class ModuleNetwork(Term):
         return self._local.module
 
     @cached_property
-    def _tensors(self) -> dict[str, Tensor]:
-        return {name: torch.tensor(value, device="cpu") for name, value in self.constants.items()}
+    def _tensors(self) -> dict[str, Constant]:
+        return {name: Constant(value) for name, value in self.constants.items()}
 
     @cached_property
     def shapes(self) -> Shapes:
@@ -257,10 +258,7 @@ class ModuleNetwork(Term):
     def _named(self, weights: Weights) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
         """Return the (chain, ...) weights and the constants, by name."""
         like, named = weights[0], zip(_trainable(self._module).items(), weights, strict=True)
-        constants = {
-            name: value.to(like if value.is_floating_point() else like.device)
-            for name, value in self._tensors.items()
-        }
+        constants = {name: value.like(like) for name, value in self._tensors.items()}
         return {name: part.view(len(part), *own.shape) for (name, own), part in named}, constants
 
     def _all_at_once(self, weights: Weights, rows: Tensor) -> Tensor:

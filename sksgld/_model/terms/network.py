@@ -7,6 +7,7 @@ import numpy as np
 
 from sksgld._model.gains import Effect, Span, input_span
 from sksgld._model.priors import PER_COLUMN, PER_ROW, SHARED, WEIGHTS, Precisions
+from sksgld._model.sums import RowSums, row_buffer
 from sksgld._model.terms.activations import ACTIVATIONS, in_place
 from sksgld._model.terms.base import Binding, Pass, Request, Weights
 from sksgld._model.terms.input_layer import InputLayerTerm
@@ -100,26 +101,28 @@ class MLP(InputLayerTerm):
 
 
 class _MLPPass:
-    """Three matrix products and two element-wise kernels a layer, and no allocation.
+    """A layer takes three matrix products and two element-wise kernels, in buffers of its own.
 
     Activations carry a row of ones, so a bias and its gradient cost no operation of their own.
     """
 
     def __init__(self, network: MLP, binding: Binding) -> None:
         self._activate, self._differentiate = in_place(network.activation)
-        (like, *layers), n_rows = binding.weights, binding.n_rows
-        self._sums = [like.new_empty(len(like), layer.shape[1], n_rows) for layer in layers]
-        padded = [like.new_ones(len(like), layer.shape[2], n_rows) for layer in layers]
-        deltas = [binding.read_gradient, *map(torch.empty_like, self._sums[:-1])]
+        (like, *layers), (first, *gradients) = binding.weights, binding.gradients
+        n_rows, self._n_chains = binding.n_rows, len(first)
+        *hidden, last = (layer.shape[1] for layer in layers)
+        self._sums = [row_buffer(like, size, n_rows) for size in hidden]
+        self._sums.append(like.new_empty(len(like), last, n_rows))
+        padded = [row_buffer(like, layer.shape[2], n_rows).fill_(1) for layer in layers]
+        deltas = [binding.read_gradient, *(row_buffer(first, size, n_rows) for size in hidden)]
         self._forward_plan = [
             (units[:, :-1], layer, units, sums)
             for layer, units, sums in zip(layers, padded, self._sums, strict=True)
         ]
+        own = slice(self._n_chains)
         self._backward_plan = [
-            (units.mT, gradient, layer[:, :, :-1].mT, below, units[:, :-1])
-            for layer, gradient, units, below in zip(
-                layers, binding.gradients[1:], padded, deltas, strict=True
-            )
+            (units[own], RowSums(gradient, n_rows), layer[own, :, :-1].mT, below, units[own, :-1])
+            for layer, gradient, units, below in zip(layers, gradients, padded, deltas, strict=True)
         ][::-1]
 
     def forward(self, read: Tensor) -> Tensor:
@@ -131,9 +134,9 @@ class _MLPPass:
 
     def backward(self, gradient: Tensor) -> None:
         for plan, sums in zip(self._backward_plan, self._hidden_sums, strict=True):
-            padded_t, own, weights_t, below, hidden = plan
-            torch.bmm(gradient, padded_t, out=own)
+            padded, write_gradient, weights_t, below, hidden = plan
+            write_gradient(gradient, padded)
             # Below a single unit the product is an outer one, which mul does faster.
             multiply = torch.mul if gradient.shape[1] == 1 else torch.bmm
             gradient = multiply(weights_t, gradient, out=below)
-            self._differentiate(gradient, sums, hidden)
+            self._differentiate(gradient, sums[: self._n_chains], hidden)

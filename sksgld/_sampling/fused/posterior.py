@@ -62,8 +62,7 @@ class FusedPosterior(Posterior):
         super().__init__(model, data, *args)
         self.batch_size = self._batches.batch_size
         self.team, work = team, self._gradient.numel() * (self.batch_size + _UPDATE_ROWS)
-        #: The most steps to take in a call. Rows that are made on demand may be very wide.
-        self.longest_stretch = 1 if callable(data.table) else max(1, _MAX_WORK // work)
+        self.longest_stretch = min(self.longest_stretch, max(1, _MAX_WORK // work))
         n_chains, size = self._gradient.shape
         self._hyper = floats(n_chains, model.likelihood.n_targets, len(HYPER))
         self._n_outputs, n_parts = model.likelihood.n_outputs, count_parts(model, self.batch_size)
@@ -94,11 +93,6 @@ class FusedPosterior(Posterior):
             )
             for _ in range(team.size)
         ]
-
-    @property
-    def last_gradient(self) -> Tensor:
-        """The buffer that every step writes its gradient to."""
-        return self._gradient
 
     def _useful_members(self, n_rows: int) -> int:
         """Return how many threads it is worth waking, for all chains to pass over so many rows."""

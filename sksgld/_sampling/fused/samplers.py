@@ -1,6 +1,5 @@
 """SGHMC and SGLD, with all the steps between two adaptations in one call."""
 
-from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +12,7 @@ from sksgld._model.fused import floats
 from sksgld._sampling.fused.arguments import AT_REST, ONE_STEP
 from sksgld._sampling.fused.batches import draw_keys
 from sksgld._sampling.fused.posterior import FusedPosterior
-from sksgld.samplers._base import Info, Phase, Stepper
+from sksgld.samplers._base import LEARN_INTERVAL, Info, Phase, Stepper
 from sksgld.samplers._metric import Metric
 from sksgld.samplers._sghmc import SGHMCStepper
 from sksgld.samplers._sgld import SGLDStepper
@@ -44,7 +43,10 @@ class _FusedMetric(Metric):
 
 
 class _Fused(Stepper):
-    """The sampler's own `adapt` runs before each stretch of steps."""
+    """The sampler's own `adapt` runs before each stretch of steps.
+
+    A phase's `_controls` are a row of `Stretch.controls`.
+    """
 
     density: FusedPosterior
     _metric: Any
@@ -66,20 +68,8 @@ class _Fused(Stepper):
             scale=self.state["scale"].numpy(),
         )
 
-    @abstractmethod
-    def _controls(self, phase: Phase) -> tuple[float, ...]:
-        """Return a row of `Stretch.controls`."""
-
-    @abstractmethod
-    def _adapts_at(self, step: int) -> bool:
-        """Tell whether `adapt` may have work for the host at this step."""
-
     def _given_noise(self, n_steps: int) -> np.ndarray:
         return ONE_STEP.noise
-
-    def stretch(self, step: int, most: int) -> int:
-        most = min(most, self.density.longest_stretch)
-        return next((count for count in range(1, most) if self._adapts_at(step + count)), most)
 
     def advance(self, phases: Sequence[Phase]) -> Info:
         self.prepare(phases[0])
@@ -128,7 +118,7 @@ class FusedSGLD(_Fused, SGLDStepper):
 
     def _controls(self, phase: Phase) -> tuple[float, ...]:
         if self._only_remembers(phase := self._own_phase(phase)):
-            rate = self._metric.learning_rate(phase, self.learn_interval)
+            rate = self._metric.learning_rate(phase, LEARN_INTERVAL)
             return phase.multiplier, rate, 1, 0, 0
         return phase.multiplier, 0, 0, 0, 0
 
@@ -139,8 +129,3 @@ class FusedSGLD(_Fused, SGLDStepper):
         for step in noise:  # One at a time, so that the numbers do not depend on the stretches.
             self.rng.normal_(step)
         return noise.numpy()
-
-    def advance(self, phases: Sequence[Phase]) -> Info:
-        info = super().advance(phases)
-        self._gradient = self.density.last_gradient
-        return info

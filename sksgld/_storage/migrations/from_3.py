@@ -176,6 +176,6 @@ def migrate(old: Plain) -> Plain:
     fitted |= {
         "drift": None,
         "row_numbers": {},
-        "diagnostics": fitted["diagnostics"] | {"backtest": ()},
+        "diagnostics": fitted["diagnostics"] | {"backtest": (), "cuda_graphs": None},
     }
     return {"format": 4, "fitted": fitted | {"n_rows": n_rows, "n_listed": n_rows}}

@@ -1,10 +1,8 @@
 """A likelihood that learns its shape: skew, heavy tails, several modes, a lattice and piles."""
 
 import math
-from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -18,7 +16,9 @@ from sksgld._model.likelihoods.normal_cells import LOG2_E, LOG_ROOT_TAU, Cell
 from sksgld._model.likelihoods.ranges import is_point
 from sksgld._table.targets.observations import Observations
 from sksgld._utils.arrays import Arrays
-from sksgld._utils.late import Array, Tensor, libraries_of, torch
+from sksgld._utils.constants import Constant
+from sksgld._utils.forks import cached_property
+from sksgld._utils.late import Array, Tensor, add_product, libraries_of, torch
 from sksgld._utils.random import RandomSource
 
 _Matrix = tuple[tuple[float, ...], ...]
@@ -34,6 +34,8 @@ class _Shape(NamedTuple):
     share: Array
     log_share: Array
     squashed: Array
+    #: (chain, output, target, 1): what each output was multiplied by.
+    factors: Array
 
 
 class _Terms(NamedTuple):
@@ -45,14 +47,6 @@ class _Terms(NamedTuple):
     log_joint: Tensor
     offset_slope: Tensor
     scale_slope: Tensor
-
-
-@lru_cache(maxsize=16)
-def _constants(origin: _Matrix, dampings: tuple, xp: Any, dtype: Any, device: Any) -> list[Array]:
-    """Keep them on the device, so that a step copies nothing from the host."""
-    with nullcontext() if xp is np else torch.inference_mode(False):
-        first, second = (xp.asarray(a, dtype=dtype, device=device) for a in (origin, dampings))
-        return [first[:, :, None, None], second[:, None, None, None]]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -106,23 +100,36 @@ class Flexible(Reading):
     def annealed(self) -> tuple[str, ...]:
         return (*super().annealed, "shape_freedom")
 
+    @cached_property
+    def _damping(self) -> Constant:
+        """Of each kind of output: its origin, its fixed factor, and its factor on the freedom.
+
+        The last row turns the derivative in what those give into the energy's.
+        """
+        (offsets, scales, logits), steep = self.origin, 2 / self.scale_bound
+        origin = np.r_[0, 0, offsets, np.multiply(scales, steep), logits]
+        shaping = np.repeat(np.multiply(self.shape_damping, [1, steep, 1]), len(offsets))
+        ranges = np.r_[1, 1, np.repeat([1, 2 * self.scale_bound, 1], len(offsets))]
+        rows = origin, np.r_[1, self.damping, 0 * shaping], np.r_[0, 0, shaping], -ranges
+        return Constant(np.array(rows)[..., None, None])
+
     def _read(self, outputs: Array, hyper: Hyper) -> tuple[Array, Array, _Shape]:
         """Return f, the sigmoid of damping * g, and the shape."""
         (xp, special), (n_chains, _, n_rows) = libraries_of(outputs), outputs.shape
+        origin, fixed, free, _ = self._damping.like(outputs)
+        factors = add_product(fixed, free, hyper["shape_freedom"][:, None])
         blocks = outputs.reshape(n_chains, -1, self.n_targets, n_rows)
-        origin, dampings = _constants(
-            self.origin, self.shape_damping, xp, outputs.dtype, outputs.device
+        damped = add_product(origin, blocks, factors)
+        offset, raw, logit = (
+            damped[:, 2:].reshape(n_chains, 3, -1, *blocks.shape[2:]).swapaxes(0, 1)
         )
-        factors = dampings * hyper["shape_freedom"][:, None, None]
-        damped = origin + blocks[:, 2:].reshape(n_chains, 3, -1, self.n_targets, n_rows) * factors
-        offset, raw, logit = damped.swapaxes(0, 1)
-        squashed = special.expit(raw * (2 / self.scale_bound))
+        squashed = special.expit(raw)
         log_scale = squashed * (2 * self.scale_bound) - self.scale_bound
         share = xp.exp(log_share := special.log_softmax(logit, 1))
         # With z centred, τ cannot move the mean. Otherwise a precise mean would hold τ fast.
         offset = offset - (offset * share).sum(1, keepdims=True)
-        shape = _Shape(offset, log_scale, share, log_share, squashed)
-        return blocks[:, 0], special.expit(blocks[:, 1] * self.damping), shape
+        shape = _Shape(offset, log_scale, share, log_share, squashed, factors)
+        return blocks[:, 0], special.expit(damped[:, 1]), shape
 
     def _terms(self, mean: Tensor, inverse: Tensor, shape: _Shape, targets: Tensor) -> _Terms:
         """`log_joint` leaves out what all normals have in common: see `_log_density`."""
@@ -167,19 +174,18 @@ class Flexible(Reading):
         inverse = self._inverse_noise(squashed, hyper)
         terms = self._terms(mean, inverse, shape, batch.targets)
         parts, widening = self._slopes_(terms, shape)
-        squash_slope = shape.squashed.addcmul_(shape.squashed, shape.squashed, value=-1)
-        freedom = hyper["shape_freedom"][:, None]
-        offsets, scales, logits = (freedom * factor for factor in self.shape_damping)
+        slopes = torch.empty_like(outputs).unflatten(1, (-1, self.n_targets))
+        offsets, scales, logits = slopes[:, 2:].chunk(3, dim=1)
+        through_sigmoid = torch.ops.aten.sigmoid_backward.grad_input
         offset_slope = terms.offset_slope.sum(1, keepdim=True)
         recentring = shape.share * offset_slope
-        slopes = [
-            offset_slope.mul_(inverse[:, None]),
-            widening.mul_(self._noise_slope_(squashed, hyper))[:, None],
-            terms.offset_slope.sub_(recentring).mul_(offsets),
-            terms.scale_slope.mul_(squash_slope).mul_(4 * scales),
-            parts.sub_(shape.share).addcmul_(recentring, shape.offset, value=-1).mul_(logits),
-        ]
-        return torch.cat(slopes, dim=1).flatten(1, 2).mul_(-batch.weights)
+        torch.mul(offset_slope[:, 0], inverse, out=slopes[:, 0])
+        through_sigmoid(widening.mul_(hyper["noise_bound"]), squashed, grad_input=slopes[:, 1])
+        torch.sub(terms.offset_slope, recentring, out=offsets)
+        through_sigmoid(terms.scale_slope, shape.squashed, grad_input=scales)
+        torch.addcmul(parts.sub_(shape.share), recentring, shape.offset, value=-1, out=logits)
+        slopes.mul_(shape.factors * self._damping.like(outputs)[-1])
+        return slopes.flatten(1, 2).mul_(batch.weights)
 
     def resample(
         self, outputs: Tensor, batch: Batch, hyper: Hyper, power: Tensor, rng: RandomSource
