@@ -189,7 +189,8 @@ class _Placement(TorchFunctionMode):
         if func is torch.Tensor.cpu:
             return _placed(args[0], False)
         if func is torch.Tensor.new_tensor and isinstance(args[0], CudaTensor):
-            return _placed(args[0].held.new_tensor(*args[1:], **kwargs), True)
+            Host.wait()
+            return CudaTensor(args[0].held.new_tensor(*args[1:], **kwargs))
         if is_cuda(kwargs.get("device")):
             made = func(*args, **kwargs | {"device": CPU})
             copied = func in (torch.tensor, torch.as_tensor, torch.asarray)

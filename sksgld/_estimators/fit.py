@@ -29,7 +29,7 @@ from sksgld._predict.correlation import learn_correlation
 from sksgld._predict.far_cells import find_fences
 from sksgld._predict.row_numbers import find_row_numbers
 from sksgld._sampling.backends import sampling_backend
-from sksgld._sampling.defaults import choose_model
+from sksgld._sampling.defaults import choose_model, suited_to_device
 from sksgld._sampling.loop import ChainResults
 from sksgld._sampling.plan import Steps
 from sksgld._sampling.run import Run, sample
@@ -65,6 +65,7 @@ def fit_model(
     else:
         check_unshrunk(rows.encoder, names)
         model = choose_model(settings, rows.encoder.describe(), len(training), likelihood, seed)
+    settings = suited_to_device(settings, len(training))
     clusters = find_clusters(training, names, linear=not settings.deep)
     spent = time.perf_counter() - started  # Before the back end is loaded, which does not count.
     sampling_backend(settings, model)

@@ -2,7 +2,8 @@
 
 from sksgld._utils.late import Tensor, torch
 
-_PART_ROWS = 128  # The fewest in a part of a `RowSums`.
+#: The fewest in a part of a `RowSums`.
+PART_ROWS = 128
 
 
 def sums_by_index(values: Tensor, index: Tensor, count: int) -> Tensor:
@@ -34,7 +35,7 @@ class RowSums:
     """
 
     def __init__(self, out: Tensor, n_rows: int) -> None:
-        most = n_rows // max(_PART_ROWS, 4 * min(out.shape[1:])) if out.is_cuda else 1
+        most = n_rows // max(PART_ROWS, 4 * min(out.shape[1:])) if out.is_cuda else 1
         self._n_parts = next((count for count in range(most, 1, -1) if n_rows % count == 0), 1)
         # `bmm` takes its batched path only when its output is contiguous, which `out` is not.
         self._out, self._parts = out, out.new_empty(len(out), self._n_parts, *out.shape[1:])

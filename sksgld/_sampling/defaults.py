@@ -6,6 +6,7 @@ import numpy as np
 
 from sksgld._model.likelihoods.base import Likelihood, NumericLikelihood
 from sksgld._model.model import Model
+from sksgld._model.sums import PART_ROWS
 from sksgld._model.terms.base import Request
 from sksgld._model.terms.curves import Curves
 from sksgld._sampling.plan import StepPlan, Steps
@@ -91,6 +92,32 @@ def _usual_batch(tuning: Tuning, n_rows: int) -> float:
     return min(size, tuning.max_usual_batch_size)
 
 
+def suited_to_device(settings: Settings, n_rows: int) -> Settings:
+    """On a GPU, turn the "auto" settings towards what is cheap there: chains, and rows a step."""
+    if settings.device.type != "cuda":
+        return settings
+    usual = settings.tuning
+    tuning = replace(
+        usual,
+        n_chains=usual.gpu_chain_factor * usual.n_chains,
+        small_table_chains=usual.gpu_chain_factor * usual.small_table_chains,
+        max_usual_batch_size=usual.max_gpu_batch_size,
+    )
+    if settings.batch_size or settings.sampler._exact:
+        return replace(settings, tuning=tuning)
+    gain = (_usual_batch(tuning, n_rows) / _usual_batch(usual, n_rows)) ** usual.gpu_gain_exponent
+    longer = min(gain, usual.max_gpu_step_factor)
+    tuning = replace(
+        tuning,
+        base_steps=round(usual.base_steps / gain),
+        max_steps=max(round(usual.max_steps / longer), usual.min_steps),
+        step_size=usual.step_size * longer,
+        min_step_share=usual.min_step_share / longer,
+        search_rate=usual.search_rate * longer**0.5,
+    )
+    return replace(settings, tuning=tuning)
+
+
 def _batch_growth(settings: Settings, training: TrainingRows) -> float:
     """Return by how much an automatic batch is enlarged, so that most levels are in most batches.
 
@@ -112,6 +139,8 @@ def choose_batch_size(settings: Settings, model: Model, training: TrainingRows) 
         wanted = _usual_batch(tuning, n_rows) * _batch_growth(settings, training)
         if sampler._offsets_batch_noise and model.hidden_sizes != ():
             wanted = min(wanted, max(tuning.max_batch_share * n_rows, tuning.min_batch_size))
+        if settings.device.type == "cuda" and wanted > 2 * PART_ROWS:
+            wanted = PART_ROWS * round(wanted / PART_ROWS)
         return n_rows if sampler._exact else round(min(wanted, n_rows))
     if sampler._exact and size < n_rows:
         raise ValueError(

@@ -53,6 +53,7 @@ def check_memory(
     work = n_positions * (_STATE_COPIES * n_weights + row * batch_size)
     n_batches = 1 if settings.sampler._exact else n_positions
     work = (work + 2 * n_batches * batch_size * (model.n_inputs + 1)) * item
+    work *= settings.device.type == "cpu"  # A GPU says itself when its memory runs out.
     room, cause = _room()
     if draws + work > room / 2:
         raise ValueError(

@@ -197,6 +197,13 @@ class Tuning:
 
     # On a GPU.
 
-    gpu_chains: int = 8
+    #: There are so many times the chains: a step's time is mostly that of starting its operations.
+    gpu_chain_factor: int = 2
+    #: A batch grows with the rows up to this, in place of `max_usual_batch_size`.
+    max_gpu_batch_size: int = 16384
+    #: A larger batch's gradient has less error, and a step gains this power of its growth. The
+    #: steps are that much fewer and, up to a limit, longer.
+    gpu_gain_exponent: float = 1.1
+    max_gpu_step_factor: float = 4
     #: Whether steps are replayed as CUDA graphs. The draws are the same either way.
     cuda_graphs: bool = True
