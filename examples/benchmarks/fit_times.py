@@ -39,9 +39,9 @@ def operations(model: SGLDRegressor | SGLDClassifier, n_rows: int) -> float:
     return row * distinct * model.n_steps_ * model.n_chains_
 
 
-def measure(split: Split, metric: str, *, count: bool) -> dict[str, float]:
+def measure(split: Split, metric: str, backend: str, *, count: bool) -> dict[str, float]:
     kind = SGLDRegressor if metric == "rmse" else SGLDClassifier
-    model, found = fitted(kind, split.X, split.y)
+    model, found = fitted(kind, split.X, split.y, backend=backend)
     with warnings.catch_warnings(action="ignore"):
         many, one = (
             min(timed(model.predict, rows)[1] for _ in range(rounds))
@@ -56,17 +56,23 @@ def measure(split: Split, metric: str, *, count: bool) -> dict[str, float]:
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--released", type=Path, required=True, help="a checkout of a release")
+    arguments.add_argument("--backend", default="auto")
+    arguments.add_argument("--only", nargs="+", help="some of the tables")
     options = arguments.parse_args()
-    folder, results = options.data / "arena", Results(options.out, "fit_times")
+    folder, results = options.data / "arena", Results(options.out, f"fit_times_{options.backend}")
     with both_versions(options.released) as versions:
         for process in versions.values():
             process.submit(arena.warm_up).result()
         for table, metric in arena.metrics(folder).items():
+            if options.only and table not in options.only:
+                continue
             split = arena.load(folder, table, 1)
             for number in range(ROUNDS):
                 for name, process in versions.items():
                     if not results.find(key := {"table": table, "round": number, "version": name}):
-                        own = process.submit(measure, split, metric, count=name == "now")
+                        own = process.submit(
+                            measure, split, metric, options.backend, count=name == "now"
+                        )
                         results.add(key | own.result())
     best = pd.DataFrame(results.rows).groupby(["version", "table"])
     now, then = best.min().loc["now"], best.min().loc["then"]

@@ -27,7 +27,7 @@ class ModelPass:
         self._fed = row_buffer(weights, n_inputs * own_inputs, n_rows).fill_(1)
         plain = np.delete(numbers := np.arange(n_inputs), np.r_[-1, *(numbers[f] for f in feeds)])
         self._plain = slice(plain.max(initial=-1) + 1)
-        self._plain_sets = self._fed[:, self._plain].unflatten(0, (-1, self._n_chains))
+        self._plain_sets = self._fed[:, self._plain].split(self._n_chains)
         #: By the number of a term that feeds some inputs: the last gradient in those.
         self.fed_gradients: dict[int, Tensor] = {}
         self._feeding: list[tuple[int, slice, Pass]] = []
@@ -52,7 +52,9 @@ class ModelPass:
     def forward(self, inputs: Tensor) -> Tensor:
         """Map a table's ([chain,] input, row) inputs to (chain, output, row) outputs."""
         if self._fed.numel():
-            self._plain_sets.copy_(inputs[..., self._plain, :])
+            plain = inputs[..., self._plain, :]
+            for place in self._plain_sets:  # A batch lies row by row, and is slow to turn twice.
+                plain = place.copy_(plain)
             for *_, own in self._feeding:
                 own.forward(inputs)
             inputs = self._fed

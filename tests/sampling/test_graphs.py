@@ -108,8 +108,8 @@ class Operations(TorchDispatchMode):
 @pytest.mark.parametrize(
     ("kind", "settings", "most"),
     [
-        (SGLDRegressor, {}, 160),
-        (SGLDClassifier, {}, 120),
+        (SGLDRegressor, {}, 165),
+        (SGLDClassifier, {}, 125),
         (SGLDRegressor, {"prior_scale": 1.0, "noise": "constant"}, 80),
     ],
 )

@@ -14,10 +14,10 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 
 
 class Activation(NamedTuple):
-    """`forward(z, h)` writes h = f(z); `backward(delta, z, h)` multiplies delta by f'(z)."""
+    """`forward(z, h)` writes h = f(z); `backward(delta, z, h, out)` writes delta f'(z)."""
 
     forward: Callable[[Tensor, Tensor], Tensor]
-    backward: Callable[[Tensor, Tensor, Tensor], Tensor]
+    backward: Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
 
 
 def _tanh(z: Tensor, h: Tensor) -> Tensor:
@@ -31,17 +31,19 @@ def in_place(name: str) -> Activation:
     return {
         "relu": Activation(
             lambda z, h: torch.clamp_min(z, 0, out=h),
-            lambda delta, z, h: aten.threshold_backward.grad_input(delta, z, 0, grad_input=delta),
+            lambda delta, z, h, out: aten.threshold_backward.grad_input(
+                delta, z, 0, grad_input=out
+            ),
         ),
         "tanh": Activation(
-            _tanh, lambda delta, z, h: aten.tanh_backward.grad_input(delta, h, grad_input=delta)
+            _tanh, lambda delta, z, h, out: aten.tanh_backward.grad_input(delta, h, grad_input=out)
         ),
         "logistic": Activation(
             lambda z, h: torch.sigmoid(z, out=h),
-            lambda delta, z, h: aten.sigmoid_backward.grad_input(delta, h, grad_input=delta),
+            lambda delta, z, h, out: aten.sigmoid_backward.grad_input(delta, h, grad_input=out),
         ),
         "silu": Activation(
             lambda z, h: aten.silu.out(z, out=h),
-            lambda delta, z, h: aten.silu_backward.grad_input(delta, z, grad_input=delta),
+            lambda delta, z, h, out: aten.silu_backward.grad_input(delta, z, grad_input=out),
         ),
     }[name]

@@ -1,7 +1,7 @@
 """The multilayer perceptron, batched over chains, with a hand-written backward pass."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
@@ -114,7 +114,9 @@ class _MLPPass:
         self._sums = [row_buffer(like, size, n_rows) for size in hidden]
         self._sums.append(like.new_empty(len(like), last, n_rows))
         padded = [row_buffer(like, layer.shape[2], n_rows).fill_(1) for layer in layers]
-        deltas = [binding.read_gradient, *(row_buffer(first, size, n_rows) for size in hidden)]
+        deltas = [row_buffer(first, layer.shape[2] - 1, n_rows) for layer in layers]
+        # A product is slow to write to the `read_gradient`, which is not contiguous.
+        self._results = [cast(Tensor, binding.read_gradient), *deltas[1:]][::-1]
         self._forward_plan = [
             (units[:, :-1], layer, units, sums)
             for layer, units, sums in zip(layers, padded, self._sums, strict=True)
@@ -133,10 +135,12 @@ class _MLPPass:
         return read
 
     def backward(self, gradient: Tensor) -> None:
-        for plan, sums in zip(self._backward_plan, self._hidden_sums, strict=True):
+        for plan, sums, out in zip(
+            self._backward_plan, self._hidden_sums, self._results, strict=True
+        ):
             padded, write_gradient, weights_t, below, hidden = plan
             write_gradient(gradient, padded)
             # Below a single unit the product is an outer one, which mul does faster.
             multiply = torch.mul if gradient.shape[1] == 1 else torch.bmm
-            gradient = multiply(weights_t, gradient, out=below)
-            self._differentiate(gradient, sums[: self._n_chains], hidden)
+            multiply(weights_t, gradient, out=below)
+            gradient = self._differentiate(below, sums[: self._n_chains], hidden, out)
