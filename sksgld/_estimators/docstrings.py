@@ -30,10 +30,11 @@ _PARTS = {
     n_chains : "auto" or int, default="auto"
         Independent chains, stepped together. "auto" is 4. It is 6 on under 4,000 rows (5 with many
         columns), with the default network, prior and sampler and no `max_time`; and 16 if an
-        unshrunk column was given to whole clusters.
+        unshrunk column was given to whole clusters. A GPU doubles the 4 and the 6.
     batch_size : "auto" or int, default="auto"
         Rows in a step. "auto" grows with the rows up to 1,536, or to 4,096 with many levels; for
         SGHMC with hidden layers, it is at most half the rows. Metropolis samplers use all rows.
+        On a GPU it goes on growing to 16,384, and the steps are fewer and longer.
     prior_scale : "auto", "per_unit" or float, default="auto"
         A number is the prior standard deviation of every weight and bias. "auto" learns one for
         each input and layer; "per_unit" also one for each hidden unit, so that the posterior

@@ -19,6 +19,7 @@ from sksgld._utils.forks import cached_property
 from sksgld._utils.late import plain_torch, torch
 
 _ROW_MULTIPLE = 16  # Of a chunk: whole vectors on any processor.
+_FEW_CHAINS = 32
 
 
 class Outputs(NamedTuple):
@@ -102,9 +103,13 @@ class Ensemble:
         return cast(NumericLikelihood, self.model.likelihood).cautions(self.hyper)
 
     def few(self, count: int) -> Self:
-        """Take up to `count` evenly spaced draws of each chain, ending with its last."""
+        """Take up to `count` evenly spaced draws of each chain, ending with its last.
+
+        Of very many chains, only some.
+        """
         every = -(-self.shape[1] // count)
-        return type(self)(self.model, {name: a[:, ::-every] for name, a in self._draws.items()})
+        draws = {name: array[:_FEW_CHAINS, ::-every] for name, array in self._draws.items()}
+        return type(self)(self.model, draws)
 
     def weights(self, draws: slice) -> np.ndarray:
         """Return some draws as they are stored."""

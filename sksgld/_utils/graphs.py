@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from sksgld._utils.forks import fork_safe_lock
-from sksgld._utils.late import torch
+from sksgld._utils.late import plain_torch, torch
 from sksgld._utils.random import RandomSource
 
 _Result = TypeVar("_Result")
@@ -62,14 +62,18 @@ class Graphs:
         return result
 
     def _capture(self, function: Callable[[], _Result]) -> tuple["torch.cuda.CUDAGraph", _Result]:
-        graph = torch.cuda.CUDAGraph()
-        for generator in self._rng.generators:
-            graph.register_generator_state(generator)
+        graph, inference = torch.cuda.CUDAGraph(), torch.is_inference_mode_enabled()
         # No two run at once, so they share their working memory.
         pool = next((other.pool() for other, _ in self._captured.values()), None)
-        with _CAPTURING:
+        # What a capture adds to the default generator, later ones write to in any mode.
+        with _CAPTURING, torch.inference_mode(False):
+            if not self._captured:
+                torch.cuda.empty_cache()  # That of earlier graphs, which a capture cannot reclaim.
+            for generator in self._rng.generators:
+                graph.register_generator_state(generator)
             graph.capture_begin(pool, capture_error_mode="thread_local")
             try:
-                return graph, function()
+                with plain_torch(self._rng.device, inference=inference):
+                    return graph, function()
             finally:
                 graph.capture_end()

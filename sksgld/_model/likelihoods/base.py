@@ -54,7 +54,7 @@ class Draws(Protocol):
     chunk_rows: int
 
     def few(self, count: int) -> Self:
-        """Take up to so many draws of each chain."""
+        """Take up to so many draws of each chain, or of some if there are very many."""
 
     def outputs(self, inputs: np.ndarray) -> np.ndarray:
         """Map (row, input) inputs to (draw, output, row) outputs."""
