@@ -57,7 +57,9 @@ def by_hand(position, X):
     return sums[:, 2:] + network + last[:, :, -1:], of_network
 
 
-def test_the_energy_and_its_gradient_match_autograd():
+@pytest.mark.parametrize("most", [0, 2**17])
+def test_the_energy_and_its_gradient_match_autograd(most, monkeypatch):
+    monkeypatch.setattr("sksgld._model.gains._MAX_DENSE", most)
     rng, model = np.random.default_rng(shifted(0)), gain_model(LIKELIHOOD, (2,), "tanh")
     X, y, position = (torch.tensor(rng.normal(size=s)) for s in [(12, 3), 12, (3, SIZE)])
     posterior, leaf = make_posterior(model, X, y, position), position.clone().requires_grad_()

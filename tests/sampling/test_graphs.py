@@ -95,6 +95,26 @@ def test_rows_that_the_host_makes_are_loaded_between_replays(monkeypatch):
     assert_same_draws(whole, fitted(X, y, n_steps=130))
 
 
+def test_automatic_settings_take_more_chains_and_fewer_steps_on_larger_batches():
+    X, y = table(40_000)
+    stop = mock.patch.object(chains, "_run_group", side_effect=LookupError)
+
+    def chosen(**settings):
+        with stop as run, pytest.raises(LookupError):
+            SGLDRegressor(backend="torch", **settings).fit(X, y)
+        setup, numbers = run.call_args.args
+        return np.array([len(numbers), setup.batch_size, 1 / setup.options.plan.n_steps])
+
+    assert (chosen(device="cuda") > 1.5 * chosen(device="cpu")).all()
+    given = {"n_chains": 3, "batch_size": 100}
+    assert_array_equal(chosen(device="cuda", **given), chosen(device="cpu", **given))
+
+
+def test_the_checks_after_sampling_take_only_some_of_very_many_chains():
+    ensemble = fitted(*table(), n_chains=70)._ensemble
+    assert (ensemble.shape[0], ensemble.few(2).shape) == (70, (32, 2))
+
+
 class Operations(TorchDispatchMode):
     """Counts all but those that only view or reserve memory."""
 
@@ -130,7 +150,6 @@ def test_a_stretch_has_few_operations_and_no_transfer(kind, settings, most):
             assert not waits
             stepper.position.sum().item()
             assert waits
-    print(kind, settings, operations.count / LEARN_INTERVAL)
     assert most / 2 < operations.count / LEARN_INTERVAL <= most
 
 
