@@ -107,6 +107,7 @@ class SGLDRegressor(RegressorMethods):
         bounds: Sequence[Any] | str = "auto",
         exposure: str | int | None = None,
         categorical_features: ArrayLike | str | None = "from_dtype",
+        text_features: ArrayLike | str | None = "auto",
         unshrunk_features: ArrayLike | None = None,
         time: str | int | None = "auto",
         weighting: str = "auto",
@@ -138,6 +139,7 @@ class SGLDRegressor(RegressorMethods):
         self.bounds = bounds
         self.exposure = exposure
         self.categorical_features = categorical_features
+        self.text_features = text_features
         self.unshrunk_features = unshrunk_features
         self.time = time
         self.weighting = weighting
@@ -188,6 +190,7 @@ class SGLDClassifier(ClassifierMethods):
         prior_scale: float | str = "auto",
         class_weight: Mapping[Any, float] | str | None = None,
         categorical_features: ArrayLike | str | None = "from_dtype",
+        text_features: ArrayLike | str | None = "auto",
         unshrunk_features: ArrayLike | None = None,
         time: str | int | None = "auto",
         weighting: str = "auto",
@@ -215,6 +218,7 @@ class SGLDClassifier(ClassifierMethods):
         self.prior_scale = prior_scale
         self.class_weight = class_weight
         self.categorical_features = categorical_features
+        self.text_features = text_features
         self.unshrunk_features = unshrunk_features
         self.time = time
         self.weighting = weighting

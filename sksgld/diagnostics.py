@@ -1,12 +1,16 @@
 """The report on convergence and fit that a fitted estimator offers as `diagnostics_`."""
 
+from collections import defaultdict
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from sksgld._utils.saved import Saved
 
 __all__ = ["Diagnostics"]
+
+_NAMED_COLUMNS = 6  # Of one kind, in the summary.
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -87,6 +91,21 @@ class Diagnostics(Saved):
     backtest: tuple[str, ...] = ()
     fit_check: dict[str, float]
     traces: dict[str, np.ndarray]
+    _columns: tuple[tuple[Any, str], ...] = ()
+
+    @property
+    def columns(self) -> dict[Any, str]:
+        """How each column of X was read, by its name or number: "category", "tags" and so on."""
+        return dict(self._columns)
+
+    def _readings(self) -> list[str]:
+        kinds = defaultdict(list)
+        for name, kind in self._columns:
+            kinds[kind].append(repr(name))
+        for names in kinds.values():
+            if (more := len(names) - _NAMED_COLUMNS) > 1:
+                names[_NAMED_COLUMNS:] = [f"and {more} more"]
+        return [f"{', '.join(names)}: {kind}" for kind, names in kinds.items()]
 
     def summary(self) -> str:
         """Return the verdict and the figures behind it, as text."""
@@ -114,7 +133,8 @@ class Diagnostics(Saved):
             rows["training rows"] = ", ".join(figures).replace("pit", "PIT")
         clean = f"No sampling problem was found{', and no sign of a wrong model' if check else ''}."
         verdict = self.problems or (clean,)
-        lines = [*rows.items(), *(("assumed", text) for text in self.assumptions)]
+        lines = [*rows.items(), *(("columns", text) for text in self._readings())]
+        lines += [("assumed", text) for text in self.assumptions]
         lines += [("backtest", text) for text in self.backtest]
         return "\n".join([*verdict, *(f"  {name:<16}{value}" for name, value in lines)])
 

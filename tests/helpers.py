@@ -234,6 +234,11 @@ def default(**settings):
     return SGLDRegressor(**{"n_steps": 1000, "random_state": shifted(0)} | settings)
 
 
+def covered(model, X, y):
+    low, high = model.predict_interval(X).T
+    return np.mean((low <= y) & (y <= high))
+
+
 def normals(*shape, stream=0):
     return np.random.default_rng(shifted(stream)).normal(size=shape)
 

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from sksgld._model.likelihoods.base import Likelihood
+from sksgld._table.encoding import TableEncoder
 from sksgld._table.training_rows import TrainingRows
 
 
@@ -25,3 +26,20 @@ def list_assumptions(likelihood: Likelihood, training: TrainingRows, names: Any)
     for encoder in training.encoder.encoders:
         found += [f"column {names[encoder.columns[0]]!r} {text}" for text in encoder.assumptions()]
     return tuple(found)
+
+
+def list_readings(encoder: TableEncoder, names: list[Any]) -> tuple[tuple[Any, str], ...]:
+    """Return each raw column's name, and how it was read."""
+    found = {n: own.kind for own in encoder.encoders for n in own.columns.tolist()}
+    found |= {int(own.columns[0]): "tags" for own in encoder.texts if own.separators}
+    for words in encoder.words:
+        if found[words.source] == "category":
+            found[words.source] += f", and its {'tags' if words.separators else 'words'}"
+    found |= {
+        int(own.columns[0]): "unused, as it says nothing of y"
+        for own in encoder.texts
+        if own.unused
+    }
+    if encoder.exposure:
+        found[int(encoder.exposure.columns[0])] = "exposure"
+    return tuple((name, found[number]) for number, name in enumerate(names))

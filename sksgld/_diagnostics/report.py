@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sksgld._diagnostics.adequacy import check_adequacy
-from sksgld._diagnostics.assumptions import list_assumptions
+from sksgld._diagnostics.assumptions import list_assumptions, list_readings
 from sksgld._diagnostics.convergence import (
     center_by_group,
     disagreement,
@@ -78,6 +78,7 @@ def diagnose(
         cuda_graphs=results.replayed if settings.device.type == "cuda" else None,
         approximations=_approximations(settings, steps.batch_size, len(training), groups),
         assumptions=(*list_assumptions(likelihood, training, names), *assumed),
+        _columns=list_readings(training.encoder, names),
         fit_check=adequacy.figures | ({"average_scatter": scatter.ratio} if scatter else {}),
         traces={"log_likelihood": traces.log_likelihood, "predictions": traces.predictions},
     )

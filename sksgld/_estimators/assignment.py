@@ -11,6 +11,7 @@ from sksgld._table.columns.categories import Categories
 from sksgld._table.columns.dates import Dates
 from sksgld._table.columns.levels import Levels
 from sksgld._table.columns.slopes import Slopes
+from sksgld._table.columns.texts import Text
 from sksgld._table.columns.timeline import Timeline
 from sksgld._table.encoding import TableEncoder
 from sksgld._table.rows import dense, row_hashes
@@ -95,7 +96,9 @@ def find_clusters(training: TrainingRows, names: list[Any], *, linear: bool) -> 
     encoder, everyone = training.encoder, np.arange(len(training))
     others = np.setdiff1d(np.arange(encoder.n_columns), encoder.ignored)
     kinds = [
-        e for e in (*encoder.encoders, encoder.time) if isinstance(e, Levels | Dates | Timeline)
+        e
+        for e in (*encoder.encoders, encoder.time)
+        if isinstance(e, Levels | Text | Dates | Timeline)
     ]
     grouping = np.setdiff1d([e.columns[0] for e in kinds], encoder.unshrunk).astype(np.intp)
     found: dict[int, np.ndarray] = {}

@@ -122,9 +122,9 @@ class BaseSGLD(FittedAttributes, ABC):
         names = vars(self).get("feature_names_in_")
         same = same_rows(settings, previous, table, observed) if previous else None
         if (rows := same) is None:
-            encoder, cells = read_columns(table, settings.structure, names)
+            kinds, cells = read_columns(table, observed, settings.structure, names)
             del table
-            rows = new_rows(settings, encoder, cells, observed)
+            rows = new_rows(settings, kinds, cells, observed)
         learn = partial(self._learn_likelihood, settings)
         names = list(range(self.n_features_in_)) if names is None else names.tolist()
         fitted = fit_model(settings, rows, learn, previous, names, started, continuing=bool(same))

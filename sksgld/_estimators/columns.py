@@ -1,4 +1,4 @@
-"""The columns that arguments single out: categories, an exposure, and unshrunk features."""
+"""The columns that arguments single out: categories, text, an exposure, and unshrunk features."""
 
 from dataclasses import replace
 from typing import Any
@@ -12,27 +12,64 @@ from sksgld._table.columns.durations import Durations
 from sksgld._table.columns.exposure import Exposure
 from sksgld._table.columns.numbers import Numbers
 from sksgld._table.encoding import TableEncoder
+from sksgld._table.frames import as_columns, is_numeric_matrix
+from sksgld._table.learning import Kinds
 from sksgld._table.marking import marked_column, marked_columns, refuse_two_readings
+from sksgld._table.targets.observations import Observations
+from sksgld._table.text.corpus import Corpus
+from sksgld._table.text.finding import find_texts, named_text
+
+Columns = tuple[int, ...]
+
+
+def _kinds(
+    table: Any,
+    observed: Observations,
+    categories: Columns | None,
+    texts: Columns | None,
+    unshrunk: Columns,
+) -> tuple[Kinds, Any]:
+    """Where None is marked, the categories are found from dtypes and the texts from cells."""
+    if is_numeric_matrix(table) and not (categories or texts):
+        encoder, cells = TableEncoder.of_numbers(table)
+        return Kinds(encoder), cells
+    columns = as_columns(table, categories)
+    readings = {number: named_text(columns[number]) for number in texts or ()}
+    if texts is None:
+        readings = find_texts(columns, observed, unshrunk)
+    for number, reading in readings.items():
+        columns[number].reading = reading
+    encoder, cells = TableEncoder.of(columns)
+    corpora = (Corpus.of(n, columns[n], reading.separators) for n, reading in readings.items())
+    return Kinds(encoder, tuple(corpora)), cells
 
 
 def read_columns(
-    table: Any, asked: Structure, names: np.ndarray | None
-) -> tuple[TableEncoder, Any]:
+    table: Any, observed: Observations, asked: Structure, names: np.ndarray | None
+) -> tuple[Kinds, Any]:
     """Find the kind and the role of each column, and return the cells too."""
 
-    def marked(argument: str, marks: Any) -> tuple[int, ...]:
-        return marked_columns(argument, marks, table.shape[1], names)
+    def marked(argument: str) -> Columns | None:
+        if isinstance(marks := getattr(asked, argument), str):
+            return None
+        if argument != "categorical_features":
+            refuse_two_readings(argument, marks, table)
+        found = marked_columns(argument, marks, table.shape[1], names)
+        if found and argument != "unshrunk_features" and sparse.issparse(table):
+            raise ValueError(f"{argument} needs a frame or a dense array, but X is sparse.")
+        return found
 
-    marks = asked.categorical_features
-    categories = None if isinstance(marks, str) else marked("categorical_features", marks)
-    if categories and sparse.issparse(table):
-        raise ValueError("categorical_features needs a frame or a dense array, but X is sparse.")
-    refuse_two_readings("unshrunk_features", asked.unshrunk_features, table)
-    unshrunk = marked("unshrunk_features", asked.unshrunk_features)
-    encoder, cells = TableEncoder.of(table, categories)
-    encoder = with_time(encoder, cells, asked.time, table, names)
+    categories, texts = marked("categorical_features"), marked("text_features")
+    unshrunk = marked("unshrunk_features") or ()
+    if both := sorted(set(texts or ()) & {*(categories or ()), *unshrunk}):
+        raise ValueError(
+            f"Column {both[0] if names is None else names[both[0]]!r} is in text_features, so it "
+            "cannot be in categorical_features or unshrunk_features too."
+        )
+    kinds, cells = _kinds(table, observed, categories, texts, unshrunk)
+    encoder = with_time(kinds.encoder, cells, asked.time, table, names)
     if asked.exposure is None:
-        return replace(encoder, unshrunk=unshrunk), cells
+        return kinds._replace(encoder=replace(encoder, unshrunk=unshrunk)), cells
     column = marked_column("exposure", asked.exposure, table, names)
     if type(encoder.encoder_of(column)) not in (Numbers, Durations):
         raise ValueError(
@@ -45,7 +82,8 @@ def read_columns(
             "out of unshrunk_features."
         )
     exposure = Exposure(columns=np.array([column]), name=asked.exposure)
-    return replace(encoder, ignored=(column,), exposure=exposure, unshrunk=unshrunk), cells
+    encoder = replace(encoder, ignored=(column,), exposure=exposure, unshrunk=unshrunk)
+    return kinds._replace(encoder=encoder), cells
 
 
 def check_unshrunk(encoder: TableEncoder, names: list[Any]) -> None:

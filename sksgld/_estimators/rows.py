@@ -3,10 +3,12 @@
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from sksgld._sampling.defaults import count_intercepts
 from sksgld._sampling.settings import Settings
 from sksgld._table.encoding import TableEncoder
-from sksgld._table.learning import learned
+from sksgld._table.learning import Kinds, learned
 from sksgld._table.pilot import Pilot
 from sksgld._table.targets.bounds import stated_bounds
 from sksgld._table.targets.far_rows import set_aside
@@ -22,7 +24,7 @@ class Rows(NamedTuple):
     encoder: TableEncoder
     evidence: Evidence
     #: The encoder before it learned anything. None where the rows are those of the last fit.
-    kinds: TableEncoder | None = None
+    kinds: Kinds | None = None
 
     @property
     def pilot(self) -> Pilot:
@@ -43,16 +45,25 @@ class Rows(NamedTuple):
 def weighed(settings: Settings, encoder: TableEncoder, cells: Any, observed: Observations) -> Rows:
     """Merge equal rows."""
     observed = replace(observed, exposure=encoder.exposures(cells, fitting=True))
-    evidence = weigh(cells, observed, settings.structure.weighting)
+    raw, unused = encoder.raw(cells), [e.columns[0] for e in encoder.texts if e.unused]
+    if 0 < len(unused) < raw.shape[1]:
+        raw = np.delete(raw, unused, 1)
+    evidence = weigh(raw, observed, settings.structure.weighting)
     return Rows(cells, observed, encoder, evidence)
 
 
-def new_rows(settings: Settings, encoder: TableEncoder, cells: Any, observed: Observations) -> Rows:
+def new_rows(settings: Settings, kinds: Kinds, cells: Any, observed: Observations) -> Rows:
     """Learn all from these rows, given only the kinds of their columns."""
-    rows = weighed(settings, encoder, cells, observed)._replace(kinds=encoder)
+    rows = weighed(settings, kinds.encoder, cells, observed)._replace(kinds=kinds)
     distinct = cells, rows.evidence.rows, rows.evidence.observed
     count = count_intercepts(settings, observed)
-    encoder = learned(encoder, *distinct, settings.scaling, settings.tuning, count)
-    rows = rows._replace(encoder=encoder).without_far_rows(settings)
+    encoder, cells = learned(kinds, *distinct, settings.scaling, settings.tuning, count)
+    used = {words.source for words in encoder.words}
+    idle = [e.columns[0] for e in encoder.texts if not (e.unused or e.category)]
+    if idle := [column for column in idle if column not in used]:
+        # Start again, or such a column would still decide which rows are equal, and their order.
+        encoder.raw(cells)[:, idle] = 0
+        return new_rows(settings, kinds.without(idle), encoder.raw(cells), observed)
+    rows = rows._replace(encoder=encoder, cells=cells).without_far_rows(settings)
     exposure = encoder.exposure and encoder.exposure.tested(rows.evidence.observed)
     return rows._replace(encoder=replace(encoder, exposure=exposure))

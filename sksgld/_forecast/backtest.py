@@ -15,8 +15,7 @@ from sksgld._sampling.defaults import choose_model, count_intercepts, shortened
 from sksgld._sampling.recovery import StepSizeError
 from sksgld._sampling.run import sample
 from sksgld._sampling.settings import Settings
-from sksgld._table.encoding import TableEncoder
-from sksgld._table.learning import learned
+from sksgld._table.learning import Kinds, learned
 from sksgld._table.rows import dense
 from sksgld._table.training_rows import TrainingRows
 from sksgld._utils.arrays import fill_by_chunks
@@ -125,7 +124,7 @@ def recent_errors(ensemble: Ensemble, training: TrainingRows, last: float) -> Er
 
 def backtest(
     settings: Settings,
-    kinds: TableEncoder,
+    kinds: Kinds,
     model: Model,
     training: TrainingRows,
     span: Span,
@@ -150,8 +149,10 @@ def backtest(
         if not np.ptp(own.observed.values, axis=0).any() and np.ptp(training.observed.values):
             continue  # As before a launch. Such a fit says nothing of one that has seen y vary.
         given = own.cells, own.evidence.rows, own.observed, settings.scaling, settings.tuning
-        encoder = learned(kinds, *given, count_intercepts(settings, own.observed))
-        own = replace(own, encoder=replace(encoder, exposure=training.encoder.exposure))
+        encoder, cells = learned(kinds, *given, count_intercepts(settings, own.observed))
+        own = replace(
+            own, cells=cells, encoder=replace(encoder, exposure=training.encoder.exposure)
+        )
         short = choose_model(settings, own.encoder.describe(), len(own), model.likelihood, seed)
         hurried = replace(shortened(settings, short, own, _CHAINS, _STEP_SHARE), max_time=limit)
         try:
@@ -164,7 +165,7 @@ def backtest(
         end = max(last + _REACH * span.length, distinct[place])
         later = np.flatnonzero((times > last) & (times <= end))
         later = rng.permutation(later)[:most]
-        every = replace(training, encoder=own.encoder)
+        every = replace(training, cells=cells, encoder=own.encoder)
         recent, errors = recent_errors(ensemble, every, last), Errors.of(ensemble, every, later)
         held = Errors.of(
             ensemble, every, later, Trend.of(own.encoder, recent.cells[-1:], span.column, 0)

@@ -22,7 +22,8 @@ def _categories(encoder: TableEncoder) -> list[int]:
 
 def _candidates(encoder: TableEncoder, recent: Errors) -> list[int]:
     """Return the categories, and the columns of whole numbers, which may be codes."""
-    whole = (recent.cells % 1 == 0).all(0) & (np.ptp(recent.cells, axis=0) > 0)
+    cells = encoder.raw(recent.cells)
+    whole = (cells % 1 == 0).all(0) & (np.ptp(cells, axis=0) > 0)
     found = dict.fromkeys([*_categories(encoder), *np.flatnonzero(whole).tolist()])
     taken = {*encoder.ignored, *encoder.unshrunk}
     return [column for column in found if column not in taken][:_MAX_CANDIDATES]

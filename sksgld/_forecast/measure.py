@@ -15,6 +15,7 @@ from sksgld._predict.ensemble import Ensemble
 from sksgld._predict.paths import Path
 from sksgld._sampling.settings import Settings
 from sksgld._table.encoding import TableEncoder
+from sksgld._table.learning import Kinds
 from sksgld._table.training_rows import TrainingRows
 
 # Without a backtest: how far all rows, and each series, walk over the span, in y's deviations.
@@ -78,7 +79,7 @@ def _measured(
 
 def measure_drift(
     settings: Settings,
-    kinds: TableEncoder | None,
+    kinds: Kinds | None,
     training: TrainingRows,
     ensemble: Ensemble,
     names: list[Any],

@@ -19,18 +19,21 @@ from sksgld._questions.columns import (
     column_of,
     default_values,
     find_column,
+    tidied,
     with_value,
 )
 from sksgld._questions.groups import Groups, as_frame, summarise
 from sksgld._questions.outcomes import Outcomes, outcomes_of
 from sksgld._questions.wrappers import unwrap
 from sksgld._table.columns.levels import Levels
-from sksgld._table.frames import read_table
+from sksgld._table.columns.texts import Text
+from sksgld._table.frames import joined_tags, read_table
 from sksgld._table.rows import check_weights, dense
 from sksgld._utils.checks import check_fraction
 from sksgld._utils.warn import warn
 
 _QUARTILES, CURVE_SHARES = np.array([0.25, 0.5, 0.75]), np.linspace(0.02, 0.98, 25)
+_TEXTS = 10  # The commonest, which are the default values of free text.
 
 
 def _changed_categories(changed: Outcomes, original: Outcomes) -> list[tuple[Levels, np.ndarray]]:
@@ -61,6 +64,8 @@ class Feature:
     first_row: Any
     #: How many rows each stands for.
     weights: np.ndarray
+    #: Whether the model reads its words, so that any text is a value that it can be asked about.
+    worded: bool
 
     @classmethod
     def of(cls, estimator: BaseEstimator, X: Any, feature: Any, sample_weight: Any) -> Self:
@@ -71,7 +76,9 @@ class Feature:
         inner, inner_X, _ = unwrap(estimator, X)
         names = list(getattr(inner, "feature_names_in_", []))
         own = number if inner_X is X else names.index(column.name) if column.name in names else None
-        if own is not None and isinstance(original.predictor.encoder.encoder_of(own), Levels):
+        encoder = original.predictor.encoder
+        kind = None if own is None else encoder.encoder_of(own)
+        if isinstance(kind, Levels):
             column = column.astype("category")
         direct = inner_X is X and not sparse.issparse(table)
         first_row = nw.to_native(table[:1], pass_through=True) if direct else None
@@ -84,11 +91,16 @@ class Feature:
             original,
             first_row,
             check_weights(sample_weight, len(column)),
+            isinstance(kind, Text) or any(words.source == own for words in encoder.words),
         )
 
     def values(self, given: Any, shares: np.ndarray) -> pd.Index:
         """Check the `values` argument. By default a continuous column gives its quantiles."""
         if given is None:
+            if self.worded and self.column.dtype != "category":
+                texts = tidied(self.column.map(joined_tags))
+                totals = pd.Series(self.weights, texts).groupby(level=0).sum()
+                return totals.nlargest(_TEXTS).index.rename(self.column.name)
             return default_values(self.column, self.weights, shares).rename(self.column.name)
         if np.ndim(given) != 1 or not len(given):
             raise ValueError(f"values must be a list of values for the feature; got {given!r}.")
@@ -101,9 +113,11 @@ class Feature:
         else:
             inner, cells = unwrap(self.estimator)[0], dense(self.original.predictor.cells)
             row = inner._cells(with_value(self.first_row, self.number, value))
-            cells[:, self.number] = row[0, self.number]
+            own = self.original.predictor.encoder.cells_of(self.number)
+            cells[:, own] = row[0, own]
             found = replace(self.original, predictor=inner._predictor_of(cells))
-        self._check_level(value, _changed_categories(found, self.original))
+        if not self.worded:
+            self._check_level(value, _changed_categories(found, self.original))
         return found.like(self.original)
 
     def _check_level(self, value: Any, categories: list[tuple[Levels, np.ndarray]]) -> None:
@@ -162,8 +176,8 @@ class Feature:
         if len(values.unique()) > 1 and (found == found[:, :1]).all():
             warn(
                 f"The model makes no use of column {values.name!r}: it did not vary in fit, only "
-                "numbers the rows, or is dropped by a pipeline. So this says nothing of its "
-                "true effect.",
+                "numbers the rows, is text that showed no effect, or is dropped by a pipeline. So "
+                "this says nothing of its true effect.",
             )
         if not (isinstance(self.original.predictor, Classification) and found.shape[2] == 2):
             return as_frame(found + 0.0, [groups.labels, values, labels])
@@ -204,6 +218,7 @@ def average_effect(
     values : array-like, default=None
         Two or more values for it. By default they are its levels in X, in order, or its quartiles
         if it holds over 10 different numbers or dates. A value that most rows share is among them.
+        Free text and tags give their 10 commonest cells.
     by : str, int, array-like of shape (n_samples,) or list, default=None
         A column of X, a label for each row, or a list of names or labels. Each group gets one.
     coverage : float, default=0.9

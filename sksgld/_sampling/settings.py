@@ -49,6 +49,7 @@ class Arguments(Protocol):
     batch_size: int | str
     prior_scale: float | str
     categorical_features: Any
+    text_features: Any
     unshrunk_features: Any
     time: str | int | None
     weighting: str
@@ -77,6 +78,7 @@ class Structure(Saved):
     sampler: SavedSampler
     n_chains: int | str
     categorical_features: Marks | str
+    text_features: Marks | str
     unshrunk_features: Marks
     time: str | int | None
     weighting: str
@@ -227,6 +229,7 @@ def check_settings(arguments: Arguments, tuning: Tuning) -> Settings:
         categorical_features=check_marks(
             "categorical_features", e.categorical_features, "from_dtype"
         ),
+        text_features=check_marks("text_features", e.text_features, "auto"),
         unshrunk_features=unshrunk,
         time=None if e.time is None else check_column("time", e.time),
         weighting=e.weighting,

@@ -17,7 +17,9 @@ from sksgld._table.columns.levels import Levels
 from sksgld._table.columns.numbers import Numbers
 from sksgld._table.columns.slopes import Slopes
 from sksgld._table.columns.tabulated import Tabulated
+from sksgld._table.columns.texts import Text
 from sksgld._table.columns.timeline import Timeline
+from sksgld._table.columns.words import Words
 from sksgld._table.copula import Copula
 from sksgld._table.few_rows import RowReader
 from sksgld._table.fills import Changes, Filling, Fills
@@ -39,7 +41,7 @@ class Unknowns(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class TableEncoder(Saved):
-    """Each raw column belongs to one of `encoders`."""
+    """Each raw column belongs to one of `encoders`, and has a cell. Those of `words` follow."""
 
     encoders: tuple[ColumnEncoder, ...]
     #: The raw columns that give no input.
@@ -50,15 +52,18 @@ class TableEncoder(Saved):
     time: Timeline | None = None
     copula: Copula | None = None
     slopes: tuple[Slopes, ...] = ()
+    words: tuple[Words, ...] = ()
 
     @classmethod
-    def of(cls, table: Any, marked: Collection[int] | None) -> tuple[Self, Any]:
-        """Find the kinds of the columns that `read_table` gave, and return their cells too."""
-        if is_numeric_matrix(table) and not marked:
-            count = table.shape[1]
-            found = cls((Numbers(columns=np.arange(count), empty=np.zeros(count, dtype=bool)),))
-            return found, found.read(table)
-        columns = as_columns(table, marked)
+    def of_numbers(cls, matrix: Any) -> tuple[Self, Any]:
+        """Return the encoder of a numeric matrix, and its cells."""
+        count = matrix.shape[1]
+        found = cls((Numbers(columns=np.arange(count), empty=np.zeros(count, dtype=bool)),))
+        return found, found.read(matrix)
+
+    @classmethod
+    def of(cls, columns: Sequence[Column]) -> tuple[Self, Any]:
+        """Find the kinds of the columns, and return their cells too."""
         left, encoders = dict(enumerate(columns)), []
         for kind in KINDS:
             for encoder in kind.claim(left):
@@ -68,10 +73,28 @@ class TableEncoder(Saved):
         found = cls(tuple(encoders))
         return found, found._read_columns(columns, fitting=True)
 
-    @property
+    @cached_property
     def n_columns(self) -> int:
         """The raw columns."""
         return sum(len(encoder.columns) for encoder in self.encoders)
+
+    @property
+    def n_cells(self) -> int:
+        """Those of a row."""
+        return self.n_columns + sum(len(words.columns) for words in self.words)
+
+    @property
+    def texts(self) -> list[Text]:
+        """The encoders of free text, tags and keys."""
+        return [encoder for encoder in self.encoders if isinstance(encoder, Text)]
+
+    def raw(self, cells: Any) -> Any:
+        """Return those of the raw columns alone."""
+        return cells if cells.shape[1] == self.n_columns else cells[:, : self.n_columns]
+
+    def cells_of(self, column: int) -> list[int]:
+        """Return the numbers of the cells that a raw column gives."""
+        return [column, *(n for own in self.words if own.source == column for n in own.columns)]
 
     def encoder_of(self, column: int) -> ColumnEncoder:
         """Return the encoder that a raw column belongs to."""
@@ -103,21 +126,23 @@ class TableEncoder(Saved):
             # MAPIE tries a model on a row of zeros. No date or duration is 0, so those are missing.
             times = [e.columns[0] for e in self.encoders if isinstance(e, Durations)]
             table = np.where(np.isin(np.arange(table.shape[1]), times), np.nan, table)
-        marked = {int(e.columns[0]) for e in self.encoders if isinstance(e, Levels)}
+        marked = {int(e.columns[0]) for e in self.encoders if isinstance(e, Levels | Text)}
         return self._read_columns(as_columns(table, marked), fitting=fitting)
 
     @cached_property
     def row_reader(self) -> RowReader:
         """A faster `read` for a few rows."""
-        return RowReader(self.encoders)
+        return RowReader(self.encoders, self.words)
 
     def _read_columns(self, columns: Sequence[Column], *, fitting: bool) -> np.ndarray:
-        cells = np.empty((len(columns[0].values), len(columns)))
+        cells = np.empty((len(columns[0].values), self.n_cells))
         for encoder in self.encoders:
             numbers = encoder.columns.tolist()
             values = encoder.read([columns[number] for number in numbers], fitting=fitting)
             for number, column in zip(numbers, values, strict=True):
                 cells[:, number] = column
+        for words in self.words:
+            cells[:, words.columns] = words.cells_of(columns[words.source])
         return cells
 
     def own_cells(
@@ -151,7 +176,8 @@ class TableEncoder(Saved):
 
     @property
     def _givers(self) -> tuple[ColumnEncoder, ...]:
-        return (*self.encoders, *filter(None, (self.exposure, self.time)), *self.slopes)
+        own = filter(None, (self.exposure, self.time))
+        return (*self.encoders, *own, *self.slopes, *self.words)
 
     @cached_property
     def _ordered(self) -> tuple[list[Input], np.ndarray]:
@@ -197,7 +223,7 @@ class TableEncoder(Saved):
     def _fillings(self) -> list[Filling]:
         """Those of the copula's margins. An input that marks a blank is the same for all values."""
         margins, items = cast(Copula, self.copula).margins, self._ordered[0]
-        cells = np.full((max(len(margin.values) for margin in margins), self.n_columns), np.nan)
+        cells = np.full((max(len(margin.values) for margin in margins), self.n_cells), np.nan)
         for margin in margins:
             cells[:, margin.column] = np.resize(margin.values, len(cells))
         table = TableEncoder.inputs(self, cells)[:, :-1]
@@ -267,10 +293,11 @@ class TableEncoder(Saved):
         self, cells: np.ndarray, missingness: np.ndarray, row_keys: np.ndarray | None
     ) -> Unknowns:
         """Give each new level or time a key and, if there are `row_keys`, each missing cell."""
+        cells = self.raw(cells)
         keys, shares = np.zeros(cells.shape, dtype=np.uint64), np.zeros(self.n_columns)
         for encoder in self.encoders:
             shares[own := encoder.columns] = encoder.common_share
-            if isinstance(encoder, Levels):
+            if isinstance(encoder, Levels | Text):
                 keys[:, own] = cells[:, own].view(np.uint64) + 1
         if self.time:
             own = self.time.columns

@@ -14,7 +14,9 @@ import pandas as pd
 from sksgld._table.columns.base import ColumnEncoder
 from sksgld._table.columns.levels import Levels
 from sksgld._table.columns.numbers import Numbers
-from sksgld._table.frames import as_column
+from sksgld._table.columns.texts import Text
+from sksgld._table.columns.words import Words
+from sksgld._table.frames import Column, as_column
 
 _MAX_CELLS = 2**11
 _NUMBERS = {float, int, bool, type(None), np.float64, np.float32, np.int64, np.int32, np.bool_}
@@ -38,14 +40,14 @@ def few_values(X: Any, names: list[str] | None, n_columns: int) -> np.ndarray | 
 class RowReader:
     """Reads all plain numbers at once, and each level by one look-up."""
 
-    def __init__(self, encoders: Sequence[ColumnEncoder]) -> None:
+    def __init__(self, encoders: Sequence[ColumnEncoder], words: Sequence[Words]) -> None:
         numbers = [encoder.columns for encoder in encoders if type(encoder) is Numbers]
         self._numbers = np.concatenate([*numbers, np.arange(0)])
         levels = [encoder for encoder in encoders if isinstance(encoder, Levels)]
         self._levels = np.array([encoder.columns[0] for encoder in levels], dtype=np.intp)
         self._codes = [encoder.known_cells for encoder in levels]
         self._others = [e for e in encoders if not (type(e) is Numbers or isinstance(e, Levels))]
-        self._encoders = levels
+        self._encoders, self._words = levels, words
 
     def __call__(self, values: np.ndarray, names: Sequence[Any] | None) -> np.ndarray | None:
         """Return the cells of `few_values`, unless they need the full reader."""
@@ -69,10 +71,13 @@ class RowReader:
             ]
             cells[:, self._levels] = np.array(found).T
             left += [e for e, own in zip(self._encoders, found, strict=True) if -1 in own]
+
+        def column(j: int, declared: bool) -> Column:
+            return as_column(j if names is None else names[j], values[:, j], declared)
+
         for encoder in left:
-            own, declared = encoder.columns.tolist(), isinstance(encoder, Levels)
-            read = [
-                as_column(j if names is None else names[j], values[:, j], declared) for j in own
-            ]
-            cells[:, own] = np.array(encoder.read(read, fitting=False)).T
-        return cells
+            own, declared = encoder.columns.tolist(), isinstance(encoder, Levels | Text)
+            read = encoder.read([column(j, declared) for j in own], fitting=False)
+            cells[:, own] = np.array(read).T
+        more = [words.cells_of(column(words.source, True)) for words in self._words]
+        return np.hstack([cells, *more]) if more else cells

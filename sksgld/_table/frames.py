@@ -4,7 +4,7 @@ import datetime
 import unicodedata
 from collections.abc import Container
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -18,6 +18,17 @@ from sksgld._utils.late import is_tensor
 
 DATE_TYPES = (datetime.date, np.datetime64, pd.Period)
 DURATION_TYPES = (datetime.timedelta, np.timedelta64, datetime.time)
+MAX_CHARACTERS = 1_000_000  # In a cell.
+_LISTS = (list, tuple, set, frozenset, np.ndarray)
+
+
+class Reading(NamedTuple):
+    """How a column's words are read."""
+
+    #: Those between its tags. Without any, it is prose.
+    separators: str
+    #: Whether it is no category besides.
+    free: bool
 
 
 @dataclass
@@ -33,6 +44,7 @@ class Column:
     #: For datetimes in a zone, whose values are in UTC: its name, and the times on its clock.
     zone: str | None = None
     local: np.ndarray | None = None
+    reading: Reading | None = None
 
     @cached_property
     def distinct(self) -> tuple[list[Any], np.ndarray]:
@@ -41,6 +53,13 @@ class Column:
         Text is tidied, so that spacing and Unicode form make no difference.
         """
         places, values = pd.factorize(self.values)
+        if (
+            most := max((len(v) for v in values if isinstance(v, str)), default=0)
+        ) > MAX_CHARACTERS:
+            raise ValueError(
+                f"Column {self.name!r} has a cell of {most:,} characters; the limit is "
+                f"{MAX_CHARACTERS:,}. Cut the texts short, or look for a stray quote in the file."
+            )
         tidied = map(tidy, values)
         merged, values = pd.factorize(np.fromiter(tidied, dtype=object))
         return values.tolist(), np.append(merged, -1)[places]
@@ -98,6 +117,12 @@ def is_numeric_matrix(table: Any) -> bool:
     return not isinstance(table, nw.DataFrame) and table.dtype.kind in "biuf"
 
 
+def joined_tags(cell: Any) -> Any:
+    """Return a list of strings as text that lists tags."""
+    tags = isinstance(cell, _LISTS) and all(isinstance(item, str) for item in cell)
+    return "|".join(sorted(cell)) if tags else cell
+
+
 def as_column(name: Any, values: np.ndarray, declared: bool) -> Column:
     """Return a column of any dtype. If it is `declared` a category, its numbers are codes."""
     if values.dtype.kind in "biufmM" and not declared:
@@ -105,7 +130,9 @@ def as_column(name: Any, values: np.ndarray, declared: bool) -> Column:
     # Through pandas, because NumPy turns a time in nanoseconds into an integer.
     values = np.asarray(pd.Series(values) if values.dtype.kind in "mM" else values, dtype=object)
     values = np.where(pd.isna(values), np.array(None), values)
-    kinds = set(map(type, values))
+    if not (kinds := set(map(type, values))).isdisjoint(_LISTS):
+        values = np.fromiter(map(joined_tags, values), object, len(values))
+        kinds = set(map(type, values))
     if declared or any(issubclass(kind, (str, *DATE_TYPES, *DURATION_TYPES)) for kind in kinds):
         return Column(name, values, declared)
     try:

@@ -1,22 +1,44 @@
 """What a table's encoder learns from the training rows."""
 
+from collections.abc import Collection
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sksgld._table.blanks import own_effects, with_hidden_values
 from sksgld._table.columns.base import ColumnEncoder, Sample
+from sksgld._table.columns.texts import Text
 from sksgld._table.copula import Copula
 from sksgld._table.encoding import TableEncoder
 from sksgld._table.rows import column_ranges
 from sksgld._table.scaling import Scaling
 from sksgld._table.targets.observations import Observations
+from sksgld._table.text.corpus import Corpus
+from sksgld._table.text.learning import with_texts
 from sksgld._utils.tuning import Tuning
 
 # Centres, scales and ranks come from an evenly spread sample of at most this many rows.
 _SAMPLE_ROWS, _SAMPLE_CELLS = 50_000, 2**22
 _MAX_CELLS = 2**27  # Of the training table. Near it, the room for derived inputs shrinks.
+
+
+class Kinds(NamedTuple):
+    """An encoder that knows only the kinds of the columns, and the texts of those with words."""
+
+    encoder: TableEncoder
+    corpora: tuple[Corpus, ...] = ()
+
+    def without(self, columns: Collection[int]) -> "Kinds":
+        """Return them with those columns of text unused."""
+        encoders = tuple(
+            replace(own, unused=True)
+            if isinstance(own, Text) and own.columns[0] in columns
+            else own
+            for own in self.encoder.encoders
+        )
+        corpora = tuple(corpus for corpus in self.corpora if corpus.column not in columns)
+        return Kinds(replace(self.encoder, encoders=encoders), corpora)
 
 
 def _enriched(
@@ -45,25 +67,31 @@ def _copula(
 
 
 def learned(
-    table: TableEncoder,
+    kinds: Kinds,
     cells: Any,
     rows: np.ndarray,
     observed: Observations,
     scaling: Scaling,
     tuning: Tuning,
     n_intercepts: int = 0,
-) -> TableEncoder:
-    """Return the encoder with scales and derived inputs from the distinct training `rows`."""
-    samples, n_rows, scores = [], len(rows), observed.scores()
-    ranges = column_ranges(cells, rows)
-    for encoder in (*table.encoders, *filter(None, [table.time])):
+) -> tuple[TableEncoder, Any]:
+    """Return the encoder with scales and derived inputs from the distinct training `rows`.
+
+    Return the cells too: the raw columns' own, and those that it adds for words.
+    """
+    table, n_rows, scores = kinds.encoder, len(rows), observed.scores()
+    ranges = column_ranges(cells := table.raw(cells), rows)
+
+    def sample_of(encoder: ColumnEncoder) -> Sample:
         low, high, missing = (values[encoder.columns] for values in ranges)
         most = np.clip(_SAMPLE_CELLS // len(low), 1000, _SAMPLE_ROWS)
         every = 1 if encoder.needs_every_row else -(-n_rows // most)
         some = table.own_cells(encoder, cells, rows[::every])
         own = some, observed.weights[::every], scores[::every]
-        samples.append(Sample(*own, n_rows, low, high, missing, scaling, tuning, n_intercepts))
-    time = table.time and table.time.learn(samples.pop())
+        return Sample(*own, n_rows, low, high, missing, scaling, tuning, n_intercepts)
+
+    samples = [sample_of(encoder) for encoder in table.encoders]
+    time = table.time and table.time.learn(sample_of(table.time))
     encoders = [e.learn(sample) for e, sample in zip(table.encoders, samples, strict=True)]
     plain = replace(table, encoders=tuple(encoders), time=time)
     if copula := _copula(plain, cells, rows, observed.weights, ranges[2]):
@@ -78,4 +106,6 @@ def learned(
             encoders[number] = table.encoders[number].learn(marked)
     if scaling == "rich":
         encoders = _enriched(encoders, samples, n_rows, tuning)
-    return replace(plain, encoders=tuple(encoders), copula=copula)
+    found = replace(plain, encoders=tuple(encoders), copula=copula)
+    texts = {corpus: sample_of(table.encoder_of(corpus.column)) for corpus in kinds.corpora}
+    return with_texts(found, texts, cells, rows) if texts else (found, cells)

@@ -49,6 +49,14 @@ class Pilot:
                 inputs[:, j] = (totals - values) / counts / (values.std() or 1)
         return inputs[:, :-1]
 
+    def predict_all(self, values: np.ndarray) -> np.ndarray:
+        """Do as `predict` does for every row, in parts that it can afford."""
+        found, count = np.empty(values.shape), -(-len(values) // len(self.sample()))
+        for first in range(count):
+            numbers = np.arange(first, len(values), count)
+            found[numbers] = self.predict(numbers, values[numbers])
+        return found
+
     def predict(self, numbers: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Predict each of the (row[, version]) `values` of some rows from the other rows."""
         errors = (values - values.mean(0)).reshape(len(values), -1)

@@ -15,6 +15,7 @@ import sksgld
 from sksgld import SGLDRegressor
 from sksgld._estimators.rows import new_rows
 from sksgld._table.encoding import TableEncoder
+from sksgld._table.learning import Kinds
 
 TIMES = np.arange(316.0)[:, None]
 
@@ -187,8 +188,8 @@ def test_the_rough_fit_does_not_give_y_away(n_columns):
     """With as many inputs as rows, a centred y follows exactly from that of the other rows."""
     settings, found = SGLDRegressor(hidden_layer_sizes=())._settings(), []
     for rows in normals(10, 60, n_columns + 1):
-        encoder, cells = TableEncoder.of(rows[:, 1:], None)
-        distinct = new_rows(settings, encoder, cells, observed(rows[:, :1]))
+        encoder, cells = TableEncoder.of_numbers(rows[:, 1:])
+        distinct = new_rows(settings, Kinds(encoder), cells, observed(rows[:, :1]))
         y = distinct.evidence.observed.values[:, 0]
         found.append(np.mean((distinct.pilot.predict(np.arange(60), y) - y) ** 2) / y.var())
     assert np.mean(found) == pytest.approx(1, abs=0.1)

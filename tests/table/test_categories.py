@@ -167,8 +167,8 @@ def test_too_many_levels_are_refused(monkeypatch):
         quick().fit(X, np.arange(90.0))
 
 
-def test_an_id_is_refused_even_as_a_category():
-    with pytest.raises(ValueError, match=r"'id' has 300 distinct.*ID or free text"):
+def test_an_id_of_numbers_is_refused_even_as_a_category():
+    with pytest.raises(ValueError, match=r"'id' has 300 distinct.*if it is an ID, drop it"):
         quick().fit(pd.DataFrame({"id": pd.Categorical(range(300))}), np.arange(300.0))
 
 

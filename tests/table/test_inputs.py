@@ -217,11 +217,13 @@ def test_a_missing_target_is_refused(kind, y):
         (["01/02/2024", "03/02/2024"] * 40, "dates"),
         ([str(i) for i in range(79)] + ["\u22125"], "numbers typed as text, such as '\u22125'"),
         ([f"{i % 25} kg" for i in range(80)], "numbers typed as text"),
-        ([f"user{i}" if i % 2 else None for i in range(80)], "ID or free text"),
         (["1,5", "2,25"] * 40, "numbers typed as text"),
         ([" 3", "4"] * 40, "numbers typed as text"),
         ([str(i % 10) for i in range(79)] + ["?"], r"numbers typed as text.*'\?'"),
-        ([f"user{i}" for i in range(80)], "ID or free text"),
+        ([f"USD {i}.50" for i in range(80)], "numbers or dates typed as text"),
+        ([f"R$ {i}" for i in range(80)], "numbers or dates typed as text"),
+        ([f"{i} years and over" for i in range(80)], "numbers or dates typed as text"),
+        (pd.date_range("2020", periods=80).strftime("%a %b %d 10:00:00 %Y"), "dates"),
     ],
 )
 def test_an_ambiguous_column_is_named(fit, values, message):

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import default, normals, quick, shifted, short_runs
+from helpers import covered, default, normals, quick, shifted, short_runs
 
 from sksgld._table.tails import far_sides
 from sksgld._table.targets.observations import Observations
@@ -11,11 +11,6 @@ from sksgld._table.weighting import weigh
 from sksgld._utils.tuning import Tuning
 
 pytestmark = [pytest.mark.thorough, pytest.mark.filterwarnings("ignore:Some predictions of y")]
-
-
-def covered(model, X, y):
-    low, high = model.predict_interval(X).T
-    return np.mean((low <= y) & (y <= high))
 
 
 @short_runs
@@ -114,14 +109,12 @@ def test_the_span_of_the_dates():
 
 @short_runs
 def test_levels_turning_into_an_id():
-    """Up to the refusal, a column that is nearly an ID changes nothing."""
+    """A column that is nearly an ID changes nothing, and nor does one that is."""
     x, noise = normals(2, 400)
     y, means = x + 0.5 * noise, []
-    for count in (178, 179, 180):
+    for count in (179, 180, 181):
         X = pd.DataFrame({"x": x, "id": [f"row {i % count}" for i in range(400)]})
         model = default(n_steps=600).fit(X[:200], y[:200])
         means.append(model.predict(X[200:]))
         assert covered(model, X[200:], y[200:]) > 0.8
     assert np.diff(means, axis=0).std() < 0.15
-    with pytest.raises(ValueError, match="looks like an ID"):
-        default().fit(X[:200].assign(id=[f"row {i % 181}" for i in range(200)]), y[:200])

@@ -16,4 +16,5 @@ OLD_BEHAVIOUR: dict[str, object] = {
     "exposure": None,
     "unshrunk_features": None,
     "time": None,
+    "text_features": None,
 }

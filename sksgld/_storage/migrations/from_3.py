@@ -75,6 +75,7 @@ def _encoder(old: Plain, *, apart: bool) -> Plain:
         "time": None,
         "copula": None,
         "slopes": (),
+        "words": (),
     }
     if exposure := old["exposure"]:
         empty = dict.fromkeys(("used", "fill", "center", "scale"), np.arange(0))
@@ -172,10 +173,11 @@ def migrate(old: Plain) -> Plain:
     n_rows = int(batches[1]) if batches else fitted["steps"]["batch_size"]
     encoder = _encoder(fitted["encoder"], apart=fitted.pop("tells_unknowns_apart"))
     fitted |= {"encoder": encoder, "model": model, "draws": draws, "far_tails": (), "fences": None}
-    fitted["structure"] = fitted["structure"] | {"time": None}
+    fitted["structure"] = fitted["structure"] | {"time": None, "text_features": ()}
     fitted |= {
         "drift": None,
         "row_numbers": {},
-        "diagnostics": fitted["diagnostics"] | {"backtest": (), "cuda_graphs": None},
+        "diagnostics": fitted["diagnostics"]
+        | {"backtest": (), "cuda_graphs": None, "_columns": ()},
     }
     return {"format": 4, "fitted": fitted | {"n_rows": n_rows, "n_listed": n_rows}}

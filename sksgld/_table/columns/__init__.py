@@ -7,6 +7,15 @@ from sksgld._table.columns.durations import Durations
 from sksgld._table.columns.grades import Grades
 from sksgld._table.columns.numbers import Numbers
 from sksgld._table.columns.open_ends import OpenNumbers
+from sksgld._table.columns.texts import Text
 
 #: A column goes to the first kind that claims it.
-KINDS: list[type[ColumnEncoder]] = [Durations, Dates, OpenNumbers, Grades, Categories, Numbers]
+KINDS: list[type[ColumnEncoder]] = [
+    Text,
+    Durations,
+    Dates,
+    OpenNumbers,
+    Grades,
+    Categories,
+    Numbers,
+]

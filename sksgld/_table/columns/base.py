@@ -62,6 +62,8 @@ class ColumnEncoder(Saved):
     times its own entry of the `imputations`.
     """
 
+    #: What the report calls it.
+    kind: ClassVar[str] = "number"
     #: Whether `learn` must be shown all the distinct rows.
     needs_every_row: ClassVar[bool] = False
     #: Whether a cell is the code of a level, and whether cells have an order.

@@ -27,6 +27,7 @@ class Categories(Levels):
     With more, `width` inputs hold the level's place, at which the model looks up sampled numbers.
     """
 
+    kind = "category"
     needs_every_row = coded = True
     ordered = False
     #: Each level's share of the training rows' weight.

@@ -30,7 +30,7 @@ def _holds_dates(column: Column) -> bool:
 class Dates(Durations):
     """A cell is the duration since 1970 began. That, with its harmonics, is the trend."""
 
-    needs_every_row = True
+    kind, needs_every_row = "date", True
 
     clock: Clock
     #: What each date stands for, if they are all a week, a month, a quarter or a year apart.

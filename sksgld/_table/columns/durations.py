@@ -22,6 +22,8 @@ def _holds_durations(column: Column) -> bool:
 class Durations(Numbers):
     """Once read, they are numbers like any other, but that they must be scaled."""
 
+    kind = "duration"
+
     @classmethod
     def claim(cls, columns: Mapping[int, Column]) -> list[Self]:
         found = np.array([number for number, column in columns.items() if _holds_durations(column)])

@@ -18,7 +18,7 @@ from sksgld._table.scaling import center_and_scale
 class Grades(Categories):
     """The `levels` are in their order. One that no row has is a new level, but has its rank."""
 
-    ordered = True
+    kind, ordered = "ordered category", True
 
     #: Each level's scaled rank, and a last 0 for a cell that has none. Empty if they are of no use.
     ranks: np.ndarray = field(default_factory=lambda: np.ones(0))

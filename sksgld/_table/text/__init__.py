@@ -1,0 +1,1 @@
+"""Free text, tags and phrases: which columns hold them, and the inputs that they give."""
