@@ -72,7 +72,8 @@ def test_words_predict_and_no_score_flatters(fitted):
     assert model.diagnostics_.columns == {"x": "number", "review": "free text"}
     assert "'review': free text" in str(model.diagnostics_)
     assert rms((means - f)[800:]) < 0.7  # Without the text it is 1.2.
-    assert rms((means - y)[:800]) > 0.85 * rms((means - y)[800:])
+    # The network fits its training rows somewhat better than new ones, also without the scores.
+    assert rms((means - y)[:800]) > 0.8 * rms((f - y)[:800])
     assert 0.85 < covered(model, X[800:], y[800:]) < 0.95
     assert model.feature_importances_.shape == (2,)
     assert 0.35 < model.feature_importances_[1] < 0.7
