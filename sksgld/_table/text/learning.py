@@ -18,10 +18,10 @@ from sksgld._table.text.ridge import fit_ridge
 
 _NATS = 4  # By which held-out predictions must beat none. Chance seldom does.
 _COMPONENTS, _TAGS = 24, 64  # The inputs of one column, beside its scores.
-# All columns share these, which keeps what they add to a saved model under 5 MB.
-_TERM_BYTES, _TEXT_BYTES, _COMMON_TERMS, _INPUTS, _LEVELS = 2**19, 2**20, 4096, 72, 250
+# All columns share these, which bounds what they add to a saved model.
+_TERM_BYTES, _TEXT_BYTES, _COMMON_TERMS, _INPUTS, _LEVELS = 2**19, 2**20, 4096, 64, 250
 _DECOMPOSED_TEXTS = 10_000
-_LEAST_REPEATS = 3  # The rows of a text that is a level.
+_LEAST_REPEATS = 2  # The rows of a text that is a level.
 _WORTH = 3  # However many rows have a text, they tell of its words as much as so many texts do.
 _UNEXPLAINED = 0.9  # Where the other columns leave less of y's variance, that rest is scored too.
 
@@ -51,11 +51,20 @@ def _traits(pilot: Pilot, scores: np.ndarray) -> np.ndarray:
     return np.hstack([scores, errors[:, errors.var(0) < _UNEXPLAINED * scores.var(0)]])
 
 
+def _share(total: int, sharing: int, sample: Sample) -> int:
+    """Return a column's part of the inputs or levels. Each takes more room in a wider network."""
+    tuning = sample.tuning
+    wide = sample.scores.shape[1] >= tuning.many_targets
+    return -(
+        -total * tuning.width // (tuning.many_targets_width if wide else tuning.width) // sharing
+    )
+
+
 def _components(
-    vectors: sparse.csr_array, frequencies: np.ndarray, sharing: int, *, tags: bool
+    vectors: sparse.csr_array, frequencies: np.ndarray, room: int, sharing: int, *, tags: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the commonest terms and their loadings. A common tag is a component by itself."""
-    count = min(_TAGS if tags else _COMPONENTS, -(-_INPUTS // sharing))
+    count = min(_TAGS if tags else _COMPONENTS, room)
     common = _commonest(frequencies, 2, count if tags else _COMMON_TERMS // sharing)
     some = vectors[:_DECOMPOSED_TEXTS][:, common]
     if tags or not len(common):
@@ -81,7 +90,8 @@ def _learn_words(
     terms, frequencies = counts.terms[kept], frequencies[kept]
     idf = None if tags else (1 + np.log(len(used) / frequencies)).astype(np.float16)
     vectors = vectors_of(counts, terms, idf)
-    common, loadings = _components(vectors, frequencies, sharing, tags=tags)
+    room = _share(_INPUTS, sharing, sample)
+    common, loadings = _components(vectors, frequencies, room, sharing, tags=tags)
     known = np.zeros((loadings.shape[1], len(terms)), np.float32)
     known[:, common] = loadings.T
     means = (sums @ traits)[used] / totals[:, None]
@@ -163,6 +173,6 @@ def with_texts(
             found.append(words)
             parts.append(own)
         if isinstance(text := table.encoder_of(corpus.column), Text):
-            keys = _recurring(sample, errors, _LEVELS // len(samples))
+            keys = _recurring(sample, errors, _share(_LEVELS, len(samples), sample))
             encoders[encoders.index(text)] = text.with_levels(keys, sample)
     return replace(table, encoders=tuple(encoders), words=tuple(found)), np.hstack(parts)
