@@ -1,8 +1,10 @@
 """Default fits on raw tables with text, against CatBoost's text features and skrub's pipeline.
 
-Errors are RMSE or log loss on 30% of the rows. The "report" tables had no part in the design.
+Errors are RMSE or log loss on 30% of the rows, and "one row" is its prediction in milliseconds.
+The "report" tables had no part in the design.
 """
 
+import pickle
 import uuid
 import warnings
 from pathlib import Path
@@ -98,6 +100,11 @@ def changed(split: Split, change: Any) -> Split:
     return split._replace(X=change(split.X), X_test=change(split.X_test))
 
 
+def scores(model: Any, split: Split) -> dict[str, float]:
+    times = [timed(model.predict, split.X_test[n : n + 1])[1] for n in range(25)]
+    return {"error": error_of(model, split, metric_of(split)), "one row": 1e3 * np.median(times)}
+
+
 def ours(split: Split, seed: int) -> dict[str, float]:
     regression = metric_of(split) == "rmse"
     model, found = fitted(SGLDRegressor if regression else SGLDClassifier, split.X, split.y, seed)
@@ -107,7 +114,7 @@ def ours(split: Split, seed: int) -> dict[str, float]:
     else:
         codes = model.classes_.searchsorted(split.y_test)
         found["ECE"] = expected_calibration_error(codes, model.predict_proba(split.X_test))
-    return found | {"error": error_of(model, split, metric_of(split))}
+    return found | scores(model, split) | {"saved MB": len(pickle.dumps(model)) / 1e6}
 
 
 def peer(name: str, split: Split, texts: list[str]) -> dict[str, float]:
@@ -127,15 +134,14 @@ def peer(name: str, split: Split, texts: list[str]) -> dict[str, float]:
         )
     try:
         seconds = timed(model.fit, split.X, split.y)[1]
-    except (
-        catboost.CatBoostError
-    ):  # Where no pair of words is common, it must be told to do without.
+    except catboost.CatBoostError:
+        # Where no pair of words is common, it must be told to do without.
         words = [{"dictionary_id": "Word", "occurrence_lower_bound": "3"}]
         calcers = ["BoW"] if regression else ["BoW", "NaiveBayes"]
         steps = {"default": [{"dictionaries_names": ["Word"], "feature_calcers": calcers}]}
         model.set_params(text_processing={"dictionaries": words, "feature_processing": steps})
         seconds = timed(model.fit, split.X, split.y)[1]
-    return {"seconds": seconds, "error": error_of(model, split, metric_of(split))}
+    return {"seconds": seconds} | scores(model, split)
 
 
 def measure(method: str, split: Split, texts: list[str], seed: int) -> dict[str, float]:
@@ -180,7 +186,7 @@ def main() -> None:
                 if not results.find(key := {"table": name, "split": seed, "method": method}):
                     results.add(key | measure(method, split, texts, seed))
     means = pd.DataFrame(results.rows).groupby(["table", "method"], sort=False).mean()
-    for figure in ("error", "seconds", "coverage", "ECE"):
+    for figure in ("error", "seconds", "one row", "saved MB", "coverage", "ECE"):
         print(f"\n{figure}\n{means[figure].unstack(sort=False).dropna(how='all').round(4)}")
     errors = means["error"].unstack()
     ratios = np.log(errors.rdiv(errors["sksgld"], axis=0)).groupby(errors.index.isin(REPORT))
