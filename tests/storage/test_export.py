@@ -3,7 +3,7 @@
 import arviz
 import numpy as np
 import pytest
-from helpers import quick, shifted, short_runs
+from helpers import NOISE, linear_problem, quick, shifted, short_runs
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.special import logsumexp
@@ -11,12 +11,13 @@ from scipy.special import logsumexp
 from sksgld import SGLDClassifier, SGLDRegressor
 
 
-def test_loo_matches_the_exact_one_of_linear_regression(data):
-    X, y = data
-    options = {"prior_scale": 1.0, "noise": 0.4, "standardize": False, "sampler": "langevin"}
+def test_loo_matches_the_exact_one_of_linear_regression():
+    """The model is right for these rows. Where it misses one by far, even exact draws fail PSIS."""
+    X, y, *_ = linear_problem(400)
+    options = {"prior_scale": 1.0, "noise": NOISE, "standardize": False, "sampler": "langevin"}
     model = SGLDRegressor((), n_steps=2000, thin=2, random_state=shifted(0), **options).fit(X, y)
-    design = np.column_stack([X, np.ones(80)])
-    precision = np.linalg.inv(design @ design.T + 0.4**2 * np.eye(80))
+    design = np.column_stack([X, np.ones(len(y))])
+    precision = np.linalg.inv(design @ design.T + NOISE**2 * np.eye(len(y)))
     exact = stats.norm.logpdf(precision @ y / precision.diagonal(), 0, precision.diagonal() ** -0.5)
     exported = model.to_arviz(X, y)
     estimate = arviz.loo(exported)
@@ -24,7 +25,7 @@ def test_loo_matches_the_exact_one_of_linear_regression(data):
         exact.sum(), abs=1
     )
     noise = exported.posterior_predictive["y"].values - model.predict_draws(X)
-    assert stats.kstest(noise.ravel() / 0.4, "norm").statistic < 0.01
+    assert stats.kstest(noise.ravel() / NOISE, "norm").statistic < 0.01
 
 
 @short_runs
