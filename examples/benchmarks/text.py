@@ -15,8 +15,8 @@ import pandas as pd
 from sklearn.model_selection import train_test_split
 from tables import Results, Split, error_of, fitted, parser, timed, watched
 
-from sksgld import SGLDClassifier, SGLDRegressor
-from sksgld.metrics import expected_calibration_error
+from sksgld import SGLDClassifier, SGLDRegressor, predict_dist
+from sksgld.metrics import expected_calibration_error, pit_values
 
 
 class Table(NamedTuple):
@@ -102,18 +102,20 @@ def changed(split: Split, change: Any) -> Split:
 
 def scores(model: Any, split: Split) -> dict[str, float]:
     times = [timed(model.predict, split.X_test[n : n + 1])[1] for n in range(25)]
-    return {"error": error_of(model, split, metric_of(split)), "one row": 1e3 * np.median(times)}
+    found = {"error": error_of(model, split, metric_of(split)), "one row": 1e3 * np.median(times)}
+    if metric_of(split) != "rmse":
+        proba = model.predict_proba(split.X_test)
+        found["ECE"] = expected_calibration_error(split.y_test, proba, labels=model.classes_)
+    return found
 
 
 def ours(split: Split, seed: int) -> dict[str, float]:
     regression = metric_of(split) == "rmse"
     model, found = fitted(SGLDRegressor if regression else SGLDClassifier, split.X, split.y, seed)
     if regression:
-        low, high = model.predict_interval(split.X_test).T
-        found["coverage"] = np.mean((low <= split.y_test) & (split.y_test <= high))
-    else:
-        codes = model.classes_.searchsorted(split.y_test)
-        found["ECE"] = expected_calibration_error(codes, model.predict_proba(split.X_test))
+        # Ties are broken at random, or whole numbers would be covered too often.
+        pit = pit_values(split.y_test, predict_dist(model, split.X_test))
+        found["coverage"] = np.mean(np.abs(pit - 0.5) <= 0.45)
     return found | scores(model, split) | {"saved MB": len(pickle.dumps(model)) / 1e6}
 
 
@@ -156,8 +158,8 @@ def measure(method: str, split: Split, texts: list[str], seed: int) -> dict[str,
         return peer(method, split, texts) if method in ("CatBoost", "skrub") else ours(split, seed)
 
 
-def many_reviews(folder: Path) -> dict[str, float]:
-    """Fit 100,000 distinct texts, each 25 words in a row of one of the real reviews."""
+def many_reviews(folder: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Return 100,000 distinct texts, each 25 words in a row of a real review, and their labels."""
     table, rng = pd.read_csv(folder / "food_reviews.csv"), np.random.default_rng(0)
     words = [review.split() for review in table["review"]]
     pieces = pd.DataFrame(
@@ -168,8 +170,18 @@ def many_reviews(folder: Path) -> dict[str, float]:
         ]
     )
     texts, sources = pieces.drop_duplicates(0).sample(100_000, random_state=rng).T.to_numpy()
-    y = table["target"].to_numpy()[sources.astype(int)]
-    return watched(fitted, SGLDClassifier, pd.DataFrame({"review": texts}), y)[1]
+    return texts, table["target"].to_numpy()[sources.astype(int)]
+
+
+def added_megabytes(texts: np.ndarray, labels: np.ndarray, n_columns: int) -> dict[str, float]:
+    """Save models of 25,000 rows, whose y is the noisy count of their good reviews."""
+    X = pd.DataFrame(texts.reshape(-1, 4)[:, :n_columns])
+    y = (labels == labels[0]).reshape(-1, 4)[:, :n_columns].sum(1)
+    y, found = np.random.default_rng(0).normal(y, 0.3), {}
+    for kind, own in ((SGLDRegressor, y), (SGLDClassifier, pd.qcut(y, 10, labels=False))):
+        full, bare = (len(pickle.dumps(fitted(kind, x, own)[0])) for x in (X, np.zeros(X.shape)))
+        found[kind.__name__] = (full - bare) / 1e6
+    return found
 
 
 def main() -> None:
@@ -189,9 +201,12 @@ def main() -> None:
     for figure in ("error", "seconds", "one row", "saved MB", "coverage", "ECE"):
         print(f"\n{figure}\n{means[figure].unstack(sort=False).dropna(how='all').round(4)}")
     errors = means["error"].unstack()
-    ratios = np.log(errors.rdiv(errors["sksgld"], axis=0)).groupby(errors.index.isin(REPORT))
-    print(f"\nOur error over each, by whether a table is to report\n{np.exp(ratios.mean())}")
-    print(f"\n100,000 reviews: {many_reviews(folder)}")
+    ratios = errors.rdiv(errors["sksgld"], axis=0).groupby(errors.index.isin(REPORT))
+    print(f"\nOur error over each, by whether a table is to report: medians\n{ratios.median()}")
+    texts, labels = many_reviews(folder)
+    print("\n100,000 reviews:", watched(fitted, SGLDClassifier, pd.DataFrame(texts), labels)[1])
+    for count in (1, 4):
+        print(f"MB that {count} columns add:", added_megabytes(texts, labels, count))
 
 
 if __name__ == "__main__":
