@@ -174,12 +174,16 @@ def many_reviews(folder: Path) -> tuple[np.ndarray, np.ndarray]:
 
 
 def added_megabytes(texts: np.ndarray, labels: np.ndarray, n_columns: int) -> dict[str, float]:
-    """Save models of 25,000 rows, whose y is the noisy count of their good reviews."""
+    """Save models of 25,000 rows, whose y is the noisy count of their good reviews.
+
+    Sizes are those beyond a model of one random number.
+    """
     X = pd.DataFrame(texts.reshape(-1, 4)[:, :n_columns])
     y = (labels == labels[0]).reshape(-1, 4)[:, :n_columns].sum(1)
-    y, found = np.random.default_rng(0).normal(y, 0.3), {}
+    rng, found = np.random.default_rng(0), {}
+    y, number = rng.normal(y, 0.3), rng.random((len(y), 1))
     for kind, own in ((SGLDRegressor, y), (SGLDClassifier, pd.qcut(y, 10, labels=False))):
-        full, bare = (len(pickle.dumps(fitted(kind, x, own)[0])) for x in (X, np.zeros(X.shape)))
+        full, bare = (len(pickle.dumps(fitted(kind, x, own)[0])) for x in (X, number))
         found[kind.__name__] = (full - bare) / 1e6
     return found
 
