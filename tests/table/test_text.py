@@ -141,7 +141,7 @@ def test_a_backtest_learns_its_scores_from_earlier_rows_alone():
 
 
 def test_the_ridge_regression_is_scikit_learns():
-    X, rng = sparse.random_array((200, 12), density=0.4, rng=rng_of(4)).tocsr(), rng_of(5)
+    X, rng = sparse.random_array((200, 12), density=0.4, random_state=rng_of(4)).tocsr(), rng_of(5)
     y, weights = X @ rng.normal(size=(12, 2)) + rng.normal(size=(200, 2)), rng.uniform(1, 2, 200)
     with mock.patch("sksgld._table.text.ridge._PENALTIES", np.array([200 / (X.data**2).sum()])):
         found = fit_ridge(X, y, weights, np.eye(12)[:3])
