@@ -109,6 +109,7 @@ class SGLDRegressor(RegressorMethods):
         categorical_features: ArrayLike | str | None = "from_dtype",
         text_features: ArrayLike | str | None = "auto",
         unshrunk_features: ArrayLike | None = None,
+        monotonic_cst: Mapping[Any, int] | ArrayLike | None = None,
         time: str | int | None = "auto",
         weighting: str = "auto",
         standardize: bool = True,
@@ -141,6 +142,7 @@ class SGLDRegressor(RegressorMethods):
         self.categorical_features = categorical_features
         self.text_features = text_features
         self.unshrunk_features = unshrunk_features
+        self.monotonic_cst = monotonic_cst
         self.time = time
         self.weighting = weighting
         self.standardize = standardize
@@ -192,6 +194,7 @@ class SGLDClassifier(ClassifierMethods):
         categorical_features: ArrayLike | str | None = "from_dtype",
         text_features: ArrayLike | str | None = "auto",
         unshrunk_features: ArrayLike | None = None,
+        monotonic_cst: Mapping[Any, int] | ArrayLike | None = None,
         time: str | int | None = "auto",
         weighting: str = "auto",
         standardize: bool = True,
@@ -220,6 +223,7 @@ class SGLDClassifier(ClassifierMethods):
         self.categorical_features = categorical_features
         self.text_features = text_features
         self.unshrunk_features = unshrunk_features
+        self.monotonic_cst = monotonic_cst
         self.time = time
         self.weighting = weighting
         self.standardize = standardize

@@ -139,6 +139,7 @@ def with_slopes(encoder: TableEncoder, clusters: Clusters) -> TableEncoder:
     factors = [
         n for n, c in enumerate(treatments) if treatments.count(c) != 2 or c in treatments[:n]
     ]
+    factors = [n for n in factors if treatments[n] not in encoder.monotone]
     kinds = [
         e
         for e in encoder.encoders

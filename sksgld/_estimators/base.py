@@ -16,6 +16,7 @@ from sklearn.utils.validation import validate_data
 
 from sksgld._estimators.attributes import FittedAttributes
 from sksgld._estimators.columns import read_columns
+from sksgld._estimators.monotone import check_constraints
 from sksgld._estimators.rows import new_rows
 from sksgld._estimators.warm_start import check_warm_start, refuse_few_rows, same_rows
 from sksgld._model.likelihoods.base import Likelihood
@@ -120,14 +121,15 @@ class BaseSGLD(FittedAttributes, ABC):
             refuse_few_rows(previous, weights)
         observed, class_factors = self._read_y(y, weights, settings.structure, previous)
         names = vars(self).get("feature_names_in_")
+        labels = list(range(self.n_features_in_)) if names is None else names.tolist()
         same = same_rows(settings, previous, table, observed) if previous else None
         if (rows := same) is None:
             kinds, cells = read_columns(table, observed, settings.structure, names)
+            check_constraints(kinds.encoder, labels, standardize=settings.structure.standardize)
             del table
             rows = new_rows(settings, kinds, cells, observed)
         learn = partial(self._learn_likelihood, settings)
-        names = list(range(self.n_features_in_)) if names is None else names.tolist()
-        fitted = fit_model(settings, rows, learn, previous, names, started, continuing=bool(same))
+        fitted = fit_model(settings, rows, learn, previous, labels, started, continuing=bool(same))
         return replace(fitted, class_factors=class_factors)
 
     def _cells(self, X: Any) -> Any:

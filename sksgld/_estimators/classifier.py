@@ -31,6 +31,11 @@ class ClassifierMethods(ClassifierMixin, BaseSGLD):
     ) -> tuple[Observations, np.ndarray | None]:
         labels = read_labels(y, type(self).__name__)
         self.classes_, codes = number_labels(labels, weights, self.classes_ if previous else None)
+        if asked.monotone and len(self.classes_) > 2:
+            raise ValueError(
+                f"monotonic_cst needs two classes, but y has {len(self.classes_)}, so no one "
+                "probability is meant. Fit one class against the rest."
+            )
         factors = class_factors(self.class_weight, self.classes_, codes, weights)
         return Classes(codes[:, None].astype(float), weights), factors
 

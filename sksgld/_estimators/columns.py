@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from sksgld._estimators.monotone import constrained_columns
 from sksgld._estimators.time import with_time
 from sksgld._sampling.settings import Structure
 from sksgld._table.columns.durations import Durations
@@ -67,7 +68,8 @@ def read_columns(
             "cannot be in categorical_features or unshrunk_features too."
         )
     kinds, cells = _kinds(table, observed, categories, texts, unshrunk)
-    encoder = with_time(kinds.encoder, cells, asked.time, table, names)
+    monotone = constrained_columns(asked.monotonic_cst, table, names)
+    encoder = with_time(replace(kinds.encoder, monotone=monotone), cells, asked.time, table, names)
     if asked.exposure is None:
         return kinds._replace(encoder=replace(encoder, unshrunk=unshrunk)), cells
     column = marked_column("exposure", asked.exposure, table, names)

@@ -31,6 +31,7 @@ def _latest_column(encoder: TableEncoder, cells: Any) -> int | None:
     for column in [*dates, *np.flatnonzero((low >= _FIRST_YEAR) & (high <= _LAST_YEAR)).tolist()]:
         values = cells[~np.isnan(cells[:, column]), column]
         years = type(encoder.encoder_of(column)) is Numbers and not (values % 1).any()
+        years &= column not in encoder.monotone
         if (years or column in dates) and low[column] < high[column]:
             middle = (np.median(values) - 1970 - _LEAD) * _YEAR if years else np.median(values)
             found[column] = round(len(values) / len(cells), 1), middle

@@ -25,7 +25,7 @@ def _candidates(encoder: TableEncoder, recent: Errors) -> list[int]:
     cells = encoder.raw(recent.cells)
     whole = (cells % 1 == 0).all(0) & (np.ptp(cells, axis=0) > 0)
     found = dict.fromkeys([*_categories(encoder), *np.flatnonzero(whole).tolist()])
-    taken = {*encoder.ignored, *encoder.unshrunk}
+    taken = {*encoder.ignored, *encoder.unshrunk, *encoder.monotone}
     return [column for column in found if column not in taken][:_MAX_CANDIDATES]
 
 
@@ -63,7 +63,8 @@ def drifting_columns(encoder: TableEncoder, trials: list[Trial]) -> list[Columns
         chance = len(totals) - 1 + 2 * np.sqrt(2 * len(totals) / len(trials))
         return float(share - chance / len(codes))
 
-    columns = [c for c in _categories(encoder) if c not in encoder.unshrunk][:_MAX_CANDIDATES]
+    taken = {*encoder.unshrunk, *encoder.monotone}
+    columns = [c for c in _categories(encoder) if c not in taken][:_MAX_CANDIDATES]
     found = {column: sum(excess(column, trial.later) for trial in trials) for column in columns}
     best = sorted(found, key=lambda column: -found[column])[:_MAX_GROUPINGS]
     return [(column,) for column in best if found[column] > 0]

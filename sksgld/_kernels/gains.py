@@ -1,4 +1,4 @@
-"""The twin of `GainPass`."""
+"""The twins of `SignPass` and `GainPass`."""
 
 from typing import NamedTuple
 
@@ -21,6 +21,9 @@ class ChainGains(NamedTuple):
     ceilings: PackedMatrix
     spans: IntegerMatrix
     ones: Integers
+    #: The places and the factors of its `Signs`.
+    signed: Integers
+    signs: Floats
     #: (chain, effect): its value, with the spread's factor.
     effects: PackedMatrix
     #: (chain, gain), in whole vectors: its value, and the gradient in the logarithm of that.
@@ -31,6 +34,9 @@ class ChainGains(NamedTuple):
 @inner
 def apply_gains(own: ChainGains, chain: int, weights: Floats) -> None:
     """Turn a position, in place, into the weights that it stands for. The effects stay."""
+    for i in range(len(own.signed)):
+        place = np.uintp(own.signed[i])
+        weights[place] = own.signs[i] * abs(weights[place])
     gains, effects = own.gains[chain], own.effects[chain]
     plain = weights[len(weights) - len(effects) :]
     spread = np.exp(plain[0]) if len(plain) else _ONE
@@ -56,7 +62,9 @@ def apply_gains(own: ChainGains, chain: int, weights: Floats) -> None:
 
 
 @inner
-def backpropagate_gains(own: ChainGains, chain: int, weights: Floats, gradient: Floats) -> None:
+def backpropagate_gains(
+    own: ChainGains, chain: int, position: Floats, weights: Floats, gradient: Floats
+) -> None:
     """Turn the gradient in the last `weights`, which is 0 in the effects, into the position's."""
     gains, effects, slopes = own.gains[chain], own.effects[chain], own.slopes[chain]
     for j in range(len(slopes)):
@@ -82,3 +90,6 @@ def backpropagate_gains(own: ChainGains, chain: int, weights: Floats, gradient: 
         if own.spreading[i]:
             out[0] += out[i] * effects[i]
             out[i] *= spread
+    for i in range(len(own.signed)):
+        place = np.uintp(own.signed[i])
+        gradient[place] *= own.signs[i] * np.sign(position[place])

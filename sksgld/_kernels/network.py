@@ -14,13 +14,14 @@ from sksgld._kernels.compiling import (
     inline,
     inner,
 )
+from sksgld._kernels.constants import SILU_MINIMUM
 from sksgld._kernels.curves import backpropagate_curves, bend
 from sksgld._kernels.functions import sigmoid
 from sksgld._kernels.matrices import add_dots, block, gather, product
 from sksgld._kernels.vectors import LANES, load, store, total, vector, where
 
-ACTIVATIONS = ("silu", "relu", "tanh", "logistic")
-_SILU, _RELU, _TANH = range(3)
+ACTIVATIONS = ("silu", "rising silu", "relu", "tanh", "logistic")
+_SILU, _RISING_SILU, _RELU, _TANH = range(4)
 #: The most rows in a block. An odd number of cache lines, so that a column spreads over the cache.
 BLOCK_ROWS = 17 * 16
 
@@ -58,10 +59,14 @@ def activate(activation: int, sums: Matrix, units: Matrix, training: np.bool) ->
     """Write the units. In `training`, replace their sums by the activation's derivative."""
     for i in range(len(sums)):
         rows = range(0, sums.shape[1], LANES)
-        if activation == _SILU and not training:
+        for r in range(0, sums.shape[1] * (activation == _RISING_SILU), LANES):
+            store(
+                sums, i, r, where(load(sums, i, r) < SILU_MINIMUM, SILU_MINIMUM, load(sums, i, r))
+            )
+        if activation <= _RISING_SILU and not training:
             for r in rows:
                 store(units, i, r, load(sums, i, r) * sigmoid(load(sums, i, r)))
-        elif activation == _SILU:
+        elif activation <= _RISING_SILU:
             for r in rows:
                 z = load(sums, i, r)
                 s = sigmoid(z)

@@ -137,7 +137,7 @@ def end_gradient(energy: Energy, chain: int, position: Floats) -> None:
     for i in range(squares.shape[1]):
         energy.input_squares[chain, i] = squares[0, i]
     backpropagate_tables(energy.curves, chain, position, total)
-    backpropagate_gains(energy.gains, chain, energy.weights[chain, NOW], total)
+    backpropagate_gains(energy.gains, chain, position, energy.weights[chain, NOW], total)
     for i in range(len(position)):
         gradient[i] = total[i] + precision[i] * position[i]
 

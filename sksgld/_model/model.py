@@ -9,6 +9,7 @@ import numpy as np
 
 from sksgld._model.gains import Gains
 from sksgld._model.likelihoods.base import Likelihood
+from sksgld._model.signs import Signs
 from sksgld._model.terms import TERMS
 from sksgld._model.terms.base import Request, Term, Weights
 from sksgld._table.training_rows import TrainingRows
@@ -36,7 +37,7 @@ class Model(Saved):
     """Everything about a posterior but its data.
 
     A draw holds the input layer, if any term has rows of it, and then the terms' own matrices. A
-    sampler's position holds the same before any gains on them, and then the gains' effects.
+    sampler's position holds the same before any signs and gains, and then the gains' effects.
     """
 
     #: Without the constant.
@@ -44,12 +45,17 @@ class Model(Saved):
     terms: tuple[Term, ...]
     likelihood: Likelihood
     gains: Gains | None = None
+    signs: Signs | None = None
 
     @classmethod
     def of(cls, request: Request) -> Self:
         """Ask each kind of term whether it is to be in it."""
         terms = tuple(term for kind in TERMS if (term := kind.of(request)))
         model = cls(len(request.inputs), terms, request.likelihood)
+        factors = np.full((1, model.size), np.nan)
+        for term, own in zip(terms, model.split(factors), strict=True):
+            term.sign(own, request)
+        model = replace(model, signs=Signs.of(factors[0]))
         if not request.gained:
             return model
         spans = [span for term, places in model._places() for span in term.gains(places, request)]

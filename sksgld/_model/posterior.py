@@ -14,6 +14,7 @@ from sksgld._model.gibbs import PriorSampler
 from sksgld._model.likelihoods.base import Batch
 from sksgld._model.model import Model
 from sksgld._model.passes import ModelPass
+from sksgld._model.signs import SignPass
 from sksgld._utils.random import RandomSource
 from sksgld._utils.tuning import Tuning
 
@@ -63,6 +64,7 @@ class Posterior:
         )
         self._weights, self._back = self._both[: len(like)], like.new_tensor([[[0]], [[-1]]])
         self._gains = model.gains and GainPass(model.gains, like)
+        self._signs = model.signs and SignPass(model.signs, like)
         self._pass_of = cache(partial(_bind, model, self._both, self._gradient))
         self._probe_size = self._batches.batch_size
         if model.likelihood.samples_hyper and self._probe_size < data.n_rows:
@@ -167,6 +169,8 @@ class Posterior:
     def _write_weights(self, position: Tensor) -> Tensor | None:
         """Put the weights where the passes read them, and return any gains of the inputs."""
         weights = self._both[: len(position)]
+        if self._signs:
+            position = self._signs.forward(position)
         if self._gains:
             return self._gains.forward(position, weights)
         weights.copy_(position)
@@ -225,4 +229,6 @@ class Posterior:
         self._pass.backward(slope)
         if self._gains:
             self._gains.backward(self._gradient)
+        if self._signs:
+            self._signs.backward(self._gradient)
         return self._gradient

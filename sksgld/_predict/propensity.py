@@ -76,7 +76,10 @@ class WithPropensities(TableEncoder):
 
     def describe(self) -> list[Input]:
         own = super().describe()
-        return [*(i._replace(group=_GROUP, selected=True) for i in own if i.unshrunk), *own]
+        return [
+            *(i._replace(group=_GROUP, selected=True, direction=0) for i in own if i.unshrunk),
+            *own,
+        ]
 
     def inputs(self, cells: Any, fills: Fills | None = None) -> np.ndarray:
         own = given = super().inputs(cells, fills)

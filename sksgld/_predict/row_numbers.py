@@ -43,9 +43,8 @@ def find_row_numbers(training: TrainingRows, ensemble: Ensemble) -> dict[int, tu
         return {}
     low, high, missing = column_ranges(training.cells, rows)
     suits = ~missing & (low % 1 == 0) & (high / 2 - low / 2 >= (len(rows) - 1) / 2)
-    suits[
-        [*encoder.ignored, *encoder.unshrunk, *(encoder.time.columns if encoder.time else ())]
-    ] = 0
+    times = encoder.time.columns if encoder.time else ()
+    suits[[*encoder.ignored, *encoder.unshrunk, *encoder.monotone, *times]] = 0
     return {
         column: (float(low[column]), float(high[column]))
         for column in np.flatnonzero(suits).tolist()

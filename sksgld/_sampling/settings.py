@@ -10,10 +10,10 @@ from sksgld._model.likelihoods import NUMERIC_LIKELIHOODS
 from sksgld._model.likelihoods.base import NoiseOptions
 from sksgld._model.likelihoods.negative_binomial import NegativeBinomial
 from sksgld._model.likelihoods.noise_level import NOISE_MODELS
-from sksgld._model.terms.activations import ACTIVATIONS
+from sksgld._model.terms.activations import RISING
 from sksgld._model.terms.module import ModuleFactory
 from sksgld._sampling.plan import StepPlan
-from sksgld._table.marking import Marks, check_column, check_marks
+from sksgld._table.marking import Directions, Marks, check_column, check_directions, check_marks
 from sksgld._table.scaling import Scaling
 from sksgld._table.targets.bounds import Bounds, check_bounds
 from sksgld._table.weighting import WEIGHTINGS
@@ -51,6 +51,7 @@ class Arguments(Protocol):
     categorical_features: Any
     text_features: Any
     unshrunk_features: Any
+    monotonic_cst: Any
     time: str | int | None
     weighting: str
     standardize: bool
@@ -80,6 +81,7 @@ class Structure(Saved):
     categorical_features: Marks | str
     text_features: Marks | str
     unshrunk_features: Marks
+    monotonic_cst: Directions
     time: str | int | None
     weighting: str
     noise: float | str | None = None
@@ -87,6 +89,12 @@ class Structure(Saved):
     likelihood: str | None = None
     bounds: Bounds = "auto"
     exposure: str | int | None = None
+
+    @property
+    def monotone(self) -> bool:
+        """Whether any column is constrained."""
+        own = self.monotonic_cst
+        return any(own.values() if isinstance(own, dict) else own)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -191,7 +199,7 @@ def check_settings(arguments: Arguments, tuning: Tuning) -> Settings:
     """Refuse bad values of the arguments that both estimators have."""
     e = arguments
     sizes = _layer_sizes(e.hidden_layer_sizes)
-    check_option("activation", e.activation, ACTIVATIONS)
+    check_option("activation", e.activation, RISING)
     check_option("weighting", e.weighting, WEIGHTINGS)
     check_positive("step_size", e.step_size, "auto")
     check_positive("prior_scale", e.prior_scale, "auto", "per_unit")
@@ -231,9 +239,15 @@ def check_settings(arguments: Arguments, tuning: Tuning) -> Settings:
         ),
         text_features=check_marks("text_features", e.text_features, "auto"),
         unshrunk_features=unshrunk,
+        monotonic_cst=check_directions(e.monotonic_cst),
         time=None if e.time is None else check_column("time", e.time),
         weighting=e.weighting,
     )
+    if structure.monotone and (structure.module or e.weighting == "copies"):
+        raise ValueError(
+            "monotonic_cst cannot be kept by a module, or by weighting='copies', which predicts a "
+            "training row by its own y. Leave one of them out."
+        )
     return Settings(
         structure=structure,
         sampler=sampler,

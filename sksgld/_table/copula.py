@@ -3,7 +3,7 @@
 The scores of all its `margins` have a joint normal distribution. y has no part in it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -57,6 +57,8 @@ class Copula(Saved):
     #: would count one link twice. Theirs predict better. Its own lets it spread more widely under
     #: one treatment than under another, which an effect needs.
     spreads: bool
+    #: The monotone columns. They fill in no blank, through which they could move f either way.
+    unread: tuple[int, ...]
 
     @classmethod
     def learn(
@@ -66,6 +68,7 @@ class Copula(Saved):
         rows: np.ndarray,
         weights: np.ndarray,
         unshrunk: Sequence[int],
+        unread: Collection[int],
     ) -> Self | None:
         """Take columns in the order of their `encoders`. Return None if none varies."""
         encoders = encoders[:_MAX_SCORES]
@@ -87,6 +90,7 @@ class Copula(Saved):
             normals=np.stack([half, -half], 1).reshape(N_VERSIONS, -1).astype(np.float32),
             drawn=np.ones(len(kept), dtype=bool),
             spreads=bool(unshrunk),
+            unread=tuple(unread),
         )
         whole = np.isin(found.columns, unshrunk).repeat(widths[kept])
         return replace(found, joint=JointNormal.learn(found.scores(table[:, kept]), weights, whole))
@@ -143,7 +147,11 @@ class Copula(Saved):
 
     def doubts(self, cells: np.ndarray) -> Doubts:
         """Say what each row's other cells make of its blank ones."""
-        scores, blank = self.scores(cells), self.blank(cells)
+        blank, cells = (
+            self.blank(cells),
+            np.where(np.isin(self.columns, self.unread), np.nan, cells),
+        )
+        scores = self.scores(cells)
         if self.spreads:
             scores[:, self._starts[[m.ordered and m.width == 2 for m in self.margins]] + 1] = np.nan
         count, size = blank.sum(1).max(), chunk_size(np.isnan(scores).sum(1).max() ** 2)

@@ -1,7 +1,7 @@
 """A whole table's way to the network's inputs, through the encoders of its columns."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
@@ -24,7 +24,7 @@ from sksgld._table.copula import Copula
 from sksgld._table.few_rows import RowReader
 from sksgld._table.fills import Changes, Filling, Fills
 from sksgld._table.frames import Column, as_columns, is_numeric_matrix
-from sksgld._table.inputs import PLAIN, Input, Tier, factors_of
+from sksgld._table.inputs import PLAIN, SCORES, Input, Tier, factors_of
 from sksgld._table.rows import dense, scramble
 from sksgld._utils.forks import cached_property
 from sksgld._utils.saved import Saved
@@ -53,6 +53,8 @@ class TableEncoder(Saved):
     copula: Copula | None = None
     slopes: tuple[Slopes, ...] = ()
     words: tuple[Words, ...] = ()
+    #: The direction of each raw column that `monotonic_cst` constrains.
+    monotone: dict[int, int] = field(default_factory=dict)
 
     @classmethod
     def of_numbers(cls, matrix: Any) -> tuple[Self, Any]:
@@ -185,8 +187,13 @@ class TableEncoder(Saved):
         for encoder in self._givers:
             for item in encoder.describe():
                 unshrunk = item.tier == Tier.PLAIN and item.column in self.unshrunk
-                inputs.append(item._replace(unshrunk=unshrunk, selected=not unshrunk))
-                wanted.append(item.column not in self.ignored or encoder is self.exposure)
+                direction = self.monotone.get(item.column, 0) * (item.tier != Tier.MISSING)
+                inputs.append(
+                    item._replace(unshrunk=unshrunk, selected=not unshrunk, direction=direction)
+                )
+                used = item.column not in self.ignored or encoder is self.exposure
+                # A constrained column keeps only the inputs that rise with it.
+                wanted.append(used and (not direction or item.group in (PLAIN, SCORES)))
         order = sorted(np.flatnonzero(wanted), key=lambda i: (inputs[i].tier, inputs[i].column))
         return [inputs[i] for i in order] or [Input(Tier.PLAIN, 0, PLAIN)], np.array(order, np.intp)
 

@@ -60,6 +60,8 @@ class Input(NamedTuple):
     target: int | None = None
     #: So is a SLOPE. What it looks up is multiplied by this one of the columns' unshrunk inputs.
     factor: int | None = None
+    #: 1 if f may only rise with it, and -1 if f may only fall.
+    direction: int = 0
 
 
 def factors_of(inputs: Sequence[Input]) -> list[int]:

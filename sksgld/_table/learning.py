@@ -63,7 +63,7 @@ def _copula(
     columns.sort(
         key=lambda c: (c[0] not in table.unshrunk, not (holed[c[0]] or c[1].blanks.size), c[0])
     )
-    return Copula.learn(columns, cells, rows, weights, table.unshrunk)
+    return Copula.learn(columns, cells, rows, weights, table.unshrunk, table.monotone)
 
 
 def learned(
@@ -88,7 +88,9 @@ def learned(
         every = 1 if encoder.needs_every_row else -(-n_rows // most)
         some = table.own_cells(encoder, cells, rows[::every])
         own = some, observed.weights[::every], scores[::every]
-        return Sample(*own, n_rows, low, high, missing, scaling, tuning, n_intercepts)
+        return Sample(
+            *own, n_rows, low, high, missing, scaling, tuning, n_intercepts, table.monotone
+        )
 
     samples = [sample_of(encoder) for encoder in table.encoders]
     time = table.time and table.time.learn(sample_of(table.time))

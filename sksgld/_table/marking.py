@@ -1,12 +1,16 @@
 """The arguments that single out columns: by their names, by their numbers or by a mask."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from sksgld._utils.checks import is_integer
+from sksgld._utils.checks import is_integer, is_number
 
 Marks = tuple[str, ...] | tuple[int, ...] | tuple[bool, ...]
+#: By a column's name or number, or else one for each column.
+Directions = dict[str | int, int] | tuple[int, ...]
 
 
 def check_marks(argument: str, value: Any, *words: str) -> Any:
@@ -29,6 +33,22 @@ def check_column(argument: str, value: Any) -> str | int:
     if not (isinstance(value, str) or is_integer(value)):
         raise ValueError(f"{argument} must be the name or number of a column of X; got {value!r}.")
     return str(value) if isinstance(value, str) else int(value)
+
+
+def check_directions(value: Any) -> Directions:
+    """Return those of `monotonic_cst`. A series is a dict, so its order does not matter."""
+    if isinstance(value, pd.Series):
+        value = value.to_dict()
+    named, items = isinstance(value, Mapping), () if value is None else value
+    items = value.values() if named else items
+    if not (np.iterable(items) and all(is_number(item) and item in (-1, 0, 1) for item in items)):
+        raise ValueError(
+            "monotonic_cst must be a dict from columns to 1 (rising), -1 (falling) or 0 (free), or "
+            f"a list with one of those for each column; got {value!r}."
+        )
+    if not named:
+        return tuple(map(int, items))
+    return {check_column("A key of monotonic_cst", key): int(item) for key, item in value.items()}
 
 
 def refuse_two_readings(argument: str, marks: Any, table: Any) -> None:

@@ -89,6 +89,14 @@ class Likelihood(Saved, ABC):
     def n_outputs(self) -> int:
         """The outputs that the network needs."""
 
+    @property
+    def directions(self) -> list[int]:
+        """Which way each output goes where the prediction is to rise. Those of the noise stay.
+
+        A wider noise could lower a quantile, and near an end of y the mean.
+        """
+        return [int(output < self.n_targets) for output in range(self.n_outputs)]
+
     @abstractmethod
     def encode(self, observed: Observations) -> np.ndarray:
         """Map the y of the training rows to the targets of a `Batch`."""

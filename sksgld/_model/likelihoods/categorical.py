@@ -39,6 +39,10 @@ class Categorical(Likelihood):
     def n_outputs(self) -> int:
         return self.n_classes
 
+    @property
+    def directions(self) -> list[int]:
+        return [*[-1] * (self.n_classes - 1), 1]
+
     def encode(self, observed: Observations) -> np.ndarray:
         return observed.values == np.arange(self.n_classes)
 

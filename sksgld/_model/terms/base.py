@@ -39,6 +39,11 @@ class Request:
     seed: int
 
     @property
+    def directions(self) -> list[int]:
+        """That of each input."""
+        return [item.direction for item in self.inputs]
+
+    @property
     def scale(self) -> float | None:
         """The prior standard deviation of every weight, unless scales are learned."""
         return None if isinstance(self.prior_scale, str) else self.prior_scale
@@ -155,6 +160,10 @@ class Term(Saved, ABC):
 
     def fix_precisions(self, precisions: Weights) -> None:
         """Write those that are given. A weight with neither kind is standard normal."""
+        return
+
+    def sign(self, factors: Weights, request: Request) -> None:
+        """Write the factors of `Signs` that keep its part monotone. Free weights keep a NaN."""
         return
 
     def gains(self, places: list[int], request: Request) -> list[Span]:

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self, cast
 
 from sksgld._model.gains import Span, input_span
 from sksgld._model.priors import Precisions
+from sksgld._model.signs import sign_layer
 from sksgld._model.terms.base import Binding, Pass, Request, Weights
 from sksgld._model.terms.input_layer import InputLayerTerm
 from sksgld._table.inputs import Tier
@@ -68,6 +69,9 @@ class Linear(InputLayerTerm):
         super().fix_precisions(precisions)
         precisions[0][:, : self.n_targets, list(self.unshrunk)] = _WIDE_SCALE**-2
         precisions[0][:, : self.n_targets, list(self.slopes)] = _SLOPE_SCALE**-2
+
+    def sign(self, factors: Weights, request: Request) -> None:
+        sign_layer(factors[0], request.likelihood.directions[: self.n_sums], request.directions)
 
     def gains(self, places: list[int], request: Request) -> list[Span]:
         (start,), inputs, tuning = places, request.inputs, request.tuning

@@ -7,8 +7,9 @@ import numpy as np
 
 from sksgld._model.gains import Effect, Span, input_span
 from sksgld._model.priors import PER_COLUMN, PER_ROW, SHARED, WEIGHTS, Precisions
+from sksgld._model.signs import sign_layer
 from sksgld._model.sums import RowSums, row_buffer
-from sksgld._model.terms.activations import ACTIVATIONS, in_place
+from sksgld._model.terms.activations import ACTIVATIONS, RISING, in_place
 from sksgld._model.terms.base import Binding, Pass, Request, Weights
 from sksgld._model.terms.input_layer import InputLayerTerm
 from sksgld._model.terms.linear import has_linear_term
@@ -23,6 +24,9 @@ _HIDDEN_SHAPE, _OUTPUT_SHAPE = 200, 3
 # With `per_unit`, a unit's scale has Cauchy tails around the first of these. It stays there unless
 # the data insist, and counts as in use above the second.
 _UNIT_SHAPE, _OFF_SCALE, _IN_USE_SCALE = 0.5, 0.002, 0.05
+# Slopes of one sign add up faster than free ones, so their weights shrink by this power of their
+# number. At 0.5 they would start alike, but steep shapes would be slow to learn.
+_SIGNED_POWER = 0.25
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -43,11 +47,12 @@ class MLP(InputLayerTerm):
     def of(cls, request: Request) -> Self | None:
         if not request.hidden:
             return None
+        activation = request.activation
         return cls(
             **cls._fields(request),
             n_outputs=request.likelihood.n_outputs,
             hidden=request.hidden,
-            activation=request.activation,
+            activation=RISING[activation] if any(request.directions) else activation,
             per_unit=request.prior_scale == "per_unit",
             hidden_gain=request.tuning.hidden_gain,
             output_gain=request.likelihood.output_gain,
@@ -80,6 +85,16 @@ class MLP(InputLayerTerm):
         """Return the (chain, draw, layer) number of units in use, under `per_unit`."""
         layers = [array for name, array in draws.items() if name.startswith("unit_precision")]
         return np.stack([(array < _IN_USE_SCALE**-2).sum((2, 3)) for array in layers], axis=-1)
+
+    def sign(self, factors: Weights, request: Request) -> None:
+        """Half of each layer's units rise and fall in turn. The noise reads only the others."""
+        if not any(sources := request.directions):
+            return
+        size = 1.0
+        hidden = [[(-1) ** unit * (2 * unit < n) for unit in range(n)] for n in self.hidden]
+        for layer, units in zip(factors, [*hidden, request.likelihood.directions], strict=True):
+            sign_layer(layer, units, sources, size)
+            sources, size = units, np.count_nonzero(units) ** -_SIGNED_POWER
 
     def gains(self, places: list[int], request: Request) -> list[Span]:
         """Where a linear term can take over, one more gain switches the network's f off."""

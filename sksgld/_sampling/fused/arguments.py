@@ -9,6 +9,7 @@ from sksgld._kernels.steps import N_CONTROLS, Chains, Stretch
 from sksgld._kernels.vectors import LANES
 from sksgld._model.fused import NOTHING, floats, padded, whole_vectors
 from sksgld._model.model import Model
+from sksgld._model.signs import Signs
 from sksgld._model.terms.curves import Curves
 
 _NO_WORDS, _NO_COUNTS = np.empty(0, np.uint64), np.empty((0, 0), np.int64)
@@ -38,11 +39,13 @@ ONE_STEP = Stretch(
 
 
 def gains_of(model: Model, n_chains: int) -> ChainGains:
-    """Describe the gains on a model's weights."""
+    """Describe the signs and the gains on a model's weights."""
+    own = model.signs or Signs(np.empty(0), np.empty(0))
+    signs = own.places.astype(np.int64), own.factors.astype(np.float32)
     if not (gains := model.gains):
         empty = floats(n_chains, 0)
         unused = _NO_COUNTS, NOTHING, floats(0), NOTHING, _NO_COUNTS, np.empty(0, np.int64)
-        return ChainGains(*unused, empty, empty, empty)
+        return ChainGains(*unused, *signs, empty, empty, empty)
     return ChainGains(
         np.array(gains.terms, dtype=np.int64),
         gains.sizes.astype(np.float32),
@@ -50,6 +53,7 @@ def gains_of(model: Model, n_chains: int) -> ChainGains:
         padded(np.stack([gains.ceilings, np.log(gains.ceilings)])),
         np.array(gains.spans, dtype=np.int64),
         np.array(gains.ones, dtype=np.int64),
+        *signs,
         floats(n_chains, len(gains.spreading)),
         *np.zeros((2, n_chains, whole_vectors(len(gains.terms))), dtype=np.float32),
     )

@@ -17,4 +17,5 @@ OLD_BEHAVIOUR: dict[str, object] = {
     "unshrunk_features": None,
     "time": None,
     "text_features": None,
+    "monotonic_cst": None,
 }

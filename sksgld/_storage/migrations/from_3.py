@@ -76,6 +76,7 @@ def _encoder(old: Plain, *, apart: bool) -> Plain:
         "copula": None,
         "slopes": (),
         "words": (),
+        "monotone": {},
     }
     if exposure := old["exposure"]:
         empty = dict.fromkeys(("used", "fill", "center", "scale"), np.arange(0))
@@ -156,7 +157,12 @@ def _model(old: Plain) -> Plain:
     gains = _gains(prior["gains"], network) if "gains" in prior else None
     n_inputs = network["n_inputs"]
     return tagged(
-        "Model", n_inputs=n_inputs, terms=tuple(terms), likelihood=likelihood, gains=gains
+        "Model",
+        n_inputs=n_inputs,
+        terms=tuple(terms),
+        likelihood=likelihood,
+        gains=gains,
+        signs=None,
     )
 
 
@@ -173,7 +179,11 @@ def migrate(old: Plain) -> Plain:
     n_rows = int(batches[1]) if batches else fitted["steps"]["batch_size"]
     encoder = _encoder(fitted["encoder"], apart=fitted.pop("tells_unknowns_apart"))
     fitted |= {"encoder": encoder, "model": model, "draws": draws, "far_tails": (), "fences": None}
-    fitted["structure"] = fitted["structure"] | {"time": None, "text_features": ()}
+    fitted["structure"] = fitted["structure"] | {
+        "time": None,
+        "text_features": (),
+        "monotonic_cst": (),
+    }
     fitted |= {
         "drift": None,
         "row_numbers": {},

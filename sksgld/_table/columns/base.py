@@ -1,6 +1,6 @@
 """What a table asks of a kind of column."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -35,6 +35,8 @@ class Sample:
     tuning: Tuning
     #: For how many targets the levels of a large category are to have intercepts.
     n_intercepts: int = 0
+    #: The numbers of the raw columns in which f is to be monotone.
+    monotone: Collection[int] = ()
     #: The room for derived inputs, before any encoder had taken some.
     whole_room: int = 0
     #: Of each column, or of all: the size of the input that marks its blanks.

@@ -13,6 +13,7 @@ from sksgld._table.columns.ranks import (
     RankedColumn,
     Ranking,
     cosines,
+    ramps_of,
     rank_column,
     share_out,
 )
@@ -39,7 +40,7 @@ class Numbers(ColumnEncoder):
     blank_effects: np.ndarray = field(default_factory=lambda: np.zeros(0))
     #: Of the columns that have curves: the places along those.
     places: tuple[Ranking, ...] = ()
-    #: Of heavy-tailed columns that have none: their normal scores.
+    #: Of columns that have none: the normal scores of heavy-tailed ones, and monotone ones' ramps.
     scores: tuple[Ranking, ...] = ()
     #: Those of a date's trend. In a model saved before format 4, any number may have them.
     harmonics: tuple[Harmonics, ...] = ()
@@ -78,8 +79,12 @@ class Numbers(ColumnEncoder):
         """Numbers have a room of their own, since a column may be useless without its curves."""
         if not sample.whole_room:
             return self
-        places, scores = share_out(self._ranked(sample), sample.whole_room, sample.tuning)
-        return replace(self, places=places, scores=scores)
+        ranked, columns = self._ranked(sample), self.columns[self.scaler.used]
+        held = [own for own in ranked if columns[own.places.input] in sample.monotone]
+        free = [own for own in ranked if columns[own.places.input] not in sample.monotone]
+        places, scores = share_out(free, sample.whole_room, sample.tuning)
+        ramps = ramps_of(held, sample.whole_room)
+        return replace(self, places=places, scores=scores + ramps)
 
     def describe(self) -> list[Input]:
         inputs = super().describe()

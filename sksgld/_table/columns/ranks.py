@@ -13,6 +13,7 @@ from sksgld._utils.tuning import Tuning
 _LINK_ORDERS = np.arange(1, 4)[:, None]  # The cosines that show a slope, a hump and a wave.
 _LEAST_SCORE_SCALE = 0.5  # Or a column that is nearly always 0 would get outliers for scores.
 _KNOTS = 33  # Of the piecewise linear map from a value to its rank.
+_RAMPS, _RAMP_HEIGHT = 8, 0.5  # More or higher ones make a straight line harder to learn.
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,3 +113,19 @@ def share_out(
     others = sorted((c for c in columns if c.link <= chance), key=lambda c: -c.bend)
     bent = [c.scores for c in linked[most:] + others if c.bend > tuning.score_bend]
     return tuple(column.places for column in linked[:most]), tuple(bent[: 2 * room])
+
+
+def ramps_of(columns: Sequence[RankedColumn], room: int) -> tuple[Ranking, ...]:
+    """Return inputs that each rise over one part of a column's places.
+
+    They stand in for the curves of a monotone column, as positive weights keep their sum rising.
+    """
+    found = []
+    for column in columns:
+        values, places = column.places.knots
+        count = min(_RAMPS, room // len(columns), len(values) - 1)
+        for start in range(count):
+            ramp = (count * (places - places[0]) / np.ptp(places) - start).clip(0, 1)
+            knots = np.stack([values, _RAMP_HEIGHT * (ramp - ramp.mean())])
+            found.append(Ranking(column.places.input, knots))
+    return tuple(found)
