@@ -18,6 +18,7 @@ from sksgld._predict.distribution import PredictiveDistribution
 from sksgld._predict.result import UQResult
 from sksgld._questions.cross_validation import cross_val_predict_uq
 from sksgld._questions.effects import average_effect, effect_curve
+from sksgld._questions.explanations import explain
 from sksgld._questions.totals import predict_total
 from sksgld._questions.wrappers import predict_dist, predict_uq
 from sksgld._sampling.settings import Seed
@@ -36,6 +37,7 @@ __all__ = [
     "cross_val_predict_uq",
     "diagnostics",
     "effect_curve",
+    "explain",
     "metrics",
     "plots",
     "predict_dist",

@@ -6,18 +6,26 @@ from typing import Any
 
 import numpy as np
 
+from sksgld._utils.html import boxed, folded, named_rows
 from sksgld._utils.saved import Saved
 
 __all__ = ["Diagnostics"]
 
 _NAMED_COLUMNS = 6  # Of one kind, in the summary.
+_CHECKS = {
+    "mean_error": ("bias", "{:+.3f} standard deviations of y, on the training rows"),
+    "total_ratio": ("total", "the predicted one is {:.3f} times the observed one there"),
+    "pit_distance": ("calibration", "quantiles are off by up to {:.1%} of the rows there"),
+    "copy_optimism": ("copies", "they flatter the log loss by {:.3f} a row"),
+    "average_scatter": ("averages", "their intervals are {:.2f} times as wide as the data allow"),
+}
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Diagnostics(Saved):
     """How well the chains sampled, and whether the model suits the training rows.
 
-    Print it for a summary. Weights can permute without changing the network, so convergence is
+    Print it, or show it in a notebook. Weights can permute without changing the network, so convergence is
     judged on predictions (at up to 32 training rows) and on the log likelihood (estimated from up
     to 128).
 
@@ -107,16 +115,31 @@ class Diagnostics(Saved):
                 names[_NAMED_COLUMNS:] = [f"and {more} more"]
         return [f"{', '.join(names)}: {kind}" for kind, names in kinds.items()]
 
-    def summary(self) -> str:
-        """Return the verdict and the figures behind it, as text."""
+    def _verdict(self) -> str:
+        if self.problems:
+            return "Do not rely on this fit before you have read this:"
+        checked = ", and no sign of a wrong model" * bool(self.fit_check)
+        return f"Nothing to change. No sampling problem was found{checked}."
+
+    def _findings(self) -> list[tuple[str, str]]:
+        """Return what a user should read: first what to do, and then what to check."""
+        parts = {
+            "to do": self.problems,
+            "assumed": self.assumptions,
+            "forecasts": self.backtest,
+            "columns": self._readings(),
+        }
+        return [(name, text) for name, texts in parts.items() for text in texts]
+
+    def _figures(self) -> list[tuple[str, str]]:
         n_chains, n_draws = self.traces["log_likelihood"].shape
         rows = {
             "draws": f"{n_chains} chains of {n_draws}",
-            "predictions": f"ESS {np.median(self.prediction_ess):.0f}, "
+            "predictions": f"effective sample size {np.median(self.prediction_ess):.0f}, "
             f"R-hat {np.median(self.prediction_rhat):.2f} (medians over rows)",
-            "log likelihood": f"ESS {self.log_likelihood_ess:.0f}, "
+            "log likelihood": f"effective sample size {self.log_likelihood_ess:.0f}, "
             f"R-hat {self.log_likelihood_rhat:.2f}",
-            "disagreement": f"{self.disagreement:.0%} of the predictive variance",
+            "disagreement": f"{self.disagreement:.0%} of the predictive variance lies between chains",
             "step size": f"{self.step_size.min():.3g} to {self.step_size.max():.3g}",
             "divergences": f"{self.divergences} ({self.n_dropped_chains} chains dropped)",
         }
@@ -128,15 +151,17 @@ class Diagnostics(Saved):
             eager = "steps ran eagerly, which is slower: the module makes the CPU wait for the GPU"
             rows["CUDA"] = "steps were replayed as graphs" if self.cuda_graphs else eager
         rows["approximations"] = "; ".join(self.approximations) or "none"
-        if check := self.fit_check:
-            figures = (f"{name.replace('_', ' ')} {value:.3f}" for name, value in check.items())
-            rows["training rows"] = ", ".join(figures).replace("pit", "PIT")
-        clean = f"No sampling problem was found{', and no sign of a wrong model' if check else ''}."
-        verdict = self.problems or (clean,)
-        lines = [*rows.items(), *(("columns", text) for text in self._readings())]
-        lines += [("assumed", text) for text in self.assumptions]
-        lines += [("backtest", text) for text in self.backtest]
-        return "\n".join([*verdict, *(f"  {name:<16}{value}" for name, value in lines)])
+        rows |= {_CHECKS[name][0]: _CHECKS[name][1].format(v) for name, v in self.fit_check.items()}
+        return list(rows.items())
+
+    def summary(self) -> str:
+        """Return what to do, what was read from the data, and then the figures, as text."""
+        lines = (f"  {name:<16}{text}" for name, text in [*self._findings(), *self._figures()])
+        return "\n".join([self._verdict(), *lines])
+
+    def _repr_html_(self) -> str:
+        figures = folded("The figures of sampling and fit", named_rows(self._figures()))
+        return boxed(self._verdict(), named_rows(self._findings()), figures)
 
     def __repr__(self) -> str:
         return self.summary()

@@ -1,7 +1,7 @@
 """What monotonic_cst costs on real tables, beside HistGradientBoosting with the same constraints.
 
-Errors are RMSE or log loss over three folds, of which a large table has only the first. The "report"
-tables and their constraints were listed before any fit, and had no part in the design.
+Errors are RMSE or log loss over three folds, of which a large table has only the first. The
+"report" tables and their constraints were listed before any fit, and had no part in the design.
 """
 
 from pathlib import Path

@@ -75,9 +75,15 @@ class BaseSGLD(FittedAttributes, ABC):
     def _predictor_of(self, cells: Any) -> Any:
         """Bind cells to the draws, in a `Predictor`."""
 
-    def _predictor(self, X: Any) -> Any:
+    def _predictor(self, X: Any, *, changed: bool = False) -> Any:
         """Check X against the fit, and bind it to the draws."""
-        return self._predictor_of(self._cells(X))
+        self._watch(cells := self._cells(X), None if changed else X)
+        return self._predictor_of(cells)
+
+    def _watch(self, cells: Any, X: Any = None) -> None:
+        self._fitted.watch.check(
+            self._fitted.encoder, cells, vars(self).get("feature_names_in_"), X
+        )
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Sample the posterior. If that fails, the estimator is left as it was.

@@ -26,8 +26,8 @@ from sksgld._model.model import Model
 from sksgld._predict.backends import ensemble_of
 from sksgld._predict.copies import NOTHING_RECALLED, learn_recall
 from sksgld._predict.correlation import learn_correlation
-from sksgld._predict.far_cells import find_fences
 from sksgld._predict.row_numbers import find_row_numbers
+from sksgld._predict.watch import Watch
 from sksgld._sampling.backends import sampling_backend
 from sksgld._sampling.defaults import choose_model, suited_to_device
 from sksgld._sampling.loop import ChainResults
@@ -158,6 +158,6 @@ def _finish(
         far_tails=tuple(FarTail.of(far, evidence.observed) for far in evidence.far if far.real),
         drift=None,
         row_numbers=row_numbers,
-        fences=find_fences(training) if settings.structure.likelihood else None,
+        watch=Watch.of(training, list(row_numbers), far_cells=bool(settings.structure.likelihood)),
         correlation=learn_correlation(training, ensemble),
     )

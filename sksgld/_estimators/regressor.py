@@ -11,7 +11,6 @@ from sksgld._estimators.base import BaseSGLD
 from sksgld._model.likelihoods import NUMERIC_LIKELIHOODS
 from sksgld._model.likelihoods.base import Likelihood, NumericLikelihood
 from sksgld._predict.distribution import PredictiveDistribution
-from sksgld._predict.far_cells import warn_of_far_cells
 from sksgld._predict.predictors import Regression
 from sksgld._predict.result import UQResult, index_of, regression_result
 from sksgld._sampling.settings import Settings, Structure, with_likelihood
@@ -111,8 +110,6 @@ class RegressorMethods(RegressorMixin, BaseSGLD):
     def _predictor_of(self, cells: Any) -> Regression:
         parts, fitted = self._predictor_parts(cells), self._fitted
         exposure = fitted.encoder.exposures(cells)
-        if fitted.fences is not None:
-            warn_of_far_cells(cells, fitted.fences, vars(self).get("feature_names_in_"))
         return Regression(*parts, fitted.correlation, exposure, fitted.follow_up, fitted.far_tails)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:

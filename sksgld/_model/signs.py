@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from sksgld._utils.late import Tensor, torch
 from sksgld._utils.saved import Saved
 
 
-def sign_layer(layer: np.ndarray, units: ArrayLike, sources: ArrayLike, size: float = 1) -> None:
+def sign_layer(layer: np.ndarray, units: list[int], sources: list[int], size: float = 1) -> None:
     """Write the factors of a (1, unit, source and bias) layer, given those two's directions."""
     own = np.flatnonzero(sources)
     layer[0][:, own] = size * np.outer(units, np.asarray(sources)[own])

@@ -298,6 +298,10 @@ class Classification(Predictor):
         """Return (row, class, draw) probabilities without `factors`, given the `outputs`."""
         return _softmax(self._recalling(rows, outputs)).transpose(2, 1, 0)
 
+    def weighted_probabilities(self, rows: Rows) -> np.ndarray:
+        """Return them with any `factors`, so that their mean is the prediction."""
+        return self._each(self._logits(rows)).transpose(2, 1, 0)
+
     def log_likelihoods(self, y: np.ndarray) -> np.ndarray:
         def compute(rows: slice) -> list[np.ndarray]:
             logs = log_softmax(self._logits(rows), 1).transpose(2, 0, 1)

@@ -2,12 +2,16 @@
 
 import reprlib
 from collections.abc import Iterable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import entr
+
+from sksgld._utils.html import boxed
+
+_SHOWN_ROWS, _SHOWN_COLUMNS = 5, 12
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -77,14 +81,30 @@ class UQResult:
                 columns |= {f"{name}_{k}": part for k, part in zip(labels, parts, strict=True)}
         return pd.DataFrame(columns, index=self.index)
 
-    def __repr__(self) -> str:
+    @property
+    def classes(self) -> list[Any] | None:
+        """The labels of the columns of `probs`."""
+        return self.metadata.get("classes")
+
+    def _title(self) -> str:
         about = self.metadata
         draws = f"{about['num_samples']} draws " if about.get("num_samples") else ""
-        lines = [
+        return (
             f"UQResult({about.get('task')}, {len(self.mean)} rows, {draws}by {about.get('method')})"
-        ]
-        if "classes" in about:
-            lines.append(f"  {'classes':<19}{reprlib.repr(about['classes'])}")
+        )
+
+    def _repr_html_(self) -> str:
+        first = {name: np.array(v[:_SHOWN_ROWS].tolist()) for name, v in self._arrays().items()}
+        index = None if self.index is None else self.index[:_SHOWN_ROWS]
+        frame = replace(self, **first, index=index).to_frame()
+        more = len(self.mean) > _SHOWN_ROWS
+        table = frame.to_html(max_cols=_SHOWN_COLUMNS, float_format="{:.4g}".format, border=0)
+        return boxed(self._title(), table, "<p>to_frame() has all rows.</p>" * more)
+
+    def __repr__(self) -> str:
+        lines = [self._title()]
+        if self.classes:
+            lines.append(f"  {'classes':<19}{reprlib.repr(self.classes)}")
         for name, value in self._distinct_arrays().items():
             first = np.asarray(value[:3].tolist())
             head = np.array2string(first, threshold=12, formatter={"float": "{:.4g}".format})

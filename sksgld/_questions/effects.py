@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -11,7 +11,6 @@ import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
-from sksgld._predict.predictors import Classification
 from sksgld._questions.chunks import Chunk
 from sksgld._questions.columns import (
     as_numbers,
@@ -22,7 +21,7 @@ from sksgld._questions.columns import (
     tidied,
     with_value,
 )
-from sksgld._questions.groups import Groups, as_frame, summarise
+from sksgld._questions.groups import Groups, summarise
 from sksgld._questions.outcomes import Outcomes, outcomes_of
 from sksgld._questions.wrappers import unwrap
 from sksgld._table.columns.levels import Levels
@@ -109,12 +108,15 @@ class Feature:
     def set_to(self, value: Any) -> Outcomes:
         """Return the outcomes of X with that value in every row."""
         if self.first_row is None:
-            found = outcomes_of(self.estimator, with_value(self.X, self.number, value))
+            found = outcomes_of(
+                self.estimator, with_value(self.X, self.number, value), changed=True
+            )
         else:
             inner, cells = unwrap(self.estimator)[0], dense(self.original.predictor.cells)
             row = inner._cells(with_value(self.first_row, self.number, value))
             own = self.original.predictor.encoder.cells_of(self.number)
             cells[:, own] = row[0, own]
+            inner._watch(cells)
             found = replace(self.original, predictor=inner._predictor_of(cells))
         if not self.worded:
             self._check_level(value, _changed_categories(found, self.original))
@@ -172,17 +174,14 @@ class Feature:
         by_place |= dict(
             zip([0, *copies], figures(compute, 1 + len(copies)).swapaxes(0, 1), strict=True)
         )
-        found, labels = np.stack([by_place[j] for j in range(len(values))], 1), self.original.labels
+        found = np.stack([by_place[j] for j in range(len(values))], 1)
         if len(values.unique()) > 1 and (found == found[:, :1]).all():
             warn(
                 f"The model makes no use of column {values.name!r}: it did not vary in fit, only "
                 "numbers the rows, is text that showed no effect, or is dropped by a pipeline. So "
                 "this says nothing of its true effect.",
             )
-        if not (isinstance(self.original.predictor, Classification) and found.shape[2] == 2):
-            return as_frame(found + 0.0, [groups.labels, values, labels])
-        frame = as_frame(found[:, :, 1] + 0.0, [groups.labels, values])
-        return frame.rename_axis(columns=f"probability of {cast(pd.Index, labels)[1]}")
+        return self.original.frame(found, [groups.labels, values])
 
     def curve(self, values: pd.Index, coverage: float) -> pd.DataFrame:
         """Return the mean prediction over all rows at each value."""

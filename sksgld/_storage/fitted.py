@@ -11,6 +11,7 @@ from sksgld._predict.drift import Drift
 from sksgld._predict.ensemble import Ensemble
 from sksgld._predict.propensity import WithPropensities
 from sksgld._predict.recall import Recall
+from sksgld._predict.watch import Watch
 from sksgld._sampling.plan import Steps
 from sksgld._sampling.settings import Structure, check_backend
 from sksgld._table.encoding import TableEncoder
@@ -57,8 +58,7 @@ class FittedModel(Saved):
     drift: Drift | None
     #: The training range of each column that only numbers the rows. Beyond it, it is blank.
     row_numbers: dict[int, tuple[float, float]]
-    #: (2, column): the values past which a regressor warns of a cell, or NaN.
-    fences: np.ndarray | None
+    watch: Watch
 
     @property
     def shape(self) -> tuple[int, ...]:

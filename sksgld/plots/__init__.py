@@ -7,6 +7,7 @@ and `figure_` hold what was drawn on. Estimators may be wrapped as for `sksgld.p
 
 from sksgld.plots._bands import PredictionBandDisplay
 from sksgld.plots._effects import EffectDisplay
+from sksgld.plots._explanations import ExplanationDisplay
 from sksgld.plots._regression_calibration import RegressionCalibrationDisplay
 from sksgld.plots._rejection import RejectionDisplay
 from sksgld.plots._reliability import ReliabilityDisplay
@@ -15,6 +16,7 @@ from sksgld.plots._traces import TraceDisplay
 
 __all__ = [
     "EffectDisplay",
+    "ExplanationDisplay",
     "PredictionBandDisplay",
     "RegressionCalibrationDisplay",
     "RejectionDisplay",

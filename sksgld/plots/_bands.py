@@ -21,7 +21,7 @@ from sksgld._table.frames import read_table
 from sksgld._table.targets.censoring import read_ranges
 from sksgld._table.targets.labels import is_censored
 from sksgld._utils.checks import check_fraction
-from sksgld.plots._axes import Display, as_text, label_dates
+from sksgld.plots._axes import Display, as_text, label_dates, show_legend
 
 _MAX_GROUPS = 8
 
@@ -190,8 +190,7 @@ class PredictionBandDisplay(Display):
             x, mean = self.x[rows], uq.mean[rows]
             tied = x[1:] == x[:-1]
             joined = np.allclose(mean[1:][tied], mean[:-1][tied], atol=0)
-            own = group if self.by is None else as_text(group)
-            (line,) = ax.plot(x, mean, "-" if joined else "_", label=own)
+            (line,) = ax.plot(x, mean, "-" if joined else "_", label=as_text(group))
             shown = ax.get_legend_handles_labels()[1]
             for kind, ends, alpha in bands if self.by is None else bands[-1:]:
                 label = f"{self.coverage:.0%} {kind}"
@@ -204,16 +203,6 @@ class PredictionBandDisplay(Display):
             ax.axvline(self._last, color="grey", linestyle=":", label="end of training")
         label_dates(ax, self.x)
         ax.set(xlabel=as_text(self._labels[0] or "x"), ylabel=as_text(self._labels[1] or "y"))
-        if self.by is None:
-            ax.legend()
-        else:  # The groups come first, beside the axes.
-            entries = zip(*ax.get_legend_handles_labels(), strict=True)
-            pairs = sorted(entries, key=lambda pair: pair[1] not in map(as_text, groups))
-            ax.legend(
-                *zip(*pairs, strict=True),
-                title=title,
-                loc="upper left",
-                bbox_to_anchor=(1, 1),
-                fontsize="small",
-            )
+        keys = [f"{self.coverage:.0%} {kind}" for kind, *_ in bands]
+        show_legend(ax, last=[*keys, "observed", "end of training"], title=title)
         return self

@@ -15,7 +15,7 @@ from sksgld._table.columns.dates import Dates
 from sksgld._table.columns.durations import Durations
 from sksgld._table.rows import check_weights
 from sksgld._utils.checks import check_fraction
-from sksgld.plots._axes import Display, label_dates
+from sksgld.plots._axes import Display, as_text, cell_text, label_dates, show_legend
 
 _MAX_LEVELS, _MAX_MARKS, _ROOMY_TICKS = 15, 400, 36  # The last is in characters.
 
@@ -124,7 +124,7 @@ class EffectDisplay(Display):
         return cls(curves, columns, sample_weight=sample_weight, name=name).plot(ax)
 
     def _label(self, outcome: str | None) -> str:
-        return ", ".join(filter(None, [self.name, outcome]))
+        return ", ".join(map(as_text, filter(None, [self.name, outcome])))
 
     def _draw_curves(
         self, ax: Any, curve: pd.DataFrame, column: pd.Series | None, weights: np.ndarray
@@ -146,7 +146,7 @@ class EffectDisplay(Display):
             marks = marks[(marks >= x[0]) & (marks <= x[-1])]
             ax.vlines(marks, 0, 0.03, "black", alpha=0.2, transform=ax.get_xaxis_transform())
         label_dates(ax, x)
-        ax.set_xlabel(f"{curve.index.names[0]}{unit}")
+        ax.set_xlabel(f"{as_text(curve.index.names[0])}{unit}")
 
     def _draw_levels(
         self, ax: Any, curve: pd.DataFrame, column: pd.Series | None, weights: np.ndarray
@@ -156,9 +156,7 @@ class EffectDisplay(Display):
             x = np.arange(len(part)) + 0.5 * (number - (len(parts) - 1) / 2) / len(parts)
             (line,) = ax.plot(x, part["estimate"], "o", markersize=4, label=self._label(outcome))
             ax.vlines(x, part["lower"], part["upper"], line.get_color(), linewidth=3, alpha=0.4)
-        ticks = [
-            [f"{value:.6g}" if isinstance(value, float) else str(value)] for value in part.index
-        ]
+        ticks = [[as_text(cell_text(value), 24)] for value in part.index]
         if column is not None:
             for tick, count in zip(ticks, _counts(column, weights, part.index), strict=True):
                 tick.append(f"({count:,.0f})" if count >= 100 else f"({count:.3g})")
@@ -169,7 +167,7 @@ class EffectDisplay(Display):
         else:
             slanted = {"rotation": 45, "ha": "right", "rotation_mode": "anchor", "size": "small"}
             ax.set_xticks(range(len(ticks)), map(" ".join, ticks), **slanted)
-        ax.set(xlabel=f"{curve.index.names[0]}{note}", xlim=(-0.5, len(ticks) - 0.5))
+        ax.set(xlabel=f"{as_text(curve.index.names[0], 30)}{note}", xlim=(-0.5, len(ticks) - 0.5))
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on one axes for each feature, by default in rows of up to three."""
@@ -183,11 +181,10 @@ class EffectDisplay(Display):
             discrete = is_discrete(values if column is None else column)
             (self._draw_levels if discrete else self._draw_curves)(own, curve, column, weights)
             if not (place := own.get_subplotspec()) or place.is_first_col() or not number:
-                own.set_ylabel(self.ylabel)
+                own.set_ylabel(as_text(self.ylabel))
         low = min(own.dataLim.y0 for own in axes)
         high = max(own.dataLim.y1 for own in axes)
         for own in axes if high > low else []:
             own.set_ylim(low - 0.08 * (high - low), high + 0.04 * (high - low))
-        if axes[0].get_legend_handles_labels()[1]:
-            axes[0].legend()
+        show_legend(axes[-1])
         return self

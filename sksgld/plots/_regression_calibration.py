@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from sksgld._questions.calibration import predicted_rows
 from sksgld._questions.wrappers import predict_dist
 from sksgld.metrics import pit_values
-from sksgld.plots._axes import Display, name_of, reference_line
+from sksgld.plots._axes import Display, as_text, name_of, reference_line, show_legend
 
 
 class RegressionCalibrationDisplay(Display):
@@ -72,9 +72,9 @@ class RegressionCalibrationDisplay(Display):
         needed = np.sort(2 * np.abs(self.pit - 0.5))
         observed = np.searchsorted(needed, nominal, side="right") / len(needed)
         reference_line(curve, [0, 1], [0, 1])
-        (line,) = curve.plot(nominal, observed, label=self.name)
+        (line,) = curve.plot(nominal, observed, label=self.name and as_text(self.name))
         curve.set(xlabel="Nominal coverage of the central interval", ylabel="Observed coverage")
-        curve.legend(loc="upper left")
+        show_legend(curve, loc="upper left")
         for histogram in rest:
             reference_line(histogram, [0, 1], [1, 1])
             density, edges = np.histogram(self.pit, 10, (0, 1), density=True)

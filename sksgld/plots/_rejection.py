@@ -14,11 +14,12 @@ from sksgld._questions.calibration import as_moments, predicted_rows, read_proba
 from sksgld._questions.wrappers import predict_uq
 from sksgld._table.targets.censoring import refuse_censored
 from sksgld._utils.checks import check_option
-from sksgld.plots._axes import Display, name_of
+from sksgld.plots._axes import Display, as_text, name_of, show_legend
 
 _MOST_REJECTED = 0.95  # Beyond this, too few rows are left to average.
 _FAR_ABOVE = 3  # A baseline that would flatten the curves on a linear axis.
 _SCORES = {"brier": "Brier score", "log_loss": "Log loss", "error_rate": "Error rate"}
+_AT_RANDOM, _CONSTANT = "rejecting at random", "predicting a constant"
 _LEAST_PROBABILITY = np.finfo(float).eps  # As in sklearn.metrics.log_loss.
 
 
@@ -131,15 +132,18 @@ class RejectionDisplay(Display):
     def plot(self, ax: Any = None) -> Self:
         """Draw on one axes."""
         ax = self._axes(ax)
-        first = not ax.lines
-        (line,) = ax.plot(self.rejected, self.score, label=self.name or "by uncertainty")
-        style = {"color": line.get_color(), "linewidth": 1}
-        ax.axhline(self.score[0], linestyle=":", label="at random" if first else None, **style)
+        others = set(ax.get_legend_handles_labels()[1]) - {_AT_RANDOM, _CONSTANT}
+        label = as_text(self.name or (f"model {len(others) + 1}" if others else "model"))
+        (line,) = ax.plot(self.rejected, self.score, label=label)
+        style, keys = {"color": line.get_color(), "linewidth": 1}, {_AT_RANDOM: ":"}
+        ax.axhline(self.score[0], linestyle=":", **style)
         if self.baseline is not None:
-            label = "a constant, on the same rows" if first else None
-            ax.plot(self.rejected, self.baseline, "--", label=label, **style)
+            keys[_CONSTANT] = "--"
+            ax.plot(self.rejected, self.baseline, "--", **style)
             if self.score.min() > 0 and self.baseline.max() > _FAR_ABOVE * self.score.max():
                 ax.set_yscale("log")
-        ax.set(xlabel="Share of rows rejected", ylabel=f"{self.error_name} on the rest")
-        ax.legend()
+        for key in set(keys).difference(ax.get_legend_handles_labels()[1]):
+            ax.plot([], [], keys[key], color="grey", linewidth=1, label=key)  # For all colours.
+        ax.set(xlabel="Share of rows rejected", ylabel=f"{as_text(self.error_name)} on the rest")
+        show_legend(ax, last=[_AT_RANDOM, _CONSTANT])
         return self

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 
 from sksgld._questions.calibration import read_probabilities, reliability_bins
 from sksgld._utils.checks import check_option
-from sksgld.plots._axes import Display, name_of, reference_line
+from sksgld.plots._axes import Display, as_text, name_of, reference_line, show_legend
 
 _COVERAGE = 0.9
 _CROWDED = 0.5  # The share of rows in one bin from which "auto" takes quantiles.
@@ -108,7 +108,7 @@ class ReliabilityDisplay(Display):
         """Draw on one axes, zoomed to the bins. Where they crowd near 0, the scale is a root."""
         ax, shares = self._axes(ax), self.counts / self.counts.sum()
         reference_line(ax, [0, 1], [0, 1])
-        label = f"{self.name or 'classifier'} (ECE {self._error:.3f})"
+        label = f"{as_text(self.name or 'classifier')} (ECE {self._error:.3f})"
         (line,) = ax.plot(self.probability, self.frequency, linewidth=1, label=label)
         line._binning = self._strategy
         style = {"color": line.get_color(), "alpha": 0.7}
@@ -126,5 +126,5 @@ class ReliabilityDisplay(Display):
             ax.set(xticks=ticks, yticks=ticks)
             limits = -high / 1000, limits[1]
         ax.set(xlabel="Stated probability", ylabel="Observed frequency", xlim=limits, ylim=limits)
-        ax.legend(loc="upper left")
+        show_legend(ax, loc="upper left")
         return self

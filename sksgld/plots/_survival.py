@@ -20,7 +20,7 @@ from sksgld._table.targets.labels import as_floats, is_censored, read_numbers
 from sksgld._utils.arrays import chunk_size
 from sksgld._utils.checks import check_fraction
 from sksgld._utils.warn import warn
-from sksgld.plots._axes import Display
+from sksgld.plots._axes import Display, as_text, show_legend
 
 _MAX_CURVES, _N_TIMES, _N_DRAWS = 10, 20, 200  # Matplotlib has ten colours.
 
@@ -179,7 +179,7 @@ class SurvivalDisplay(Display):
         labels = index.droplevel("time")[:: len(times)].tolist() if index.nlevels > 1 else [None]
         parts = self.curves.to_numpy().reshape(len(labels), len(times), 3).transpose(0, 2, 1)
         for label, (estimate, lower, upper) in zip(labels, parts, strict=True):
-            text = ", ".join(str(word) for word in (self.name, label) if word is not None)
+            text = ", ".join(as_text(word) for word in (self.name, label) if word is not None)
             (line,) = ax.plot(times, estimate, label=text or "model")
             ax.fill_between(times, lower, upper, color=line.get_color(), alpha=0.2, linewidth=0)
             colors[str(label)] = line.get_color()
@@ -192,5 +192,6 @@ class SurvivalDisplay(Display):
         ax.set(xlabel="t", ylabel="P(Y > t)", ylim=(-0.02, 1.02))
         if len(times) > 1:
             ax.set_xlim(times[0], times[-1])
-        ax.legend(title=", ".join(str(name) for name in index.names[:-1] if name is not None))
+        title = as_text(tuple(name for name in index.names[:-1] if name is not None))
+        show_legend(ax, last=["Kaplan-Meier"], title=title)
         return self

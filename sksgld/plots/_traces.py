@@ -9,7 +9,7 @@ from sklearn.utils import check_array
 
 from sksgld._questions.wrappers import unwrap
 from sksgld._utils.late import load
-from sksgld.plots._axes import Display
+from sksgld.plots._axes import Display, as_text, show_legend
 
 _MAX_LAG = 50
 
@@ -65,8 +65,8 @@ class TraceDisplay(Display):
             (line,) = trace_ax.plot(trace, linewidth=0.8)
             lag_ax.plot(correlation, color=line.get_color(), label=f"chain {number}")
         lag_ax.axhline(0, color="black", linestyle=":", linewidth=1)
-        trace_ax.set(xlabel="Draw", ylabel=self.name)
+        trace_ax.set(xlabel="Draw", ylabel=as_text(self.name))
         lag_ax.set(xlabel="Lag (draws)", ylabel="Autocorrelation")
         if len(self.traces) <= 8:
-            lag_ax.legend()
+            show_legend(lag_ax)
         return self

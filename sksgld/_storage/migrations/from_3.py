@@ -70,7 +70,7 @@ def _column(old: Plain, *, apart: bool) -> Plain:
 
 def _encoder(old: Plain, *, apart: bool) -> Plain:
     encoders = tuple(_column(column, apart=apart) for column in old["encoders"])
-    found = _without(old, "propensity") | {
+    found: Plain = _without(old, "propensity") | {
         "encoders": encoders,
         "time": None,
         "copula": None,
@@ -166,6 +166,13 @@ def _model(old: Plain) -> Plain:
     )
 
 
+def _watch(n_columns: int) -> Plain:
+    """Nothing was kept of the training rows, so only new levels are noticed."""
+    unknown = np.full((3, n_columns), np.nan)
+    own = {"ends": unknown[:2], "sizes": unknown, "blank": unknown[0], "new": np.zeros(n_columns)}
+    return tagged("Watch", **own, fences=None)
+
+
 def migrate(old: Plain) -> Plain:
     fitted, model = dict(old["fitted"]), _model(old["fitted"]["model"])
     draws = {n.replace("heeds_ties", "stops_at_ties"): a for n, a in fitted["draws"].items()}
@@ -178,7 +185,8 @@ def migrate(old: Plain) -> Plain:
     batches = re.search(r"of (\d+) rows", " ".join(fitted["diagnostics"]["approximations"]))
     n_rows = int(batches[1]) if batches else fitted["steps"]["batch_size"]
     encoder = _encoder(fitted["encoder"], apart=fitted.pop("tells_unknowns_apart"))
-    fitted |= {"encoder": encoder, "model": model, "draws": draws, "far_tails": (), "fences": None}
+    fitted |= {"encoder": encoder, "model": model, "draws": draws, "far_tails": ()}
+    fitted["watch"] = _watch(sum(len(column["columns"]) for column in encoder["encoders"]))
     fitted["structure"] = fitted["structure"] | {
         "time": None,
         "text_features": (),

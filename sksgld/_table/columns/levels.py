@@ -20,8 +20,6 @@ from sksgld._utils.warn import warn
 
 #: The level of the cells that hold nothing.
 BLANK = ""
-# Among more levels than this, rows that all have new ones are new customers, not a new spelling.
-_FEW_LEVELS = 16
 _WHOLE = re.compile("0|-?[1-9][0-9]{0,14}")
 
 
@@ -110,12 +108,6 @@ class Levels(ColumnEncoder):
         values = column.distinct[0]
         codes = np.array([self._code(column.name, value) for value in values], dtype=np.float64)
         unseen = [label(values[place]) for place in np.flatnonzero(np.isnan(codes))]
-        respelled = len(unseen) == len(values) > 1 and len(self.levels) <= _FEW_LEVELS
-        if respelled:
-            warn(
-                f"Column {column.name!r} holds {sorted(unseen)[:3]}, but its levels are those of "
-                f"fit, such as {list(self.levels[-3:])}. The new ones count as unknown.",
-            )
         if unseen:
             hashes = pd.util.hash_array(np.array(unseen, dtype=object))
             codes[np.isnan(codes)] = -1.0 - hashes % 2**52  # A float holds that exactly.
