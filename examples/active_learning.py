@@ -4,6 +4,7 @@ The pool is lopsided, as real ones are: most rows lie in one small region.
 """
 
 import sys
+import warnings
 
 import numpy as np
 from sklearn.metrics import root_mean_squared_error
@@ -11,6 +12,7 @@ from sklearn.metrics import root_mean_squared_error
 from sksgld import SGLDRegressor
 
 n_steps, n_rounds = (300, 3) if "--quick" in sys.argv else (1000, 8)
+warnings.filterwarnings("ignore", "X may be broken")  # The first labels are unlike the test rows.
 
 
 def truth(X):

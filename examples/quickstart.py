@@ -17,7 +17,7 @@ X, X_test, y, y_test = train_test_split(*load_diabetes(return_X_y=True), random_
 regressor = SGLDRegressor(bounds=(0, None), random_state=0).fit(X, y)  # y cannot be negative.
 coverage = metrics.interval_coverage(y_test, regressor.predict_interval(X_test, 0.9))
 print(f"Diabetes: 90% intervals cover {coverage:.1%} of the test rows")
-for name, rows in [("test rows", X_test), ("rows five times further out", 5 * X_test)]:
+for name, rows in [("test rows", X_test), ("rows five times further out", 5 * X_test[:10])]:
     uq = regressor.predict_uq(rows)
     epistemic, noise = np.sqrt([uq.epistemic_var.mean(), uq.aleatoric_var.mean()])
     print(f"  uncertainty on {name}: epistemic {epistemic:.0f}, noise {noise:.0f}")

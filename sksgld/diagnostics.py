@@ -25,9 +25,9 @@ _CHECKS = {
 class Diagnostics(Saved):
     """How well the chains sampled, and whether the model suits the training rows.
 
-    Print it, or show it in a notebook. Weights can permute without changing the network, so convergence is
-    judged on predictions (at up to 32 training rows) and on the log likelihood (estimated from up
-    to 128).
+    Print it, or show it in a notebook. Weights can permute without changing the network, so
+    convergence is judged on predictions (at up to 32 training rows) and on the log likelihood
+    (estimated from up to 128).
 
     Attributes
     ----------
@@ -117,7 +117,7 @@ class Diagnostics(Saved):
 
     def _verdict(self) -> str:
         if self.problems:
-            return "Do not rely on this fit before you have read this:"
+            return "What to do before you rely on this fit:"
         checked = ", and no sign of a wrong model" * bool(self.fit_check)
         return f"Nothing to change. No sampling problem was found{checked}."
 
@@ -139,7 +139,7 @@ class Diagnostics(Saved):
             f"R-hat {np.median(self.prediction_rhat):.2f} (medians over rows)",
             "log likelihood": f"effective sample size {self.log_likelihood_ess:.0f}, "
             f"R-hat {self.log_likelihood_rhat:.2f}",
-            "disagreement": f"{self.disagreement:.0%} of the predictive variance lies between chains",
+            "disagreement": f"{self.disagreement:.0%} of the predictive variance is between chains",
             "step size": f"{self.step_size.min():.3g} to {self.step_size.max():.3g}",
             "divergences": f"{self.divergences} ({self.n_dropped_chains} chains dropped)",
         }

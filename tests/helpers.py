@@ -34,6 +34,8 @@ TUNING = Tuning()
 KEEPS_ITS_CHAINS = {"likelihood": "gaussian"}
 #: For tests whose runs are too short to be judged. In any other, the warning is an error.
 short_runs = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+#: For tests that make a whole column blank or new on purpose.
+whole_columns = pytest.mark.filterwarnings("ignore:X may be broken")
 
 
 def with_workers(test):

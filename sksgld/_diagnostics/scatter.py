@@ -2,7 +2,8 @@
 
 N rows with the noise variance v fix their mean prediction to √(v / N), however flexible the
 network, and a prior can only narrow that. A sampler that runs hot exceeds it long before any one
-row's prediction looks wrong.
+row's prediction looks wrong. What is fixed so tightly is forgotten between draws. A slow change is
+the posterior's own, as when few rows leave it open how much of y is noise.
 """
 
 from typing import NamedTuple
@@ -55,9 +56,10 @@ def check_scatter(whole: Ensemble, training: TrainingRows, n_rows: int) -> Scatt
     high = (center := means.mean(2)) > np.median(center, axis=0)
     groups = np.stack([np.ones_like(high), high, ~high]) * shares[:, None]
     by_chain = means.reshape(*center.shape, *ensemble.shape)
-    n_free = max(1, ensemble.n_draws - ensemble.shape[0])
-    # Within chains: how far those lie apart is judged elsewhere.
-    gaps = (by_chain - by_chain.mean(3, keepdims=True)).reshape(means.shape) / np.sqrt(n_free)
+    n_steps = max(1, ensemble.n_draws - ensemble.shape[0])
+    # From one draw to the next. How far chains lie apart, or drift, is judged elsewhere.
+    gaps = np.diff(by_chain).reshape(*center.shape, -1) / np.sqrt(2 * n_steps)
+    n_free = 2 * n_steps / 3  # Neighbouring gaps share a draw.
     found = (np.einsum("grt,rtd->gtd", groups, gaps) ** 2).sum(2)
     allowed = (groups * noise).sum(1) / training.observed.weights.sum()
     # An average over only some of the rows also holds a little of each one's own scatter.

@@ -53,6 +53,12 @@ _PARTS = {
         Their linear term has a wide prior, and what the other columns predict of them becomes an
         input, so that shrinking those columns does not bias the effect. Clusters are found
         among the categories, and a column that fixes an unshrunk one is refused.
+    monotonic_cst : dict or array-like of shape (n_features,), default=None
+        1 for a column that the prediction may only rise with, -1 for one that it may only fall
+        with, and 0 for a free one. A dict takes names or numbers. It holds in every draw and beyond
+        the training range, for the mean and the quantiles of every target, or for the probability
+        of the second of two classes. Such a column holds numbers, booleans, durations or an
+        ordered category.
     time : "auto", str, int or None, default="auto"
         The name or number of the column along which rows are forecast: dates, durations or any
         ordered numbers. "auto" finds a column of dates or of whole years, and of several the

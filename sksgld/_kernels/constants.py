@@ -24,4 +24,4 @@ REACH = 6.5
 #: Of a curve. A whole number of vectors on any processor.
 N_KNOTS = 32
 #: Where z logistic(z) stops falling.
-SILU_MINIMUM = -1.2784645
+SILU_MINIMUM = -1.278464542761074

@@ -52,10 +52,11 @@ class Model(Saved):
         """Ask each kind of term whether it is to be in it."""
         terms = tuple(term for kind in TERMS if (term := kind.of(request)))
         model = cls(len(request.inputs), terms, request.likelihood)
-        factors = np.full((1, model.size), np.nan)
-        for term, own in zip(terms, model.split(factors), strict=True):
-            term.sign(own, request)
-        model = replace(model, signs=Signs.of(factors[0]))
+        if any(request.directions):
+            factors = np.full((1, model.size), np.nan)
+            for term, own in zip(terms, model.split(factors), strict=True):
+                term.sign(own, request)
+            model = replace(model, signs=Signs.of(factors[0]))
         if not request.gained:
             return model
         spans = [span for term, places in model._places() for span in term.gains(places, request)]

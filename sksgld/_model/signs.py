@@ -31,10 +31,10 @@ class Signs(Saved):
     factors: np.ndarray
 
     @classmethod
-    def of(cls, factors: np.ndarray) -> Self | None:
+    def of(cls, factors: np.ndarray) -> Self:
         """Take a factor for each weight, or NaN for a free one."""
         places = np.flatnonzero(~np.isnan(factors))
-        return cls(places, factors[places]) if len(places) else None
+        return cls(places, factors[places])
 
 
 class SignPass:

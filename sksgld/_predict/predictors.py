@@ -18,7 +18,7 @@ from sksgld._predict.drift import Drift
 from sksgld._predict.ensemble import Ensemble, Outputs, Shifts
 from sksgld._predict.inputs import Given, inputs_of
 from sksgld._predict.mixture import Mixture
-from sksgld._predict.paths import Places
+from sksgld._predict.paths import Places, group_keys
 from sksgld._predict.recall import Recall, recalling
 from sksgld._predict.result import class_moments
 from sksgld._table.encoding import TableEncoder
@@ -119,8 +119,11 @@ class Predictor(ABC):
         cells = self.cells[rows]
         if (horizons := self.drift.span.horizons(self.encoder.times(cells))).any():
             own = np.s_[: len(horizons)] if horizons.all() else np.flatnonzero(horizons)
-            keys = self.keys[rows][own] if apart else None
-            places = Places(dense(cells[own]), horizons[own], keys)
+            later, keys = dense(cells[own]), self.keys[rows][own] if apart else None
+            if apart == Apart.LEVELS and (held := self.encoder.monotone):
+                # A row's own drift must not move with them, or a draw could go the wrong way.
+                keys = group_keys(later, tuple(j for j in range(later.shape[1]) if j not in held))
+            places = Places(later, horizons[own], keys)
             f = outputs.stored[:, : len(self.drift.variances)]
             f[..., own] = self.drift.added(f[..., own], places, self.ensemble)
         return outputs

@@ -94,7 +94,7 @@ class UQResult:
         )
 
     def _repr_html_(self) -> str:
-        first = {name: np.array(v[:_SHOWN_ROWS].tolist()) for name, v in self._arrays().items()}
+        first: Any = {k: np.array(v[:_SHOWN_ROWS].tolist()) for k, v in self._arrays().items()}
         index = None if self.index is None else self.index[:_SHOWN_ROWS]
         frame = replace(self, **first, index=index).to_frame()
         more = len(self.mean) > _SHOWN_ROWS

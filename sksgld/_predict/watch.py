@@ -92,6 +92,8 @@ class Watch(Saved):
             elif isinstance(own, Levels):  # Good and Turing's estimate.
                 counts = np.unique(cells[rows, own.columns[0]], return_counts=True)[1]
                 new[own.columns] = (np.count_nonzero(counts == 1) + 1) / (len(rows) + 1)
+        for slopes in encoder.slopes:  # An effect in their population is asked for by new names.
+            new[slopes.columns] = np.nan
         scales[list(running)] = used[list(running)] = np.nan
         steady = np.where(np.isnan(scales), np.nan, 1)
         steady[list(encoder.time.columns if encoder.time else ())] = np.nan
@@ -101,7 +103,7 @@ class Watch(Saved):
         some = dense(cells[rows[_some(len(rows), len(low))]])
         return cls(
             fences=np.stack([low - room, high + room]) if far_cells else None,
-            ends=np.stack([low, high]) * steady * np.where(np.isnan(scales), np.nan, 1),
+            ends=np.stack([low, high]) * steady,
             sizes=_sizes(some) * steady,
             blank=(_blanks(encoder, some).sum(0) + 1) / (len(some) + 1) * used,
             new=new * used,
@@ -116,27 +118,24 @@ class Watch(Saved):
         beyond = np.maximum(low - medians, medians - high) > _BEYOND * (high - low)
         for j in np.flatnonzero(varies & (scaled | beyond)).tolist():
             if scaled[j]:
-                yield j, f"holds numbers {float(f'{ratios[1, j]:.2g}'):g} times the size of fit's"
+                yield j, f"holds numbers about {float(f'{ratios[1, j]:.1g}'):g} times those of fit"
             else:
                 yield j, f"is about {medians[j]:.4g}, and was {low[j]:.4g} to {high[j]:.4g} in fit"
 
     def _new_levels(
         self, encoder: TableEncoder, cells: np.ndarray, blank: np.ndarray, X: Any
     ) -> Iterator[tuple[int, str]]:
-        whole = _is_whole((cells < 0).sum(0), (~blank).sum(0), self.new)
-        for j in np.flatnonzero(whole).tolist():
+        """Even a few rows show another spelling, if they hold several of a short list's levels."""
+        count, total = (cells < 0).sum(0), (~blank).sum(0)
+        whole = _is_whole(count, total, self.new) & (len(cells) >= _LEAST_ROWS)
+        for j in np.flatnonzero(whole | (count == total) & (self.new >= 0)).tolist():
             if isinstance(own := encoder.encoder_of(j), Levels):
                 known = [level for level in own.levels if level != BLANK]
                 values = map(label, as_columns(read_table(X, "predict"), [j])[j].distinct[0])
                 new = sorted(set(values).difference(known))
-                if len(cells) >= _LEAST_ROWS or (len(new) > 1 and not own.embedded):
-                    yield (
-                        j,
-                        (
-                            f"holds {new[:3]} where fit had levels such as {known[-3:]}, so they count "
-                            "as unknown (as they should, if they are new groups)"
-                        ),
-                    )
+                if whole[j] or (len(new) > 1 and not own.embedded):
+                    text = f"holds {new[:3]} where fit had levels such as {known[-3:]}, so they"
+                    yield j, f"{text} count as unknown (as they should, if they are new groups)"
 
     def _broken(self, encoder: TableEncoder, cells: Any, X: Any) -> dict[int, str]:
         """Say what has changed in each such column."""

@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from tqdm import tqdm
 
 from sksgld._predict.result import index_of
 from sksgld._questions.columns import column_names
@@ -26,8 +25,9 @@ from sksgld._utils.arrays import chunks
 from sksgld._utils.checks import check_fraction
 from sksgld._utils.warn import holding_warnings, warn
 
-#: The orders for each row, and the most background rows that count.
-_ORDERS, _MAX_BACKGROUND = 128, 2048
+#: The least orders for each row, and the least steps in all of them: few columns get more orders.
+_ORDERS, _STEPS = 128, 1024
+_MAX_BACKGROUND = 2048
 _BLOCK_ROWS, _STEP_CELLS = 1024, 2**22
 _QUIET_SECONDS = 2
 
@@ -125,7 +125,7 @@ def explain(
 
     A share is how far the column's cell moves the prediction from the background's mean. It tells
     what the model does, and not what would follow from a change in the world. A row costs about 250
-    predictions for each column, and work that takes over two seconds shows its progress.
+    predictions for each column, or at least 2,000. Work that takes over two seconds shows progress.
 
     Parameters
     ----------
@@ -148,6 +148,8 @@ def explain(
         prediction of the background, or a dict of those by class or target. With a row's estimates
         it adds up to the row's mean in `predict_uq`.
     """
+    from tqdm import tqdm  # A server that only predicts need not have it.
+
     check_fraction("coverage", coverage)
     own = outcomes_of(estimator, X)
     table, other = _tables(X, X if background is None else background)
@@ -159,13 +161,10 @@ def explain(
     count = min(len(means), _MAX_BACKGROUND)
     kept = np.argsort(means[:, -1], kind="stable")[_evenly(count, len(means))]
     known = replace(theirs, predictor=theirs.predictor.take(kept)).means()
-    starts = (
-        np.arange(count).repeat(-(-_ORDERS // count))
-        if count <= _ORDERS
-        else _evenly(_ORDERS, count)
-    )
+    orders = max(_ORDERS, _STEPS // n_columns)
+    starts = _evenly(orders if count > orders else count * -(-orders // count), count)
     walks = Walks.of(starts, starts, np.full(len(starts), 1 / len(starts)), n_columns)
-    correction = _correction(starts, count, n_columns) if count > _ORDERS else None
+    correction = _correction(starts, count, n_columns) if count > orders else None
     base = means.mean(0)
     left, error = known.mean((0, 2)) - base, np.zeros(())
     figures: list[np.ndarray] = []

@@ -77,7 +77,7 @@ def cell_text(value: Any, digits: int = 6) -> str:
     if pd.isna(value) is True:
         return "blank"
     if isinstance(value, float | np.floating):
-        return f"{value:.0f}" if 10**digits <= abs(value) < 1e15 else f"{value:.{digits}g}"
+        return f"{value:.0f}" if 10**digits <= abs(float(value)) < 1e15 else f"{value:.{digits}g}"
     return str(value).removesuffix(" 00:00:00")
 
 

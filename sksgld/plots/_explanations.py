@@ -109,40 +109,33 @@ class ExplanationDisplay(Display):
         if rest:
             labels.append(f"{len(rest)} other columns")
             shares = np.c_[shares, estimates[:, rest].sum(1)]
-        title = "" if self._table is None else "Blue is a low number, and red a high one"
+        title = "" if self._table is None or alone else "Blue is a low number, and red a high one"
         if alone:
-            ax.barh(
-                range(len(labels)),
-                shares[0],
-                0.7,
-                color=np.where(shares[0] > 0, _UP, _DOWN),
-                alpha=0.6,
-            )
+            colours = np.where(shares[0] > 0, _UP, _DOWN)
+            ax.barh(range(len(labels)), shares[0], 0.7, color=colours, alpha=0.6)
             ax.hlines(range(count), *figures[0, shown, 1:].T, "black", linewidth=1.5)
-            base = self.explanation.attrs.get("base")
-            base = base[outcome] if isinstance(base, dict) else base
-            title = (
-                ""
-                if base is None
-                else f"Predicted {cell_text(base + shares.sum(), 3)}, from a base of {cell_text(base, 3)}"
-            )
+            if (base := self.explanation.attrs.get("base")) is not None:
+                base = base[outcome] if isinstance(base, dict) else base
+                ends = (cell_text(value, 3) for value in (base + shares.sum(), base))
+                title = "Predicted {}, from a base of {}".format(*ends)
         else:
             self._dots(ax, shares, shown)
         ax.axvline(0, color="black", linewidth=0.8)
         ax.set_yticks(range(len(labels)), labels)
         ax.set_title(title, fontsize="medium")
+        ax.locator_params("x", nbins=5)
         what = self.explanation.columns.name or "prediction"
-        what = (
-            what
-            if outcome is None
-            else f"prediction of {self.explanation.index.names[2]} {outcome}"
-        )
+        if outcome is not None:
+            what = f"prediction of {self.explanation.index.names[2]} {outcome}"
         ax.set(xlabel=f"Share in the {as_text(what)}", ylim=(len(labels) - 0.4, -0.6))
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on one axes for each class or target."""
         n_lines = min(len(self._columns), self.max_columns + 1)
-        axes = np.ravel(self._axes(ax, len(self._outcomes), (6.5, max(0.3 * n_lines, 2))))
+        alone = len(self.explanation) == len(self._columns) * len(self._outcomes)
+        letters = max(len(self._label(j, with_cell=alone)) for j in range(len(self._columns))[:99])
+        size = 4.5 + 0.09 * letters, max(0.3 * n_lines, 2)
+        axes = np.ravel(self._axes(ax, len(self._outcomes), size))
         for own, outcome in zip(axes, self._outcomes, strict=True):
             part = self.explanation if outcome is None else self.explanation.xs(outcome, level=2)
             self._draw(own, part.to_numpy().reshape(-1, len(self._columns), 3), outcome)

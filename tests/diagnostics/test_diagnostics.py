@@ -22,7 +22,7 @@ def test_a_30_step_fit_warns(kind, data):
     with pytest.warns(ConvergenceWarning, match="Raise n_steps") as caught:
         model = kind(n_steps=30).fit(data[0], target_for(kind, data[1]))
     assert caught[0].filename == __file__
-    assert model.diagnostics_.summary().startswith(model.diagnostics_.problems[0])
+    assert model.diagnostics_.summary().splitlines()[1].endswith(model.diagnostics_.problems[0])
 
 
 class TwoModes(torch.nn.Module):
@@ -78,7 +78,7 @@ def test_a_good_default_fit_is_quiet(kind):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         report = kind(random_state=shifted(0)).fit(X, target_for(kind, y)).diagnostics_
-    assert repr(report).startswith("No sampling problem")
+    assert repr(report).startswith("Nothing to change")
     assert np.median(report.prediction_rhat) < 1.3
     assert "no accept step" in report.approximations
 

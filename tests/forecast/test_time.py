@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import assumed, default, normals, quick, shifted, short_runs
+from helpers import assumed, default, normals, quick, shifted, short_runs, whole_columns
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
@@ -142,6 +142,7 @@ def test_totals_by_a_grouper(shops, freq):
     assert both.index.tolist() == X.groupby([by, "city"]).size().index.tolist()
 
 
+@whole_columns
 def test_a_grouper_needs_dates(shops):
     X, model = shops
     with pytest.raises(ValueError, match="needs dates, but 'city'"):

@@ -29,6 +29,7 @@ REFERENCE = {
     "tanh": torch.tanh,
     "logistic": torch.sigmoid,
     "silu": torch.nn.functional.silu,
+    "rising silu": lambda z: torch.nn.functional.silu(z.clamp_min(-1.278464542761074)),
 }
 SCIPY = {"gaussian": stats.norm(), "student_t": stats.t(4, scale=0.5**0.5)}
 LIKELIHOODS = [Categorical.of(3, TUNING)] + [

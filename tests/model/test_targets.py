@@ -122,7 +122,7 @@ def test_pit_values_are_spread_over_an_atom_by_their_seed():
 @pytest.mark.filterwarnings("ignore:Some predictions of y would go below 0")
 def test_a_positive_target_has_no_negative_interval():
     X, y = simulate("skew", 100)
-    with pytest.warns(UserWarning, match="far outside its range"):
+    with pytest.warns(UserWarning, match="X may be broken"):
         assert quick().fit(X, y).predict_interval(50 * (X - 0.5), 0.999).min() >= 0
 
 

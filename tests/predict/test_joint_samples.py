@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import quick, shifted, short_runs
+from helpers import quick, shifted, short_runs, whole_columns
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 from sklearn.compose import TransformedTargetRegressor
@@ -57,6 +57,7 @@ def test_equal_rows_in_one_call_get_their_own_noise(line):
         assert samples.std(0).mean() == pytest.approx(1, abs=0.15)
 
 
+@whole_columns
 def test_each_missing_cell_is_its_own_draw(line):
     model, X = line
     blank = np.column_stack([X[:, 0], np.full(len(X), np.nan)])
@@ -89,6 +90,7 @@ def test_new_levels_are_independent_but_for_the_mean_of_the_known_ones(n_levels,
     assert_allclose(again, means[[7, 7]], atol=1e-6)
 
 
+@whole_columns
 def test_a_classifiers_draws_tell_new_levels_apart():
     X, y, new = shops(100)
     draws = quick(SGLDClassifier, **LONGER).fit(X, y > 0).predict_draws(new)[..., 1]

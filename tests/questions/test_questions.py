@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from helpers import quick, shifted, short_runs, target_for
+from helpers import quick, shifted, short_runs, target_for, whole_columns
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 from scipy import sparse, stats
@@ -196,6 +196,7 @@ def test_several_targets(data):
     assert average_effect(model, X, 1, by=X[:, 0] > 0).index.names == [None, "x1", "target"]
 
 
+@whole_columns
 def test_blanks_cancel_in_an_effect_and_average_out_in_a_curve(table):
     X, y = table
     model = quick(hidden_layer_sizes=()).fit(X, y)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import normals, quick, shifted, short_runs, target_for
+from helpers import normals, quick, shifted, short_runs, target_for, whole_columns
 from matplotlib import pyplot
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
@@ -63,6 +63,7 @@ def test_the_noise_of_a_total_grows_with_the_root_of_its_weight(weight):
 
 
 @pytest.mark.parametrize("weights", [np.full(3000, 20), np.r_[3000, np.ones(2999, int)]])
+@whole_columns
 def test_each_row_that_a_weight_counts_has_its_own_blank(weights):
     X = normals(3000, 2)
     model = quick(hidden_layer_sizes=()).fit(X, 3 * X[:, 0] + normals(3000, stream=1))

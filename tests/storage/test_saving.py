@@ -4,6 +4,7 @@ import copy
 import io
 import lzma
 import pickle
+import re
 from functools import cache
 from pathlib import Path
 
@@ -25,6 +26,7 @@ from sksgld.samplers import SGHMC
 pytestmark = short_runs
 
 SAVED = Path(__file__).parents[1] / "saved"
+FIGURE = re.compile(r"-?\d[\d.]*")
 RELEASED_FORMATS = [1, 2, 3]
 KINDS = [("kinds", 1), ("kinds", 2), ("more_kinds", 2), ("kinds", 3), ("more_kinds", 3)]
 # Format 1 predicts in float64. The kernels of later ones round as the processor does.
@@ -52,6 +54,16 @@ def through_joblib(model):
 def through_skops(model):
     trusted = [f"sksgld.{type(model).__name__}", "sksgld.samplers.SGHMC"]
     return skops.io.loads(skops.io.dumps(model), trusted=trusted)
+
+
+def assert_says_the_same(report, old):
+    """Each finding and figure of a release's summary is still there, in whatever words."""
+    for line in old.splitlines():
+        name, text = (line[2:18].strip(), line[18:]) if line.startswith("  ") else ("", line)
+        if name == "training rows":
+            assert FIGURE.findall(text) == [f"{value:.3f}" for value in report.fit_check.values()]
+        else:
+            assert text.replace("ESS ", "effective sample size ") in report.summary()
 
 
 def through_pickle(model):
@@ -126,7 +138,7 @@ def test_every_kind_of_old_model_loads_whole(name, file, number):
             assert_allclose(
                 value, saved["results"][key], err_msg=key, **(EXACT if number == 1 else ROUNDED)
             )
-        assert loaded.diagnostics_.summary() == saved["summary"]
+        assert_says_the_same(loaded.diagnostics_, saved["summary"])
     assert repr(clone(model)) == repr(model)
     before = loaded.predict_draws(X := as_table(X))
     after = loaded.set_params(warm_start=True).fit(X, y, weights).predict_draws(X)

@@ -5,7 +5,16 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import all_predictions, default, normals, quick, shifted, short_runs, target_for
+from helpers import (
+    all_predictions,
+    default,
+    normals,
+    quick,
+    shifted,
+    short_runs,
+    target_for,
+    whole_columns,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
 
@@ -44,6 +53,7 @@ def test_chance_correlations_go_and_a_near_copy_stays():
 
 
 @pytest.mark.parametrize("share", [0, 0.3])
+@whole_columns
 def test_a_number_is_known_as_far_as_its_row_tells(share):
     other, own, noise = normals(3, 2500)
     X = np.c_[0.8 * other + 0.6 * own, other]

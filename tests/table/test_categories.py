@@ -19,6 +19,7 @@ from helpers import (
     shifted,
     short_runs,
     target_for,
+    whole_columns,
 )
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -78,6 +79,7 @@ def test_rare_levels_shrink_as_in_a_random_effects_model():
 
 
 @pytest.mark.parametrize("n_levels", [6, 40])
+@whole_columns
 def test_a_classifier_knows_less_of_a_new_level(n_levels):
     (X, y), (known, _), _ = towns(n_levels, 1000)
     model = quick(SGLDClassifier, n_steps=600).fit(X, y > 0)

@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import torch
-from helpers import all_predictions, quick, shifted, short_runs, target_for, threads
+from helpers import all_predictions, quick, shifted, short_runs, target_for, threads, whole_columns
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import config_context
@@ -117,6 +117,7 @@ def mixed_columns(X):
     }
 
 
+@whole_columns
 def test_frames_fit_as_they_are(fit, kind, data):
     columns = mixed_columns(data[0])
     plain = pd.DataFrame(columns)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import covered, default, normals, quick, shifted, short_runs
+from helpers import covered, default, normals, quick, shifted, short_runs, whole_columns
 
 from sksgld._table.tails import far_sides
 from sksgld._table.targets.observations import Observations
@@ -62,6 +62,7 @@ def test_refunds_among_costs_that_are_nearly_all_zero():
 
 
 @pytest.mark.parametrize("as_levels", [False, True])
+@whole_columns
 def test_blanks(as_levels):
     x, other, noise = normals(3, 1600)
     x = (x * 3).round().astype(int).clip(-5, 5) / 3 if as_levels else x
