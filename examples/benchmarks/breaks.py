@@ -34,11 +34,12 @@ def breaks(column: pd.Series, kind: str) -> Iterator[tuple[str, Any]]:
 
 def measure(kind: type, X: pd.DataFrame, y: Any, new: pd.DataFrame, broken: bool) -> dict[str, Any]:
     model = fitted(kind, X, y, n_steps=20, n_chains=1)[0]
-    found = [
-        (how, name, f"column {name!r}" in alarm(model, new[:500].assign(**{name: values})))
-        for name, read in (model.diagnostics_.columns.items() if broken else ())
-        for how, values in breaks(new[name][:500], read)
-    ]
+    found = []
+    for name, read in model.diagnostics_.columns.items() if broken else ():
+        for how, values in breaks(new[name][:500], read):
+            rows = new[:500].copy()
+            rows[name] = values
+            found.append((how, name, f"column {name!r}" in alarm(model, rows)))
     return {"alarm": alarm(model, new), "breaks": found}
 
 

@@ -43,7 +43,7 @@ def _quartiles(values: np.ndarray) -> np.ndarray:
 
 def _sizes(cells: np.ndarray) -> np.ndarray:
     """A 0 is the same in any units."""
-    return _quartiles(np.where(cells == 0, np.nan, np.abs(cells)))
+    return np.where(cells == 0, np.nan, np.abs(cells))
 
 
 def _blanks(encoder: TableEncoder, cells: np.ndarray) -> np.ndarray:
@@ -80,7 +80,7 @@ class Watch(Saved):
     @classmethod
     @quietly
     def of(cls, training: TrainingRows, running: Sequence[int], *, far_cells: bool) -> Self:
-        """Dates, the time and the `running` numbers are expected to move on."""
+        """Dates and the `running` numbers are expected to move on."""
         encoder, rows = training.encoder, training.evidence.rows
         cells = encoder.raw(training.cells)
         low, high, _ = column_ranges(cells, rows)
@@ -96,7 +96,6 @@ class Watch(Saved):
             new[slopes.columns] = np.nan
         scales[list(running)] = used[list(running)] = np.nan
         steady = np.where(np.isnan(scales), np.nan, 1)
-        steady[list(encoder.time.columns if encoder.time else ())] = np.nan
         scales[list(encoder.ignored)] = np.nan  # An exposure may be of any length.
         # A column with a long tail will have values well beyond its last.
         room = _RANGES * (high - low) * np.maximum((high - low) / scales / _USUAL_SCALES, 1) ** 2
@@ -104,23 +103,30 @@ class Watch(Saved):
         return cls(
             fences=np.stack([low - room, high + room]) if far_cells else None,
             ends=np.stack([low, high]) * steady,
-            sizes=_sizes(some) * steady,
+            sizes=_quartiles(_sizes(some)) * steady,
             blank=(_blanks(encoder, some).sum(0) + 1) / (len(some) + 1) * used,
             new=new * used,
         )
 
     @quietly
-    def _other_units(self, cells: np.ndarray) -> Iterator[tuple[int, str]]:
-        """One value in all rows is a what-if, and no change of units."""
-        varies = np.fmax.reduce(cells) > np.fmin.reduce(cells)
-        ratios, medians, (low, high) = _sizes(cells) / self.sizes, _quartiles(cells)[1], self.ends
+    def _other_units(self, cells: np.ndarray, times: Any) -> Iterator[tuple[int, str]]:
+        """One value in all rows, or in most where fit had many, is a what-if and no other unit."""
+        sizes, (low, high) = _sizes(cells), self.ends
+        quartiles, medians = _quartiles(sizes), _quartiles(cells)[1]
+        ratios, largest = quartiles / self.sizes, np.maximum(-low, high)
         scaled = (ratios > _FACTOR).all(0) | (ratios < 1 / _FACTOR).all(0)
+        scaled &= (quartiles[0] < quartiles[2]) | (self.sizes[0] == self.sizes[2])
         beyond = np.maximum(low - medians, medians - high) > _BEYOND * (high - low)
-        for j in np.flatnonzero(varies & (scaled | beyond)).tolist():
+        scaled[times] = beyond[times] = False
+        # This shows even in a rare flag, or in the year.
+        beyond |= (np.fmin.reduce(sizes) > _FACTOR * largest) & ((sizes > 0).sum(0) > 1)
+        least, most = np.fmin.reduce(cells), np.fmax.reduce(cells)
+        for j in np.flatnonzero((least < most) & (scaled | beyond)).tolist():
             if scaled[j]:
                 yield j, f"holds numbers about {float(f'{ratios[1, j]:.1g}'):g} times those of fit"
             else:
-                yield j, f"is about {medians[j]:.4g}, and was {low[j]:.4g} to {high[j]:.4g} in fit"
+                now, before = (f"{a[j]:g} to {b[j]:g}" for a, b in ((least, most), self.ends))
+                yield j, f"runs from {now}, and ran from {before} in fit"
 
     def _new_levels(
         self, encoder: TableEncoder, cells: np.ndarray, blank: np.ndarray, X: Any
@@ -143,7 +149,7 @@ class Watch(Saved):
         blank = _blanks(encoder, cells)
         found = dict(self._new_levels(encoder, cells, blank, X))
         if len(cells) >= _LEAST_ROWS:
-            found |= self._other_units(cells)
+            found |= self._other_units(cells, list(encoder.time.columns if encoder.time else ()))
             for j in np.flatnonzero(_is_whole(blank.sum(0), len(cells), self.blank)).tolist():
                 now, before = blank[:, j].mean(), self.blank[j]
                 found[j] = f"is blank in {now:.0%} of the rows, and was in {before:.0%} in fit"

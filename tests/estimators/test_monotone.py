@@ -64,7 +64,7 @@ def figures(model, X):
     if is_classifier(model):
         return np.c_[model.predict_proba(X)[:, 1], draws[..., 1].reshape(-1, len(X)).T]
     ends = model.predict_interval(X, 0.87)
-    ends[np.abs(ends) > 1e5] = np.nan  # There the noise is lost in float32's rounding.
+    ends[np.ptp(draws, axis=(0, 1)) > 1e3] = np.nan  # Too far apart for the kernels' quantiles.
     parts = model.predict(X), ends, np.moveaxis(draws, 2, 0)
     return np.hstack([part.reshape(len(X), -1) for part in parts])
 

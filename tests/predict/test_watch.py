@@ -5,11 +5,11 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import normals, quick, shifted, short_runs, target_for
+from helpers import default, normals, quick, shifted, short_runs, target_for
 from scipy import sparse
 from sklearn.inspection import partial_dependence
 
-from sksgld import effect_curve, explain, predict_total
+from sksgld import SGLDClassifier, effect_curve, explain, predict_total
 from sksgld._predict.watch import Watch
 
 pytestmark = short_runs
@@ -22,12 +22,12 @@ def table(n_rows, stream):
             "income": np.exp(10 + z[0]),
             "change": z[1],
             "debt": np.exp(2 * z[2]) * (rng.random(n_rows) < 0.3),
+            "flag": 1 * (np.arange(n_rows) % 90 == 0),
             "heat": 15 + 5 * z[3],
             "seldom": np.where(rng.random(n_rows) < 0.04, z[0], np.nan),
             "job": rng.choice(["Fixed", "Freelance", "Other"], n_rows),
             "town": [f"t{i}" for i in rng.integers(40, size=n_rows)],
             "day": pd.date_range(f"{2000 + 10 * stream}-01-01", periods=n_rows),
-            "number": np.arange(n_rows) + 100_000 * stream,
         }
     )
 
@@ -50,8 +50,9 @@ def test_each_break_is_named_in_one_warning(model):
     new, model = table(500, 2), pickle.loads(pickle.dumps(model))
     breaks = [
         *((name, new[name] * 100, "times those of fit") for name in ("income", "change", "debt")),
-        ("income", new["income"] / 1000, "about 0.001 times"),
-        ("heat", new["heat"] + 40, "is about 5"),
+        ("income", new["income"] / 1000, "about 0.00"),
+        ("heat", new["heat"] + 40, "runs from"),
+        ("flag", new["flag"] * 100, "runs from 0 to 100, and ran from 0 to 1"),
         *((name, None, "is blank in 100% of the rows") for name in ("heat", "job", "town")),
         ("job", "", "is blank"),
         ("job", new["job"].str[:2], r"holds ['Fi', 'Fr', 'Ot'] where fit had"),
@@ -72,8 +73,23 @@ def test_ordinary_rows_later_times_and_what_ifs_are_quiet(model):
     for rows in (new, new[:25], new[new["job"] == "Other"], new.assign(seldom=np.nan)[:100]):
         assert len(model.predict(rows)) == len(rows)
     assert len(model.predict(new[:5].assign(heat=None, job="new"))) == 5
+    assert len(model.predict(new.assign(change=new["change"].where(new.index < 50, 0.01)))) == 500
     assert len(effect_curve(model, new, "income", values=[1e3, 2e5])) == 2
     partial_dependence(model, new[:60], ["income"], grid_resolution=3)
+
+
+def test_years_may_run_on_but_not_change_their_units():
+    X = np.c_[2000 + np.arange(200) // 40, normals(200)]
+    model = quick(SGLDClassifier).fit(X, X[:, 1] > 0)
+    assert len(model.predict(X + [5, 0])) == 200
+    assert "column 0 runs from 200000 to 200400" in warning_of(model.predict, X * [100, 1])
+
+
+def test_row_numbers_may_run_on():
+    X = np.c_[np.arange(400), normals(400)]
+    model = default().fit(X, X[:, 1] + normals(400, stream=1))
+    assert "column 1" in (message := warning_of(model.predict, X * [1, 100] + [10_000, 0]))
+    assert "column 0" not in message
 
 
 def test_a_question_warns_once(model):
