@@ -5,6 +5,7 @@ nav:
   - guide.md
   - forecasts.md
   - effects.md
+  - explanations.md
   - survival.md
   - recipes.md
   - serving.md

@@ -24,6 +24,13 @@ def _close_figures():
     pyplot.close("all")
 
 
+def assert_readable(display):
+    """Matplotlib would refuse a label that it took for a formula, and warn if no axes fitted."""
+    display.figure_.canvas.draw()
+    for ax in np.ravel(display.ax_):
+        assert min(ax.get_window_extent().size) > 1.2 * display.figure_.dpi
+
+
 @short_runs
 def test_regression_calibration(data):
     model = make_pipeline(quick()).fit(*data)
@@ -214,3 +221,44 @@ def test_traces(data):
     assert_allclose(display.traces, model.predict_draws(data[0])[:, :, 0])
     with pytest.raises(ValueError, match="2 axes"):
         display.plot(traces)
+
+
+@short_runs
+def test_an_explanation_of_one_row_and_of_many(data):
+    X = pd.DataFrame(np.c_[data[0], data[0] ** 2], columns=["$a_$", "b" * 90, *"cdef"])
+    model = quick().fit(X, data[1])
+    display = plots.ExplanationDisplay.from_estimator(model, X[:1], background=X, max_columns=3)
+    found, ax = display.explanation, display.ax_
+    largest = found.iloc[np.argsort(-found["estimate"].abs().to_numpy())]
+    widths = [bar.get_width() for bar in ax.patches]
+    assert_allclose(widths, [*largest["estimate"][:3], largest["estimate"][3:].sum()])
+    assert_allclose(np.array(ax.collections[0].get_segments())[..., 0], largest.iloc[:3, 1:])
+    assert ax.get_yticklabels()[-1].get_text() == "3 other columns"
+    assert ax.get_title().startswith(f"Predicted {model.predict(X[:1])[0]:.3g},")
+    display = plots.ExplanationDisplay.from_estimator(model, X[:9])
+    dots = np.vstack([part.get_offsets() for part in display.ax_.collections])[:, 0]
+    assert_allclose(np.sort(dots), np.sort(display.explanation["estimate"]))
+    assert_readable(display)
+    with pytest.raises(ValueError, match="use a list"):
+        plots.ExplanationDisplay(display.explanation.loc[0])
+    with pytest.raises(ValueError, match="X must be the rows explained"):
+        plots.ExplanationDisplay(display.explanation, X)
+
+
+@short_runs
+def test_long_labels_and_many_groups_leave_room_to_draw(data):
+    name = "$" + "a very long name " * 8 + "^_$"
+    X = pd.DataFrame({"x": data[0][:, 1], name: [f"{name} {i % 12}" for i in range(80)]})
+    labels = np.char.add(name, np.digitize(data[1], [-1, 1]).astype(str))
+    model = quick(SGLDClassifier, categorical_features=[name]).fit(X, labels)
+    explained = plots.ExplanationDisplay.from_estimator(model, X[:1], background=X)
+    assert len(explained.ax_) == 3
+    assert_readable(explained)
+    assert_readable(plots.EffectDisplay.from_estimator(model, X, ["x", name]))
+    for kind in (plots.RejectionDisplay, plots.ReliabilityDisplay):
+        ax = None
+        for peer in range(8):
+            ax = (display := kind.from_estimator(model, X, labels, name=f"{name}{peer}", ax=ax)).ax_
+        texts = [text.get_text() for text in ax.get_legend().get_texts()]
+        assert len(set(texts)) == len(texts) >= 8
+        assert_readable(display)

@@ -69,6 +69,11 @@ def panel() -> Figure:
     return plt.gcf()
 
 
+def reasons() -> Figure:
+    first_snippet("docs/explanations.md")
+    return plt.gcf()
+
+
 if __name__ == "__main__":
-    for draw in (shops, bands, survival, panel):
+    for draw in (shops, bands, survival, panel, reasons):
         draw().savefig(Path(sys.argv[1]) / f"{draw.__name__}.png", dpi=100)

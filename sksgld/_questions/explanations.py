@@ -27,7 +27,7 @@ from sksgld._utils.warn import holding_warnings, warn
 
 #: The least orders for each row, and the least steps in all of them: few columns get more orders.
 _ORDERS, _STEPS = 128, 1024
-_MAX_BACKGROUND = 2048
+_MAX_BACKGROUND = 1024
 _BLOCK_ROWS, _STEP_CELLS = 1024, 2**22
 _QUIET_SECONDS = 2
 
@@ -135,7 +135,7 @@ def explain(
         The rows to explain, as the outermost model takes them.
     background : array-like, sparse matrix or DataFrame, default=None
         The rows to compare with, such as the training rows or those that were approved. By default
-        they are X. Of more than 2,048, an evenly spread sample is used.
+        they are X. Of more than 1,024, an evenly spread sample is used.
     coverage : float, default=0.9
         The probability of the central credible interval of each share.
 

@@ -81,14 +81,16 @@ def test_ordinary_rows_later_times_and_what_ifs_are_quiet(model):
 def test_years_may_run_on_but_not_change_their_units():
     X = np.c_[2000 + np.arange(200) // 40, normals(200)]
     model = quick(SGLDClassifier).fit(X, X[:, 1] > 0)
-    assert len(model.predict(X + [5, 0])) == 200
+    assert len(model.predict(np.add(X, [5, 0]))) == 200
     assert "column 0 runs from 200000 to 200400" in warning_of(model.predict, X * [100, 1])
 
 
 def test_row_numbers_may_run_on():
     X = np.c_[np.arange(400), normals(400)]
     model = default().fit(X, X[:, 1] + normals(400, stream=1))
-    assert "column 1" in (message := warning_of(model.predict, X * [1, 100] + [10_000, 0]))
+    assert "column 1" in (
+        message := warning_of(model.predict, (X + np.array([10_000, 0])) * [1, 100])
+    )
     assert "column 0" not in message
 
 
