@@ -14,7 +14,7 @@ from sklearn.base import is_classifier
 from sksgld import SGLDClassifier, SGLDRegressor
 from sksgld._model.batches import Batches, TrainingData
 from sksgld._model.likelihoods import NUMERIC_LIKELIHOODS
-from sksgld._model.likelihoods.base import NoiseOptions
+from sksgld._model.likelihoods.base import Batch, NoiseOptions
 from sksgld._model.model import Model
 from sksgld._model.posterior import Posterior
 from sksgld._model.terms.base import Request
@@ -25,6 +25,7 @@ from sksgld._table.targets.observations import Observations
 from sksgld._utils.random import RandomSource
 from sksgld._utils.threads import Team
 from sksgld._utils.tuning import Tuning
+from sksgld.samplers import Langevin
 from sksgld.samplers._base import Phase, Stepper, sampler_classes
 
 SAMPLERS = sorted(sampler_classes())
@@ -189,6 +190,19 @@ def make_posterior(model, X, targets, position, weights=None, batch_size=None, r
     data = TrainingData(table, len(X), X.shape[1] + 1)
     chains = torch.arange(len(position))
     return Posterior(model, data, batch_size or len(X), position, chains, rng or rng_for(), TUNING)
+
+
+def alternate(target, position, rng, step_size, rounds, noise):
+    """Geweke's chain: draw y around the outputs, then move the position, and so on."""
+    stepper = Langevin._stepper(Langevin(), target, position, rng, step_size)
+    inputs, _, weights, _ = target._batches.current
+    for _ in range(rounds):
+        outputs = target._forward(position).clone()
+        y = outputs + noise * rng.normal_(outputs.clone())
+        target._batches.current = Batch(inputs, y, weights)
+        stepper.reload()
+        for _ in range(4):
+            stepper.advance([Phase(1, 2.0)])
 
 
 def sabotage(monkeypatch, at_step, value, chains=3, group_size=None):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import (
+    alternate,
     assert_close,
     largest_z,
     location_scale,
@@ -20,15 +21,12 @@ from helpers import (
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sksgld import SGLDRegressor
-from sksgld._model.likelihoods.base import Batch
 from sksgld._model.terms.curves import Curves
 from sksgld._predict.ensemble import Ensemble
 from sksgld._predict.fused.ensemble import FusedEnsemble
 from sksgld._table.fills import Changes
 from sksgld._table.inputs import CURVES, PLAIN, Input, Tier
 from sksgld._utils.blocks import total_size
-from sksgld.samplers import Langevin
-from sksgld.samplers._base import Phase
 
 LIKELIHOOD = replace(location_scale("gaussian", [1.0], ()), prior=None)
 #: A number, the curves of two, and an embedding of three levels.
@@ -116,15 +114,7 @@ def test_geweke(noise, sound):
     rng, position = rng_for(), torch.zeros(2000, SIZE).double()
     target = make_posterior(MODEL, rows(8), np.zeros(8), position, rng=rng)
     start = rng.normal_(position).mul_(target.prior_precision.rsqrt()).clone()
-    stepper = Langevin._stepper(Langevin(), target, position, rng, 0.003)
-    inputs, _, weights, _ = target._batches.current
-    for _ in range(60):
-        outputs = target._forward(position).clone()
-        y = outputs + noise * rng.normal_(outputs.clone())
-        target._batches.current = Batch(inputs, y, weights)
-        stepper.reload()
-        for _ in range(4):
-            stepper.advance([Phase(1, 2.0)])
+    alternate(target, position, rng, 0.003, 60, noise)
     assert (position - start)[:, OWN].abs().median() > 0.3, "the curves hardly moved"
     scores = position[:, OWN].reshape(2000, 2, -1)[..., [0, 1, 2, 3, 20, -2, -1]].flatten(1)
     assert (max(largest_z(scores, 0), largest_z(scores**2, 1)) < 4.5) == sound

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import (
+    alternate,
     assert_close,
     largest_z,
     location_scale,
@@ -14,13 +15,10 @@ from helpers import (
     rng_for,
 )
 
-from sksgld._model.likelihoods.base import Batch
 from sksgld._predict.ensemble import Ensemble
 from sksgld._predict.fused.ensemble import FusedEnsemble
 from sksgld._table.inputs import PLAIN, Input, Tier
 from sksgld._utils.blocks import total_size
-from sksgld.samplers import Langevin
-from sksgld.samplers._base import Phase
 
 INPUTS = [Input(Tier.PLAIN, j, PLAIN, direction=sign) for j, sign in enumerate((1, 0, -1))]
 
@@ -67,15 +65,7 @@ def test_geweke(noise, sound):
     position = torch.zeros(4000, model.size).double()
     target = make_posterior(model, normals(4, 3), np.zeros(4), position, rng=rng)
     start = rng.normal_(position).mul_(target.prior_precision.rsqrt()).clone()
-    stepper = Langevin._stepper(Langevin(), target, position, rng, 0.02)
-    inputs, _, weights, _ = target._batches.current
-    for _ in range(25):
-        outputs = target._forward(position).clone()
-        y = outputs + noise * rng.normal_(outputs.clone())
-        target._batches.current = Batch(inputs, y, weights)
-        stepper.reload()
-        for _ in range(4):
-            stepper.advance([Phase(1, 2.0)])
+    alternate(target, position, rng, 0.02, 25, noise)
     assert (position * start < 0)[:, model.signs.places].double().mean() > 0.15, "none crossed 0"
     standard = position * target.prior_precision.sqrt()
     assert (max(largest_z(standard, 0), largest_z(standard**2, 1)) < 5) == sound

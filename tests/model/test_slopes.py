@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import (
+    alternate,
     assert_close,
     largest_z,
     location_scale,
@@ -17,13 +18,10 @@ from helpers import (
 )
 from numpy.testing import assert_allclose
 
-from sksgld._model.likelihoods.base import Batch
 from sksgld._predict.ensemble import Ensemble
 from sksgld._predict.fused.ensemble import FusedEnsemble
 from sksgld._table.inputs import PLAIN, Input, Tier, derived
 from sksgld._utils.blocks import total_size
-from sksgld.samplers import Langevin
-from sksgld.samplers._base import Phase
 
 LIKELIHOOD = replace(location_scale("gaussian", [1.0], ()), prior=None)
 #: A treatment, and one embedding and one slope for each of three levels.
@@ -73,15 +71,7 @@ def test_geweke(noise, sound):
     target = make_posterior(MODEL, rows(6) * [3, 1, 1], np.zeros(6), position, rng=rng)
     scales = target.prior_precision.rsqrt()
     start = rng.normal_(position).mul_(scales).clone()
-    stepper = Langevin._stepper(Langevin(), target, position, rng, 0.003)
-    inputs, _, weights, _ = target._batches.current
-    for _ in range(60):
-        outputs = target._forward(position).clone()
-        y = outputs + noise * rng.normal_(outputs.clone())
-        target._batches.current = Batch(inputs, y, weights)
-        stepper.reload()
-        for _ in range(4):
-            stepper.advance([Phase(1, 2.0)])
+    alternate(target, position, rng, 0.003, 60, noise)
     assert (position - start)[:, SLOPES].abs().median() > 0.3, "the slopes hardly moved"
     scores = (position / scales)[:, [SPREAD, *range(SIZE)[SLOPES]]]
     assert (max(largest_z(scores, 0), largest_z(scores**2, 1)) < 4.5) == sound

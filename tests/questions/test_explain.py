@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncoder
 
 from sksgld import SGLDClassifier, explain, predict_uq
-from sksgld._questions import explanations
+from sksgld._questions import explanations, walks
 
 
 def estimates(model, X, **settings):
@@ -170,7 +170,7 @@ def test_a_rows_shares_depend_on_no_other_row_of_x(tangled, monkeypatch):
     whole = estimates(model, X[:5], background=X)
     assert_array_equal(estimates(model, X[3:4], background=X), whole[3:4])
     monkeypatch.setattr(explanations, "_BLOCK_ROWS", 2)
-    monkeypatch.setattr(explanations, "_STEP_CELLS", 1000)
+    monkeypatch.setattr(walks, "_STEP_CELLS", 1000)
     assert_close(estimates(model, X[:5], background=X), whole)
 
 
@@ -194,6 +194,19 @@ def test_the_intervals_cover_true_shares():
         truth = (parts(X[:20]) - parts(X[20:]).mean(0)).ravel()
         hits.append((found["lower"] <= truth) & (truth <= found["upper"]))
     assert 0.85 < np.mean(hits) < 0.99
+
+
+@short_runs
+def test_the_intervals_include_the_error_of_sampling(tangled):
+    """With all draws alike, nothing else gives them a width."""
+    model, X = tangled[0].subsample_draws(16), tangled[1]
+    for array in model._fitted.draws.values():
+        array[:] = array[:1, :1]
+    rows, background = X[-20:], X[:300]
+    found = explain(model, rows, background=background)
+    expected = np.ravel([exact(model.predict, row, background) for row in rows])
+    error = np.linalg.norm(found["estimate"] - expected)
+    assert 1 < np.linalg.norm(found["upper"] - found["lower"]) / error < 10
 
 
 @short_runs
