@@ -41,7 +41,8 @@ def ratios(model, name, n_rows, *, within=False):
     """Return the sd over draws of the average, a half's average and a slope, over the right one."""
     X = np.random.default_rng(shifted(1)).normal(size=(3000, 3))
     draws = model.predict_draws(X)
-    draws -= within * draws.mean(1, keepdims=True)  # Within chains, as the fit's own check is.
+    if within:  # From one draw to the next, as the fit's own check is.
+        draws = np.diff(draws, axis=1) / np.sqrt(2)
     draws = (draws[..., 1] if name == "classes" else draws).reshape(-1, len(X))
     contrasts = np.column_stack([np.ones(len(X)), X[:, 1] > 0, X[:, 0]]) / len(X)
     variance = VARIANCES.get(name, np.ones_like)(signal(X))
@@ -77,6 +78,7 @@ def test_without_the_friction_they_are_too_wide_and_the_fit_says_so(monkeypatch)
     assert ratios(model, "gaussian", 3000)[0] > 1.35
 
 
+@pytest.mark.filterwarnings("ignore:Averages of the predictions scatter")  # The ends may well.
 def test_the_ends_of_steps_scatter_more_than_their_middles(monkeypatch):
     """A known noise and a fixed prior leave nothing to redraw, so both runs take one path."""
     settings = {
