@@ -25,7 +25,10 @@ from sksgld._kernels.vectors import LANES, Vector, any_lane, load, root, store, 
 
 # Where each quantity of a normal lies in its row of `normals`.
 _SHARE, _LOC, _INVERSE, NORMAL_SIZE = range(0, 4 * LANES, LANES)
-_MAX_ITERATIONS = 60
+# Between draws that lie apart Newton's steps can cycle, so bisection finishes the work.
+_MAX_ITERATIONS, _MAX_NEWTON_ITERATIONS = 80, 20
+# In the narrowest normal's scale. Nothing checks that step, which could leap from a gap past it.
+_LAST_STEP = 0.25
 _SCORE_ERROR = 0.004  # That of `_normal_score`.
 _SAMPLE_TOLERANCE = 1e-3  # Before the last Newton step, which squares it.
 
@@ -77,19 +80,24 @@ def _quantile(normals: Matrix, level: Vector, tolerance: np.float32) -> Vector:
     """Use Newton's method on the logarithm of the tail, within a bracket."""
     sign, wanted, score = where(level < 0, -1, 1), abs(level), _normal_score(abs(level))
     low, high, x, going = vector(math.inf), vector(-math.inf), vector(0), vector(1)
+    reach = vector(math.inf)
     for n in range(len(normals)):
         scale = 1 / load(normals, n, _INVERSE)
         end, error = sign * load(normals, n, _LOC) + score * scale, _SCORE_ERROR * scale
         low, high = min(end - error, low), max(end + error, high)
         x += end * load(normals, n, _SHARE)
-    for _ in range(_MAX_ITERATIONS):
+        reach = min(_LAST_STEP * scale, reach)
+    for iteration in range(_MAX_ITERATIONS):
         below, above, height = _tails(normals, sign * x)
         tail = where(sign < 0, below, above)
         excess = log(tail / wanted)
         low, high = where(excess > 0, x, low), where(excess > 0, high, x)
-        newton, middle = x + excess * tail / height, (low + high) * 0.5
+        step, middle = excess * tail / height, (low + high) * 0.5
+        newton = x + where(abs(excess) > tolerance, step, min(max(step, -reach), reach))
         otherwise = where(abs(excess) > tolerance, middle, x)
         following = where(abs(newton - middle) < high - middle, newton, otherwise)
+        if iteration >= _MAX_NEWTON_ITERATIONS:
+            following = otherwise
         # Each row stops by its own test, so that its result does not depend on the others.
         x, going = where(going > 0, following, x), where(abs(excess) > tolerance, going, 0)
         if not any_lane(going > 0):

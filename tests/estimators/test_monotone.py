@@ -64,7 +64,6 @@ def figures(model, X):
     if is_classifier(model):
         return np.c_[model.predict_proba(X)[:, 1], draws[..., 1].reshape(-1, len(X)).T]
     ends = model.predict_interval(X, 0.87)
-    ends[np.ptp(draws, axis=(0, 1)) > 1e3] = np.nan  # Too far apart for the kernels' quantiles.
     parts = model.predict(X), ends, np.moveaxis(draws, 2, 0)
     return np.hstack([part.reshape(len(X), -1) for part in parts])
 
@@ -76,6 +75,8 @@ def assert_monotone(model, rows, asked=ASKED):
         X[name] = pd.concat([pd.Series(path)] * len(rows), ignore_index=True)
         found = figures(model, X).reshape(len(rows), len(path), -1)
         rounding = 1e-4 * (1 + np.abs(found[:, 1:]))
+        # The kernels find a quantile in float32, as a distance from the first draw.
+        rounding[..., 1:3] += 1e-6 * np.abs(found[:, 1:]).max(2, keepdims=True)
         assert not (direction * np.diff(found, axis=1) < -rounding).any(), name
 
 

@@ -20,6 +20,7 @@ from helpers import (
     learned,
     location_scale,
     make_model,
+    normals,
     observed,
     posteriors,
     rng_for,
@@ -33,7 +34,7 @@ from sksgld._kernels.random import draw_rows
 from sksgld._model.fused import floats, layers_of
 from sksgld._model.likelihoods.categorical import Categorical
 from sksgld._model.likelihoods.flexible.ties import with_warp
-from sksgld._predict.ensemble import Ensemble
+from sksgld._predict.ensemble import Ensemble, Outputs
 from sksgld._predict.fused.ensemble import _KNOWN, FusedEnsemble
 from sksgld._sampling.fused import stepper_type
 from sksgld._utils.blocks import total_size
@@ -411,6 +412,17 @@ def test_the_quantiles(name, noise):
     # On some processors, the last bit of sinh depends on a number's place in its array.
     alone = mixtures(fused, inputs[-1:])[-1].ppf(levels[3:5])
     assert_array_max_ulp(alone, quantiles[-1:, 3:5], 4)
+
+
+def test_the_quantiles_of_draws_that_lie_apart():
+    """Newton's steps alone can cycle between them."""
+    fused, twin, inputs = ensembles("line", n_rows=16)
+    shape = *fused.evaluate(inputs).stored.shape[:2], 2**16
+    stored = normals(*shape) * 3
+    stored[:, 0] *= np.geomspace(1, 100, shape[2])
+    outputs, levels = Outputs(stored.astype(np.float32), shape[2]), np.array([0.07, 0.4, 0.6, 0.95])
+    found, expected = (own.mixtures(outputs)[0].ppf(levels) for own in (fused, twin))
+    assert (np.abs(found - expected).max(1) / np.ptp(expected, axis=1)).max() < 0.01
 
 
 @pytest.mark.parametrize("name", TARGETS)
