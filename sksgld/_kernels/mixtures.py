@@ -27,7 +27,7 @@ from sksgld._kernels.vectors import LANES, Vector, any_lane, load, root, store, 
 _SHARE, _LOC, _INVERSE, NORMAL_SIZE = range(0, 4 * LANES, LANES)
 # Between draws that lie apart Newton's steps can cycle, so bisection finishes the work.
 _MAX_ITERATIONS, _MAX_NEWTON_ITERATIONS = 80, 20
-# In the narrowest normal's scale. Nothing checks that step, which could leap from a gap past it.
+# In the narrowest normal's scale. A longer one is checked, as it could leap from a gap past that.
 _LAST_STEP = 0.25
 _SCORE_ERROR = 0.004  # That of `_normal_score`.
 _SAMPLE_TOLERANCE = 1e-3  # Before the last Newton step, which squares it.
@@ -77,10 +77,13 @@ def _normal_score(tail: Vector) -> Vector:
 
 @inner
 def _quantile(normals: Matrix, level: Vector, tolerance: np.float32) -> Vector:
-    """Use Newton's method on the logarithm of the tail, within a bracket."""
+    """Use Newton's method on the logarithm of the tail, within a bracket.
+
+    A row that is `going` but not `searching` only has its last step checked.
+    """
     sign, wanted, score = where(level < 0, -1, 1), abs(level), _normal_score(abs(level))
     low, high, x, going = vector(math.inf), vector(-math.inf), vector(0), vector(1)
-    reach = vector(math.inf)
+    reach, searching = vector(math.inf), going
     for n in range(len(normals)):
         scale = 1 / load(normals, n, _INVERSE)
         end, error = sign * load(normals, n, _LOC) + score * scale, _SCORE_ERROR * scale
@@ -93,13 +96,13 @@ def _quantile(normals: Matrix, level: Vector, tolerance: np.float32) -> Vector:
         excess = log(tail / wanted)
         low, high = where(excess > 0, x, low), where(excess > 0, high, x)
         step, middle = excess * tail / height, (low + high) * 0.5
-        newton = x + where(abs(excess) > tolerance, step, min(max(step, -reach), reach))
-        otherwise = where(abs(excess) > tolerance, middle, x)
-        following = where(abs(newton - middle) < high - middle, newton, otherwise)
-        if iteration >= _MAX_NEWTON_ITERATIONS:
-            following = otherwise
+        room = high - middle if iteration < _MAX_NEWTON_ITERATIONS else vector(0)
+        far = abs(excess) > tolerance
+        following = where(abs(x + step - middle) < room, x + step, where(far, middle, x))
+        following = where(where(far, going, searching) > 0, following, x)
         # Each row stops by its own test, so that its result does not depend on the others.
-        x, going = where(going > 0, following, x), where(abs(excess) > tolerance, going, 0)
+        going = where(far, going, where(abs(following - x) > reach, 1, 0))
+        x, searching = following, where(far, going, 0)
         if not any_lane(going > 0):
             break
     return sign * x

@@ -181,7 +181,7 @@ class FusedMixture(Mixture):
         )
 
     def ppf(self, levels: np.ndarray, tolerance: float = 1e-12) -> np.ndarray:
-        """The probability beyond a quantile is right to four or five digits."""
+        """The probability beyond a quantile is right to about five digits."""
         far = np.minimum(levels, 1 - levels) < _LEAST_TAIL
         found = self._rough_quantiles(np.where(far, 0.5, levels), max(tolerance, _TOLERANCE))
         unsure = far | ~self._in_all_draws(found)
