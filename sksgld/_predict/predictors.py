@@ -119,10 +119,13 @@ class Predictor(ABC):
         cells = self.cells[rows]
         if (horizons := self.drift.span.horizons(self.encoder.times(cells))).any():
             own = np.s_[: len(horizons)] if horizons.all() else np.flatnonzero(horizons)
-            later, keys = dense(cells[own]), self.keys[rows][own] if apart else None
+            later = dense(cells[own])
+            keys: np.ndarray | None
             if apart == Apart.LEVELS and (held := self.encoder.monotone):
                 # A row's own drift must not move with them, or a draw could go the wrong way.
                 keys = group_keys(later, tuple(j for j in range(later.shape[1]) if j not in held))
+            else:
+                keys = self.keys[rows][own] if apart else None
             places = Places(later, horizons[own], keys)
             f = outputs.stored[:, : len(self.drift.variances)]
             f[..., own] = self.drift.added(f[..., own], places, self.ensemble)

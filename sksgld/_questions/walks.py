@@ -89,7 +89,9 @@ class Part:
     So the parts differ by their sampling errors, and intervals over all draws include those.
     """
 
-    def __init__(self, number: int, background: Outcomes, ranking: np.ndarray, n_columns: int):
+    def __init__(
+        self, number: int, background: Outcomes, ranking: np.ndarray, n_columns: int
+    ) -> None:
         """The `ranking` lists the background's rows in the order of their predictions."""
         whole, count = background.predictor.ensemble, min(len(ranking), _MAX_BACKGROUND)
         self._ensemble = whole.only(whole.numbers[number::N_PARTS])

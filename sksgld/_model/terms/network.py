@@ -88,9 +88,7 @@ class MLP(InputLayerTerm):
 
     def sign(self, factors: Weights, request: Request) -> None:
         """Half of each layer's units rise and fall in turn. The noise reads only the others."""
-        if not any(sources := request.directions):
-            return
-        size = 1.0
+        sources, size = request.directions, 1.0
         hidden = [[(-1) ** unit * (2 * unit < n) for unit in range(n)] for n in self.hidden]
         for layer, units in zip(factors, [*hidden, request.likelihood.directions], strict=True):
             sign_layer(layer, units, sources, size)
