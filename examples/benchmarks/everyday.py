@@ -23,7 +23,7 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from tables import Results, Split, error_of, fitted, parser
+from tables import Results, Split, error_of, fitted, parser, timed
 
 N_FOLDS, N_BAGS, PATIENCE = 3, 8, 100
 
@@ -34,15 +34,16 @@ def metrics(folder: Path, role: str) -> dict[str, str]:
     return tasks.map({"regression": "rmse", "classification": "log loss"}).to_dict()
 
 
+def folds(X: pd.DataFrame, y: np.ndarray, regression: bool) -> list[Split]:
+    splitter = (KFold if regression else StratifiedKFold)(N_FOLDS, shuffle=True, random_state=0)
+    return [Split(X.iloc[a], y[a], X.iloc[b], y[b]) for a, b in splitter.split(X, y)]
+
+
 def load(folder: Path, table: str, fold: int) -> Split:
     X = pd.read_csv(folder / f"{table}.csv")
     y = X.pop("target").to_numpy()
     task = pd.read_csv(folder / "index.csv", index_col="table").loc[table, "task"]
-    folds = (KFold if task == "regression" else StratifiedKFold)(
-        N_FOLDS, shuffle=True, random_state=0
-    )
-    train, test = list(folds.split(X, y))[fold]
-    return Split(X.iloc[train], y[train], X.iloc[test], y[test])
+    return folds(X, y, task == "regression")[fold]
 
 
 def linear(regression: bool) -> Any:
@@ -76,7 +77,7 @@ class BaggedCatBoost:
         self.text = list(X.select_dtypes(exclude="number"))
         self.blanks = dict.fromkeys(self.text, "")
         self.classes_, codes = np.unique(y, return_inverse=True)
-        kind, folds, y = (
+        kind, bags, y = (
             (CatBoostRegressor, KFold, y)
             if self.regression
             else (CatBoostClassifier, StratifiedKFold, codes)
@@ -85,7 +86,7 @@ class BaggedCatBoost:
             kind(verbose=0, allow_writing_files=False, early_stopping_rounds=PATIENCE).fit(
                 self._pool(X.iloc[train], y[train]), eval_set=self._pool(X.iloc[held], y[held])
             )
-            for train, held in folds(N_BAGS, shuffle=True, random_state=0).split(X, y)
+            for train, held in bags(N_BAGS, shuffle=True, random_state=0).split(X, y)
         ]
         return self
 
@@ -105,8 +106,8 @@ PEERS: dict[str, Callable[[bool], Any]] = {
 
 def peer(name: str, split: Split, metric: str) -> dict[str, float]:
     with warnings.catch_warnings(action="ignore"):
-        model = PEERS[name](metric == "rmse").fit(split.X, split.y)
-        return {"error": error_of(model, split, metric)}
+        model, seconds = timed(PEERS[name](metric == "rmse").fit, split.X, split.y)
+        return {"error": error_of(model, split, metric), "seconds": seconds}
 
 
 def ours(split: Split, metric: str) -> dict[str, float]:
