@@ -7,19 +7,17 @@ the packages statsmodels, lightgbm and mapie.
 import warnings
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import series
 from series import Series
-from tables import Results, fitted, parser, timed
+from tables import Results, parser, timed
 
 import sksgld
 
 TAIL, PATHS, MAX_SEASON, MAX_PAST = 0.05, 1000, 24, 1000
-WITH_DATES = ["shapes/bike_sharing", "everyday/GrinnellHouses"]
 VIEWS = ("rows", "periods", "groups")
 #: The later rows' means, and for each view its (total, 2) intervals.
 Forecast = tuple[np.ndarray, list[np.ndarray]]
@@ -169,28 +167,6 @@ def scores(method: str, table: Series, seed: int) -> dict[str, float]:
     return found
 
 
-def random_split(X: pd.DataFrame, y: np.ndarray, seed: int) -> dict[str, float]:
-    """Where rows are not forecast, the backtest should cost only time."""
-    test = np.random.default_rng(seed).random(len(y)) < 0.2
-    model, found = fitted(sksgld.SGLDRegressor, X[~test], y[~test], seed)
-    dist = model.predict_dist(X[test])
-    levels = sksgld.metrics.pit_values(y[test], dist)
-    covered = np.mean(np.abs(levels - 0.5) <= 0.5 - TAIL)
-    return found | {"rmse": np.sqrt(np.mean((y[test] - dist.mean()) ** 2)), "covered": covered}
-
-
-def random_splits(data: Path, out: Path, method: str, n_seeds: int) -> None:
-    results = Results(out, "forecasts-at-random")
-    for name in [*(f"forecasts/{name}" for name in series.names(data, "given")), *WITH_DATES]:
-        X = pd.read_csv(data / f"{name}.csv")
-        y = X.pop("target").to_numpy()
-        for seed in range(n_seeds):
-            key = {"table": name, "method": method, "seed": seed}
-            results.measure(key, partial(random_split, X, y, seed))
-    means = pd.DataFrame(results.rows).groupby(["table", "method"]).mean().unstack()
-    print(means[["rmse", "covered", "seconds"]].round(3).to_string())
-
-
 def report(rows: pd.DataFrame) -> None:
     """Print mean coverages, and geometric means of the scores over those of sksgld."""
     means = rows.groupby(["method", "table"]).mean(numeric_only=True)
@@ -205,16 +181,13 @@ def main() -> None:
     options.add_argument("--methods", nargs="+", choices=METHODS, default=["sksgld"])
     options.add_argument("--roles", nargs="+", default=["given", "report"])
     options.add_argument("--seeds", type=int, default=3, help="of sksgld; the peers get one")
-    options.add_argument("--random", action="store_true", help="split at random instead")
+    options.add_argument("--gap", action="store_true", help="hold out the middle fifth; no peers")
     args = options.parse_args()
-    if args.random:
-        random_splits(args.data, args.out, args.methods[0], args.seeds)
-        return
-    results = Results(args.out, "forecasts")
+    results = Results(args.out, "gaps" if args.gap else "forecasts")
     warnings.simplefilter("ignore")
     for role in args.roles:
         for name in series.names(args.data, role):
-            table = series.load(args.data, name)
+            table = series.load(args.data, name, 2 if args.gap else 4)
             for method in args.methods:
                 for seed in range(args.seeds if METHODS[method] is ours else 1):
                     key = {"role": role, "table": name, "method": method, "seed": seed}

@@ -127,7 +127,8 @@ def _further(name: str) -> tuple[pd.DataFrame, str, str | None]:
     return X.reset_index(drop=True), "time", None if group == "-" else group
 
 
-def load(data: Path, name: str) -> Series:
+def load(data: Path, name: str, fifth: int = 4) -> Series:
+    """Hold out that `fifth` of the times, counted from 0."""
     if name in LINES:
         X, time, group = _further(name)
     else:
@@ -135,5 +136,5 @@ def load(data: Path, name: str) -> Series:
         time, group = index.loc[name, "time"], index.loc[name, "group"] or None
         X = pd.read_csv(data / f"forecasts/{name}.csv", parse_dates=[time] * (time != "year"))
     times = np.unique(X[time])
-    later = (X[time] >= times[int(0.8 * len(times))]).to_numpy()
+    later = X[time].isin(times[fifth * len(times) // 5 : (fifth + 1) * len(times) // 5]).to_numpy()
     return Series(X, X.pop("target").to_numpy(float), time, group, later)

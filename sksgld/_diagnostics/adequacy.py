@@ -18,7 +18,6 @@ _DRAWS = 8  # For each chain.
 # An error counts once it exceeds what would matter by so many times what chance would give.
 _MEAN_ERROR, _MEAN_CHANCE = 0.01, 4
 _PIT_DISTANCE, _PIT_CHANCE = 0.06, 1.5
-_EXPOSURE_ERROR, _EXPOSURE_CHANCE = 0.1, 3.5
 _MAX_OPTIMISM = 0.02
 _MIN_EVIDENCE = 0.1  # Of what the rows could give.
 _MIN_TIED_SHARE = 0.1
@@ -72,22 +71,6 @@ def _judge_target(
     if distance > _PIT_DISTANCE + _PIT_CHANCE * chance:
         symptoms.append(f"its quantiles are off by up to {100 * distance:.0f} percentage points")
     return bias, distance, symptoms
-
-
-def _exposure_problems(
-    exposure: np.ndarray, y: np.ndarray, mean: np.ndarray, shares: np.ndarray
-) -> list[str]:
-    """Compare the counts with their means, in the quarter of the rows that were exposed least."""
-    short = shares * (exposure <= np.quantile(exposure, 0.25))
-    observed, expected = short @ y, short @ mean
-    chance = np.sqrt(short**2 @ np.maximum((y - mean) ** 2, mean))
-    if abs(observed - expected) <= _EXPOSURE_ERROR * expected + _EXPOSURE_CHANCE * chance:
-        return []
-    return [
-        "The counts are not in proportion to the exposure: the quarter of the rows with the least "
-        f"have {observed / expected:.2g} times the counts that are predicted. Give the exposure "
-        "itself, and not its logarithm; or add a copy of it as an input, so that the rate can vary."
-    ]
 
 
 def _weight_problems(training: TrainingRows, optimism: float) -> list[str]:
@@ -161,9 +144,6 @@ def check_adequacy(whole: Ensemble, training: TrainingRows, n_rows: int) -> Adeq
             for j, found in enumerate(symptoms)
             if found
         ]
-        if (exposure := training.observed.exposure) is not None:
-            totals = values.sum(1), np.sum(by_target[::2], axis=0)
-            problems = _exposure_problems(exposure[numbers], *totals, shares) or problems
         if exact:
             off, found = check_totals(whole, training, n_rows)
             figures, problems = figures | off, found + problems

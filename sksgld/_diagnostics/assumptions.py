@@ -36,7 +36,7 @@ def list_readings(encoder: TableEncoder, names: list[Any]) -> tuple[tuple[Any, s
         if found[words.source] == "category":
             found[words.source] += f", and its {'tags' if words.separators else 'words'}"
     found |= {
-        int(own.columns[0]): "unused, as it says nothing of y"
+        int(own.columns[0]): "unused, as a key or as text that says nothing of y"
         for own in encoder.texts
         if own.unused
     }

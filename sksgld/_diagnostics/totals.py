@@ -13,7 +13,7 @@ from sksgld._model.likelihoods.base import NumericLikelihood
 from sksgld._predict.ensemble import Ensemble
 from sksgld._table.targets.labels import name_target
 from sksgld._table.training_rows import TrainingRows
-from sksgld._utils.arrays import fill_by_chunks
+from sksgld._utils.arrays import fill_by_chunks, midpoints
 
 _MAX_ERROR = 0.045  # So that one of 5% is not missed in a sample of the rows.
 _TOP_SHARE = 0.01
@@ -30,7 +30,7 @@ def _sample(y: np.ndarray, weights: np.ndarray, count: int) -> tuple[np.ndarray,
         return np.arange(len(y)), weights
     order, sizes = np.argsort(y), np.abs(y) + np.average(np.abs(y), weights=weights)
     ends = (weights * sizes)[order].cumsum()
-    places = np.searchsorted(ends, (np.arange(count) + 0.5) / count * ends[-1])
+    places = np.searchsorted(ends, midpoints(count) * ends[-1])
     numbers, repeats = np.unique(order[places], return_counts=True)
     return numbers, repeats * ends[-1] / count / sizes[numbers]
 

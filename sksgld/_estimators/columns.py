@@ -18,7 +18,7 @@ from sksgld._table.learning import Kinds
 from sksgld._table.marking import marked_column, marked_columns, refuse_two_readings
 from sksgld._table.targets.observations import Observations
 from sksgld._table.text.corpus import Corpus
-from sksgld._table.text.finding import find_texts, named_text
+from sksgld._table.text.finding import find_keys, find_texts, named_text
 
 Columns = tuple[int, ...]
 
@@ -29,8 +29,12 @@ def _kinds(
     categories: Columns | None,
     texts: Columns | None,
     unshrunk: Columns,
+    named: Columns,
 ) -> tuple[Kinds, Any]:
-    """Where None is marked, the categories are found from dtypes and the texts from cells."""
+    """Where None is marked, the categories are found from dtypes and the texts from cells.
+
+    A column that another argument has `named` is no key.
+    """
     if is_numeric_matrix(table) and not (categories or texts):
         encoder, cells = TableEncoder.of_numbers(table)
         return Kinds(encoder), cells
@@ -38,7 +42,8 @@ def _kinds(
     readings = {number: named_text(columns[number]) for number in texts or ()}
     if texts is None:
         readings = find_texts(columns, observed, unshrunk)
-    for number, reading in readings.items():
+    keys = find_keys(columns, unshrunk + named) if texts is None else {}
+    for number, reading in (readings | keys).items():
         columns[number].reading = reading
     encoder, cells = TableEncoder.of(columns)
     corpora = (Corpus.of(n, columns[n], reading.separators) for n, reading in readings.items())
@@ -67,12 +72,17 @@ def read_columns(
             f"Column {both[0] if names is None else names[both[0]]!r} is in text_features, so it "
             "cannot be in categorical_features or unshrunk_features too."
         )
-    kinds, cells = _kinds(table, observed, categories, texts, unshrunk)
     monotone = constrained_columns(asked.monotonic_cst, table, names)
-    encoder = with_time(replace(kinds.encoder, monotone=monotone), cells, asked.time, table, names)
-    if asked.exposure is None:
-        return kinds._replace(encoder=replace(encoder, unshrunk=unshrunk)), cells
-    column = marked_column("exposure", asked.exposure, table, names)
+    time = None if asked.time in ("auto", None) else marked_column("time", asked.time, table, names)
+    column = None
+    if asked.exposure is not None:
+        column = marked_column("exposure", asked.exposure, table, names)
+    named = (*monotone, *(n for n in (time, column) if n is not None))
+    kinds, cells = _kinds(table, observed, categories, texts, unshrunk, named)
+    encoder = replace(kinds.encoder, monotone=monotone, unshrunk=unshrunk)
+    encoder = with_time(encoder, cells, asked.time, time)
+    if asked.exposure is None or column is None:
+        return kinds._replace(encoder=encoder), cells
     if type(encoder.encoder_of(column)) not in (Numbers, Durations):
         raise ValueError(
             f"The exposure, column {asked.exposure!r}, must hold numbers or durations, and no "
@@ -84,7 +94,7 @@ def read_columns(
             "out of unshrunk_features."
         )
     exposure = Exposure(columns=np.array([column]), name=asked.exposure)
-    encoder = replace(encoder, ignored=(column,), exposure=exposure, unshrunk=unshrunk)
+    encoder = replace(encoder, ignored=(column,), exposure=exposure)
     return kinds._replace(encoder=encoder), cells
 
 

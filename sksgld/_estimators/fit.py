@@ -96,10 +96,8 @@ def fit_model(
     if COMPLETION in results.state:  # From here on, blanks are as the first chain last had them.
         training = training.complete(results.state[COMPLETION][0, 0])
     likelihood, added = likelihood.finish(training, evaluator(results.draws), settings.tuning)
-    model, results = (
-        replace(model, likelihood=likelihood),
-        replace(results, draws=results.draws | added),
-    )
+    model = replace(model, likelihood=likelihood)
+    results = replace(results, draws=results.draws | added)
     fitted = _finish(settings, model, training, rows.listed, clusters, results, steps, names)
     if same or not training.encoder.time:
         drift, words = (same.drift, same.diagnostics.backtest) if same else (None, ())

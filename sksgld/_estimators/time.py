@@ -10,7 +10,6 @@ from sksgld._table.columns.dates import Dates
 from sksgld._table.columns.numbers import Numbers
 from sksgld._table.columns.timeline import Timeline
 from sksgld._table.encoding import TableEncoder
-from sksgld._table.marking import marked_column
 from sksgld._table.rows import column_ranges
 
 _FIRST_YEAR, _LAST_YEAR = 1600, 2100
@@ -39,18 +38,15 @@ def _latest_column(encoder: TableEncoder, cells: Any) -> int | None:
 
 
 def with_time(
-    encoder: TableEncoder, cells: Any, asked: str | int | None, table: Any, names: np.ndarray | None
+    encoder: TableEncoder, cells: Any, asked: str | int | None, column: int | None
 ) -> TableEncoder:
-    """Return the encoder with the column that `time=` stands for, if any."""
-    column = _latest_column(encoder, cells) if asked == "auto" else None
-    if asked not in ("auto", None):
-        column = marked_column("time", asked, table, names)
-        if not isinstance(encoder.encoder_of(column), Numbers):
-            raise ValueError(
-                f"The time, column {asked!r}, must hold dates, durations or numbers, and no "
-                "categories or text. Convert it, as by pandas.to_datetime."
-            )
-    if column is None:
+    """Return the encoder with the column that `time=` has named, or else that it finds."""
+    if column is not None and not isinstance(encoder.encoder_of(column), Numbers):
+        raise ValueError(
+            f"The time, column {asked!r}, must hold dates, durations or numbers, and no "
+            "categories or text. Convert it, as by pandas.to_datetime."
+        )
+    if (column := _latest_column(encoder, cells) if asked == "auto" else column) is None:
         return encoder
     encoders = tuple(
         replace(own, wanders=False) if isinstance(own, Dates) and column in own.columns else own

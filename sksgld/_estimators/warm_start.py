@@ -30,10 +30,8 @@ def check_warm_start(settings: Settings, previous: FittedModel) -> None:
     )
     if isinstance(network := previous.model.terms[0], ModuleNetwork) and settings.module:
         # By what the factories build: a factory itself need not equal its own saved copy.
-        before["module"], now["module"] = (
-            str(network),
-            str(replace(network, factory=settings.module)),
-        )
+        before["module"] = str(network)
+        now["module"] = str(replace(network, factory=settings.module))
     if not previous.chains:  # A lighter copy starts new ones, of any number.
         del now["n_chains"]
     for name, value in now.items():

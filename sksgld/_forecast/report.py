@@ -26,7 +26,7 @@ def describe_guess(name: Any, n_times: int, *, interrupted: bool) -> str:
 
 def _length(value: float, *, seconds: bool) -> str:
     if not seconds:
-        return f"{value:.4g}"
+        return f"{value:.4g} of its units"
     unit = next((unit for unit, size in _UNITS.items() if value >= 2 * size), "seconds")
     return f"{value / _UNITS.get(unit, 1):.3g} {unit}"
 
@@ -59,8 +59,9 @@ def describe_backtest(
     each = f" of each {named(drift.anchors.columns)}" * bool(drift.anchors.columns)
     found.append(f"the trend goes on at {drift.trend.share:.0%} of its pace")
     near, far = 1 - drift.anchors.kept[:, 0].mean(1)
-    found.append(
-        f"against the model, the latest level{each} counts for {near:.0%} at the next time, and "
-        f"{far:.0%} far ahead"
-    )
+    if max(near, far) >= _LEAST_SHARE:
+        found.append(
+            f"the latest level{each} takes the model's place by {near:.0%} at the next time, and "
+            f"by {far:.0%} far ahead"
+        )
     return tuple(found)

@@ -58,10 +58,8 @@ def _location_scale(likelihood: Density, chain: int, outputs: Matrix, targets: M
 @inner
 def _counts(likelihood: Density, chain: int, outputs: Matrix, targets: Matrix) -> None:
     for j in range(len(outputs)):
-        center, log_size = (
-            likelihood.hyper[chain, j, LOG_CENTER],
-            likelihood.hyper[chain, j, LOG_SIZE],
-        )
+        center = likelihood.hyper[chain, j, LOG_CENTER]
+        log_size = likelihood.hyper[chain, j, LOG_SIZE]
         size = math.exp(log_size)
         for r in range(0, outputs.shape[1], LANES):
             y, log_mean = load(targets, j, r), load(outputs, j, r) + load(targets, len(outputs), r)

@@ -65,10 +65,8 @@ def rotate(rotations: Rotations, chain: int, form: np.intp, source: Floats, out:
     bases = rotations.forms[chain, form]
     for number in range(len(rotations.blocks)):
         start, n_rows, n_columns, left, right = rotations.blocks[number]
-        matrix, result = (
-            block(source, start, n_rows, n_columns),
-            block(out, start, n_rows, n_columns),
-        )
+        matrix = block(source, start, n_rows, n_columns)
+        result = block(out, start, n_rows, n_columns)
         if left >= 0:
             halfway = result if right < 0 else block(rotations.spare[0], 0, n_rows, n_columns)
             product(block(bases, left, n_rows, n_rows).T, matrix, halfway)

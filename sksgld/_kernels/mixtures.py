@@ -56,10 +56,8 @@ def _tails(normals: Matrix, x: Vector) -> tuple[Vector, Vector, Vector]:
     """Return P(Y ≤ x), P(Y > x) and the density there."""
     below, above, height = 0, 0, 0
     for n in range(len(normals)):
-        z, share = (
-            (x - load(normals, n, _LOC)) * load(normals, n, _INVERSE),
-            load(normals, n, _SHARE),
-        )
+        z = (x - load(normals, n, _LOC)) * load(normals, n, _INVERSE)
+        share = load(normals, n, _SHARE)
         peak = density(z) * share
         beyond = peak * mills(abs(z))
         below += where(z > 0, share - beyond, beyond)

@@ -84,10 +84,8 @@ def curved_moments(
         # The lower side is mirrored, so that both run upwards.
         sign = 2 * side - 1
         own_loc, own_center, start, shift = sign * loc, sign * center, sign * middle, vector(0)
-        stop, room = (
-            vector(sign * ends[side, BENT_END]),
-            max(sign * ends[side, END] - own_center, 0),
-        )
+        stop = vector(sign * ends[side, BENT_END])
+        room = max(sign * ends[side, END] - own_center, 0)
         if step > 0:
             for steps in range(TERMS):
                 distance = (steps + 0.5) * step

@@ -130,10 +130,8 @@ class GainPass:
         # Two more gains have no effects: 1, for the weights that have none, and 0, for the `ones`.
         terms, sizes = (np.pad(array, [(0, 2), (0, 0)]) for array in (gains.terms, gains.sizes))
         owners = np.full(like.shape[1] - self._n_effects, n_gains)
-        self._products, self._slopes = (
-            like.new_empty(len(like), len(owners)),
-            like.new_zeros(len(like), len(terms)),
-        )
+        self._products = like.new_empty(len(like), len(owners))
+        self._slopes = like.new_zeros(len(like), len(terms))
         self._spans = []
         for start, rows, first, end in gains.spans.tolist():
             places = slice(start, start + rows * (end - first + 1))

@@ -58,10 +58,8 @@ class Posterior:
         #: Rows that are made on demand come from the host, and may be very wide.
         self.longest_stretch = 1 if callable(data.table) else sys.maxsize
         # The weights now, and those before the last move.
-        self._both, self._gradient = (
-            like.new_empty(2 * len(like), model.size),
-            torch.zeros_like(like),
-        )
+        self._both = like.new_empty(2 * len(like), model.size)
+        self._gradient = torch.zeros_like(like)
         self._weights, self._back = self._both[: len(like)], like.new_tensor([[[0]], [[-1]]])
         self._gains = model.gains and GainPass(model.gains, like)
         self._signs = model.signs and SignPass(model.signs, like)

@@ -19,7 +19,7 @@ from sksgld._predict.sources import Normals, Source, TransformedSource
 from sksgld._table.rows import told_apart
 from sksgld._table.targets.censoring import read_ranges, refuse_censored
 from sksgld._table.targets.labels import as_floats, is_censored
-from sksgld._utils.arrays import chunk_size, chunks, quietly
+from sksgld._utils.arrays import chunk_size, chunks, midpoints, quietly
 from sksgld._utils.checks import check_count, check_fraction
 from sksgld._utils.threads import for_each
 from sksgld._utils.warn import warn
@@ -149,7 +149,7 @@ class PredictiveDistribution:
         def curves(part: Marginal, zeros: np.ndarray) -> np.ndarray:
             if not isinstance(part, Mixture):
                 raise TypeError("Survival curves need a model of y itself, with no transformer.")
-            draws = ((np.arange(count) + 0.5) / count * part.parts.n_draws).astype(np.intp)
+            draws = (midpoints(count) * part.parts.n_draws).astype(np.intp)
             found = (part.draw_sf(zeros + t) for t in times)
             return np.hstack([np.c_[own[:, draws], own.mean(1)] for own in found])
 

@@ -1,4 +1,4 @@
-"""What is added to f in rows that lie beyond the training times."""
+"""What is added to f in rows that lie beyond the training times, or in a long gap among them."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -13,6 +13,8 @@ from sksgld._utils.arrays import places_in
 from sksgld._utils.saved import Saved
 
 _MAX_HORIZON = 100  # A mistyped year must not overflow.
+_GAP_SHARE, _GAP_STEPS = 0.05, 3  # A long gap is over this share of the span, and so many steps.
+_GAP_SCALE = 0.5  # The backtest's errors are of forecasts, but in a gap the trend is known.
 
 
 @dataclass(frozen=True)
@@ -24,12 +26,16 @@ class Span(Saved):
     last: float
     #: The usual horizon from one time to the next.
     step: float
+    #: The times on either side of each long gap.
+    gaps: tuple[tuple[float, float], ...]
 
     @classmethod
     def of(cls, column: int, times: np.ndarray) -> Self:
         """Describe distinct, sorted times."""
         step = np.median(np.diff(times)) / np.ptp(times) if len(times) > 1 else 1
-        return cls(column, float(times[0]), float(times[-1]), float(step))
+        long = np.diff(times) > max(_GAP_SHARE, _GAP_STEPS * step) * np.ptp(times)
+        gaps = zip(times[:-1][long].tolist(), times[1:][long].tolist(), strict=True)
+        return cls(column, float(times[0]), float(times[-1]), float(step), tuple(gaps))
 
     @property
     def length(self) -> float:
@@ -37,8 +43,16 @@ class Span(Saved):
         return self.last - self.first or 1
 
     def horizons(self, times: np.ndarray) -> np.ndarray:
-        """Return how far each time lies beyond them, and 0 for a blank."""
-        beyond = np.nan_to_num(times - times.clip(self.first, self.last))
+        """Return how far each time lies beyond them, and 0 for a blank.
+
+        In a gap it is negative, as before them, and as far as a walk must go to vary as much as
+        one that is tied at both ends.
+        """
+        beyond = times - times.clip(self.first, self.last)
+        for start, end in self.gaps:
+            inside = times.clip(start, end)
+            beyond -= (inside - start) / (end - start) * (end - inside)
+        beyond = np.nan_to_num(beyond)
         most = _MAX_HORIZON if self.last > self.first else 1
         return beyond.clip(-most * self.length, most * self.length) / self.length
 
@@ -131,5 +145,7 @@ class Drift(Saved):
         series, count = self.anchors.numbers(places.cells), ensemble.whole.n_draws
         kept, offsets = (a.T.astype(f.dtype) for a in self.anchors.at(series, places.horizons))
         noises = [self._noise(j, places, count).T[ensemble.numbers] for j in range(len(offsets))]
-        units = self.anchors.units[series].astype(f.dtype)
+        times = places.cells[:, self.span.column]
+        scales = np.where((times > self.span.first) & (times < self.span.last), _GAP_SCALE, 1)
+        units = (scales * self.anchors.units[series]).astype(f.dtype)
         return f * kept + offsets + np.stack(noises, axis=1) * units

@@ -16,6 +16,7 @@ from scipy import special
 
 from sksgld._predict.noise import uniforms
 from sksgld._table.rows import row_hashes, scramble
+from sksgld._utils.arrays import midpoints
 from sksgld._utils.saved import Saved
 
 Shape = Literal["noise", "shock", "swing", "offset", "walk", "slope"]
@@ -47,7 +48,7 @@ def group_keys(cells: np.ndarray, columns: tuple[int, ...]) -> np.ndarray:
 @lru_cache(maxsize=8)
 def scores(n_draws: int) -> np.ndarray:
     """Return evenly spread quantiles of Student's t, since a few backtests leave a scale unsure."""
-    return special.stdtrit(_DEGREES, (np.arange(n_draws) + 0.5) / n_draws)
+    return special.stdtrit(_DEGREES, midpoints(n_draws))
 
 
 @lru_cache(maxsize=4)

@@ -23,7 +23,7 @@ from sksgld._predict.recall import Recall, recalling
 from sksgld._predict.result import class_moments
 from sksgld._table.encoding import TableEncoder
 from sksgld._table.rows import dense, row_hashes, told_apart
-from sksgld._utils.arrays import fill_by_chunks, log_sum_exp
+from sksgld._utils.arrays import fill_by_chunks, log_sum_exp, midpoints
 from sksgld._utils.forks import cached_property
 from sksgld._utils.warn import warn
 
@@ -243,7 +243,7 @@ class Regression(Predictor):
         return self._by_chain(self._fill(compute)[0])
 
     def replicates(self, rng: np.random.RandomState) -> np.ndarray:
-        picks = (np.arange(self.ensemble.n_draws) + 0.5) / self.ensemble.n_draws
+        picks = midpoints(self.ensemble.n_draws)
         return self._by_chain(self.distribution()._sample_at(picks, rng))
 
 

@@ -93,9 +93,7 @@ class _Atoms(Components):
 def recalling(inner: Mixture, recalled: Recalled) -> Mixture:
     """Blend a mixture on a lattice with what is `recalled`."""
     share = recalled.shares.sum(1, keepdims=True)
-    values, shares = (
-        inner.nearest_atom(recalled.values),
-        recalled.shares / np.where(share, share, 1),
-    )
+    values = inner.nearest_atom(recalled.values)
+    shares = recalled.shares / np.where(share, share, 1)
     atoms = _Atoms(support=inner.support, values=values, shares=shares)
     return BlendedMixture(inner, atoms, share, above=False)

@@ -183,7 +183,10 @@ class Watch(Saved):
             found = [f"column {names[j]!r} at {name_rows(rows)}" for j, rows in far.items()]
             parts.append(
                 f"X lies far outside its range in fit, in {_listed(found, '; and in ')}. Those "
-                "predictions are guesses, and may rule a total. Check the cells and their units. "
-                f"Positions are among the {cells.shape[0]} rows given, which may be one fold's."
+                "predictions are guesses, and may rule a total. Check the cells and their units."
             )
+            if (count := cells.shape[0]) > 1:
+                parts.append(
+                    f"Positions are among the {count} rows given, which may be one fold's."
+                )
         warn(" ".join(parts))

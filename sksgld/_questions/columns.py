@@ -105,7 +105,8 @@ def default_values(column: pd.Series, weights: np.ndarray, shares: np.ndarray) -
     keys = found[1] if found else pd.factorize(tidied(column), sort=True)[0]
     distinct, rows = np.unique(keys, return_index=True)
     if not is_discrete(column):
-        between = column.dtype.kind == "f"  # Any other value must be one that the column has.
+        # Any other value must be one that the column has.
+        between = column.dtype.kind == "f" and not (found and isinstance(found[0], Dates))
         points = np.unique(quantiles(keys, weights, shares, between=between))
         if len(points) <= len(shares) // 2:  # Most rows share a value.
             rest = np.setdiff1d(distinct, points)

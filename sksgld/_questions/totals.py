@@ -12,7 +12,7 @@ from sksgld._predict.noise import uniforms
 from sksgld._questions.groups import Groups, as_frame, summarise
 from sksgld._questions.outcomes import Outcomes, outcomes_of
 from sksgld._table.frames import read_table
-from sksgld._utils.arrays import even_levels, quietly
+from sksgld._utils.arrays import even_levels, midpoints, quietly
 from sksgld._utils.checks import check_fraction
 
 # Samples of a total: as many as make so many cells with the rows, within limits.
@@ -40,7 +40,7 @@ def _sampled(outcomes: Outcomes, rows: np.ndarray, groups: Groups, coverage: flo
     """Return (group, outcome, 3) figures, from joint samples of each of the `rows`."""
     count = _count(outcomes, min(max(_SAMPLED_CELLS // len(rows), _MIN_SAMPLES), _MAX_SAMPLES))
     salts = np.random.default_rng(0).integers(2**64, size=(1, count), dtype=np.uint64)
-    picks, keys = (np.arange(count) + 0.5) / count, outcomes.keys
+    picks, keys = midpoints(count), outcomes.keys
 
     def compute(some: np.ndarray) -> list[np.ndarray]:
         chunk, levels = outcomes.at(rows[some]), uniforms(keys[rows[some]], salts, None)[:, 0]

@@ -147,10 +147,8 @@ class Copula(Saved):
 
     def doubts(self, cells: np.ndarray) -> Doubts:
         """Say what each row's other cells make of its blank ones."""
-        blank, cells = (
-            self.blank(cells),
-            np.where(np.isin(self.columns, self.unread), np.nan, cells),
-        )
+        blank = self.blank(cells)
+        cells = np.where(np.isin(self.columns, self.unread), np.nan, cells)
         scores = self.scores(cells)
         if self.spreads:
             scores[:, self._starts[[m.ordered and m.width == 2 for m in self.margins]] + 1] = np.nan

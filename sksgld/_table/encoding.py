@@ -309,7 +309,7 @@ class TableEncoder(Saved):
         if self.time:
             own = self.time.columns
             keys[:, own] = (cells[:, own] + 0.0).view(np.uint64) + 1
-            shares[own] = self.time.shocks.common_share if self.time.shocks else 0
+            shares[own] = self.time.category.common_share if self.time.category else 0
         np.copyto(keys, 0 if row_keys is None else row_keys[:, None], where=np.isnan(cells))
         keys *= scramble(np.arange(1, self.n_columns + 1, dtype=np.uint64)) | 1
         columns = [*(item.column for item in self.describe()), 0]  # The constant is never unknown.

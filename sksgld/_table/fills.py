@@ -10,11 +10,11 @@ from scipy import special
 from sksgld._table.copula import Copula, Doubts
 from sksgld._table.inputs import PLAIN, Input
 from sksgld._table.margins import Margin
-from sksgld._utils.arrays import trues_first
+from sksgld._utils.arrays import midpoints, trues_first
 
 # A normal number is looked up among so many steps, which reach so far each way.
 _STEPS, _REACH = 512, 4.0
-_LEVELS = special.ndtr(((np.arange(_STEPS) + 0.5) / _STEPS * 2 - 1) * _REACH)
+_LEVELS = special.ndtr((midpoints(_STEPS) * 2 - 1) * _REACH)
 # Beyond the columns' range, their link is off by a random walk and a slope of these variances.
 _WALK, _SLOPE = 0.5, 0.25
 

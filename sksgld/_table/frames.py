@@ -29,6 +29,8 @@ class Reading(NamedTuple):
     separators: str
     #: Whether it is no category besides.
     free: bool
+    #: Whether it only names the rows.
+    unused: bool = False
 
 
 @dataclass
@@ -52,10 +54,12 @@ class Column:
 
         Text is tidied, so that spacing and Unicode form make no difference.
         """
-        places, values = pd.factorize(self.values)
-        if (
-            most := max((len(v) for v in values if isinstance(v, str)), default=0)
-        ) > MAX_CHARACTERS:
+        try:
+            places, values = pd.factorize(self.values)
+        except TypeError as error:
+            raise _odd_cell(self.name, error) from None
+        most = max((len(v) for v in values if isinstance(v, str)), default=0)
+        if most > MAX_CHARACTERS:
             raise ValueError(
                 f"Column {self.name!r} has a cell of {most:,} characters; the limit is "
                 f"{MAX_CHARACTERS:,}. Cut the texts short, or look for a stray quote in the file."
@@ -73,6 +77,10 @@ class Column:
     def by_cell(self, numbers: Any, blank: float = np.nan) -> np.ndarray:
         """Give each cell the number of its `distinct` value."""
         return np.append(np.asarray(numbers, dtype=np.float64), blank)[self.distinct[1]]
+
+
+def _odd_cell(name: Any, error: Exception) -> TypeError:
+    return TypeError(f"Column {name!r} must hold numbers, text or dates: {error}")
 
 
 def tidy(value: Any) -> Any:
@@ -94,6 +102,8 @@ def read_table(X: Any, estimator_name: str) -> Any:
         raise ValueError("X has no columns. If it was read from a file, check the separator.")
     if isinstance(frame, nw.DataFrame) and len(frame):
         return frame
+    if isinstance(X[0] if isinstance(X, list) and X else X, dict):
+        raise TypeError("X must be a table. Make one of dictionaries by pandas.DataFrame([row]).")
     if np.ma.is_masked(X):
         X = X.astype(np.float64 if X.dtype.kind in "biuf" else object).filled(np.nan)
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "USm":
@@ -138,7 +148,7 @@ def as_column(name: Any, values: np.ndarray, declared: bool) -> Column:
     try:
         return Column(name, values.astype(np.float64))
     except (TypeError, ValueError) as error:
-        raise TypeError(f"Column {name!r} must hold numbers, text or dates: {error}") from None
+        raise _odd_cell(name, error) from None
 
 
 def _numpy_has(dtype: Any) -> bool:

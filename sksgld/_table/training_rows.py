@@ -12,7 +12,7 @@ from sksgld._table.fills import Changes, Fills
 from sksgld._table.rows import dense
 from sksgld._table.targets.observations import Observations
 from sksgld._table.weighting import Evidence
-from sksgld._utils.arrays import chunk_size, fill_by_chunks, places_in
+from sksgld._utils.arrays import chunk_size, fill_by_chunks, midpoints, places_in
 from sksgld._utils.forks import cached_property
 
 
@@ -103,7 +103,7 @@ class TrainingRows:
     def spread(self, count: int) -> np.ndarray:
         """Return the numbers of `count` rows, each as often as its weight asks for."""
         weights = self.observed.weights
-        return np.searchsorted(weights.cumsum(), (np.arange(count) + 0.5) / count * weights.sum())
+        return np.searchsorted(weights.cumsum(), midpoints(count) * weights.sum())
 
     def sample(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the numbers of up to `count` rows, and the shares of the table they stand for."""

@@ -40,6 +40,11 @@ def log_sum_exp(values: np.ndarray, axis: int) -> np.ndarray:
     return np.log(np.exp(values - top).sum(axis)) + top.squeeze(axis)
 
 
+def midpoints(count: int) -> np.ndarray:
+    """Return the middles of so many equal parts of the range from 0 to 1."""
+    return (np.arange(count) + 0.5) / count
+
+
 def even_levels(count: int) -> np.ndarray:
     """Return numbers between 0 and 1 that are evenly spread, in any regular subset of them too."""
     return (np.arange(count) + 0.5) * (5**0.5 - 1) / 2 % 1

@@ -27,10 +27,8 @@ class SGHMCStepper(Stepper):
         self._metric = self._metric_type(self.density, self.position, rotate=True)
         self._momentum, self._move = torch.zeros_like(self.position), self._metric.move
         self._sum, self._stride = torch.empty_like(self.position), torch.empty_like(self.position)
-        self._noise, self._fill = (
-            torch.empty_like(self.position),
-            CheapNoise(self.position, self.rng),
-        )
+        self._noise = torch.empty_like(self.position)
+        self._fill = CheapNoise(self.position, self.rng)
         self._kept = self.position.new_full((), 1 - self.sampler.friction)
         self._noise_std = math.sqrt(1 - (1 - self.sampler.friction) ** 2)
         self._half_time = torch.empty_like(self.step_size)

@@ -71,10 +71,8 @@ class SGLDNetRegressor(SamplingNet, NeuralNetRegressor):
         state["squares"], state["rows"] = torch.zeros((), device="cpu"), 0
         super().run_single_epoch(iterator, training, *args, **kwargs)
         if training and state["rows"]:
-            count, mean_square = (
-                state["n_data"] * state["n_targets"],
-                state["squares"] / state["rows"],
-            )
+            count = state["n_data"] * state["n_targets"]
+            mean_square = state["squares"] / state["rows"]
             rng = RandomSource(int(torch.randint(2**62, (), device="cpu")), torch.device("cpu"))
             rate = _NOISE_PRIOR[1] + count * mean_square.cpu().double() / 2
             state["variance"] = (1 / rng.gamma(_NOISE_PRIOR[0] + count / 2, rate)).item()

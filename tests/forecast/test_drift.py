@@ -1,7 +1,9 @@
 """What a backtest measures, and how that reaches every answer."""
 
+import copy
 import pickle
 import warnings
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
@@ -12,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
 from sksgld import SGLDClassifier, average_effect, censored, plots, predict_total
+from sksgld._predict.drift import Span
 from sksgld._predict.paths import Path, Places, scores
 from sksgld._sampling.recovery import StepSizeError
 
@@ -37,6 +40,12 @@ def inside(truth, intervals):
     return (lower <= np.asarray(truth)) & (np.asarray(truth) <= upper)
 
 
+def without_drift(model):
+    steady = copy.copy(model)
+    steady._state = replace(model._state, drift=None)
+    return steady
+
+
 @pytest.fixture(scope="module")
 def walks():
     X, f = panel(40, 50, own=0.3)
@@ -57,9 +66,26 @@ def test_groups_that_walk_apart_are_covered(walks):
 
 def test_the_next_time_starts_from_the_latest_level(walks):
     model, X, y = walks
-    alone = default(time=None).fit(X[:1600], y[:1600])
-    errors = [np.std(m.predict(X[1600:1640]) - y[1600:1640]) for m in (model, alone)]
+    errors = [np.std(m.predict(X[1600:1640]) - y[1600:1640]) for m in (model, without_drift(model))]
     assert errors[0] < min(errors[1], 0.6)
+
+
+def test_the_horizon_in_a_gap_is_that_of_a_tied_walk():
+    span = Span.of(0, np.r_[:41, 60:101].astype(float))
+    found = span.horizons(np.array([-10, 20.5, 40, 42, 50, 58, 110, np.nan]))
+    assert_allclose(100 * found, [-10, 0, 0, -1.8, -5, -1.8, 10, 0])
+    assert not Span.of(0, np.array([1990.0, 2000, 2010, 2020])).gaps
+
+
+def test_a_long_gap_in_the_training_times_gets_drift():
+    X, f = panel(60, 60, own=0.3)
+    y, gap = f + 0.2 * normals(len(f), stream=1), X.index.isin(range(600, 1800))
+    model = default().fit(X[~gap], y[~gap])
+    added = model.predict_uq(X).epistemic_var - without_drift(model).predict_uq(X).epistemic_var
+    assert not added[~gap].any()
+    first, *_, middle = added[600:1200].reshape(10, 60).mean(1)
+    assert middle > first > 0
+    assert 0.8 < inside(y[gap], model.predict_interval(X[gap])).mean() < 0.99
 
 
 def test_all_answers_agree_and_a_row_gets_the_same_in_any_call(walks):

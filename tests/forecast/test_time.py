@@ -10,7 +10,7 @@ from helpers import assumed, default, normals, quick, shifted, short_runs, whole
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from sksgld import SGLDRegressor, predict_total
+from sksgld import SGLDRegressor, effect_curve, predict_total
 
 N = 60
 DAYS = pd.date_range("2020", periods=N)
@@ -91,12 +91,56 @@ def test_a_yearly_date_that_moves_is_no_period():
 
 @pytest.mark.parametrize("step", [1, 1000])
 def test_a_running_id_does_no_harm_in_later_rows(step):
-    X = pd.DataFrame({"id": step * np.arange(4000), "x": normals(4000)})
+    X = pd.DataFrame({"n": step * np.arange(4000), "x": normals(4000)})
     model = default(n_steps="auto").fit(X[:500], X["x"][:500] + normals(500, stream=1))
-    assert "'id' only numbers the rows" in assumed(model)
+    assert "'n' only numbers the rows" in assumed(model)
     assert np.sqrt(np.mean((model.predict(later := X[500:]) - later["x"]) ** 2)) < 0.15
     assert np.diff(model.predict_interval(later)).mean() == pytest.approx(3.3, abs=0.3)
-    assert later["id"].notna().all()
+    assert later["n"].notna().all()
+
+
+@short_runs
+@pytest.mark.parametrize("name", ["Unnamed: 0", "rownames", "id", "order_id", "PassengerId"])
+def test_saved_row_labels_are_no_input_though_the_file_is_sorted(name):
+    y = np.sort(normals(100))
+    X = pd.DataFrame({name: np.arange(100), "x": y + normals(100, stream=1)})
+    model = quick().fit(X, y)
+    assert model.diagnostics_.columns[name].startswith("unused")
+    assert_array_equal(model.predict(X), quick().fit(X[["x"]], y).predict(X[["x"]]))
+    assert_array_equal(model.predict(X.assign(**{name: None})), model.predict(X))
+
+
+@short_runs
+@pytest.mark.parametrize(
+    ("name", "values", "settings"),
+    [
+        ("paid", np.arange(100), {}),
+        ("index", np.arange(100) / 3, {}),
+        ("id", np.arange(100) // 5, {}),
+        ("id", np.arange(100), {"time": "id"}),
+        ("id", np.arange(100), {"monotonic_cst": {"id": 1}}),
+        ("id", np.arange(100), {"text_features": None}),
+    ],
+)
+def test_other_numbers_are_no_keys(name, values, settings):
+    X = pd.DataFrame({name: values, "x": normals(100)})
+    model = quick(n_steps=20, **settings).fit(X, normals(100, stream=1))
+    assert model.diagnostics_.columns[name] == "number"
+
+
+@short_runs
+def test_dates_that_were_saved_as_numbers_are_dates():
+    days = pd.Series(pd.date_range("2024", periods=100)).where(np.arange(100) != 7)
+    X = pd.DataFrame({"day": days, "x": normals(100)})
+    saved = pd.read_csv(io.StringIO(X.to_csv(index=False, date_format="%Y%m%d"))).assign(x=X["x"])
+    assert saved["day"].dtype == float
+    clean, model = (quick().fit(own[:80], normals(80, stream=1)) for own in (X, saved))
+    assert model.time_ == "day"
+    assert_array_equal(model.predict_interval(saved), clean.predict_interval(X))
+    assert_array_equal(model.predict(saved[-1:].astype({"day": int})), clean.predict(X[-1:]))
+    assert_allclose(effect_curve(model, saved, "day"), effect_curve(clean, X, "day"))
+    amounts = saved.assign(day=saved["day"] + 50)
+    assert quick(n_steps=20).fit(amounts, normals(100)).diagnostics_.columns["day"] == "number"
 
 
 def test_a_row_number_with_opposite_trends_goes_on():

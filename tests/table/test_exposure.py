@@ -91,15 +91,6 @@ def test_the_data_may_overrule_the_proportion(likelihood):
 
 
 @short_runs
-def test_a_proportion_that_stays_wrong_gets_a_warning(monkeypatch):
-    X, y, _ = claims(600, level=3)
-    monkeypatch.setattr("sksgld._table.columns.exposure._SCORE", np.inf)
-    logged = X.assign(years=np.log(X["years"] * 365))
-    (problem, *_) = quick(exposure="years", n_steps=600).fit(logged, y).diagnostics_.problems
-    assert "not in proportion" in problem
-
-
-@short_runs
 @pytest.mark.parametrize("likelihood", ["auto", "poisson"])
 def test_no_exposure_has_no_count(likelihood):
     X, y, _ = claims(80)

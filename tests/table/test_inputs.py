@@ -417,3 +417,13 @@ def test_tensors_are_taken_as_arrays(kind, dispatch, data, monkeypatch):
     assert_array_equal(found, all_predictions(expected, arrays[0]))
     assert score == expected.score(*arrays)
     assert effect.equals(average_effect(expected, arrays[0], 0))
+
+
+def test_requests_that_are_no_table_get_advice():
+    X = pd.DataFrame({"plan": ["a", "b"] * 10, "age": range(20)})
+    model, request = quick(n_steps=20).fit(X, X["age"] % 3), {"plan": "a", "age": 3}
+    for given in (request, [request]):
+        with pytest.raises(TypeError, match=r"pandas\.DataFrame"):
+            model.predict(given)
+    with pytest.raises(TypeError, match="Column 'plan' must hold numbers, text or dates"):
+        model.predict(pd.DataFrame([request | {"plan": {"name": "a"}}]))

@@ -143,10 +143,8 @@ class NoiseLevel(NumericLikelihood):
 
     def errors(self, outputs: np.ndarray, targets: np.ndarray, hyper: Arrays) -> list[np.ndarray]:
         """A range takes one Newton step, as if the errors were normal."""
-        f, (values, *reaches) = (
-            outputs[:, : self.n_targets],
-            np.split(targets, len(targets) // self.n_targets),
-        )
+        f = outputs[:, : self.n_targets]
+        (values, *reaches) = np.split(targets, len(targets) // self.n_targets)
         errors, variances = values - f.mean(0), self._noise_variances(outputs, hyper).mean(0)
         if not reaches:
             return [f, errors, variances]

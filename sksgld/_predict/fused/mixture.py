@@ -105,14 +105,10 @@ class FlexibleTarget:
         self, outputs: np.ndarray, n_rows: int, count: int, draws: slice = np.s_[:]
     ) -> np.ndarray:
         """Map some draws' (draw, output, row) outputs to `count` (draw, row) moments: 1 or 2."""
-        density, sides = (
-            self._density(draws),
-            (self._sides, self._kinds[draws], self.support.warp.curved),
-        )
-        queue, out = (
-            floats(len(density.normals), QUEUE_SIZE),
-            floats(count, len(outputs) * n_rows + LANES),
-        )
+        density = self._density(draws)
+        sides = (self._sides, self._kinds[draws], self.support.warp.curved)
+        queue = floats(len(density.normals), QUEUE_SIZE)
+        out = floats(count, len(outputs) * n_rows + LANES)
         moments(density, outputs, n_rows, self.number, self._frame, *sides, queue, out)
         return out[:, :-LANES].reshape(count, len(outputs), n_rows)
 
@@ -193,10 +189,8 @@ class FusedMixture(Mixture):
 
     def _tails(self, warped: np.ndarray) -> np.ndarray:
         """Return the probability below and above (row, point) warped values, and the density."""
-        (center, scale), values = (
-            self._target.scaling,
-            floats(3, warped.shape[1], self._outputs.shape[2]),
-        )
+        (center, scale) = self._target.scaling
+        values = floats(3, warped.shape[1], self._outputs.shape[2])
         values[0] = padded((warped.T - center) / scale - self.outputs[0])
         found = self._target.tails(self._outputs, NOTHING, values)[..., : len(warped)]
         below, above, height = found.mT.astype(np.float64)

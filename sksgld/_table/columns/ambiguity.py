@@ -40,6 +40,8 @@ _PLAIN_FORMS = (
 )
 #: Not ISO 8601, but with the year first or the month named, so that it reads only one way.
 PLAIN_DATE = re.compile(f"({'|'.join(_PLAIN_FORMS)}){_TIME}", re.IGNORECASE)
+#: A date that was saved as a number, such as 20240331.
+DATE_NUMBER = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\.0)?")
 OPEN_NUMBER = re.compile(r"(?P<side>[<>]=?|[≤≥]|) ?(?P<number>[-+]?\d*\.?\d+([eE][-+]?\d+)?)\+?")
 _CLOCK = r"\d+:\d\d:\d\d(\.\d+)?"
 _AMOUNT = r"\d+([.,]\d+)?"

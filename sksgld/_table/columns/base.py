@@ -10,7 +10,7 @@ from sksgld._table.frames import Column
 from sksgld._table.inputs import PLAIN, Input, Tier
 from sksgld._table.rows import dense
 from sksgld._table.scaling import Scaler, Scaling, center_and_scale, has_spread
-from sksgld._utils.arrays import chunk_size, chunks
+from sksgld._utils.arrays import chunk_size, chunks, midpoints
 from sksgld._utils.forks import cached_property
 from sksgld._utils.saved import Saved
 from sksgld._utils.tuning import Tuning
@@ -144,7 +144,7 @@ class ColumnEncoder(Saved):
         That makes them the inputs of one of the column's quantiles in the training `cells`.
         """
         (n_rows, n_columns), count = cells.shape, shape[0] * shape[1]
-        levels = (np.arange(count)[:, None] + 0.5) / count
+        levels = midpoints(count)[:, None]
 
         def quantiles_of(part: slice) -> np.ndarray:
             ordered = np.sort(dense(cells[:, part]), axis=0)  # With any NaN last.

@@ -13,6 +13,7 @@ from sksgld._table.columns.levels import BLANK, Levels, label
 from sksgld._table.frames import Column
 from sksgld._table.inputs import Input, InputGroup, Tier, derived
 from sksgld._table.scaling import Scaler
+from sksgld._utils.arrays import midpoints
 from sksgld._utils.forks import cached_property
 
 MAX_LEVELS = 500_000  # In all columns together.
@@ -163,7 +164,7 @@ class Categories(Levels):
         That spread and mean come from so many levels, which makes the draw a Student's t.
         """
         count, n_levels = self._n_inputs, len(self._seen)
-        dof, marks = n_levels + 1, (np.arange(np.prod(shape)) + 0.5) / np.prod(shape)
+        dof, marks = n_levels + 1, midpoints(shape[0] * shape[1])
         variances = (1 + 1 / n_levels) * dof / stats.chi2.ppf(rng.permutation(marks), dof)
         noise = _balanced_normals(shape, count, rng) * np.sqrt(variances).reshape(*shape, 1)
         if self.width:

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from sksgld._table.columns.ambiguity import look_like_dates
+from sksgld._table.columns.ambiguity import DATE_NUMBER, look_like_dates
 from sksgld._table.columns.base import Sample
 from sksgld._table.columns.calendar import DayValues, Season, Wave, wave_inputs, waves_of
 from sksgld._table.columns.clocks import Clock
@@ -18,8 +18,15 @@ from sksgld._table.inputs import Input, Tier, derived
 from sksgld._table.rows import column_ranges
 from sksgld._table.tails import far_sides
 
+_LEAST_DATE_NUMBERS = 4  # Under one number of eight digits in 1,000 reads as a date.
+
 
 def _holds_dates(column: Column) -> bool:
+    if column.values.dtype == float and DATE_NUMBER.fullmatch(str(np.fmax.reduce(column.values))):
+        values = column.distinct[0]
+        return len(values) >= _LEAST_DATE_NUMBERS and all(
+            map(DATE_NUMBER.fullmatch, map(str, values))
+        )
     if column.values.dtype != object or column.declared:
         return column.values.dtype.kind == "M" and not np.isnat(column.values).all()
     values = column.distinct[0]

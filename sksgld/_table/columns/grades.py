@@ -12,6 +12,7 @@ from sksgld._table.columns.levels import BLANK, label
 from sksgld._table.frames import Column, tidy
 from sksgld._table.inputs import PLAIN, Input, Tier, derived
 from sksgld._table.scaling import center_and_scale
+from sksgld._utils.arrays import midpoints
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -69,6 +70,6 @@ class Grades(Categories):
         self, cells: np.ndarray, shape: tuple[int, ...], rng: np.random.Generator
     ) -> np.ndarray:
         ranks = np.sort(self._ranks(cells[cells != self._blank]))
-        marks = (np.arange(np.prod(shape)) + 0.5) / np.prod(shape)
+        marks = midpoints(shape[0] * shape[1])
         drawn = rng.permutation(np.quantile(ranks, marks)) if len(ranks) else 0 * marks
         return self._with_rank(super().imputations(cells, shape, rng), drawn.reshape(*shape, 1))

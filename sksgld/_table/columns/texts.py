@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from sksgld._table.columns.base import ColumnEncoder, Sample
+from sksgld._table.columns.base import Sample
 from sksgld._table.columns.categories import Categories
+from sksgld._table.columns.recurring import Recurring
 from sksgld._table.frames import Column
-from sksgld._table.inputs import Input
 from sksgld._table.text.corpus import Corpus
 from sksgld._utils.arrays import places_in
 
@@ -17,28 +17,27 @@ BLANK_KEY = -1.0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Text(ColumnEncoder):
+class Text(Recurring):
     """A cell is the hash of its text. Most of a text's inputs are those of its `Words`.
 
     Texts that recur, and blanks, may also be the levels of a `category`. All others are one more.
     """
 
     kind = "free text"
-    needs_every_row = coded = True
+    coded = True
     ordered = False
     separators: str
     #: The sorted hashes of those levels.
     keys: np.ndarray = field(default_factory=lambda: np.empty(0))
-    category: Categories | None = None
-    #: Whether it said nothing of y. Its cells are then 0, as if the table were without it.
+    #: Whether it is a key, or said nothing of y. Its cells are then 0, as if it were absent.
     unused: bool = False
 
     @classmethod
     def claim(cls, columns: Mapping[int, Column]) -> list[Self]:
         return [
-            cls(columns=np.array([number]), separators=column.reading.separators)
+            cls(columns=np.array([number]), separators=own.separators, unused=own.unused)
             for number, column in columns.items()
-            if column.reading and column.reading.free
+            if (own := column.reading) and own.free
         ]
 
     def read(self, columns: Sequence[Column], *, fitting: bool) -> list[np.ndarray]:
@@ -63,18 +62,3 @@ class Text(ColumnEncoder):
         return replace(
             own, category=category.learn(replace(sample, cells=own._codes(sample.cells)))
         )
-
-    def describe(self) -> list[Input]:
-        return self.category.describe() if self.category else []
-
-    def inputs(self, cells: np.ndarray) -> np.ndarray:
-        return self.category.inputs(self._codes(cells)) if self.category else cells[:, :0]
-
-    def missingness(self, cells: np.ndarray) -> np.ndarray:
-        return self.category.missingness(self._codes(cells)) if self.category else cells[:, :0]
-
-    def imputations(
-        self, cells: np.ndarray, shape: tuple[int, ...], rng: np.random.Generator
-    ) -> np.ndarray:
-        own = self.category
-        return own.imputations(self._codes(cells), shape, rng) if own else np.empty((*shape, 0))

@@ -1,12 +1,13 @@
 """The column along which rows are forecast. The rows of one time share a shock."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from sksgld._table.columns.base import ColumnEncoder, Sample
+from sksgld._table.columns.base import Sample
 from sksgld._table.columns.categories import Categories
+from sksgld._table.columns.recurring import Recurring
 from sksgld._table.inputs import Input
 from sksgld._table.rows import dense
 from sksgld._utils.arrays import places_in
@@ -18,14 +19,11 @@ SHOCKS = "shocks"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Timeline(ColumnEncoder):
+class Timeline(Recurring):
     """A kind for dates or for numbers reads it too, and gives the trend and the cycles."""
 
-    needs_every_row = True
-
-    #: Where times repeat: those of the training rows, and the category whose levels they are.
+    #: Where times repeat: those of the training rows, which are the levels of the shocks.
     times: np.ndarray = field(default_factory=lambda: np.empty(0))
-    shocks: Categories | None = None
 
     def learn(self, sample: Sample) -> Self:
         known = ~np.isnan(cells := dense(sample.cells))[:, 0]
@@ -33,7 +31,7 @@ class Timeline(ColumnEncoder):
         # The trend's harmonics or curves already give each of a few times its own level.
         least, most = sample.tuning.max_indicators, min(known.sum() / _ROWS_A_TIME, _MAX_TIMES)
         if sample.scaling != "rich" or not least < len(times) <= most:
-            return replace(self, times=times[:0], shocks=None)
+            return replace(self, times=times[:0], category=None)
         found = replace(self, times=times)
         own = replace(
             sample,
@@ -42,24 +40,12 @@ class Timeline(ColumnEncoder):
             n_intercepts=0,
         )
         shocks = Categories(columns=self.columns, levels=tuple(map(str, range(len(times)))))
-        return replace(found, shocks=shocks.learn(own))
+        return replace(found, category=shocks.learn(own))
 
     def _codes(self, cells: np.ndarray) -> np.ndarray:
         return places_in(self.times, cells).astype(np.float64)
 
     def describe(self) -> list[Input]:
         return [
-            item._replace(group=replace(item.group, name=SHOCKS))
-            for item in (self.shocks.describe() if self.shocks else [])
+            item._replace(group=replace(item.group, name=SHOCKS)) for item in super().describe()
         ]
-
-    def inputs(self, cells: np.ndarray) -> np.ndarray:
-        return self.shocks.inputs(self._codes(cells)) if self.shocks else cells[:, :0]
-
-    def missingness(self, cells: np.ndarray) -> np.ndarray:
-        return self.shocks.missingness(self._codes(cells)) if self.shocks else cells[:, :0]
-
-    def imputations(
-        self, cells: Any, shape: tuple[int, ...], rng: np.random.Generator
-    ) -> np.ndarray:
-        return self.shocks.imputations(cells, shape, rng) if self.shocks else np.empty((*shape, 0))

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from dateutil.parser import isoparse, parse
 
-from sksgld._table.columns.ambiguity import ISO_DURATION, PANDAS_DURATION, PLAIN_DATE
+from sksgld._table.columns.ambiguity import DATE_NUMBER, ISO_DURATION, PANDAS_DURATION, PLAIN_DATE
 from sksgld._table.frames import Column
 
 _FIRST_DAY = datetime.datetime(2000, 1, 1)  # For a month that is given without a day.
@@ -23,7 +23,7 @@ def _datetime(value: Any) -> datetime.datetime:
     if isinstance(value, datetime.datetime):
         return value
     # Not by pandas, which lends one cell's offset to the next, and has a short range of years.
-    text = str(value)
+    text = str(value).removesuffix(".0")
     return (
         parse(text, default=_FIRST_DAY, yearfirst=True)
         if PLAIN_DATE.fullmatch(text)
@@ -76,7 +76,7 @@ class TimeReader:
 
     def _parse(self, name: Any, value: Any) -> Any:
         with suppress(ValueError, OverflowError):
-            if not isinstance(value, int | float):
+            if not isinstance(value, int | float) or DATE_NUMBER.fullmatch(str(value)):
                 return None if str(value) == "NaT" else self.parse(value)
         raise ValueError(
             f"Column {name!r} holds {self.noun}, but {str(value)!r} cannot be read as one of them. "
@@ -93,8 +93,8 @@ read_dates = TimeReader(
     "M",
     parse_date,
     "dates",
-    "Convert it with pandas.to_datetime and its format=, or write it in ISO 8601, as '2024-03-31' "
-    "or '2024-03-31T14:30:00'.",
+    "The order of day and month is never guessed. Convert it with pandas.to_datetime and its "
+    "format=, or write it in ISO 8601, as '2024-03-31'. Drop any row of totals.",
 )
 read_durations = TimeReader(
     "m",

@@ -13,10 +13,8 @@ Bounds = str | tuple[tuple[float, float], ...]
 def _pair(value: Any) -> tuple[float, float] | None:
     if not isinstance(value, tuple | list | np.ndarray) or len(value) != 2:
         return None
-    low, high = (
-        -math.inf if value[0] is None else value[0],
-        math.inf if value[1] is None else value[1],
-    )
+    low = -math.inf if value[0] is None else value[0]
+    high = math.inf if value[1] is None else value[1]
     numbers = all(isinstance(end, Real) and not isinstance(end, bool) for end in (low, high))
     return (float(low), float(high)) if numbers and low < high else None
 

@@ -101,7 +101,11 @@ def read_numbers(y: Any, estimator_name: str) -> np.ndarray:
     """Return a regression target as a float64 (row, target) array."""
     y = as_complete_array(y)
     if y.dtype.kind in "mMOUS":
-        y = as_floats("y", y, " For labels, use SGLDClassifier.")
+        y = as_floats(
+            "y",
+            y,
+            " See thousands= and decimal= of pandas.read_csv; for labels, use SGLDClassifier.",
+        )
     values = check_array(
         y, dtype=np.float64, ensure_2d=False, input_name="y", estimator=estimator_name
     )

@@ -1,4 +1,4 @@
-"""Which columns hold free text, tags, or categories whose levels are phrases."""
+"""Which columns hold free text, tags, keys, or categories whose levels are phrases."""
 
 import re
 from collections import Counter, defaultdict
@@ -22,6 +22,10 @@ _SHARING = 0.2  # Of phrases: those that have a word in common with some of the 
 _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff]")  # From Thai to Burmese, and Khmer.
 # Phrases are free text if this share of the rows is alone with its own, or if they are long.
 _ALONE, _LONG, _ROWS_OF_LONG = 0.2, 40, 20
+# What pandas, R and polars call the row labels that they save, and what people call an ID.
+_KEY_NAME = re.compile(
+    r"(?i:unnamed: \d+|\.\.\.1|row[ _.]?(names?|nr|num|number)?|index|(.*[ _.])?id|)|.*[a-z]I[dD]"
+)
 
 
 def _are_tags(texts: list[str], separators: str) -> bool:
@@ -87,6 +91,23 @@ def find_texts(
     codes = np.array([pd.factorize(column.values)[0] for column in columns], dtype=np.float64).T
     rows = distinct_rows(codes, observed.identity, observed.weights)[0]
     return {n: reading for n in numbers if (reading := _guess(columns[n], rows))}
+
+
+def find_keys(columns: Sequence[Column], spared: Collection[int]) -> dict[int, Reading]:
+    """Return those that number the rows. It takes the name to tell one from a week or a dose.
+
+    Files are often sorted by y, so such numbers can seem to predict what no later row will show.
+    """
+
+    def is_key(column: Column) -> bool:
+        if column.values.dtype != float or not _KEY_NAME.fullmatch(str(column.name)):
+            return False
+        values = column.values[~np.isnan(column.values)]
+        whole = bool(np.isfinite(values).all() and not (values % 1).any())
+        return whole and are_unique(len(np.unique(values)), len(values), declared=False)
+
+    found = [n for n, column in enumerate(columns) if n not in spared and is_key(column)]
+    return dict.fromkeys(found if len(found) < len(columns) else (), Reading("", True, True))
 
 
 def named_text(column: Column) -> Reading:

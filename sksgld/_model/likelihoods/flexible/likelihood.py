@@ -73,11 +73,9 @@ class Flexible(Reading):
                 f"likelihood='flexible' lets the noise vary with X, so it cannot have "
                 f"noise={options.noise!r}. Use noise='auto', or likelihood='gaussian'."
             )
-        values, tuning, fields = (
-            observed.values,
-            options.tuning,
-            cls._read_fields(observed, options),
-        )
+        values = observed.values
+        tuning = options.tuning
+        fields = cls._read_fields(observed, options)
         zeros = (0.0,) * len(_OFFSETS)
         gains = [fields["output_gain"]] * 2 + [tuning.shape_gain] * 3 * len(zeros)
         fields["output_gain"] = tuple(np.repeat(gains, values.shape[1]).tolist())

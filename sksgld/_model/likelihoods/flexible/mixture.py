@@ -136,10 +136,8 @@ class NormalMixture(Components):
     def bracket(self, level: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         ends = self.loc + self.scale * float(ndtri(level))
         found = ends.min((1, 2)), (ends * self.share).sum(-1).mean(1), ends.max((1, 2))
-        (low, near, high), (first, last) = (
-            map(self.support.warp.inverse, found),
-            self.support.uncertain,
-        )
+        (low, near, high) = map(self.support.warp.inverse, found)
+        (first, last) = self.support.uncertain
         return low.clip(max=last), near, high.clip(first)
 
     def sample(self, draws: np.ndarray, uniforms: np.ndarray) -> np.ndarray:

@@ -147,10 +147,8 @@ class Reading(NoiseLevel):
         """Weigh the evidence for each end that was guessed, draw by draw."""
         if not training.observed.exact.all():
             return self, {}
-        stops, marks = (
-            np.ones((draws.n_draws, self.n_targets, 2), draws.dtype),
-            even_levels(draws.n_draws),
-        )
+        stops = np.ones((draws.n_draws, self.n_targets, 2), draws.dtype)
+        marks = even_levels(draws.n_draws)
         for j, support in enumerate(self.supports):
             for side in np.flatnonzero(np.not_equal((support.low, support.high), support.outer)):
                 nats = evidence_for_end(self, support, training, draws, j, SIGNS[side])
@@ -161,10 +159,8 @@ class Reading(NoiseLevel):
         return found, {STOPS_AT_TIES: stops.reshape(*draws.shape, -1, 2)}
 
     def _with_warned_chances(self, training: TrainingRows, draws: Draws) -> Self:
-        order, clippings = (
-            np.argsort(training.observed.values, axis=0),
-            self._clippings(draws.hyper),
-        )
+        order = np.argsort(training.observed.values, axis=0)
+        clippings = self._clippings(draws.hyper)
         extremes = [order[:_EXTREMES], order[-_EXTREMES:]]
         numbers = np.union1d(training.sample(_MAX_ROWS)[0], extremes)
 

@@ -27,10 +27,8 @@ _BEND_SPREAD, _BEND_ROWS = 0.1, 0.05
 def _lattice(distinct: np.ndarray, values: np.ndarray) -> WarpedSupport:
     """Find equally spaced points. Unless they are the whole numbers, ties must confirm them."""
     whole = np.abs(distinct).max() < _MAX_WHOLE and (distinct % 1 == 0).all()
-    fallback, offsets = (
-        WarpedSupport(step=1.0) if whole else WarpedSupport(),
-        distinct - distinct[0],
-    )
+    fallback = WarpedSupport(step=1.0) if whole else WarpedSupport()
+    offsets = distinct - distinct[0]
     gaps = np.diff(distinct)
     real = gaps > 1e-9 * offsets[-1]  # 0.1 + 0.2 is not 0.3, and no new point either.
     step = np.gcd.reduce(offsets.astype(np.int64)) if whole else gaps[real].min()
