@@ -25,7 +25,7 @@ from sksgld._sampling.settings import Seed
 from sksgld._table.targets.censoring import censored
 from sksgld.samplers._base import Sampler
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "PredictiveDistribution",

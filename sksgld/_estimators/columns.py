@@ -46,7 +46,7 @@ def _kinds(
     for number, reading in (readings | keys).items():
         columns[number].reading = reading
     encoder, cells = TableEncoder.of(columns)
-    corpora = (Corpus.of(n, columns[n], reading.separators) for n, reading in readings.items())
+    corpora = (columns[n].once(Corpus.of, n, own.separators) for n, own in readings.items())
     return Kinds(encoder, tuple(corpora)), cells
 
 

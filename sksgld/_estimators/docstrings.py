@@ -46,8 +46,9 @@ _PARTS = {
         those of these names, of these numbers or in this mask. Strings need no mention.
     text_features : "auto", None or list of str, int or bool, default="auto"
         The names, numbers or mask of the columns that hold free text, lists of tags or keys.
-        "auto" finds them, and also reads the words of categories whose levels are phrases. With a
-        list or None, all other columns of strings are plain categories.
+        "auto" finds them, reads the words of categories whose levels are phrases, and leaves out
+        row numbers that are named as an index or an ID. With a list or None, all other columns of
+        strings are plain categories.
     unshrunk_features : list of str, int or bool, default=None
         The names, numbers or mask of columns whose effect is to be measured, such as a treatment.
         Their linear term has a wide prior, and what the other columns predict of them becomes an

@@ -4,7 +4,7 @@ from sksgld._storage.fitted import FittedModel
 from sksgld._storage.migrations import MIGRATIONS
 from sksgld._utils.saved import Plain, from_plain, to_plain
 
-#: Once this format is released, raise it with any change to a `Saved` type's fields or meaning.
+#: This format is released: raise it with any change to a `Saved` type's fields or meaning.
 FORMAT = 4
 
 

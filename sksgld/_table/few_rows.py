@@ -72,8 +72,12 @@ class RowReader:
             cells[:, self._levels] = np.array(found).T
             left += [e for e, own in zip(self._encoders, found, strict=True) if -1 in own]
 
+        made: dict[int, Column] = {}  # A text and its words read the same one.
+
         def column(j: int, declared: bool) -> Column:
-            return as_column(j if names is None else names[j], values[:, j], declared)
+            if j not in made:
+                made[j] = as_column(j if names is None else names[j], values[:, j], declared)
+            return made[j]
 
         for encoder in left:
             own, declared = encoder.columns.tolist(), isinstance(encoder, Levels | Text)

@@ -2,9 +2,9 @@
 
 import datetime
 import unicodedata
-from collections.abc import Container
+from collections.abc import Callable, Container
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -19,6 +19,7 @@ from sksgld._utils.late import is_tensor
 DATE_TYPES = (datetime.date, np.datetime64, pd.Period)
 DURATION_TYPES = (datetime.timedelta, np.timedelta64, datetime.time)
 MAX_CHARACTERS = 1_000_000  # In a cell.
+_Made = TypeVar("_Made")
 _LISTS = (list, tuple, set, frozenset, np.ndarray)
 
 
@@ -67,6 +68,16 @@ class Column:
         tidied = map(tidy, values)
         merged, values = pd.factorize(np.fromiter(tidied, dtype=object))
         return values.tolist(), np.append(merged, -1)[places]
+
+    @cached_property
+    def _made(self) -> dict[Any, Any]:
+        return {}
+
+    def once(self, make: Callable[..., _Made], *arguments: Any) -> _Made:
+        """Return `make(self, *arguments)`, which several readers want and is slow."""
+        if (key := (make, *arguments)) not in self._made:
+            self._made[key] = make(self, *arguments)
+        return self._made[key]
 
     def take(self, rows: np.ndarray) -> "Column":
         """Return the column of these rows, among which is each of its `distinct` values."""

@@ -305,7 +305,7 @@ def test_many_classes_get_a_wider_network(n_classes):
 
 def test_the_step_is_shorter_where_few_rows_hold_the_chain():
     def step(X, y, seed=0):
-        return SGLDClassifier(random_state=shifted(seed)).fit(X, y).step_size_
+        return SGLDClassifier(random_state=shifted(seed)).fit(X, y).diagnostics_.step_size.mean()
 
     X, y = load_digits(return_X_y=True)
     noise = np.random.default_rng(shifted(0)).normal(size=(400, 2))

@@ -62,6 +62,7 @@ def ratios(model, name, n_rows, *, within=False):
 def test_averages_and_slopes_are_as_uncertain_as_the_likelihood_allows(name, n_rows, backend):
     # A few far rows set a slope, so it varies between tables. Seed 1 makes the new rows.
     seeds = (0, 2, 3) if n_rows <= 1000 else (0,)
+    seeds += (4, 5, 6) * (name == "negative_binomial")  # Its link gives those rows the most say.
     models = [fit(name, n_rows, seed=s, weighted=n_rows == 1000, backend=backend) for s in seeds]
     assert_allclose(np.mean([ratios(m, name, n_rows) for m in models], 0), 1, atol=TOLERANCE)
     for model in models:

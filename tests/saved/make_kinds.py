@@ -70,6 +70,26 @@ def cases():
         "age": [["<1", "2", "5", "8", "13", ">20"][i % 6] for i in range(60)],
         "income": np.exp(3 * X[:, 1]).tolist(),
     }
+    words = np.array(["fine, and on time", "late and broken"])[(y > 0).astype(int)]
+    texts = frame | {
+        "review": [f"{text}: order {'abcdefg'[i % 7]}{i}" for i, text in enumerate(words)],
+        "tags": [
+            f"{'new|' * (i % 2)}{'sale' if y[i] > 0 else 'gift'}|t{i % 3}|t{i % 5}"
+            for i in range(60)
+        ],
+        "key": [f"{hash((i, 7)) % 16**8:08x}" for i in range(60)],
+        "Unnamed: 0": list(range(60)),
+    }
+    # The first rows, which `results` predicts, have no weight: they lie in a gap, or after all.
+    times = np.r_[30:34, 70:74, np.r_[:20, 44:70].repeat(3)]
+    dates = np.datetime_as_string(np.datetime64("2024-01-01") + times)
+    stores = {
+        "day": [int(day.replace("-", "")) for day in dates],
+        "store": (list("abc") * 49)[:146],
+    }
+    walk, unseen = noise[:74].cumsum()[times] + noise[100:246], 1.0 * (np.arange(146) > 7)
+    visits = frame | {"person": [f"p{i // 6}" for i in range(60)], "dose": list(range(6)) * 10}
+    costs = np.r_[5 + y[:-3], 200, 500, 900]
     tempering = ParallelTempering(RandomWalk(), n_temperatures=2)
     for name, settings, inputs, targets, weights in [
         ("student_t", {"likelihood": "student_t"}, X, y, None),
@@ -124,6 +144,15 @@ def cases():
         ("ties_at_the_ends", {}, X, y.clip(*np.sort(y)[[2, -4]]), None),
         ("wild_count", {"exposure": "years"}, exposed, np.r_[counts[:-1], 999], None),
         ("poisson_exposure", {"exposure": "years", "likelihood": "poisson"}, exposed, counts, None),
+        ("texts", {}, texts, y, None),
+        ("texts_classes", {}, texts, labels, None),
+        ("drift", {}, stores, walk, unseen),
+        ("drift_classes", {}, stores, np.where(walk > np.median(walk), "up", "down"), unseen),
+        ("monotone", {"monotonic_cst": {"size": 1}}, frame, y, None),
+        ("monotone_classes", {"monotonic_cst": [1, -1]}, X, np.where(y > 0, "up", "down"), None),
+        ("slopes", {"unshrunk_features": ["dose"]}, visits, y, None),
+        ("far_tail", {}, X, costs, None),
+        ("row_numbers", {}, np.c_[np.arange(60), X], y, None),
     ]:
         kind = SGLDClassifier if targets.dtype.kind == "U" else SGLDRegressor
         if name.startswith("recall"):

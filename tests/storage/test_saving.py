@@ -27,8 +27,15 @@ pytestmark = short_runs
 
 SAVED = Path(__file__).parents[1] / "saved"
 FIGURE = re.compile(r"-?\d[\d.]*")
-RELEASED_FORMATS = [1, 2, 3]
-KINDS = [("kinds", 1), ("kinds", 2), ("more_kinds", 2), ("kinds", 3), ("more_kinds", 3)]
+RELEASED_FORMATS = [1, 2, 3, 4]
+KINDS = [
+    ("kinds", 1),
+    ("kinds", 2),
+    ("more_kinds", 2),
+    ("kinds", 3),
+    ("more_kinds", 3),
+    ("kinds", 4),
+]
 # Format 1 predicts in float64. The kernels of later ones round as the processor does.
 EXACT, ROUNDED = {"rtol": 1e-6, "atol": 1e-9}, {"rtol": 1e-3, "atol": 1e-4}
 PUBLIC_NAMES = ["SGLDRegressor", "SGLDClassifier"] + [f"samplers.{n}" for n in samplers.__all__]

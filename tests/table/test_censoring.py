@@ -144,12 +144,12 @@ def test_times_as_durations_and_frames(survival):
 @past_follow_up
 @pytest.mark.parametrize("spacing", [30, None], ids=["visits", "one inspection"])
 def test_no_exact_time(spacing):
-    X, _, times = study(600)
-    seen = np.random.default_rng(shifted(1)).uniform(5, 200, 600)
+    X, _, times = study(2400)
+    seen = np.random.default_rng(shifted(1)).uniform(5, 200, 2400)
     y = censored(np.where(times > seen, seen, 0), np.where(times > seen, np.inf, seen))
     y = censored(times // spacing * spacing, (times // spacing + 1) * spacing) if spacing else y
     dist = quick(n_steps=1500).fit(X, y).predict_dist(X)
-    assert np.abs(dist.sf(90) - truth(X).sf(90)).mean() < 0.08
+    assert np.abs(dist.sf(90) - truth(X).sf(90)).mean() < 0.055
 
 
 @short_runs

@@ -189,7 +189,7 @@ def test_another_spelling_is_named(data, odd):
 @pytest.mark.parametrize(
     ("first", "later", "message"),
     [
-        (DAYS, [20240101], "holds dates, but '20240101"),
+        (DAYS, [45292], "holds dates, but '45292"),
         (DAYS, ["2024-02-30"], "holds dates, but '2024-02-30'"),
         (DAYS, ["today"], "holds dates, but 'today'"),
         (DAYS, SPANS, "holds dates, but"),

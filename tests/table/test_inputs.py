@@ -141,6 +141,7 @@ def test_frames_fit_as_they_are(fit, kind, data):
     assert_allclose(all_predictions(model, plain[:1]), all_predictions(model, plain)[:1])
 
 
+@whole_columns  # A fold of the running numbers lies beyond the other.
 @pytest.mark.parametrize("dtype", [pl.Int128, pl.UInt128])
 def test_128_bit_integers_are_integers(kind, dtype):
     def results(dtype):

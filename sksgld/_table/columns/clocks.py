@@ -28,8 +28,8 @@ class Clock(Saved):
     @classmethod
     def of(cls, column: Column) -> Self:
         """Return the clock that the cells keep."""
-        present = ~np.isnan(read_dates(column))  # This names any cell that is no date.
-        offsets = read_offsets(column)[present]
+        present = ~np.isnan(column.once(read_dates))  # This names any cell that is no date.
+        offsets = column.once(read_offsets)[present]
         known = offsets[~np.isnan(offsets)].tolist()
         named = column.zone and column.zone in zoneinfo.available_timezones()
         span = (min(known), max(known)) if known else None
@@ -37,7 +37,7 @@ class Clock(Saved):
 
     def read(self, column: Column) -> np.ndarray:
         """Return the seconds since 1970 began on this clock."""
-        instants, offsets = read_dates(column), read_offsets(column)
+        instants, offsets = column.once(read_dates), column.once(read_offsets)
         zoned, (least, most) = ~np.isnan(offsets), self.offsets or (0, 0)
         if (~zoned & ~np.isnan(instants)).any() and not self.plain and (least or most):
             raise self._refusal(column, "with a zone", "without one", ".dt.tz_localize(zone)")

@@ -43,7 +43,7 @@ class Text(Recurring):
     def read(self, columns: Sequence[Column], *, fitting: bool) -> list[np.ndarray]:
         if self.unused:
             return [np.zeros(len(columns[0].values))]
-        corpus = Corpus.of(int(self.columns[0]), columns[0], self.separators)
+        corpus = columns[0].once(Corpus.of, int(self.columns[0]), self.separators)
         return [np.append(corpus.keys.astype(np.float64), np.nan)[corpus.places]]
 
     def learn(self, sample: Sample) -> Self:

@@ -24,11 +24,12 @@ def vectors_of(counts: Counts, terms: np.ndarray, idf: np.ndarray | None) -> spa
     as a training text is.
     """
     places, found = places_in(terms, counts.terms).astype(np.int32), counts.matrix
+    own, values = places[found.indices], found.data
     if idf is not None:
-        found = tf_idf(found, counts.terms, np.append(idf, idf.max())[places])
-    found = found[:, places >= 0]
-    where = places[places >= 0][found.indices], found.indptr
-    return sparse.csr_array((found.data, *where), (found.shape[0], len(terms)))
+        values = tf_idf(counts, np.where(places >= 0, idf[places], idf.max()))
+    known = np.flatnonzero(own >= 0)
+    starts = known.searchsorted(found.indptr).astype(np.int32)
+    return sparse.csr_array((values[known], own[known], starts), (found.shape[0], len(terms)))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -57,19 +58,26 @@ class Words(ColumnEncoder):
     blank: np.ndarray
 
     @cached_property
-    def _weights(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.loadings.astype(np.float32), self.coefficients.astype(np.float32)
+    def _weights(self) -> np.ndarray:
+        """Of each term: its loadings, and then its coefficients."""
+        loadings = np.zeros((len(self.terms), self.loadings.shape[1]), np.float32)
+        loadings[self.common] = self.loadings
+        return np.hstack([loadings, self.coefficients])
+
+    @cached_property
+    def _idf(self) -> np.ndarray | None:
+        return None if self.idf is None else self.idf.astype(np.float32)  # NumPy is slow on halves.
 
     def project(self, counts: Counts, keys: np.ndarray) -> np.ndarray:
         """Return the cells of some texts."""
-        vectors, (loadings, coefficients) = vectors_of(counts, self.terms, self.idf), self._weights
-        scores, places = vectors @ coefficients, places_in(self.keys, keys)
-        scores[places >= 0] = self.held_out[places[places >= 0]]
-        return np.hstack([vectors[:, self.common] @ loadings, scores])
+        cells = vectors_of(counts, self.terms, self._idf) @ self._weights
+        places = places_in(self.keys, keys)
+        cells[places >= 0, self.loadings.shape[1] :] = self.held_out[places[places >= 0]]
+        return cells
 
     def cells_of(self, column: Column) -> np.ndarray:
         """Return those of the source's rows."""
-        corpus = Corpus.of(self.source, column, self.separators)
+        corpus = column.once(Corpus.of, self.source, self.separators)
         return self.complete(corpus, np.empty((0, len(self.blank))))
 
     def complete(self, corpus: Corpus, first: np.ndarray) -> np.ndarray:

@@ -27,7 +27,7 @@ class Corpus:
     separators: str
 
     @classmethod
-    def of(cls, number: int, column: Column, separators: str) -> Self:
+    def of(cls, column: Column, number: int, separators: str) -> Self:
         """Merge the spellings of each text."""
         values, places = column.distinct
         texts = np.array([canonical(label(value), separators) for value in values], dtype=object)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import sklearn  # Its modules load on first use, and few models need this one.
 from scipy import sparse
 
 from sksgld._table.rows import scramble
@@ -50,44 +49,56 @@ def hashed(texts: Sequence[str] | np.ndarray) -> np.ndarray:
     return pd.util.hash_array(np.array(data, dtype=object), categorize=False) >> np.uint64(12)
 
 
-def _counted(rows: np.ndarray, terms: np.ndarray, n_rows: int) -> Counts:
-    places, found = pd.factorize(terms.astype(np.uint32), sort=True)
-    where = rows.astype(np.int32), places.astype(np.int32)
-    return Counts(
-        sparse.csr_array((np.ones(len(rows), np.float32), where), (n_rows, len(found))), found
-    )
+def _listing(items: np.ndarray, sizes: np.ndarray, width: int) -> sparse.csr_array:
+    """Return a matrix whose rows list so many of the `items` in turn."""
+    starts = np.append(0, sizes.cumsum()).astype(np.int32)
+    own = np.ones(len(items), np.float32), items.astype(np.int32), starts
+    return sparse.csr_array(own, (len(sizes), width))
+
+
+def _spellings(words: np.ndarray, hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the terms of all words, and how many each has.
+
+    Between two spaces, a word has a run of three for each letter. It has one run of four less,
+    and in that place is its own hash.
+    """
+    text = f" {'  '.join(words)}  ".encode("utf-32-le", "surrogatepass")
+    letters = np.frombuffer(text, np.uint32).astype(np.uint64)
+    at = np.flatnonzero(letters != ord(" "))
+    threes = scramble(letters[at - 1] << 42 | letters[at] << 21 | letters[at + 1])
+    terms = np.column_stack([threes, scramble(threes + letters[at + 2])]) % _PAIR + _LETTERS
+    terms[ends := np.flatnonzero(letters[at + 1] == ord(" ")), 1] = hashes % _PAIR
+    return terms.ravel(), 2 * np.diff(ends, prepend=-1)
 
 
 def count_terms(texts: Sequence[str] | np.ndarray, separators: str) -> Counts:
     """Count the tags of `canonical` texts; or else words, pairs of them, and runs of letters.
 
-    Runs of letters are found once for each distinct word, which is many times faster.
+    A text lists items, and an item lists terms. So a word is spelled out once, however often it
+    occurs.
     """
     listed = [split(text, separators) for text in texts]
-    rows = np.arange(len(texts)).repeat([len(words) for words in listed])
-    codes, words = pd.factorize(np.fromiter(chain.from_iterable(listed), object, len(rows)))
-    hashes = hashed(words)[codes]
-    if separators or not len(rows):
-        return _counted(rows, hashes % _PAIR, len(texts))
-    inside = rows[1:] == rows[:-1]
-    pairs = scramble(scramble(hashes[:-1]) + hashes[1:])[inside] % _PAIR + _PAIR
-    own = _counted(np.r_[rows, rows[1:][inside]], np.r_[hashes % _PAIR, pairs], len(texts))
-    vectorizer = sklearn.feature_extraction.text.HashingVectorizer(
-        analyzer="char_wb", ngram_range=(3, 4), n_features=_PAIR, norm=None, lowercase=False
-    )
-    runs = vectorizer.transform([word.encode(errors="replace") for word in words]).tocoo()
-    letters = _counted(runs.row, runs.col.astype(np.uint32) + _LETTERS, len(words))
-    spelled = _counted(rows, codes, len(texts)).matrix @ letters.matrix
-    spelled.sort_indices()  # Or the rounding of its sums would depend on the other texts.
-    return Counts(
-        sparse.hstack([own.matrix, spelled], format="csr"), np.r_[own.terms, letters.terms]
-    )
+    n_items = np.fromiter(map(len, listed), np.intp, len(listed))
+    items, words = pd.factorize(np.fromiter(chain.from_iterable(listed), object, n_items.sum()))
+    terms, n_terms = (hashes := hashed(words)) % _PAIR, np.ones(len(words), np.intp)
+    if len(words) and not separators:
+        terms, n_terms = _spellings(words, hashes)
+        paired = np.ones(len(items), dtype=bool)  # Each word but a text's last starts a pair.
+        paired[n_items.cumsum() - 1] = False
+        pairs = scramble(scramble(hashes[items[:-1]]) + hashes[items[1:]])[paired[:-1]]
+        terms, n_terms = np.append(terms, pairs % _PAIR + _PAIR), np.append(n_terms, paired)
+        items = np.column_stack([items, len(words) + np.arange(len(items))]).ravel()
+        n_items *= 2
+    places, found = pd.factorize(terms.astype(np.uint32), sort=True)
+    matrix = _listing(items, n_items, len(n_terms)) @ _listing(places, n_terms, len(found))
+    matrix.sort_indices()  # Or the rounding of its sums would depend on the other texts.
+    return Counts(matrix, found)
 
 
-def tf_idf(counts: sparse.csr_array, terms: np.ndarray, idf: np.ndarray) -> sparse.csr_array:
-    """Weigh counts. A text's words have half of its squared length, and its letters the rest."""
-    values = (1 + np.log(counts.data)) * idf[counts.indices]
-    parts = 2 * np.arange(counts.shape[0], dtype=np.int32).repeat(np.diff(counts.indptr))
-    parts += (terms >= _LETTERS)[counts.indices]
-    values /= np.sqrt(2 * np.bincount(parts, values**2)).astype(np.float32)[parts]
-    return sparse.csr_array((values, counts.indices, counts.indptr), counts.shape)
+def tf_idf(counts: Counts, idf: np.ndarray) -> np.ndarray:
+    """Weigh them. A text's words have half of its squared length, and its letters the rest."""
+    matrix = counts.matrix
+    values = (1 + np.log(matrix.data)) * idf[matrix.indices]
+    parts = 2 * np.arange(matrix.shape[0], dtype=np.int32).repeat(np.diff(matrix.indptr))
+    parts += (counts.terms >= _LETTERS)[matrix.indices]
+    return values / np.sqrt(2 * np.bincount(parts, values**2)).astype(np.float32)[parts]
