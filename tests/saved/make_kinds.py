@@ -78,6 +78,7 @@ def cases():
             for i in range(60)
         ],
         "key": [f"{hash((i, 7)) % 16**8:08x}" for i in range(60)],
+        "years": [str(i % 10 or "<1") for i in range(60)],
         "Unnamed: 0": list(range(60)),
     }
     # The first rows, which `results` predicts, have no weight: they lie in a gap, or after all.

@@ -21,9 +21,10 @@ from sklearn.base import clone
 from sksgld import metrics, samplers
 from sksgld._storage import migrations
 from sksgld._storage.formats import FORMAT
+from sksgld._utils.saved import Saved
 from sksgld.samplers import SGHMC
 
-pytestmark = short_runs
+pytestmark = [short_runs, pytest.mark.filterwarnings("ignore:X lies far outside")]
 
 SAVED = Path(__file__).parents[1] / "saved"
 FIGURE = re.compile(r"-?\d[\d.]*")
@@ -150,19 +151,19 @@ def test_every_kind_of_old_model_loads_whole(name, file, number):
     before = loaded.predict_draws(X := as_table(X))
     after = loaded.set_params(warm_start=True).fit(X, y, weights).predict_draws(X)
     # One has no chains to continue, and two were sampled with a wild row that is now left out.
-    if name in ("light", "doubted_row", "wild_count") or (
-        number == 1 and isinstance(X, pd.DataFrame)
-    ):
+    anew = name == "light" or (name in ("doubted_row", "wild_count") and number == 3)
+    if anew or (number == 1 and isinstance(X, pd.DataFrame)):
         assert after.shape[:2] == (2, 10)
         return
     assert after.shape[1] == 30
     weights = loaded.to_arviz().posterior["weights"][:, :10]
     assert_array_equal(weights, saved["results"]["exported weights"])
-    # All draws together decide class weights, blanks and ends. Format 2 recalled rows unasked.
+    # All draws together decide class weights, blanks, ends and the rate of a far tail.
+    # Format 2 recalled rows unasked.
     flexible = getattr(loaded, "likelihood_", None) == "flexible"
     if not (isinstance(X, pd.DataFrame) or flexible or (number == 2 and "recall" in name)):
         assert_allclose(after[:, :10], before)
-    elif not (number == 2 and "recall" in name):
+    elif not (number == 2 and "recall" in name) and name != "far_tail":
         spread = np.sqrt(loaded.predict_uq(X).total_var.mean())
         assert np.median(np.abs(after[:, :10] - before)) < 0.05 * spread
     # The new draws are of the same posterior: they fit as well, and lie no further off than chance.
@@ -208,6 +209,14 @@ def test_a_saved_model_keeps_its_old_readings():
     model.set_params(warm_start=True).fit(X, np.r_[1e4, y[1:] - 1])  # Other rows are read anew.
     assert "position 0" in model.diagnostics_.problems[0]
     assert model.bounds_[0] != 0
+
+
+def test_the_saved_models_hold_every_type_of_the_current_format():
+    """So a change to any of their fields fails a test, until it has its migration."""
+    saved = unpacked(SAVED / f"kinds_format_{FORMAT}.pickle.xz")
+    own = {name: kind for name, kind in Saved._types.items() if "sksgld" in kind.__module__}
+    leaves = [name for name, kind in own.items() if not kind.__subclasses__()]
+    assert {name for name in leaves if name.encode() not in saved} <= {"Others"}
 
 
 def test_a_saved_scorer_loads(data):
