@@ -16,9 +16,6 @@ from tables import Results, Split, error_of, fitted, parser, read_raw
 
 from sksgld import SGLDClassifier, SGLDRegressor
 
-# Many of these tables' test rows repeat a training row.
-WITH_COPIES = ["marketing_campaign", "maternal_health", "wine_quality"]
-LONGER = "sksgld, 4 times the steps"
 LABELLED = {
     "TABICLV2 (default)": "TabICLv2",
     "TA-TABPFN-3 (default)": "TabPFN-3",
@@ -49,7 +46,6 @@ def evaluate(split: Split, metric: str, **settings: Any) -> dict[str, Any]:
     return found | {
         "error": error_of(model, split, metric),
         "rows": len(split.y),
-        "steps": model.n_steps_,
     }
 
 
@@ -70,7 +66,7 @@ def draw(ours: pd.DataFrame, published: pd.DataFrame, picture: Path) -> None:
     figure, ax = plt.subplots(figsize=(8.5, 4.8), layout="constrained")
     ax.scatter(others["seconds"], 100 * others["share"], 16, "0.7", label="published entries")
     points = {name: others.loc[method] for method, name in LABELLED.items()}
-    own = {name: ours[ours["method"] == name].agg(summary) for name in ("sksgld", LONGER)}
+    own = {"sksgld": ours.agg(summary)}
     for name, point in (points | own).items():
         place = point["seconds"], 100 * point["share"]
         style = {"s": 200, "c": "C3", "marker": "*"} if name in own else {"s": 30, "c": "C0"}
@@ -92,11 +88,7 @@ def main() -> None:
     for table, metric in metrics(folder).items():
         fit, key = partial(evaluate, load(folder, table, 0), metric), {"table": table}
         for seed in SEEDS:
-            row = results.measure(key | {"method": "sksgld", "seed": seed}, partial(fit, seed=seed))
-        others = {LONGER: {"n_steps": 4 * row.get("steps", 0)}}
-        others |= {"copies": {"weighting": "copies"}} if table in WITH_COPIES else {}
-        for method, settings in others.items():
-            results.measure(key | {"method": method, "seed": 0}, partial(fit, **settings))
+            results.measure(key | {"method": "sksgld", "seed": seed}, partial(fit, seed=seed))
     frame = pd.DataFrame(results.rows)
     frame["share"] = shares(frame, published)
     for method, rows in frame.groupby("method"):
@@ -104,7 +96,7 @@ def main() -> None:
         print(rows.groupby("table")[["rows", "error", "share", "seconds", "warnings"]].mean())
         print(rows.groupby("seed")["share"].mean())
     entries = pd.concat([frame, published]).groupby(["method", "table"])["share"].mean().unstack()
-    print("\nMean shares\n", entries.loc[["sksgld", LONGER, *LABELLED]].mean(axis=1))
+    print("\nMean shares\n", entries.loc[["sksgld", *LABELLED]].mean(axis=1))
     draw(frame, published, options.out / "share-against-time.png")
 
 

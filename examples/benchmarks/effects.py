@@ -14,7 +14,7 @@ from sksgld import SGLDClassifier, SGLDRegressor, average_effect
 
 N_ROWS, N_COLUMNS = 600, 15
 FIRST_SEED = 1000  # Seeds from 0 chose the constants of the propensity.
-N_RUNS, MORE_RUNS = 20, {"confounded classes": 200, "trial, numbers": 60, "trial, classes": 60}
+N_RUNS, MORE_RUNS = 20, {"confounded classes": 60, "trial, numbers": 60, "trial, classes": 60}
 SETTINGS = {"unshrunk": {"unshrunk_features": ["treated"]}, "plain": {}}
 #: The columns, the score by which they act, the treatment, y, and the true average effect.
 Study = tuple[pd.DataFrame, np.ndarray, np.ndarray, np.ndarray, float]

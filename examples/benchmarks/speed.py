@@ -10,12 +10,10 @@ import sys
 import tempfile
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import peers
 import torch
 from quality import regression_scores
 from sklearn.datasets import make_friedman1
@@ -51,11 +49,6 @@ def start_seconds() -> dict[str, float]:
         return {name: float(run()) for name in ("compiling", "cached")}
 
 
-def fit_seconds(X: np.ndarray, y: np.ndarray) -> dict[str, float]:
-    names = ["sksgld", "CatBoost", "NGBoost"]
-    return {name: timed(peers.REGRESSORS[name], X, y)[1] for name in names}
-
-
 def slower_fits(X: np.ndarray, y: np.ndarray) -> dict[str, float]:
     """Return the time on one thread, and on torch, as multiples of a default fit's."""
 
@@ -89,25 +82,15 @@ def million_rows() -> dict[str, Any]:
     return {"fit": fit, "predict_uq": predict, "saved_mb": len(pickle.dumps(model)) / 1e6} | scores
 
 
-def time_limit(data: Path, max_time: float) -> dict[str, float]:
-    X, y, X_test, y_test = load(data, "protein", 0)
-    model, seconds = timed(SGLDRegressor(max_time=max_time, random_state=0).fit, X, y)
-    return {"seconds": seconds} | regression_scores(y_test, model.predict_dist(X_test))
-
-
 def main() -> None:
     options = parser(__doc__).parse_args()
     data, results = options.data, Results(options.out, "speed")
     X, y, X_test, y_test = load(data, "concrete", 0)
     whole = SGLDRegressor(random_state=0).fit(X, y)
     results.measure({"task": "a million rows"}, million_rows)
-    for limit in (2, 10):
-        results.measure({"max_time": limit}, partial(time_limit, data, limit))
     for name, model in {"all draws": whole, "32 draws": whole.subsample_draws(32)}.items():
         in_rounds(results, name, partial(predictions, model, X_test, y_test))
     in_rounds(results, "seconds of a first fit", start_seconds)
-    for table in ("yacht", "concrete", "kin8nm", "protein"):
-        in_rounds(results, f"seconds for {table}", partial(fit_seconds, *load(data, table, 0)[:2]))
     X, y, *_ = load(data, "kin8nm", 0)
     in_rounds(results, "multiples of the time for kin8nm", partial(slower_fits, X, y))
     in_rounds(results, "chain-steps a second", race(scale(X), scale(y)))

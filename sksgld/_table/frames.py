@@ -113,7 +113,7 @@ def read_table(X: Any, estimator_name: str) -> Any:
         raise ValueError("X has no columns. If it was read from a file, check the separator.")
     if isinstance(frame, nw.DataFrame) and len(frame):
         return frame
-    if isinstance(X[0] if isinstance(X, list) and X else X, dict):
+    if type(X[0] if isinstance(X, list) and X else X) is dict:  # A DOK matrix is a subclass.
         raise TypeError("X must be a table. Make one of dictionaries by pandas.DataFrame([row]).")
     if np.ma.is_masked(X):
         X = X.astype(np.float64 if X.dtype.kind in "biuf" else object).filled(np.nan)

@@ -146,7 +146,7 @@ def test_a_panel_is_drawn_with_its_past(walks):
 @pytest.mark.parametrize("target", ["numbers", "classes", "counts", "censored"])
 def test_totals_by_time_are_covered_under_a_common_walk(target):
     covered = []
-    for stream in range(12):
+    for stream in range(24):  # A table's ten totals mostly stand or fall together.
         X, f = panel(30, 50, stream, common=0.15, shock=0.4)
         rng, settings = np.random.default_rng(shifted(stream + 99)), {}
         y = given = f + 0.3 * rng.normal(size=len(f))
