@@ -2,20 +2,22 @@ site_name: sksgld
 theme: material
 nav:
   - index.md
-  - guide.md
-  - forecasts.md
-  - effects.md
-  - explanations.md
-  - survival.md
-  - recipes.md
-  - serving.md
-  - inputs.md
-  - methods.md
-  - torch.md
-  - running.md
-  - benchmarks.md
-  - api.md
-  - upgrading.md
+  - Jobs:
+      - predict.md
+      - forecasts.md
+      - effects.md
+      - explanations.md
+      - serving.md
+  - Reference:
+      - inputs.md
+      - calibration.md
+      - survival.md
+      - torch.md
+      - running.md
+      - methods.md
+      - benchmarks.md
+      - api.md
+      - upgrading.md
   - contributing.md
 validation:
   anchors: warn

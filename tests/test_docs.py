@@ -20,7 +20,7 @@ PAGES = [
 ]
 
 
-@pytest.mark.filterwarnings("ignore:Estimated shape parameter of Pareto")  # The guide explains it.
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter of Pareto")  # The page explains it.
 @pytest.mark.parametrize(
     "page",
     [PAGES[0], *(pytest.param(page, marks=pytest.mark.thorough) for page in PAGES[1:])],
