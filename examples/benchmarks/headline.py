@@ -9,8 +9,17 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from everyday import PEERS, folds, ours, peer
-from tables import Results, parser
+from tables import Results, fitted, parser
 from unseen import chosen
+
+from sksgld import SGLDRegressor
+
+
+def keys_of(X: pd.DataFrame) -> list[str]:
+    """Return the numeric IDs, which sksgld leaves out and the peers use."""
+    model = fitted(SGLDRegressor, X, np.arange(len(X)), n_steps=2, time=None)[0]
+    read = model.diagnostics_.columns
+    return [name for name in X.select_dtypes("number") if read[name].startswith("unused")]
 
 
 def summarise(rows: pd.DataFrame) -> None:
@@ -33,17 +42,27 @@ def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--peers", action="store_true", help="run only the peers, for now")
     options = arguments.parse_args()
-    results = Results(options.out, "headline")
+    results, aside = Results(options.out, "headline"), Results(options.out, "headline-without-ids")
     methods = {name: partial(peer, name) for name in PEERS}
     methods |= {} if options.peers else {"sksgld": ours}
     for name, X, y, regression in chosen(options.data):
         metric = "rmse" if regression else "log loss"
-        for fold, split in enumerate(folds(X, y.to_numpy(), regression)):
+        values = y.to_numpy() if regression else np.unique(y, return_inverse=True)[1]
+        keys = keys_of(X)
+        for fold, split in enumerate(folds(X, values, regression)):
             key = {"table": name, "metric": metric, "rows": len(X), "fold": fold}
             for method, run in methods.items():
                 results.measure(key | {"method": method}, partial(run, split, metric))
+            plain = split._replace(
+                X=split.X.drop(columns=keys), X_test=split.X_test.drop(columns=keys)
+            )
+            for method in ("linear", "CatBoost") if keys else ():
+                aside.measure(key | {"method": method}, partial(peer, method, plain, metric))
     if not options.peers:
-        summarise(pd.DataFrame(results.rows))
+        summarise(rows := pd.DataFrame(results.rows))
+        own = rows[rows["method"] == "sksgld"].groupby("table")["error"].mean()
+        best = pd.DataFrame(aside.rows).pivot_table("error", "table", "method").min(axis=1)
+        print(f"\nOver the better peer's, once that has no IDs either\n{(own / best).dropna()}")
 
 
 if __name__ == "__main__":
