@@ -65,7 +65,6 @@ def short_chains(kind, sampler, **settings):
 
 @short_runs
 @pytest.mark.filterwarnings("ignore:Can't check dok sparse matrix")
-@pytest.mark.filterwarnings("ignore:Some predictions of y would go")  # After only 24 steps.
 @pytest.mark.parametrize(
     ("sampler", "backend"),
     [("sghmc", "fused"), pytest.param("sghmc", "torch", marks=pytest.mark.thorough)]

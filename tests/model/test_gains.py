@@ -142,7 +142,6 @@ def test_pure_noise_is_taken_for_noise():
     assert np.max(variances, axis=0)[1] < 1.2
 
 
-@short_runs  # On such a table a chain may still be fitting more closely, and say so.
 @pytest.mark.thorough
 def test_five_useful_columns_are_found_among_a_thousand():
     rng = np.random.default_rng(shifted(0))

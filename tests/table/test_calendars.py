@@ -60,9 +60,7 @@ def test_a_months_last_day_in_a_leap_year():
     days = pd.date_range("2021", "2024-03-15")
     model, on, off = with_peak(days, days.is_month_end, (100, 160), 5, 1095)
     assert_allclose(model.predict(on), 160, atol=6)
-    errors, day = np.abs(model.predict(off) - 100), off.iloc[:, 0].dt.day
-    assert errors[(day > 26) | (day < 3)].max() < 6
-    assert errors.mean() < 1.5  # By chance, the three rows of some other day may stand out.
+    assert np.abs(model.predict(off) - 100).max() < 6
 
 
 @pytest.mark.filterwarnings("ignore:y at position 0 lies far beyond")

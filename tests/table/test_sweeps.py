@@ -53,15 +53,12 @@ def test_a_few_values_of_the_other_sign_or_off_the_lattice(kind, odd):
 
 @pytest.mark.filterwarnings("ignore:The (model does not fit|predicted total of) y")
 def test_refunds_among_costs_that_are_nearly_all_zero():
-    X, ratios = normals(1500, 2), []
-    for stream in (1, 2, 3):  # The mean of a table's 40 costs is itself unsure by a quarter.
-        rng = np.random.default_rng(shifted(stream))
-        y = np.exp(1 + X[:, 0] + 0.8 * rng.normal(size=1500)) * (rng.random(1500) < 0.08)
-        y[:2] = -0.5, -1
-        model = default(n_steps="auto").fit(X[:500], y[:500])
-        assert covered(model, X[500:], y[500:]) > 0.87
-        ratios.append(model.predict(X[:500]).mean() / y[:500].mean())
-    assert np.mean(ratios) == pytest.approx(1, rel=0.2)
+    rng, X = np.random.default_rng(shifted(1)), normals(1500, 2)
+    y = np.exp(1 + X[:, 0] + 0.8 * rng.normal(size=1500)) * (rng.random(1500) < 0.08)
+    y[:2] = -0.5, -1
+    model = default(n_steps="auto").fit(X[:500], y[:500])
+    assert covered(model, X[500:], y[500:]) > 0.87
+    assert model.predict(X[:500]).mean() == pytest.approx(y[:500].mean(), rel=0.2)
 
 
 @pytest.mark.parametrize("as_levels", [False, True])

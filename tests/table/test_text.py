@@ -194,7 +194,7 @@ def test_random_keys_change_nothing(dtype):
     keyed = X.copy()
     keyed.insert(0, "key", pd.Series(keys(300), dtype=dtype))
     model, plain = (quick(n_steps=40).fit(table, f) for table in (keyed, X))
-    assert model.diagnostics_.columns["key"].startswith("unused")
+    assert model.diagnostics_.columns["key"] == "unused, as a key or as text that says nothing of y"
     assert model.feature_importances_[0] == 0
     assert_array_equal(model.predict(keyed.assign(key="new")), plain.predict(X))
 
